@@ -1,0 +1,89 @@
+//! Building a table.
+
+use pagecache::TableSize;
+
+#[cfg(feature = "reference")]
+use crate::reference::{Arm, Partitioned};
+use crate::table::Core;
+use crate::tuned::Tuned;
+use crate::{BufTable, Key, KeyHasher, RandomHasher, SizeError};
+
+/// Builds a [`BufTable`]. [The crate's front page](crate) has an example.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct TableOptions<H = RandomHasher> {
+    size: TableSize,
+    hasher: H,
+    #[cfg(feature = "reference")]
+    arm: Option<Arm>,
+}
+
+impl TableOptions {
+    /// The most frames that any table can have: just under 16 TiB of 8 KiB pages.
+    pub const FRAMES_MAX: usize = (1 << 31) - 1;
+
+    /// Options for a table of the frames `0..frames`, which can shrink but not grow past that.
+    pub fn new(frames: usize) -> Self {
+        TableSize::new(frames, frames).into()
+    }
+}
+
+impl From<TableSize> for TableOptions {
+    fn from(size: TableSize) -> Self {
+        Self {
+            size,
+            hasher: RandomHasher::default(),
+            #[cfg(feature = "reference")]
+            arm: None,
+        }
+    }
+}
+
+impl<H> TableOptions<H> {
+    /// Lets the table grow to `frames_max`. Until it does, that costs addresses but no memory.
+    /// A maximum below the first size counts as that size.
+    pub fn frames_max(self, frames_max: usize) -> Self {
+        Self { size: TableSize::new(self.size.frames(), frames_max), ..self }
+    }
+
+    /// Replaces the hash function.
+    pub fn hasher<G>(self, hasher: G) -> TableOptions<G> {
+        TableOptions {
+            size: self.size,
+            hasher,
+            #[cfg(feature = "reference")]
+            arm: self.arm,
+        }
+    }
+
+    /// Builds one of the reference tables in place of the tuned one.
+    #[cfg(feature = "reference")]
+    pub fn reference(self, arm: Arm) -> Self {
+        Self { arm: Some(arm), ..self }
+    }
+
+    /// Builds an empty table.
+    ///
+    /// # Errors
+    ///
+    /// [`SizeError::TooLarge`] if the maximum is past [`TableOptions::FRAMES_MAX`], and
+    /// [`SizeError::Resources`] if its addresses cannot be reserved.
+    pub fn build<K: Key>(self) -> Result<BufTable<K, H>, SizeError>
+    where
+        H: KeyHasher<K>,
+    {
+        SizeError::check(self.size.frames_max(), TableOptions::FRAMES_MAX)?;
+        let core = self.core().map_err(SizeError::Resources)?;
+        Ok(BufTable::from_parts(core, self.size.frames_max(), self.hasher))
+    }
+
+    fn core<K: Key>(&self) -> std::io::Result<Core<K>> {
+        #[cfg(feature = "reference")]
+        match self.arm {
+            Some(Arm::Baseline) => return Partitioned::new(self.size).map(Core::Baseline),
+            Some(Arm::Patched) => return Partitioned::new(self.size).map(Core::Patched),
+            None => {}
+        }
+        Tuned::new(self.size).map(Core::Tuned)
+    }
+}

@@ -1,0 +1,64 @@
+//! Any table without its hashing and locking, which is how the proposed patch was measured.
+
+use std::fmt;
+
+use pagecache::FrameId;
+
+use crate::table::{Core, Table, dispatch};
+use crate::{InsertError, Key, KeyHasher};
+
+/// The only way into a table while it lasts, from [`BufTable::unlocked`](crate::BufTable::unlocked).
+pub struct Unlocked<'a, K, H> {
+    core: &'a Core<K>,
+    hasher: &'a H,
+}
+
+/// A key with its hash. It must be used only on tables with the same hash function and seed.
+#[derive(Clone, Copy, Debug)]
+pub struct Hashed<K> {
+    key: K,
+    hash: u64,
+}
+
+impl<'a, K: Key, H: KeyHasher<K>> Unlocked<'a, K, H> {
+    pub(crate) fn new(core: &'a Core<K>, hasher: &'a H) -> Self {
+        Self { core, hasher }
+    }
+
+    /// Hashes `key` ahead of its use.
+    pub fn hashed(&self, key: K) -> Hashed<K> {
+        Hashed { key, hash: self.hasher.hash(&key) }
+    }
+
+    /// As [`BufTable::lookup`](crate::BufTable::lookup).
+    #[inline(always)]
+    pub fn lookup(&self, hashed: &Hashed<K>) -> Option<FrameId> {
+        dispatch!(self.core, lookup_held(&hashed.key, hashed.hash))
+    }
+
+    /// As [`BufTable::insert`](crate::BufTable::insert).
+    ///
+    /// # Errors
+    ///
+    /// If the key is absent and `frame` is out of range or still holds another key.
+    #[inline(always)]
+    pub fn insert(
+        &mut self,
+        hashed: &Hashed<K>,
+        frame: FrameId,
+    ) -> Result<Option<FrameId>, InsertError> {
+        dispatch!(self.core, insert_held(&hashed.key, hashed.hash, frame))
+    }
+
+    /// As [`BufTable::remove`](crate::BufTable::remove).
+    #[inline(always)]
+    pub fn remove(&mut self, hashed: &Hashed<K>, frame: FrameId) -> bool {
+        dispatch!(self.core, remove_held(&hashed.key, hashed.hash, frame))
+    }
+}
+
+impl<K, H> fmt::Debug for Unlocked<'_, K, H> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Unlocked").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,92 @@
+//! One instruction for several words. Rust has no such atomic access, so these are assembly: the
+//! processor never tears an aligned word within a wider access, and orders it like any other.
+#![allow(unsafe_code)]
+
+use std::arch::asm;
+use std::arch::x86_64::{
+    __m128i, _mm_cmpeq_epi8, _mm_cvtsi64_si128, _mm_max_epu8, _mm_movemask_epi8, _mm_set1_epi8,
+    _mm_shuffle_epi32, _mm_shufflehi_epi16, _mm_unpacklo_epi8,
+};
+use std::sync::atomic::AtomicU32;
+
+#[inline(always)]
+pub(crate) fn quad_equals(words: &[AtomicU32; 4], bytes: [u8; 16]) -> bool {
+    let [first, second]: [u64; 2] = zerocopy::transmute!(bytes);
+    // SAFETY: reads the sixteen bytes of `words`, as relaxed loads could.
+    unsafe {
+        asm!(
+            "cmp [{words}], {first}",
+            "jne {differs}",
+            "cmp [{words} + 8], {second}",
+            "jne {differs}",
+            words = in(reg) words,
+            first = in(reg) first,
+            second = in(reg) second,
+            differs = label { return false },
+            options(nostack, readonly),
+        );
+    }
+    true
+}
+
+#[inline(always)]
+pub(crate) fn store_quad(words: &[AtomicU32; 4], bytes: [u8; 16]) {
+    let [first, second]: [u64; 2] = zerocopy::transmute!(bytes);
+    // SAFETY: writes the sixteen bytes of `words`, as relaxed stores could.
+    unsafe {
+        asm!(
+            "mov [{words}], {first}",
+            "mov [{words} + 8], {second}",
+            words = in(reg) words,
+            first = in(reg) first,
+            second = in(reg) second,
+            options(nostack, preserves_flags),
+        );
+    }
+}
+
+/// Sixteen bytes.
+#[derive(Clone, Copy)]
+pub(crate) struct Bytes(__m128i);
+
+impl Bytes {
+    /// The last three of `words`. The first four bytes of the result mean nothing.
+    #[inline(always)]
+    pub fn load_tail(words: &[AtomicU32; 4]) -> Self {
+        let bytes;
+        // SAFETY: reads the sixteen bytes of `words`, as relaxed loads could.
+        unsafe {
+            asm!(
+                "movdqu {bytes}, [{words}]",
+                bytes = out(xmm_reg) bytes,
+                words = in(reg) words,
+                options(nostack, preserves_flags, readonly),
+            );
+        }
+        Self(bytes)
+    }
+
+    #[inline(always)]
+    pub fn repeat(byte: u8) -> Self {
+        // SAFETY: every x86-64 processor has SSE2.
+        Self(unsafe { _mm_set1_epi8(byte.cast_signed()) })
+    }
+
+    /// The top byte of `hash`, or one if that is zero, repeated.
+    #[inline(always)]
+    pub fn fingerprint(hash: u64) -> Self {
+        // SAFETY: every x86-64 processor has SSE2.
+        Self(unsafe {
+            let bytes = _mm_cvtsi64_si128(hash.cast_signed());
+            let top = _mm_shufflehi_epi16::<0xff>(_mm_unpacklo_epi8(bytes, bytes));
+            _mm_max_epu8(_mm_shuffle_epi32::<0xff>(top), _mm_set1_epi8(1))
+        })
+    }
+
+    /// A bit for each byte, lowest first, set where the two are equal.
+    #[inline(always)]
+    pub fn equal(self, other: Self) -> u32 {
+        // SAFETY: every x86-64 processor has SSE2.
+        unsafe { _mm_movemask_epi8(_mm_cmpeq_epi8(self.0, other.0)) }.cast_unsigned()
+    }
+}
