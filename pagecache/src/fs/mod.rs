@@ -1,0 +1,179 @@
+//! The file-system seam. Every dbparts crate reaches files through [`FileSystem`] alone, directory
+//! syncs and locks included, so that a test can put a simulated disk in its place.
+//!
+//! ```
+//! use pagecache::fs::{Access, Caching, FileSystem, OsFileSystem};
+//!
+//! # let dir = tempfile::tempdir()?;
+//! # let dir = dir.path();
+//! let file = OsFileSystem.open(&dir.join("notes"), Access::CreateNew, Caching::Cached)?;
+//! file.write_all_at(b"hello", 0)?;
+//! file.sync()?; // The bytes are durable,
+//! OsFileSystem.sync_dir(dir)?; // and now the name is.
+//! # Ok::<(), std::io::Error>(())
+//! ```
+
+mod os;
+#[cfg(feature = "sim")]
+mod sim;
+
+use std::ffi::OsString;
+use std::fmt::Debug;
+use std::io::{self, IoSlice};
+use std::path::{Path, PathBuf};
+
+pub use os::OsFileSystem;
+#[cfg(feature = "sim")]
+pub use sim::{Fault, Injected, Io, IoKind, Ios, Pause, SimDisk, Survivors, Unsynced};
+
+/// What [`FileSystem::open`] may do to a file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Access {
+    /// Read a file that exists.
+    Read,
+    /// Read and write a file that exists.
+    Write,
+    /// Read and write a file, creating it if it is missing.
+    Create,
+    /// Read and write a new file; fails if the name is taken.
+    CreateNew,
+}
+
+/// Whether reads and writes pass through the operating system's cache.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Caching {
+    /// Through the cache.
+    #[default]
+    Cached,
+    /// Around the cache. Offsets, lengths, buffers and the file's own length must be aligned to
+    /// 4 KiB. Opening fails on a file system that cannot do it.
+    Direct,
+}
+
+/// Who else may hold a file's lock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sharing {
+    /// Any number of other shared holders.
+    Shared,
+    /// Nobody.
+    Exclusive,
+}
+
+/// A tree of directories and files.
+///
+/// A name that was created, renamed or removed may revert in a power cut until its directory has
+/// been synced. Errors are the operating system's.
+pub trait FileSystem: Debug + Send + Sync + 'static {
+    /// Opens the file at `path`.
+    fn open(&self, path: &Path, access: Access, caching: Caching) -> io::Result<Box<dyn File>>;
+
+    /// Creates a file without a name on the disk that holds `dir`. Its space returns when it is
+    /// dropped or the process dies.
+    fn scratch(&self, dir: &Path) -> io::Result<Box<dyn File>>;
+
+    /// Creates one directory; fails if the name is taken or the parent is missing.
+    fn create_dir(&self, path: &Path) -> io::Result<()>;
+
+    /// The names in a directory, in no particular order.
+    fn list(&self, dir: &Path) -> io::Result<Vec<OsString>>;
+
+    /// Renames a file atomically, replacing any file at `to`.
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
+
+    /// Removes a file's name.
+    fn remove(&self, path: &Path) -> io::Result<()>;
+
+    /// Makes the names in a directory durable.
+    fn sync_dir(&self, dir: &Path) -> io::Result<()>;
+
+    /// A path that goes on naming what `path` names now, even if the current directory changes.
+    /// The default suits a file system whose current directory is fixed.
+    fn absolute(&self, path: &Path) -> io::Result<PathBuf> {
+        Ok(path.to_owned())
+    }
+}
+
+/// An open file. Until [`File::sync`] succeeds, its writes may vanish, tear at a sector boundary
+/// or reach the disk in any order, and its length may revert.
+pub trait File: Debug + Send + Sync + 'static {
+    /// Reads some bytes at `offset` and returns their number, which is zero at the end of the file.
+    fn read_at(&self, into: &mut [u8], offset: u64) -> io::Result<usize>;
+
+    /// Writes some of `bytes` at `offset` and returns their number.
+    fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<usize>;
+
+    /// Like [`File::write_at`], for the bytes of `parts` laid end to end.
+    fn write_vectored_at(&self, parts: &[IoSlice<'_>], offset: u64) -> io::Result<usize> {
+        parts.iter().find(|part| !part.is_empty()).map_or(Ok(0), |part| self.write_at(part, offset))
+    }
+
+    /// The file's length in bytes.
+    fn size(&self) -> io::Result<u64>;
+
+    /// Cuts the file to `bytes`, or extends it with zeros that may take no space yet.
+    fn set_size(&self, bytes: u64) -> io::Result<()>;
+
+    /// Extends the file with zeros to at least `offset + bytes`, and secures disk space for that
+    /// range where the file system can. Bytes already there stay as they are.
+    ///
+    /// A failure may leave the file partly extended, holding all the space that was free.
+    fn allocate(&self, offset: u64, bytes: u64) -> io::Result<()>;
+
+    /// Makes the file's bytes and length durable. A failure may have discarded unsynced writes, so
+    /// a later success proves nothing about them.
+    fn sync(&self) -> io::Result<()>;
+
+    /// Takes an advisory lock that lasts until the file is dropped or the process dies. Returns
+    /// `false` if another open file, in any process, holds it in a conflicting way.
+    ///
+    /// A file that has its lock already fails with [`io::ErrorKind::InvalidInput`] and keeps it,
+    /// because the system drops a lock before it tries to change its sharing.
+    fn try_lock(&self, sharing: Sharing) -> io::Result<bool>;
+
+    /// Fills `into` from `offset`, stopping early only at the end of the file, and returns the
+    /// number of bytes read. It goes on after a short or an interrupted read.
+    fn read_full_at(&self, into: &mut [u8], offset: u64) -> io::Result<usize> {
+        let mut done = 0;
+        while done < into.len() {
+            match self.read_at(&mut into[done..], offset + done as u64) {
+                Ok(0) => break,
+                Ok(bytes) => done += bytes,
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(done)
+    }
+
+    /// Writes all of `bytes` at `offset`. It goes on after a short or an interrupted write.
+    fn write_all_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
+        self.write_all_vectored_at(&mut [IoSlice::new(bytes)], offset)
+    }
+
+    /// Writes all of `parts`, end to end, at `offset`.
+    fn write_all_vectored_at(
+        &self,
+        mut parts: &mut [IoSlice<'_>],
+        mut offset: u64,
+    ) -> io::Result<()> {
+        IoSlice::advance_slices(&mut parts, 0);
+        while !parts.is_empty() {
+            match self.write_vectored_at(parts, offset) {
+                Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
+                Ok(bytes) => {
+                    IoSlice::advance_slices(&mut parts, bytes);
+                    offset += bytes as u64;
+                }
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+}
+
+fn locked_already() -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidInput, "this open file holds its lock already")
+}

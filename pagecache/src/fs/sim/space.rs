@@ -1,0 +1,39 @@
+//! The blocks that a file has taken from the disk.
+
+use std::ops::Range;
+
+/// A set of block numbers, as sorted ranges that do not touch, so that preallocation is cheap.
+#[derive(Clone, Default)]
+pub(super) struct Space(Vec<Range<u64>>);
+
+impl Space {
+    pub fn blocks(&self) -> u64 {
+        self.0.iter().map(|run| run.end - run.start).sum()
+    }
+
+    /// How many of `wanted` are not in the set.
+    pub fn missing(&self, wanted: Range<u64>) -> u64 {
+        let shared =
+            |run: &Range<u64>| run.end.min(wanted.end).saturating_sub(run.start.max(wanted.start));
+        wanted.end - wanted.start - self.0.iter().map(shared).sum::<u64>()
+    }
+
+    pub fn add(&mut self, mut new: Range<u64>) {
+        if new.is_empty() {
+            return;
+        }
+        let first = self.0.partition_point(|run| run.end < new.start);
+        let end = self.0.partition_point(|run| run.start <= new.end);
+        if first < end {
+            new = new.start.min(self.0[first].start)..new.end.max(self.0[end - 1].end);
+        }
+        self.0.splice(first..end, [new]);
+    }
+
+    pub fn truncate(&mut self, blocks: u64) {
+        self.0.retain_mut(|run| {
+            run.end = run.end.min(blocks);
+            run.start < run.end
+        });
+    }
+}

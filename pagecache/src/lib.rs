@@ -1,0 +1,32 @@
+#![doc = include_str!("../README.md")]
+//!
+//! # Invariants
+//!
+//! - A page is in at most one frame, and its bytes are touched only under that frame's latch.
+//! - A page is written only after the log is flushed to its position, and leaves the pool only
+//!   after its last change is written, unless its file is cut or dropped.
+//! - After a failed write or sync, or a panic in mid-change, no further write starts.
+//! - No I/O happens under a lock of the page table, and a miss never waits for another page's latch.
+//! - The pool never waits for a latch while it holds one, so the latch order is its caller's alone.
+//! - Disks may tear, reorder or lose any write that has not been synced.
+
+mod counter;
+mod error;
+mod frame;
+pub mod fs;
+mod ids;
+pub mod memory;
+mod page;
+mod pool;
+mod seams;
+mod sync;
+mod table;
+
+// For the other dbparts crates.
+#[doc(hidden)]
+pub use counter::Counter;
+pub use error::{Error, Result};
+pub use ids::{FileId, FrameId, Lsn, PageId, PageNo};
+pub use page::{BODY_BYTES, Body, PAGE_BYTES, verify_page};
+pub use pool::{Located, Pool, PoolOptions, ReadGuard, Scan, Stats, WriteGuard};
+pub use seams::{LogFlush, PageTable, TableSize};

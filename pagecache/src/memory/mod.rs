@@ -1,0 +1,12 @@
+//! Large zeroed arrays in huge pages, and a hint for the processor's cache.
+
+mod mapping;
+mod prefetch;
+mod region;
+
+pub use mapping::mapped_bytes;
+// For the other dbparts crates' tests.
+#[doc(hidden)]
+pub use mapping::{mapped_bytes_peak, reset_mapped_bytes_peak};
+pub use prefetch::prefetch;
+pub use region::{Atomics, Region};

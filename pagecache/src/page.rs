@@ -1,0 +1,105 @@
+//! The format of a page on disk.
+
+use twox_hash::XxHash3_64;
+use zerocopy::little_endian::{U16, U32, U64};
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
+
+use crate::{Error, FileId, Lsn, PageId, PageNo, Result};
+
+/// The size of a page, on disk and in a frame.
+pub const PAGE_BYTES: usize = 8192;
+
+/// The size of the part of a page that belongs to its user.
+pub const BODY_BYTES: usize = PAGE_BYTES - HEADER_BYTES;
+
+/// The part of a page that belongs to its user. It starts 24 bytes past a multiple of 64.
+pub type Body = [u8; BODY_BYTES];
+
+pub(crate) type Page = [u8; PAGE_BYTES];
+
+pub(crate) const HEADER_BYTES: usize = size_of::<Header>();
+const CHECKSUM_BYTES: usize = 6;
+const VERSION: u16 = 1;
+
+/// Every version of the format keeps `checksum` and `version` as they are here.
+#[derive(FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
+#[repr(C)]
+struct Header {
+    /// The low 48 bits of the XXH3 hash of the rest of the page.
+    checksum: [u8; CHECKSUM_BYTES],
+    version: U16,
+    file: U32,
+    page: U32,
+    lsn: U64,
+}
+
+static_assertions::const_assert_eq!(HEADER_BYTES, 24);
+
+/// A page outside the pool's frames, aligned for direct I/O.
+#[derive(Clone, FromBytes, IntoBytes, Immutable)]
+#[repr(C, align(4096))]
+pub(crate) struct Buffer(pub(crate) Page);
+
+/// Checks a page that was read from a file without a pool, and returns its body.
+///
+/// A page of nothing but zeros has never been written, and is valid anywhere.
+///
+/// # Errors
+///
+/// [`Error::Checksum`], [`Error::Version`] or [`Error::Misplaced`].
+pub fn verify_page(bytes: &[u8; PAGE_BYTES], page: PageId) -> Result<&Body> {
+    verify(bytes, page).map(|_| body(bytes))
+}
+
+/// Checks a page and returns its position in the log.
+pub(crate) fn verify(bytes: &Page, page: PageId) -> Result<Lsn> {
+    let (header, _) = Header::ref_from_prefix(bytes).expect("a page holds a header");
+    if header.version == 0 && *bytes == [0; PAGE_BYTES] {
+        return Ok(Lsn::default());
+    }
+    if header.checksum != checksum(bytes) {
+        return Err(Error::Checksum { page });
+    }
+    if header.version != VERSION {
+        return Err(Error::Version { page, version: header.version.get() });
+    }
+    let found = PageId::new(FileId::new(header.file.get()), PageNo::new(header.page.get()));
+    if found != page {
+        return Err(Error::Misplaced { page, found });
+    }
+    Ok(Lsn::new(header.lsn.get()))
+}
+
+/// Fills in the header of a page that is about to be written.
+pub(crate) fn seal(bytes: &mut Page, page: PageId, lsn: Lsn) {
+    let mut header = Header {
+        checksum: [0; CHECKSUM_BYTES],
+        version: VERSION.into(),
+        file: page.file().get().into(),
+        page: page.page().get().into(),
+        lsn: lsn.get().into(),
+    };
+    bytes[..HEADER_BYTES].copy_from_slice(header.as_bytes());
+    header.checksum = checksum(bytes);
+    bytes[..HEADER_BYTES].copy_from_slice(header.as_bytes());
+}
+
+fn checksum(bytes: &Page) -> [u8; CHECKSUM_BYTES] {
+    let [low @ .., _, _] = XxHash3_64::oneshot(&bytes[CHECKSUM_BYTES..]).to_le_bytes();
+    low
+}
+
+#[inline]
+pub(crate) fn body(bytes: &Page) -> &Body {
+    bytes.last_chunk().expect("a page holds a body")
+}
+
+#[inline]
+pub(crate) fn body_mut(bytes: &mut Page) -> &mut Body {
+    bytes.last_chunk_mut().expect("a page holds a body")
+}
+
+/// Where a page starts in its file; also the length of a file of that many pages.
+pub(crate) fn offset(pages: u32) -> u64 {
+    u64::from(pages) * PAGE_BYTES as u64
+}

@@ -1,0 +1,237 @@
+//! Latching a page: the hit path, which is inlined into its callers.
+
+use std::fmt;
+
+use super::guard::Contents;
+use super::load::{Found, Use, Wait};
+use super::{Core, Pool, ReadGuard, WriteGuard};
+use crate::frame::Latch;
+use crate::page::HEADER_BYTES;
+use crate::{FrameId, PageId, Result};
+
+/// No pool has this frame, so the bounds check on a hint also tells a miss.
+const NOWHERE: FrameId = FrameId::new(u32::MAX);
+
+impl Pool {
+    /// Latches a page for reading, loading it if need be.
+    ///
+    /// Latches are not re-entrant: a thread that asks for a page that it holds already, even for
+    /// reading twice, may wait for ever. Threads that hold several pages must agree on an order.
+    ///
+    /// # Errors
+    ///
+    /// - [`UnknownFile`] or [`OutOfRange`] if there is no such page.
+    /// - [`Io`] if it cannot be read, and [`Checksum`], [`Misplaced`] or [`Version`] if it fails
+    ///   its checks.
+    /// - [`PoolFull`] if no frame comes free, and those of [`Pool::flush`] if a dirty page must
+    ///   make way.
+    /// - [`Poisoned`].
+    ///
+    /// [`UnknownFile`]: crate::Error::UnknownFile
+    /// [`OutOfRange`]: crate::Error::OutOfRange
+    /// [`Io`]: crate::Error::Io
+    /// [`Checksum`]: crate::Error::Checksum
+    /// [`Misplaced`]: crate::Error::Misplaced
+    /// [`Version`]: crate::Error::Version
+    /// [`PoolFull`]: crate::Error::PoolFull
+    /// [`Poisoned`]: crate::Error::Poisoned
+    #[inline]
+    pub fn read(&self, page: PageId) -> Result<ReadGuard<'_>> {
+        self.locate(page).read()
+    }
+
+    /// Latches a page exclusively, loading it if need be.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Pool::read`], and [`Error::ReadOnly`](crate::Error::ReadOnly).
+    #[inline]
+    pub fn write(&self, page: PageId) -> Result<WriteGuard<'_>> {
+        self.locate(page).write()
+    }
+
+    /// Like [`Pool::read`], but returns `None` rather than wait for a latch. It does wait for the
+    /// disk, and may also give up because the pool itself has latched the page for a moment.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Pool::read`].
+    #[inline]
+    pub fn try_read(&self, page: PageId) -> Result<Option<ReadGuard<'_>>> {
+        self.locate(page).try_read()
+    }
+
+    /// Like [`Pool::write`], but gives up as [`Pool::try_read`] does.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Pool::write`].
+    #[inline]
+    pub fn try_write(&self, page: PageId) -> Result<Option<WriteGuard<'_>>> {
+        self.locate(page).try_write()
+    }
+
+    /// Like [`Pool::write`] for a page that is to be replaced, and may be torn on disk: it is never
+    /// read. The guard shows the cached contents if there are any, and otherwise zeros. Dropping it
+    /// unchanged leaves the page as it was.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Pool::write`] that do not come from reading the page.
+    pub fn overwrite(&self, page: PageId) -> Result<WriteGuard<'_>> {
+        let located = self.locate(page);
+        let found = match located.hit() {
+            Some(latch) => Found::Cached(latch),
+            None => self.core.find(page, located.hint, Use::Normal, Wait::Yes)?,
+        };
+        Ok(match found {
+            Found::Cached(latch) => WriteGuard::new(&self.core, latch, Contents::Unchanged),
+            Found::Absent(load) => WriteGuard::new(&self.core, load.blank(), Contents::Blank),
+            Found::Busy => unreachable!("a request that waits is never busy"),
+        })
+    }
+
+    /// Looks a page up without latching it, so that the cache misses of several pages can overlap.
+    #[inline]
+    pub fn locate(&self, page: PageId) -> Located<'_> {
+        let core = &*self.core;
+        Located { core, page, hint: core.hints.get(page).unwrap_or_else(|| core.look_up(page)) }
+    }
+
+    /// Like [`Pool::locate`] with no lookup at all, for a caller who remembers where the page was.
+    /// Any `frame` is safe: a wrong one only costs time.
+    #[inline]
+    pub fn locate_at(&self, page: PageId, frame: FrameId) -> Located<'_> {
+        Located { core: &self.core, page, hint: frame }
+    }
+}
+
+impl Core {
+    #[inline(never)]
+    fn look_up(&self, page: PageId) -> FrameId {
+        self.table.lookup(page).inspect(|&frame| self.hints.offer(page, frame)).unwrap_or(NOWHERE)
+    }
+}
+
+/// Where a page was when [`Pool::locate`] looked. It pins nothing, and stays safe to use however
+/// stale it is.
+///
+/// ```
+/// # use pagecache::{FileId, PageId, PageNo, PoolOptions, fs::Access};
+/// # let (dir, file, pool) = (tempfile::tempdir()?, FileId::new(1), PoolOptions::new().build()?);
+/// # pool.open_file(file, dir.path().join("orders"), Access::Create)?;
+/// # pool.extend(file, 100)?;
+/// let batch = [3, 14, 15].map(|page| pool.locate(PageId::new(file, PageNo::new(page))));
+/// batch.iter().for_each(|page| page.prefetch(&[0]));
+/// for page in batch {
+///     assert_eq!(page.read()?[0], 0);
+/// }
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Copy)]
+pub struct Located<'a> {
+    core: &'a Core,
+    page: PageId,
+    hint: FrameId,
+}
+
+impl<'a> Located<'a> {
+    /// Which page this is.
+    #[inline]
+    pub fn id(self) -> PageId {
+        self.page
+    }
+
+    /// Whether it was `pool`, or a clone of it, that looked.
+    #[inline]
+    pub fn is_in(self, pool: &Pool) -> bool {
+        std::ptr::eq(self.core, &*pool.core)
+    }
+
+    /// The frame that the page was in, if any, for a later [`Pool::locate_at`].
+    #[inline]
+    pub fn frame(self) -> Option<FrameId> {
+        (self.hint != NOWHERE).then_some(self.hint)
+    }
+
+    /// Starts to bring the page's latch, and the bytes of its body at `body_offsets`, into the
+    /// processor's cache. It reads nothing from disk.
+    #[inline(always)]
+    pub fn prefetch(self, body_offsets: &[usize]) {
+        if self.hint != NOWHERE {
+            for offset in body_offsets {
+                self.core.frames.prefetch_byte(self.hint, offset.wrapping_add(HEADER_BYTES));
+            }
+            self.core.frames.prefetch_descriptor(self.hint);
+        }
+    }
+
+    /// Latches the page for reading if it is still there and nothing is in the way. It never looks
+    /// the page up, waits or fails, and now and then gives `None` just for the pool's bookkeeping.
+    #[inline(always)]
+    pub fn read_now(self) -> Option<ReadGuard<'a>> {
+        self.hit().map(ReadGuard)
+    }
+
+    /// Like [`Located::read_now`], for the exclusive latch.
+    #[inline(always)]
+    pub fn write_now(self) -> Option<WriteGuard<'a>> {
+        self.hit().map(|latch| WriteGuard::new(self.core, latch, Contents::Unchanged))
+    }
+
+    /// [`Pool::read`] without a second lookup.
+    #[inline]
+    pub fn read(self) -> Result<ReadGuard<'a>> {
+        self.latch().map(ReadGuard)
+    }
+
+    /// [`Pool::write`] without a second lookup.
+    #[inline]
+    pub fn write(self) -> Result<WriteGuard<'a>> {
+        self.latch().map(|latch| WriteGuard::new(self.core, latch, Contents::Unchanged))
+    }
+
+    /// [`Pool::try_read`] without a second lookup.
+    #[inline]
+    pub fn try_read(self) -> Result<Option<ReadGuard<'a>>> {
+        Ok(self.try_latch()?.map(ReadGuard))
+    }
+
+    /// [`Pool::try_write`] without a second lookup.
+    #[inline]
+    pub fn try_write(self) -> Result<Option<WriteGuard<'a>>> {
+        Ok(self.try_latch()?.map(|latch| WriteGuard::new(self.core, latch, Contents::Unchanged)))
+    }
+
+    pub(super) fn read_once(self) -> Result<ReadGuard<'a>> {
+        Ok(ReadGuard(self.core.fetch(self.page, self.hint, Use::Once).map_err(|error| *error)?))
+    }
+
+    #[inline(always)]
+    fn latch<const X: bool>(self) -> Result<Latch<'a, X>> {
+        match self.hit() {
+            Some(latch) => Ok(latch),
+            None => self.core.fetch(self.page, self.hint, Use::Normal).map_err(|error| *error),
+        }
+    }
+
+    #[inline(always)]
+    fn try_latch<const X: bool>(self) -> Result<Option<Latch<'a, X>>> {
+        match self.hit() {
+            Some(latch) => Ok(Some(latch)),
+            None => self.core.try_fetch(self.page, self.hint).map_err(|error| *error),
+        }
+    }
+
+    /// The poison check follows the latch, which may have come from the thread that panicked.
+    #[inline(always)]
+    fn hit<const X: bool>(self) -> Option<Latch<'a, X>> {
+        self.core.frames.hit(self.hint, self.page).filter(|_| !self.core.is_poisoned())
+    }
+}
+
+impl fmt::Debug for Located<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Located").field(&self.page).finish()
+    }
+}

@@ -1,0 +1,137 @@
+//! Latched pages.
+
+use std::ops::Deref;
+use std::{fmt, thread};
+
+use super::Core;
+use crate::frame::{Exclusive, Frame, Shared};
+use crate::{Body, Lsn, PageId, page};
+
+/// A page under a shared latch. It stays in the pool, unchanged, until the guard is dropped.
+#[must_use = "dropping the guard releases the latch"]
+pub struct ReadGuard<'a>(pub(super) Shared<'a>);
+
+impl ReadGuard<'_> {
+    /// Which page this is.
+    #[inline]
+    pub fn id(&self) -> PageId {
+        self.0.frame().page()
+    }
+
+    /// The log position of the page's last change.
+    #[inline]
+    pub fn lsn(&self) -> Lsn {
+        self.0.frame().lsn()
+    }
+}
+
+impl Deref for ReadGuard<'_> {
+    type Target = Body;
+
+    #[inline]
+    fn deref(&self) -> &Body {
+        page::body(self.0.bytes())
+    }
+}
+
+/// A page under the exclusive latch.
+///
+/// Change it in this order: [`body_mut`](Self::body_mut), append to the log,
+/// [`set_lsn`](Self::set_lsn), drop. A guard that is dropped by a panic after a change poisons the
+/// pool, so that nobody reads or writes the half-changed page. So does any change that a destructor
+/// makes while its thread unwinds.
+#[must_use = "dropping the guard releases the latch"]
+pub struct WriteGuard<'a> {
+    latch: Exclusive<'a>,
+    core: &'a Core,
+    contents: Contents,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Contents {
+    Unchanged,
+    Changed,
+    /// Zeros that stand in for a page that was not read, and must not outlive the guard.
+    Blank,
+}
+
+impl<'a> WriteGuard<'a> {
+    #[inline(always)]
+    pub(super) fn new(core: &'a Core, latch: Exclusive<'a>, contents: Contents) -> Self {
+        Self { latch, core, contents }
+    }
+
+    /// Which page this is.
+    #[inline]
+    pub fn id(&self) -> PageId {
+        self.latch.frame().page()
+    }
+
+    /// The log position of the page's last change.
+    #[inline]
+    pub fn lsn(&self) -> Lsn {
+        self.latch.frame().lsn()
+    }
+
+    /// Marks the page dirty and returns its body for changing.
+    #[inline]
+    pub fn body_mut(&mut self) -> &mut Body {
+        self.change();
+        page::body_mut(self.latch.bytes_mut())
+    }
+
+    /// Marks the page dirty, and keeps it off the disk until the log is flushed up to `lsn`.
+    #[inline]
+    pub fn set_lsn(&mut self, lsn: Lsn) {
+        self.change();
+        self.latch.frame().set_lsn(lsn);
+    }
+
+    #[inline]
+    fn change(&mut self) {
+        self.contents = Contents::Changed;
+        self.latch.frame().mark_dirty();
+    }
+}
+
+impl Deref for WriteGuard<'_> {
+    type Target = Body;
+
+    #[inline]
+    fn deref(&self) -> &Body {
+        page::body(self.latch.bytes())
+    }
+}
+
+impl Drop for WriteGuard<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if self.contents == Contents::Blank || thread::panicking() {
+            abandon(self.core, self.latch.frame(), self.contents);
+        }
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn abandon(core: &Core, frame: &Frame, contents: Contents) {
+    match contents {
+        Contents::Unchanged => {}
+        Contents::Changed => {
+            core.poison(format_args!("a panic left {} half changed", frame.page()))
+        }
+        Contents::Blank => core.discard(frame),
+    }
+}
+
+impl fmt::Debug for ReadGuard<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("ReadGuard").field(&self.id()).finish()
+    }
+}
+
+impl fmt::Debug for WriteGuard<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("WriteGuard").field(&self.id()).finish()
+    }
+}

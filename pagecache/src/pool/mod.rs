@@ -1,0 +1,162 @@
+//! The buffer pool. Each submodule adds one job to [`Pool`] and to the `Core` behind it.
+
+mod access;
+mod evict;
+mod files;
+mod guard;
+mod hints;
+mod load;
+mod options;
+mod resize;
+mod scan;
+mod stats;
+mod write_back;
+mod writer;
+
+use std::fmt;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use crossbeam::utils::CachePadded;
+
+pub use access::Located;
+pub use guard::{ReadGuard, WriteGuard};
+pub use options::PoolOptions;
+pub use scan::Scan;
+pub use stats::Stats;
+
+use crate::frame::Frames;
+use crate::{Error, PageTable, Result, TableSize};
+
+/// A cache of the pages of many files, shared by many threads. Clones are handles to one pool.
+///
+/// When the last handle is dropped, a pool without a log flushes as best it can; call
+/// [`Pool::flush`] first to learn of an error. A pool with a log leaves its dirty pages to recovery.
+///
+/// [`PoolOptions`] builds one, and [the crate's front page](crate) has an example.
+#[derive(Clone)]
+pub struct Pool {
+    core: Arc<Core>,
+    _owner: Arc<Owner>,
+}
+
+static_assertions::assert_impl_all!(Pool: Send, Sync);
+
+/// A hit reads only the first four fields, which are kept apart from all that a miss writes.
+#[repr(C, align(128))]
+struct Core {
+    hints: hints::Hints,
+    frames: Frames,
+    poisoned: AtomicBool,
+    table: Box<dyn PageTable>,
+    size: resize::Size,
+    frame_wait: Duration,
+    poison_cause: OnceLock<String>,
+    counters: stats::Counters,
+    files: CachePadded<files::Files>,
+    replacement: evict::Replacement,
+    write_back: write_back::WriteBack,
+    writer: Option<writer::Signal>,
+}
+
+/// Shuts the pool down when its last handle goes. The background writer holds only the core.
+struct Owner {
+    core: Arc<Core>,
+    writer: Option<JoinHandle<()>>,
+}
+
+impl Pool {
+    fn new(options: &PoolOptions) -> Result<Self> {
+        let frames = resize::frames_in(options.memory_bytes, resize::FRAMES_MAX)?;
+        let bytes_max = options.memory_bytes_max.max(options.memory_bytes);
+        let frames_max = resize::frames_in(bytes_max, resize::FRAMES_MAX)?;
+        let core = Arc::new(Core {
+            frames: Frames::new(frames_max, options.caching).map_err(Error::Resources)?,
+            table: (options.page_table)(TableSize::new(frames, frames_max))
+                .map_err(Error::Resources)?,
+            hints: hints::Hints::new(options.lookup_cache, frames, frames_max)
+                .map_err(Error::Resources)?,
+            poisoned: AtomicBool::new(false),
+            size: resize::Size::new(frames),
+            frame_wait: options.frame_wait,
+            poison_cause: OnceLock::new(),
+            counters: stats::Counters::new(),
+            files: files::Files::new(options.file_system.clone(), options.caching).into(),
+            replacement: evict::Replacement::new(frames_max).map_err(Error::Resources)?,
+            write_back: write_back::WriteBack::new(options.log.clone()),
+            writer: options.background_writer.then(writer::Signal::default),
+        });
+        let writer = options.background_writer.then(|| writer::spawn(core.clone())).transpose()?;
+        Ok(Self { core: core.clone(), _owner: Arc::new(Owner { core, writer }) })
+    }
+
+    /// Stops the pool for good: no further write starts, and every request for a latch fails with
+    /// [`Error::Poisoned`]. A failed write or sync does the same, as does a panic in mid-change.
+    pub fn poison(&self) {
+        self.core.poison("its owner stopped it");
+    }
+
+    /// Whether the pool has stopped.
+    #[inline]
+    pub fn is_poisoned(&self) -> bool {
+        self.core.is_poisoned()
+    }
+
+    /// Why the pool has stopped, if it has.
+    pub fn poison_cause(&self) -> Option<&str> {
+        self.core.poison_cause.get().map(String::as_str)
+    }
+}
+
+impl Core {
+    #[cold]
+    fn poison(&self, cause: impl fmt::Display) {
+        self.poison_cause.get_or_init(|| {
+            tracing::warn!(%cause, "the buffer pool has stopped");
+            cause.to_string()
+        });
+        // Release publishes the cause. The flag itself is ordered by what the poisoner lets go of
+        // next: a latch, a write in progress or the flush lock.
+        self.poisoned.store(true, Ordering::Release);
+    }
+
+    /// Poisons the pool because of `error`, and hands it back.
+    fn fail(&self, error: Error) -> Error {
+        self.poison(&error);
+        error
+    }
+
+    #[inline(always)]
+    fn is_poisoned(&self) -> bool {
+        self.poisoned.load(Ordering::Acquire)
+    }
+
+    fn check_poison(&self) -> Result<()> {
+        if self.is_poisoned() { Err(Error::Poisoned) } else { Ok(()) }
+    }
+}
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        if let (Some(signal), Some(writer)) = (&self.core.writer, self.writer.take()) {
+            signal.stop();
+            // A writer that panicked has poisoned the pool already.
+            let _ = writer.join();
+        }
+        if !self.core.write_back.has_log() && !thread::panicking() {
+            // Only a leaked guard can be in the way. A failure poisons, which reports it to `tracing`.
+            let _ = self.core.flush(write_back::IfBusy::Skip);
+        }
+    }
+}
+
+impl fmt::Debug for Pool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Pool")
+            .field("frames", &self.frames())
+            .field("poison_cause", &self.poison_cause())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,116 @@
+//! What both file systems promise.
+
+use std::io::{ErrorKind, IoSlice};
+use std::path::Path;
+
+use fastrand::Rng;
+use pagecache::fs::{Access, Caching, FileSystem, OsFileSystem, Sharing, SimDisk};
+
+use crate::open;
+
+fn on_both(check: impl Fn(&dyn FileSystem, &Path)) {
+    check(&OsFileSystem, tempfile::tempdir().unwrap().path());
+    check(&SimDisk::new(0), Path::new("/"));
+}
+
+#[test]
+fn a_file_behaves_like_a_vector_of_bytes() {
+    on_both(|fs, dir| {
+        let file = open(fs, dir.join("f"), Access::CreateNew);
+        let (mut rng, mut model) = (Rng::with_seed(1), Vec::new());
+        for _ in 0..500 {
+            let (at, len) = (rng.usize(..20_000), rng.usize(1..9000));
+            let step = rng.u8(..4);
+            model.resize(if step == 0 { at } else { model.len().max(at + len) }, 0);
+            match step {
+                0 => file.set_size(at as u64).unwrap(),
+                1 => file.allocate(at as u64, len as u64).unwrap(),
+                _ => {
+                    rng.fill(&mut model[at..at + len]);
+                    let (front, back) = model[at..at + len].split_at(rng.usize(..len));
+                    let mut parts = [front, &[], back].map(IoSlice::new);
+                    file.write_all_vectored_at(&mut parts, at as u64).unwrap();
+                }
+            }
+            let (from, mut found) = (rng.usize(..=model.len()), vec![9; 30_000]);
+            let read = file.read_full_at(&mut found, from as u64).unwrap();
+            assert!(found[..read] == model[from..]);
+            assert_eq!(file.size().unwrap(), model.len() as u64);
+        }
+    });
+}
+
+#[test]
+fn misuse_of_names_gets_the_usual_error() {
+    on_both(|fs, dir| {
+        let refusal =
+            |name, access| fs.open(&dir.join(name), access, Caching::Cached).unwrap_err().kind();
+        fs.create_dir(&dir.join("d")).unwrap();
+        open(fs, dir.join("f"), Access::Create);
+
+        assert_eq!(refusal("gone", Access::Read), ErrorKind::NotFound);
+        assert_eq!(refusal("gone", Access::Write), ErrorKind::NotFound);
+        assert_eq!(refusal("gone/f", Access::Create), ErrorKind::NotFound);
+        assert_eq!(refusal("f", Access::CreateNew), ErrorKind::AlreadyExists);
+        assert_eq!(refusal("f/f", Access::Create), ErrorKind::NotADirectory);
+        assert_eq!(refusal("d", Access::Write), ErrorKind::IsADirectory);
+        assert_eq!(fs.create_dir(&dir.join("d")).unwrap_err().kind(), ErrorKind::AlreadyExists);
+        assert_eq!(fs.list(&dir.join("f")).unwrap_err().kind(), ErrorKind::NotADirectory);
+        assert_eq!(fs.remove(&dir.join("gone")).unwrap_err().kind(), ErrorKind::NotFound);
+        assert_eq!(fs.sync_dir(&dir.join("gone")).unwrap_err().kind(), ErrorKind::NotFound);
+        assert_eq!(fs.scratch(&dir.join("gone")).unwrap_err().kind(), ErrorKind::NotFound);
+        assert!(open(fs, dir.join("f"), Access::Read).write_at(b"x", 0).is_err());
+    });
+}
+
+#[test]
+fn an_open_file_outlives_its_name() {
+    on_both(|fs, dir| {
+        let (old, new) = (dir.join("old"), dir.join("new"));
+        let replaced = open(fs, &old, Access::Create);
+        replaced.write_all_at(b"old", 0).unwrap();
+        open(fs, &new, Access::Create).write_all_at(b"newer", 0).unwrap();
+        fs.rename(&new, &old).unwrap();
+        fs.sync_dir(dir).unwrap();
+
+        assert_eq!(fs.list(dir).unwrap(), ["old"]);
+        assert_eq!(open(fs, &old, Access::Create).size().unwrap(), 5);
+        assert_eq!(replaced.size().unwrap(), 3);
+    });
+}
+
+#[test]
+fn a_scratch_file_has_no_name() {
+    on_both(|fs, dir| {
+        let file = fs.scratch(dir).unwrap();
+        file.write_all_at(b"spill", 10).unwrap();
+        assert_eq!(file.size().unwrap(), 15);
+        assert!(fs.list(dir).unwrap().is_empty());
+    });
+}
+
+#[test]
+fn a_lock_excludes_until_its_file_is_dropped() {
+    on_both(|fs, dir| {
+        let [first, second, third] = [(); 3].map(|()| open(fs, dir.join("f"), Access::Create));
+        assert!(first.try_lock(Sharing::Shared).unwrap());
+        assert!(second.try_lock(Sharing::Shared).unwrap());
+        assert!(!third.try_lock(Sharing::Exclusive).unwrap());
+        drop((first, second));
+        assert!(third.try_lock(Sharing::Exclusive).unwrap());
+        assert!(!open(fs, dir.join("f"), Access::Read).try_lock(Sharing::Shared).unwrap());
+    });
+}
+
+#[test]
+fn a_second_lock_on_one_open_file_is_refused_and_the_first_holds() {
+    on_both(|fs, dir| {
+        let [first, second] = [(); 2].map(|()| open(fs, dir.join("f"), Access::Create));
+        assert!(first.try_lock(Sharing::Shared).unwrap());
+        assert!(second.try_lock(Sharing::Shared).unwrap());
+        let upgrade = first.try_lock(Sharing::Exclusive);
+        drop(second);
+        assert!(!open(fs, dir.join("f"), Access::Write).try_lock(Sharing::Exclusive).unwrap());
+        assert_eq!(upgrade.unwrap_err().kind(), ErrorKind::InvalidInput);
+    });
+}
