@@ -1,0 +1,313 @@
+//! The handle to an open log.
+
+use std::error::Error;
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+
+use pagecache::{LogFlush, Lsn};
+use smallvec::SmallVec;
+
+use super::append::Checksummed;
+use super::error::{LogError, Result};
+use super::recover::Recovered;
+use super::shared::{Bar, Shared};
+use super::{Durability, Follower, LogId, LogOptions, Reader, WaitFuture};
+
+/// A handle to a log. Clones share the log, and dropping the last of them closes it.
+///
+/// A position counts bytes: a record that starts at `start` ends at
+/// `start + FRAMING_BYTES + len`, and the next one starts there.
+///
+/// ```
+/// # let scratch = tempfile::tempdir()?;
+/// # let dir = scratch.path().join("db");
+/// let log = wal::Log::open(&dir)?;
+/// let first_end = log.append(b"first")?;
+/// log.append_group(&[b"both", b"none"])?;
+///
+/// let mut reader = log.read_from(first_end)?;
+/// assert_eq!(reader.next()?.map(|record| record.bytes()), Some(&b"both"[..]));
+/// log.close()?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone)]
+pub struct Log {
+    pub(super) shared: Arc<Shared>,
+    durability: Durability,
+    _owner: Arc<Owner>,
+}
+
+/// Closes the log when the last handle goes. Readers and futures do not keep it open.
+struct Owner {
+    shared: Arc<Shared>,
+    background: Option<JoinHandle<()>>,
+}
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        // `Log::close` is there for those who want the error.
+        let _ = self.shared.close();
+        // A waker that owns the last handle is dropped on the background thread itself.
+        let other = |handle: &mut JoinHandle<()>| handle.thread().id() != thread::current().id();
+        if let Some(background) = self.background.take_if(other) {
+            let _ = background.join();
+        }
+    }
+}
+
+impl Log {
+    /// Opens or creates the log in `dir` with the default [`LogOptions`].
+    ///
+    /// # Errors
+    ///
+    /// Those of [`LogOptions::open`].
+    pub fn open(dir: impl AsRef<Path>) -> Result<Self> {
+        LogOptions::new().open(dir)
+    }
+
+    pub(super) fn start_up(recovered: Recovered, options: &LogOptions) -> Result<Self> {
+        let shared = Arc::new(Shared::new(recovered, options)?);
+        let spawn = || {
+            let shared = shared.clone();
+            thread::Builder::new().name("wal-flush".into()).spawn(move || shared.run_background())
+        };
+        let background = shared.requests.is_some().then(spawn).transpose();
+        let background = background.map_err(|error| {
+            LogError::io("start a thread for", &shared.segments.dir.path, error)
+        })?;
+        let owner = Arc::new(Owner { shared: shared.clone(), background });
+        Ok(Self { shared, durability: options.durability, _owner: owner })
+    }
+
+    /// Another handle to this log, whose appends have the given durability.
+    #[must_use]
+    pub fn with_durability(&self, durability: Durability) -> Self {
+        Self { durability, ..self.clone() }
+    }
+
+    /// The durability of this handle's appends.
+    pub fn durability(&self) -> Durability {
+        self.durability
+    }
+
+    /// Appends a record at this handle's durability, and returns the position of its end.
+    ///
+    /// # Errors
+    ///
+    /// [`LogError::TooLarge`] and [`LogError::Full`] append nothing. After failed I/O the log is
+    /// poisoned, and reopening it may or may not find the record.
+    #[inline]
+    pub fn append(&self, record: &[u8]) -> Result<Lsn> {
+        self.append_with(record, self.durability)
+    }
+
+    /// Like [`Log::append`], at the given durability.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Log::append`].
+    #[inline]
+    pub fn append_with(&self, record: &[u8], durability: Durability) -> Result<Lsn> {
+        self.shared.wait_for_room()?;
+        let end = self.append_past_limit(record)?;
+        self.shared.wait(end.get(), durability)?;
+        Ok(end)
+    }
+
+    /// A `Buffered` append that never waits for a trim; see [`Log::wait_for_room`].
+    #[inline]
+    pub(crate) fn append_past_limit(&self, record: &[u8]) -> Result<Lsn> {
+        self.shared.append(&[Checksummed::new(record)?]).map(Lsn::new)
+    }
+
+    /// Appends records next to each other, so that a crash keeps all of them or none, and returns
+    /// the end of the last. An empty group appends nothing, and stands for the log's end.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Log::append`].
+    pub fn append_group(&self, records: &[impl AsRef<[u8]>]) -> Result<Lsn> {
+        self.append_group_with(records, self.durability)
+    }
+
+    /// Like [`Log::append_group`], at the given durability.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Log::append`].
+    pub fn append_group_with(
+        &self,
+        records: &[impl AsRef<[u8]>],
+        durability: Durability,
+    ) -> Result<Lsn> {
+        let group = records.iter().map(|record| Checksummed::new(record.as_ref()));
+        let group: SmallVec<[_; 16]> = group.collect::<Result<_>>()?;
+        self.shared.wait_for_room()?;
+        let end = self.shared.append(&group)?;
+        self.shared.wait(end, durability)?;
+        Ok(Lsn::new(end))
+    }
+
+    /// Returns once everything before `lsn` has the given durability, doing the I/O if nobody else
+    /// is. For `Buffered` there is nothing to wait for.
+    ///
+    /// # Errors
+    ///
+    /// If `lsn` lies beyond the end, or the log is poisoned before it gets there.
+    #[inline]
+    pub fn wait(&self, lsn: Lsn, durability: Durability) -> Result<()> {
+        self.shared.wait(lsn.get(), durability)
+    }
+
+    /// [`Log::wait`] as a future, for which the background thread does the I/O.
+    ///
+    /// ```
+    /// use wal::{Durability, Log, LogError};
+    ///
+    /// async fn append_durably(log: &Log, record: &[u8]) -> Result<(), LogError> {
+    ///     let end = log.append_with(record, Durability::Buffered)?;
+    ///     log.wait_async(end, Durability::Sync).await
+    /// }
+    /// # let dir = tempfile::tempdir()?;
+    /// # let log = Log::open(dir.path())?;
+    /// # let mut appending = std::pin::pin!(append_durably(&log, b"record"));
+    /// # let mut context = std::task::Context::from_waker(std::task::Waker::noop());
+    /// # while appending.as_mut().poll(&mut context)?.is_pending() { std::thread::yield_now() }
+    /// # assert_eq!(log.synced(), log.end());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// The future gives those of [`Log::wait`].
+    pub fn wait_async(&self, lsn: Lsn, durability: Durability) -> WaitFuture {
+        WaitFuture::new(self.shared.clone(), lsn.get(), durability)
+    }
+
+    /// Waits until the log is below its [size limit](LogOptions::bytes_max), as appends do.
+    ///
+    /// # Errors
+    ///
+    /// [`LogError::Full`] after the [time-out](LogOptions::full_timeout), or the reason why the
+    /// log can no longer be trimmed.
+    #[inline]
+    pub fn wait_for_room(&self) -> Result<()> {
+        self.shared.wait_for_room()
+    }
+
+    /// Whether the log has reached its size limit.
+    pub fn is_full(&self) -> bool {
+        self.shared.is_full()
+    }
+
+    /// Reads the records from `lsn` to the present end. That includes records that are not yet
+    /// synced, and that a power cut could still take back.
+    ///
+    /// # Errors
+    ///
+    /// If `lsn` is outside the log or inside a record.
+    pub fn read_from(&self, lsn: Lsn) -> Result<Reader> {
+        Reader::new(self.shared.clone(), lsn.get())
+    }
+
+    /// Reads the records from `lsn` on, waiting for each until it is synced.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Log::read_from`].
+    pub fn follow(&self, lsn: Lsn) -> Result<Follower> {
+        Follower::new(self.shared.clone(), lsn.get())
+    }
+
+    /// Durably drops the records before `lsn`, and frees the segments that held only those. A
+    /// position that is already trimmed changes nothing. This works on a full disk.
+    ///
+    /// # Errors
+    ///
+    /// If `lsn` is beyond the end or inside a record, or if I/O fails.
+    pub fn trim_front(&self, lsn: Lsn) -> Result<()> {
+        self.shared.trim_front(lsn.get())
+    }
+
+    /// Durably drops the records from `lsn` on, which may lie inside a group. Appends pause
+    /// meanwhile, and then use those positions again. A wait is for a position and not for a
+    /// record, so one for a dropped record ends in [`LogError::OutOfRange`], or succeeds once new
+    /// records have reached that position.
+    ///
+    /// # Errors
+    ///
+    /// If `lsn` is outside the log or inside a record, or if I/O fails.
+    pub fn cut_back(&self, lsn: Lsn) -> Result<()> {
+        self.shared.cut_back(lsn.get())
+    }
+
+    /// Syncs the log, marks it as closed cleanly and unlocks its directory. This ends appends
+    /// through every handle.
+    ///
+    /// # Errors
+    ///
+    /// If the log is poisoned or I/O fails. The directory is unlocked all the same.
+    pub fn close(&self) -> Result<()> {
+        self.shared.close()
+    }
+
+    /// Stops the log as a failed write would: nothing more is written, and waiters fail.
+    pub fn poison(&self) {
+        self.shared.poison(None);
+    }
+
+    /// Whether the log has to be reopened before it takes more work.
+    pub fn is_poisoned(&self) -> bool {
+        self.shared.is(Bar::Poisoned)
+    }
+
+    /// Whether this log was new when it was opened, or had been closed after its last use.
+    pub fn was_closed_cleanly(&self) -> bool {
+        self.shared.was_clean
+    }
+
+    /// The id that the log was given when it was created.
+    pub fn id(&self) -> LogId {
+        self.shared.segments.id
+    }
+
+    /// The start of the first record.
+    pub fn start(&self) -> Lsn {
+        Lsn::new(self.shared.start())
+    }
+
+    /// The end of the last record, counting appends that are under way.
+    pub fn end(&self) -> Lsn {
+        Lsn::new(self.shared.ring.end())
+    }
+
+    /// How far the log would survive the death of the process.
+    pub fn written(&self) -> Lsn {
+        Lsn::new(self.shared.written.position()).max(self.synced())
+    }
+
+    /// How far the log would survive a power cut.
+    #[inline]
+    pub fn synced(&self) -> Lsn {
+        Lsn::new(self.shared.synced.position())
+    }
+}
+
+impl LogFlush for Log {
+    fn flush_to(&self, lsn: Lsn) -> std::result::Result<(), Box<dyn Error + Send + Sync>> {
+        Ok(self.wait(lsn, Durability::Sync)?)
+    }
+}
+
+impl fmt::Debug for Log {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Log")
+            .field("dir", &self.shared.segments.dir.path)
+            .field("start", &self.start())
+            .field("synced", &self.synced())
+            .field("end", &self.end())
+            .finish_non_exhaustive()
+    }
+}

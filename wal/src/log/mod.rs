@@ -1,0 +1,40 @@
+//! A segmented log of opaque records. `docs/log.md` explains the protocol.
+
+mod append;
+mod background;
+mod control;
+mod dir;
+mod error;
+mod flush;
+mod format;
+mod future;
+mod handle;
+mod lanes;
+#[cfg(all(test, dbparts_loom))]
+mod loom_models;
+mod maintain;
+mod options;
+mod quota;
+mod reader;
+mod recover;
+mod ring;
+mod scan;
+mod segments;
+mod shared;
+mod stage;
+mod tail;
+
+use static_assertions::assert_impl_all;
+
+pub use self::error::LogError;
+pub use self::format::{FRAMING_BYTES, LogId, RECORD_BYTES_MAX};
+pub use self::future::WaitFuture;
+pub use self::handle::Log;
+pub use self::options::{Durability, LogOptions};
+pub use self::reader::{Follower, Reader, Record};
+pub use self::recover::LogSalvage;
+
+assert_impl_all!(Log: Send, Sync, Clone);
+assert_impl_all!(WaitFuture: Send, Sync, Unpin);
+assert_impl_all!(Follower: Send);
+assert_impl_all!(LogError: Send, Sync);

@@ -1,0 +1,220 @@
+//! How a log is opened.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use pagecache::Lsn;
+use pagecache::fs::{FileSystem, OsFileSystem};
+
+use super::control::{Found, SEGMENT_BYTES, START_MAX};
+use super::dir::Dir;
+use super::error::{LogError, Result};
+use super::recover::{OnDamage, Recovered, recover};
+use super::{Log, LogId, LogSalvage};
+#[cfg(feature = "reference")]
+use crate::reference::Arm;
+
+/// What a commit has survived by the time it returns. Whatever the level, a crash leaves a prefix
+/// of the commits.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Durability {
+    /// It is on the disk, and survives a power cut.
+    #[default]
+    Sync,
+    /// It is with the operating system, and survives the death of the process.
+    Written,
+    /// It is in memory. The background thread syncs it within 200 ms.
+    Buffered,
+}
+
+/// Settings for opening a [`Log`].
+///
+/// ```
+/// # let scratch = tempfile::tempdir()?;
+/// # let dir = scratch.path().join("db");
+/// use wal::{Durability, LogOptions};
+///
+/// let log = LogOptions::new().durability(Durability::Buffered).bytes_max(1 << 30).open(&dir)?;
+/// let end = log.append(b"returns at once")?;
+/// log.wait(end, Durability::Sync)?;
+/// assert_eq!(log.synced(), end);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct LogOptions {
+    fs: Arc<dyn FileSystem>,
+    pub(super) durability: Durability,
+    pub(super) segment_bytes: u64,
+    pub(super) spare_segments: u32,
+    pub(super) ring_bytes: usize,
+    pub(crate) bytes_max: u64,
+    pub(crate) full_timeout: Duration,
+    pub(super) background: bool,
+    pub(super) read_only: bool,
+    pub(super) create: bool,
+    pub(super) origin: Option<(LogId, Lsn)>,
+    #[cfg(feature = "reference")]
+    pub(super) arm: Option<Arm>,
+}
+
+impl Default for LogOptions {
+    fn default() -> Self {
+        Self {
+            fs: Arc::new(OsFileSystem),
+            durability: Durability::Sync,
+            segment_bytes: 16 << 20,
+            spare_segments: 4,
+            ring_bytes: 4 << 20,
+            bytes_max: u64::MAX,
+            full_timeout: Duration::from_secs(30),
+            background: true,
+            read_only: false,
+            create: true,
+            origin: None,
+            #[cfg(feature = "reference")]
+            arm: None,
+        }
+    }
+}
+
+impl LogOptions {
+    /// The defaults, which each method below names.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Where the files are. Default: the operating system's file system.
+    pub fn file_system(self, fs: Arc<dyn FileSystem>) -> Self {
+        Self { fs, ..self }
+    }
+
+    /// The durability of [`Log::append`]. Default: [`Durability::Sync`].
+    pub fn durability(self, durability: Durability) -> Self {
+        Self { durability, ..self }
+    }
+
+    /// How much of the log each file holds, from 256 bytes to 1 GiB. A log that exists keeps the
+    /// size with which it was created. Default: 16 MiB.
+    pub fn segment_bytes(self, segment_bytes: u64) -> Self {
+        Self { segment_bytes, ..self }
+    }
+
+    /// How many trimmed segments are kept for reuse while the log is open. Default: 4.
+    pub fn spare_segments(self, spare_segments: u32) -> Self {
+        Self { spare_segments, ..self }
+    }
+
+    /// The memory for records that are not yet written, from 64 bytes to 1 GiB, rounded up to a
+    /// power of two. It does not limit the size of a record. Default: 4 MiB.
+    pub fn ring_bytes(self, ring_bytes: usize) -> Self {
+        Self { ring_bytes, ..self }
+    }
+
+    /// Makes appends wait for [`Log::trim_front`] once the log spans this many bytes. An append
+    /// that starts below the limit may end above it. Default: no limit.
+    pub fn bytes_max(self, bytes: u64) -> Self {
+        Self { bytes_max: bytes, ..self }
+    }
+
+    /// How long an append waits at the size limit before it fails with [`LogError::Full`].
+    /// Default: 30 s.
+    pub fn full_timeout(self, full_timeout: Duration) -> Self {
+        Self { full_timeout, ..self }
+    }
+
+    /// Whether the log has a thread of its own. Without one, I/O happens only inside calls:
+    /// `Buffered` and `Written` records are not synced until somebody waits for that, and polling
+    /// a [`WaitFuture`](crate::WaitFuture) blocks. Default: `true`.
+    pub fn background(self, background: bool) -> Self {
+        Self { background, ..self }
+    }
+
+    /// Opens the log without writing or syncing anything. Read-only handles exclude a writer, but
+    /// not each other. Default: `false`.
+    pub fn read_only(self, read_only: bool) -> Self {
+        Self { read_only, ..self }
+    }
+
+    /// Whether a missing log is created, along with its directory. Default: `true`.
+    pub fn create(self, create: bool) -> Self {
+        Self { create, ..self }
+    }
+
+    /// The id and the first position, at most 2<sup>60</sup>, of a log that has to be created: for
+    /// a copy of another log. Default: a random id, and zero.
+    pub fn create_at(self, id: LogId, start: Lsn) -> Self {
+        Self { origin: Some((id, start)), ..self }
+    }
+
+    /// Uses a reference algorithm in place of the tuned one. The files are the same.
+    #[cfg(feature = "reference")]
+    pub fn reference(self, arm: Arm) -> Self {
+        Self { arm: Some(arm), ..self }
+    }
+
+    /// Opens the log in `dir`, verifies all of it, and drops a torn tail.
+    ///
+    /// # Errors
+    ///
+    /// [`LogError::Damaged`] or [`LogError::Missing`] if synced data is lost, in which case nothing
+    /// has been changed; [`LogError::Locked`] if the log is open already.
+    pub fn open(&self, dir: impl AsRef<Path>) -> Result<Log> {
+        Log::start_up(self.recover(dir.as_ref(), OnDamage::Refuse)?, self)
+    }
+
+    /// Ends a damaged log after its last good group, so that it opens again, and reports the loss.
+    /// With [`LogOptions::read_only`] it only reports.
+    ///
+    /// Later appends overwrite whatever followed the damage: copy the directory first.
+    ///
+    /// ```
+    /// # let scratch = tempfile::tempdir()?;
+    /// # let dir = scratch.path().join("db");
+    /// # wal::Log::open(&dir)?.close()?;
+    /// let preview = wal::LogOptions::new().read_only(true).salvage(&dir)?;
+    /// if let Some(damage) = preview.damage {
+    ///     println!("{damage}: a salvage would lose {} bytes", preview.lost_bytes);
+    /// }
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If there is no log, if I/O fails, or if both copies of the control file are lost.
+    pub fn salvage(&self, dir: impl AsRef<Path>) -> Result<LogSalvage> {
+        self.salvage_needing(dir.as_ref(), Lsn::default())
+    }
+
+    /// Like [`LogOptions::salvage`] for a caller who needs nothing before `needed`, the start of a
+    /// group. Damage before it costs the front of the log, and not the rest.
+    pub(crate) fn salvage_needing(&self, dir: &Path, needed: Lsn) -> Result<LogSalvage> {
+        let on_damage = OnDamage::KeepPrefix { needed: needed.get() };
+        Ok(self.clone().create(false).recover(dir, on_damage)?.report)
+    }
+
+    /// The id of the log in `dir`, read without changing anything. `None` if no control file is whole.
+    pub(crate) fn id_in(&self, dir: &Path) -> Result<Option<LogId>> {
+        match Found::in_dir(&Dir { fs: self.fs.clone(), path: dir.into() }) {
+            Err(LogError::Damaged { .. } | LogError::Missing { .. }) => Ok(None),
+            found => Ok(found?.map(|found| found.control.id)),
+        }
+    }
+
+    fn recover(&self, dir: &Path, on_damage: OnDamage) -> Result<Recovered> {
+        let start = self.origin.map_or(0, |(_, start)| start.get());
+        let limits = [
+            ("segment_bytes", self.segment_bytes, SEGMENT_BYTES, "from 256 bytes to 1 GiB"),
+            ("ring_bytes", self.ring_bytes as u64, 64..=1 << 30, "from 64 bytes to 1 GiB"),
+            ("bytes_max", self.bytes_max, 1..=u64::MAX, "at least 1"),
+            ("the first position", start, 0..=START_MAX, "at most 2^60"),
+        ];
+        for (option, value, range, allowed) in limits {
+            if !range.contains(&value) {
+                return Err(LogError::BadOption { option, value, allowed });
+            }
+        }
+        recover(Dir { fs: self.fs.clone(), path: dir.into() }, self, on_damage)
+    }
+}

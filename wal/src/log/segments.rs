@@ -1,0 +1,81 @@
+//! Which file holds a position, and where.
+
+use std::path::PathBuf;
+
+use pagecache::fs::Access;
+use zerocopy::{FromZeros, IntoBytes};
+
+use super::dir::{Dir, NamedFile, segment_name};
+use super::error::{LogError, Result};
+use super::format::{LogId, RECORDS_OFFSET, SegmentHeader, TRAILER_BYTES};
+
+/// The segment files of one log. Each method takes any position inside the segment it concerns.
+#[derive(Debug)]
+pub(super) struct Segments {
+    pub(super) dir: Dir,
+    pub(super) id: LogId,
+    /// How many positions a segment holds.
+    pub(super) bytes: u64,
+}
+
+impl Segments {
+    pub(super) fn start(&self, position: u64) -> u64 {
+        position - position % self.bytes
+    }
+
+    pub(super) fn end(&self, position: u64) -> u64 {
+        self.start(position) + self.bytes
+    }
+
+    pub(super) fn offset(&self, position: u64) -> u64 {
+        RECORDS_OFFSET + position % self.bytes
+    }
+
+    /// The length of a segment file that is allocated whole.
+    pub(super) fn file_bytes(&self) -> u64 {
+        RECORDS_OFFSET + self.bytes + TRAILER_BYTES as u64
+    }
+
+    pub(super) fn path(&self, position: u64) -> PathBuf {
+        self.dir.path.join(self.name(position))
+    }
+
+    pub(super) fn header(&self, position: u64) -> SegmentHeader {
+        SegmentHeader::new(self.id, self.bytes, self.start(position))
+    }
+
+    /// Opens a segment that exists, and checks its header.
+    pub(super) fn open(&self, position: u64, access: Access) -> Result<NamedFile> {
+        let file = self.dir.open_if_present(&self.name(position), access)?.ok_or_else(|| {
+            LogError::Missing { path: self.path(position), offset: self.offset(position) }
+        })?;
+        let mut header = SegmentHeader::new_zeroed();
+        file.read(header.as_mut_bytes(), 0)?;
+        match header.newer_version() {
+            Some(version) => Err(LogError::NewerFormat { path: file.path, version }),
+            None if header != self.header(position) => Err(file.damaged(0)),
+            None => Ok(file),
+        }
+    }
+
+    /// Readies a new, recycled or partly filled segment for writing. Nothing is synced yet.
+    pub(super) fn prepare(&self, position: u64) -> Result<NamedFile> {
+        let file = self.dir.open(&self.name(position), Access::Create)?;
+        file.write(self.header(position).as_bytes(), 0)?;
+        Ok(file)
+    }
+
+    pub(super) fn remove(&self, position: u64) -> Result<()> {
+        let path = self.path(position);
+        self.dir.fs.remove(&path).map_err(|error| LogError::io("remove", path, error))
+    }
+
+    pub(super) fn rename(&self, from: u64, to: u64) -> Result<()> {
+        let (from, to) = (self.path(from), self.path(to));
+        self.dir.fs.rename(&from, &to).map_err(|error| LogError::io("rename", from, error))
+    }
+
+    fn name(&self, position: u64) -> String {
+        segment_name(self.start(position))
+    }
+}

@@ -1,0 +1,237 @@
+//! Group commit. A stage is a position that only its one leader moves: how far the log is written,
+//! or how far it is synced. Whoever needs it moved and finds no leader becomes the leader.
+
+use std::collections::HashMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::task::Waker;
+use std::time::Duration;
+
+use crate::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use crate::sync::thread::{self, Thread};
+use crate::sync::{Mutex, spin_for};
+
+/// About what it costs to park a thread and wake it, and the time of several small writes.
+const FOLLOW_LIMIT: Duration = Duration::from_micros(15);
+/// Enough for a thread to return from one commit and append the next.
+const COMPANY_LIMIT: Duration = Duration::from_nanos(1500);
+
+pub(super) struct Stage {
+    /// Stored by the leader with Release and loaded with Acquire, so that whoever sees a position
+    /// also sees the I/O that led to it.
+    position: AtomicU64,
+    /// Changed under the mutex, which orders it; outside, only a hint.
+    led: AtomicBool,
+    /// Whether anybody has come to follow since the last leader looked. Relaxed: only a hint.
+    followed: std::sync::atomic::AtomicBool,
+    queue: Mutex<Queue>,
+}
+
+#[derive(Default)]
+struct Queue {
+    halted: bool,
+    /// Parked threads that would lead, oldest first, with the position that each needs.
+    waiters: Vec<(u64, Thread)>,
+    /// Those who wait for a position but never lead.
+    watchers: HashMap<Ticket, (u64, Waker)>,
+    tickets_issued: u64,
+}
+
+/// Names a watcher, so that it can be replaced or withdrawn.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Ticket(u64);
+
+pub(super) enum Turn<'a> {
+    Reached,
+    Halted,
+    Lead(Lead<'a>),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Watch {
+    Reached,
+    Halted,
+    Pending,
+}
+
+impl Stage {
+    pub(super) fn new(position: u64) -> Self {
+        let (led, followed, queue) = (false.into(), false.into(), Mutex::new(Queue::default()));
+        Self { position: position.into(), led, followed, queue }
+    }
+
+    #[inline]
+    pub(super) fn position(&self) -> u64 {
+        self.position.load(Ordering::Acquire)
+    }
+
+    /// Like [`Stage::turn`], for a stage whose moves are over sooner than a thread could park.
+    pub(super) fn quick_turn(&self, target: u64) -> Turn<'_> {
+        // Threads that one move has covered come back together, and all find no leader. Those that
+        // then lose the race must follow the winner, not park.
+        if self.follow(target) && self.position() < target {
+            match self.try_lead() {
+                Some(lead) => return Turn::Lead(lead),
+                None => self.follow(target),
+            };
+        }
+        self.turn(target)
+    }
+
+    /// Spins while another leads and `target` is not reached. Returns `false` if that took too long.
+    fn follow(&self, target: u64) -> bool {
+        spin_for(FOLLOW_LIMIT, || {
+            let must_wait = self.is_led() && self.position() < target;
+            if must_wait && !self.followed.load(Ordering::Relaxed) {
+                self.followed.store(true, Ordering::Relaxed);
+            }
+            !must_wait
+        })
+    }
+
+    /// Waits until the stage has reached `target`, or until it is the caller's turn to move it.
+    pub(super) fn turn(&self, target: u64) -> Turn<'_> {
+        let mut parked = false;
+        loop {
+            if self.position() >= target {
+                return Turn::Reached;
+            }
+            let mut queue = self.queue.lock();
+            if parked {
+                // After a spurious wake-up the entry is still there.
+                let me = thread::current().id();
+                queue.waiters.retain(|(_, thread)| thread.id() != me);
+            }
+            if self.position() >= target {
+                return Turn::Reached;
+            } else if queue.halted {
+                return Turn::Halted;
+            } else if !self.led.load(Ordering::Relaxed) {
+                self.led.store(true, Ordering::Relaxed);
+                return Turn::Lead(Lead(self));
+            }
+            queue.waiters.push((target, thread::current()));
+            drop(queue);
+            thread::park();
+            parked = true;
+        }
+    }
+
+    pub(super) fn try_lead(&self) -> Option<Lead<'_>> {
+        let queue = self.queue.lock();
+        (!queue.halted && !self.led.swap(true, Ordering::Relaxed)).then_some(Lead(self))
+    }
+
+    /// A hint, which may be out of date.
+    pub(super) fn is_led(&self) -> bool {
+        self.led.load(Ordering::Relaxed)
+    }
+
+    /// Arranges for `waker` to be woken when the stage reaches `target` or halts.
+    pub(super) fn watch(&self, target: u64, ticket: &mut Option<Ticket>, waker: &Waker) -> Watch {
+        let waker = waker.clone();
+        let mut queue = self.queue.lock();
+        if self.position() >= target {
+            return Watch::Reached;
+        } else if queue.halted {
+            return Watch::Halted;
+        }
+        queue.tickets_issued += 1;
+        let ticket = *ticket.get_or_insert(Ticket(queue.tickets_issued));
+        let replaced = queue.watchers.insert(ticket, (target, waker));
+        // A waker is foreign code, even when it is only dropped.
+        drop(queue);
+        drop(replaced);
+        Watch::Pending
+    }
+
+    pub(super) fn unwatch(&self, ticket: Option<Ticket>) {
+        let _dropped_unlocked = ticket.and_then(|t| self.queue.lock().watchers.remove(&t));
+    }
+
+    /// Wakes everybody, to look again.
+    pub(super) fn wake_all(&self) {
+        self.wake_up_to(u64::MAX);
+    }
+
+    /// Wakes those whom [`Lead::finish_without_watchers`] has left.
+    pub(super) fn wake_covered(&self) {
+        self.wake_up_to(self.position());
+    }
+
+    fn wake_up_to(&self, position: u64) {
+        let mut queue = self.queue.lock();
+        let (threads, wakers) = (queue.take_waiters(position), queue.take_watchers(position));
+        drop(queue);
+        wake(&threads, wakers);
+    }
+
+    /// Sends everybody away, now and from now on.
+    pub(super) fn halt(&self) {
+        self.queue.lock().halted = true;
+        self.wake_all();
+    }
+}
+
+/// The right to move a stage. A leader who fails halts the stage instead of finishing.
+#[must_use]
+pub(super) struct Lead<'a>(&'a Stage);
+
+impl Lead<'_> {
+    /// If the last leader had a follower, gives one a moment to come again. Otherwise two threads
+    /// take turns for ever, each just missing the other's move.
+    pub(super) fn await_company(&self) {
+        let followed = &self.0.followed;
+        if followed.load(Ordering::Relaxed) {
+            followed.store(false, Ordering::Relaxed);
+            spin_for(COMPANY_LIMIT, || followed.load(Ordering::Relaxed));
+        }
+    }
+
+    /// Moves the stage back, and keeps the lead.
+    pub(super) fn rewind(&self, position: u64) {
+        self.0.position.store(position, Ordering::Release);
+    }
+
+    /// Publishes `position`, and wakes those it covers and the next leader.
+    pub(super) fn finish(self, position: u64) {
+        self.hand_over(position, |queue| queue.take_watchers(position));
+    }
+
+    /// Like [`Lead::finish`], for a caller who must not run foreign code.
+    pub(super) fn finish_without_watchers(self, position: u64) {
+        self.hand_over(position, |_| Vec::new());
+    }
+
+    fn hand_over(self, position: u64, take_watchers: impl FnOnce(&mut Queue) -> Vec<Waker>) {
+        let Self(stage) = self;
+        let mut queue = stage.queue.lock();
+        stage.position.store(position, Ordering::Release);
+        stage.led.store(false, Ordering::Relaxed);
+        let (mut threads, wakers) = (queue.take_waiters(position), take_watchers(&mut queue));
+        if !queue.waiters.is_empty() {
+            threads.push(queue.waiters.remove(0).1);
+        }
+        drop(queue);
+        wake(&threads, wakers);
+    }
+}
+
+impl Queue {
+    fn take_waiters(&mut self, up_to: u64) -> Vec<Thread> {
+        let covered = self.waiters.extract_if(.., |(target, _)| *target <= up_to);
+        covered.map(|(_, thread)| thread).collect()
+    }
+
+    fn take_watchers(&mut self, up_to: u64) -> Vec<Waker> {
+        let covered = self.watchers.extract_if(|_, (target, _)| *target <= up_to);
+        covered.map(|(_, (_, waker))| waker).collect()
+    }
+}
+
+fn wake(threads: &[Thread], wakers: Vec<Waker>) {
+    threads.iter().for_each(Thread::unpark);
+    for waker in wakers {
+        // Its panic must not end the background thread, or make an appender leave a hole.
+        let _ = catch_unwind(AssertUnwindSafe(|| waker.wake()));
+    }
+}

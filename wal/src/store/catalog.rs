@@ -1,0 +1,164 @@
+//! The files of an open store.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU32, Ordering};
+
+use crossbeam::utils::CachePadded;
+use pagecache::{Counter, FileId, Lsn, PageId, PageNo};
+use parking_lot::Mutex;
+
+use super::control::{Checkpoint, FileEntry};
+use super::error::{Result, StoreError};
+use super::redo::Handlers;
+use super::{FileKind, Logging, Redo, Tally};
+
+/// One file. Its length and tallies change only inside the gate, together with the log.
+pub(super) struct FileState {
+    pub(super) id: FileId,
+    pub(super) name: String,
+    pub(super) kind: FileKind,
+    pub(super) logging: Logging,
+    pub(super) redo: Option<Arc<dyn Redo>>,
+    /// Held from deciding on a new length until the disk has it.
+    pub(super) resizing: Mutex<()>,
+    /// Set while a truncation waits for latches. Relaxed: it only ends a wait that has timed out.
+    pub(super) cutting: AtomicBool,
+    /// Released and acquired, so that whoever sees a page counted finds it in the pool's file.
+    pages: AtomicU32,
+    /// Relaxed: it is set behind the closed gate, which orders it for commits.
+    removed: AtomicBool,
+    /// Relaxed: a checkpoint sums them behind the closed gate. A thread's four share a line.
+    tallies: Box<[CachePadded<[AtomicI64; Tally::COUNT]>; Counter::SHARDS]>,
+}
+
+impl FileState {
+    pub(super) fn new(entry: &FileEntry, handlers: &Handlers) -> Self {
+        let mut tallies = Box::new(std::array::from_fn(|_| CachePadded::default()));
+        tallies[0] = CachePadded::new(entry.tallies.map(AtomicI64::new));
+        Self {
+            id: entry.id,
+            name: entry.name.clone(),
+            kind: entry.kind,
+            logging: entry.logging,
+            redo: handlers.get(entry.kind).cloned(),
+            resizing: Mutex::new(()),
+            cutting: AtomicBool::new(false),
+            pages: AtomicU32::new(entry.pages),
+            removed: AtomicBool::new(false),
+            tallies,
+        }
+    }
+
+    #[inline]
+    pub(super) fn is_logged(&self) -> bool {
+        self.logging == Logging::Logged
+    }
+
+    #[inline]
+    pub(super) fn pages(&self) -> u32 {
+        self.pages.load(Ordering::Acquire)
+    }
+
+    pub(super) fn set_pages(&self, pages: u32) {
+        self.pages.store(pages, Ordering::Release);
+    }
+
+    #[inline]
+    pub(super) fn check_exists(&self) -> Result<()> {
+        if self.removed.load(Ordering::Relaxed) {
+            return Err(StoreError::FileRemoved { file: self.id });
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn check_has(&self, page: PageNo) -> Result<()> {
+        let pages = self.pages();
+        if page.get() >= pages {
+            self.check_exists()?;
+            return Err(StoreError::OutOfRange {
+                page: PageId::new(self.id, page),
+                page_count: pages,
+            });
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn check_has_redo(&self) -> Result<()> {
+        if self.redo.is_none() {
+            return Err(StoreError::NoRedo { kind: self.kind });
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn add(&self, shard: usize, tally: Tally, delta: i64) {
+        self.tallies[shard % Counter::SHARDS][tally.index()].fetch_add(delta, Ordering::Relaxed);
+    }
+
+    pub(super) fn sum(&self, tally: Tally) -> i64 {
+        let shards = self.tallies.iter().map(|shard| shard[tally.index()].load(Ordering::Relaxed));
+        shards.fold(0, i64::wrapping_add)
+    }
+
+    fn entry(&self) -> FileEntry {
+        FileEntry {
+            id: self.id,
+            name: self.name.clone(),
+            kind: self.kind,
+            logging: self.logging,
+            pages: self.pages(),
+            tallies: Tally::ALL.map(|tally| self.sum(tally)),
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Catalog {
+    files: BTreeMap<FileId, Arc<FileState>>,
+    /// Ids are never reused, so that the log means one file by each.
+    last_file: FileId,
+}
+
+impl Catalog {
+    pub(super) fn new(last_file: FileId) -> Self {
+        Self { last_file, ..Self::default() }
+    }
+
+    pub(super) fn last_file(&self) -> FileId {
+        self.last_file
+    }
+
+    pub(super) fn get(&self, id: FileId) -> Option<&Arc<FileState>> {
+        self.files.get(&id)
+    }
+
+    pub(super) fn named(&self, name: &str) -> Option<&Arc<FileState>> {
+        self.files().find(|file| file.name == name)
+    }
+
+    /// In the order of their ids.
+    pub(super) fn files(&self) -> impl ExactSizeIterator<Item = &Arc<FileState>> {
+        self.files.values()
+    }
+
+    pub(super) fn insert(&mut self, file: FileState) {
+        self.last_file = self.last_file.max(file.id);
+        self.files.insert(file.id, Arc::new(file));
+    }
+
+    pub(super) fn remove(&mut self, id: FileId) {
+        if let Some(file) = self.files.remove(&id) {
+            file.removed.store(true, Ordering::Relaxed);
+            file.set_pages(0);
+        }
+    }
+
+    /// The files as they are, which is as of `redo` if the gate has been closed since.
+    pub(super) fn snapshot(&self, redo: Lsn) -> Checkpoint {
+        let files = self.files().map(|file| file.entry()).collect();
+        Checkpoint { redo, last_file: self.last_file, files }
+    }
+}

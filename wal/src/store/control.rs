@@ -1,0 +1,157 @@
+//! What the control file says: the last checkpoint, and the little else that is not in the log.
+
+use std::collections::BTreeMap;
+
+use pagecache::{FileId, Lsn};
+use zerocopy::little_endian::{I64, U16, U32, U64};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use super::history::History;
+use super::wire::{Input, Malformed, put_number, put_string};
+use super::{FileKind, Logging, Tally};
+use crate::LogId;
+
+/// What the directory was last used as.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum State {
+    Closed = 1,
+    Running = 2,
+    Backup = 3,
+    Standby = 4,
+    Salvaging = 5,
+    /// A backup is being written to it.
+    Copying = 6,
+}
+
+/// A file as a checkpoint saw it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct FileEntry {
+    pub(super) id: FileId,
+    pub(super) name: String,
+    pub(super) kind: FileKind,
+    pub(super) logging: Logging,
+    pub(super) pages: u32,
+    pub(super) tallies: [i64; Tally::COUNT],
+}
+
+/// The files as they were at a redo point.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(super) struct Checkpoint {
+    pub(super) redo: Lsn,
+    /// The highest file id ever used.
+    pub(super) last_file: FileId,
+    pub(super) files: Vec<FileEntry>,
+}
+
+impl Checkpoint {
+    pub(super) fn empty_unlogged_files(&mut self) {
+        for file in self.files.iter_mut().filter(|file| file.logging == Logging::Unlogged) {
+            (file.pages, file.tallies) = Default::default();
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Control {
+    pub(super) state: State,
+    pub(super) log_id: LogId,
+    /// The log is known to be durable up to here.
+    pub(super) log_end_min: Lsn,
+    pub(super) checkpoint: Checkpoint,
+    pub(super) history: History,
+    /// Where each standby needs the log from.
+    pub(super) kept: BTreeMap<String, Lsn>,
+}
+
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+struct Head {
+    log_id: U64,
+    log_end_min: U64,
+    redo: U64,
+    last_file: U32,
+    state: u8,
+}
+
+#[derive(FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+struct FileHead {
+    id: U32,
+    pages: U32,
+    tallies: [I64; Tally::COUNT],
+    kind: U16,
+    unlogged: u8,
+}
+
+static_assertions::assert_eq_size!(Head, [u8; 29]);
+static_assertions::assert_eq_size!(FileHead, [u8; 43]);
+
+impl Control {
+    pub(super) fn encode(&self) -> Vec<u8> {
+        let head = Head {
+            log_id: self.log_id.get().into(),
+            log_end_min: self.log_end_min.get().into(),
+            redo: self.checkpoint.redo.get().into(),
+            last_file: self.checkpoint.last_file.get().into(),
+            state: self.state as u8,
+        };
+        let mut out = head.as_bytes().to_vec();
+        put_number(&mut out, self.checkpoint.files.len() as u64);
+        for file in &self.checkpoint.files {
+            let head = FileHead {
+                id: file.id.get().into(),
+                pages: file.pages.into(),
+                tallies: file.tallies.map(I64::new),
+                kind: file.kind.get().into(),
+                unlogged: (file.logging == Logging::Unlogged).into(),
+            };
+            out.extend_from_slice(head.as_bytes());
+            put_string(&mut out, file.name.as_bytes());
+        }
+        self.history.encode(&mut out);
+        put_number(&mut out, self.kept.len() as u64);
+        for (name, from) in &self.kept {
+            put_string(&mut out, name.as_bytes());
+            put_number(&mut out, from.get());
+        }
+        // Each open adds an era, and must be able to on a full disk.
+        out.resize(out.len() + self.history.spare_bytes(), 0);
+        out
+    }
+
+    pub(super) fn decode(mut input: Input<'_>) -> Result<Self, Malformed> {
+        use State::{Backup, Closed, Copying, Running, Salvaging, Standby};
+        let head: Head = input.fixed()?;
+        let state = [Closed, Running, Backup, Standby, Salvaging, Copying]
+            .into_iter()
+            .find(|&state| state as u8 == head.state)
+            .ok_or(Malformed("unknown state"))?;
+        let files = (0..input.number::<u32>()?).map(|_| decode_file(&mut input));
+        let files = files.collect::<Result<_, _>>()?;
+        let history = History::decode(&mut input)?;
+        let kept = (0..input.number::<u32>()?)
+            .map(|_| Ok((input.text()?.to_owned(), Lsn::new(input.number()?))))
+            .collect::<Result<_, _>>()?;
+        let (redo, last_file) = (Lsn::new(head.redo.get()), FileId::new(head.last_file.get()));
+        Ok(Self {
+            state,
+            log_id: LogId::new(head.log_id.get()),
+            log_end_min: Lsn::new(head.log_end_min.get()),
+            checkpoint: Checkpoint { redo, last_file, files },
+            history,
+            kept,
+        })
+    }
+}
+
+fn decode_file(input: &mut Input<'_>) -> Result<FileEntry, Malformed> {
+    let head: FileHead = input.fixed()?;
+    Ok(FileEntry {
+        id: FileId::new(head.id.get()),
+        name: input.text()?.to_owned(),
+        kind: FileKind::new(head.kind.get()),
+        logging: if head.unlogged == 0 { Logging::Logged } else { Logging::Unlogged },
+        pages: head.pages.get(),
+        tallies: head.tallies.map(I64::get),
+    })
+}

@@ -1,0 +1,83 @@
+//! Data that is absent or unreadable on the disk is no loss if the log replaces it, or gives it up.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use pagecache::{FileId, PageId};
+
+use super::control::FileEntry;
+use super::dir::Dir;
+use super::error::{Result, StoreError};
+use super::record::{Action, Basis, Item, Record, Reshape};
+use super::wire::Malformed;
+
+/// A file with fewer pages than the checkpoint gave it.
+#[derive(Clone, Copy, Debug)]
+struct Short {
+    /// `None` if the file is missing.
+    found: Option<u32>,
+    expected: u32,
+}
+
+/// What the log after a checkpoint has yet to explain.
+#[derive(Debug, Default)]
+pub(super) struct Doubts {
+    files: BTreeMap<FileId, Short>,
+    pages: BTreeSet<PageId>,
+}
+
+impl Doubts {
+    /// Notes how many of a file's pages were `found`, which is `None` if the file is missing.
+    pub(super) fn note_length(&mut self, file: &FileEntry, found: Option<u32>) {
+        if found.is_none_or(|found| found < file.pages) {
+            self.files.insert(file.id, Short { found, expected: file.pages });
+        }
+    }
+
+    pub(super) fn note_damage(&mut self, page: PageId) {
+        self.pages.insert(page);
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.files.is_empty() && self.pages.is_empty()
+    }
+
+    pub(super) fn is_short(&self, file: FileId) -> bool {
+        self.files.contains_key(&file)
+    }
+
+    /// Drops the doubts that `record` settles.
+    pub(super) fn weigh(&mut self, record: &[u8]) -> Result<(), Malformed> {
+        match Record::decode(record)? {
+            Record::Reshape(Reshape { file, action: Action::Remove }) => self.cut(file, None),
+            Record::Reshape(Reshape { file, action: Action::Truncate { pages } }) => {
+                self.cut(file, Some(pages));
+            }
+            Record::Change(mut items) if !self.pages.is_empty() => {
+                while let Some(item) = items.next()? {
+                    if let Item::Page(page, Basis::Blank | Basis::Image(_)) = item {
+                        self.pages.remove(&page);
+                    }
+                }
+            }
+            Record::Reshape(_) | Record::Change(_) | Record::Checkpoint => {}
+        }
+        Ok(())
+    }
+
+    fn cut(&mut self, file: FileId, kept: Option<u32>) {
+        self.files.retain(|&id, short| id != file || kept > short.found);
+        self.pages.retain(|page| page.file() != file || kept > Some(page.page().get()));
+    }
+
+    /// Fails on the first doubt that is left.
+    pub(super) fn verdict(&self, dir: &Dir) -> Result<()> {
+        if let Some((&file, &Short { found, expected })) = self.files.first_key_value() {
+            let path = dir.data_path(file);
+            return Err(match found {
+                None => StoreError::FileMissing { path },
+                Some(found) => StoreError::FileShort { path, found, expected },
+            });
+        }
+        self.pages.first().map_or(Ok(()), |&page| Err(StoreError::PageDamaged { page }))
+    }
+}

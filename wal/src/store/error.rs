@@ -1,0 +1,196 @@
+//! What can go wrong in a store.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use pagecache::{FileId, Lsn, PageId};
+
+use super::wire::Malformed;
+use super::{BadOp, FileKind, StreamFault};
+use crate::LogError;
+
+pub(super) type Result<T, E = StoreError> = std::result::Result<T, E>;
+
+/// Why a call on a [`Store`](super::Store) failed.
+// A tool that reads the directory itself may build `Io`, `NotAStore`, `NotEmpty` and `Locked`.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant's message explains its fields")]
+pub enum StoreError {
+    /// A page could not be read, written or given a frame.
+    #[error(transparent)]
+    Pool(pagecache::Error),
+    /// The log failed, or is damaged.
+    #[error(transparent)]
+    Log(#[from] LogError),
+    /// The file system refused to `action` one of the store's other files.
+    #[error("cannot {action} {}: {source}", path.display())]
+    Io { action: &'static str, path: PathBuf, source: io::Error },
+
+    /// The directory is missing or holds no store, and none was to be created.
+    #[error("there is no store in {}", dir.display())]
+    NotAStore { dir: PathBuf },
+    /// A store or a backup was to be created among other files.
+    #[error("{} holds other files, so no store is created there", dir.display())]
+    NotEmpty { dir: PathBuf },
+    /// Another handle, in this process or another, has the store open.
+    #[error("the store in {} is already open", dir.display())]
+    Locked { dir: PathBuf },
+    /// A read-only open found log that has yet to be replayed.
+    #[error("the store in {} needs recovery: open it for writing once", dir.display())]
+    #[non_exhaustive]
+    NeedsRecovery { dir: PathBuf },
+    /// A salvage was interrupted, and must be run again.
+    #[error("the salvage of {} did not finish: run it again", dir.display())]
+    #[non_exhaustive]
+    NeedsSalvage { dir: PathBuf },
+    /// A backup was interrupted, and must be deleted and taken again.
+    #[error("the backup in {} did not finish", dir.display())]
+    #[non_exhaustive]
+    UnfinishedBackup { dir: PathBuf },
+    /// A standby's directory was opened as a primary's.
+    #[error("{} holds a standby: open it as one, and promote it to write", dir.display())]
+    #[non_exhaustive]
+    IsStandby { dir: PathBuf },
+    /// A primary's directory was opened as a standby's.
+    #[error("{} holds a primary, and a standby must start from a backup", dir.display())]
+    #[non_exhaustive]
+    NotABackup { dir: PathBuf },
+    /// A later release wrote the store.
+    #[error("{} has format version {version}, which needs a newer release", path.display())]
+    #[non_exhaustive]
+    NewerFormat { path: PathBuf, version: u32 },
+
+    /// Neither copy of the control file is intact.
+    #[error("the store in {} has no intact control file", dir.display())]
+    #[non_exhaustive]
+    ControlDamaged { dir: PathBuf },
+    /// The log is missing, is another store's, or lacks a part that recovery needs.
+    #[error("the log in {} does not fit the store: {reason}", dir.display())]
+    #[non_exhaustive]
+    LogMismatch { dir: PathBuf, reason: &'static str },
+    /// A data file has vanished.
+    #[error("the data file {} is missing", path.display())]
+    #[non_exhaustive]
+    FileMissing { path: PathBuf },
+    /// A data file has lost pages.
+    #[error("the data file {} has {found} of its {expected} pages", path.display())]
+    #[non_exhaustive]
+    FileShort { path: PathBuf, found: u32, expected: u32 },
+    /// A backup met a page that fails its checksum, and that the log cannot rebuild.
+    #[error("{page} is damaged")]
+    #[non_exhaustive]
+    PageDamaged { page: PageId },
+    /// A page is newer than the whole log, so the two do not belong together.
+    #[error("{page} was changed at position {lsn}, past the end of the log")]
+    #[non_exhaustive]
+    PageAhead { page: PageId, lsn: Lsn },
+    /// A record has a good checksum, but makes no sense.
+    #[error("the record that ends at position {end} is invalid: {reason}")]
+    #[non_exhaustive]
+    BadRecord { end: Lsn, reason: &'static str },
+    /// A [`Redo`](super::Redo) refused an op.
+    #[error("cannot change {page}: {cause}")]
+    #[non_exhaustive]
+    BadOp { page: PageId, cause: BadOp },
+    /// In checking mode, a replayed page differs from the page that was committed.
+    #[error("{page} differs from the original after the record that ends at position {end}")]
+    #[non_exhaustive]
+    ReplayDiffers { page: PageId, end: Lsn },
+
+    /// The store was opened read-only, or is a standby.
+    #[error("the store is read-only")]
+    ReadOnly,
+    /// The store has been closed through one of its handles.
+    #[error("the store is closed")]
+    Closed,
+    /// An earlier failure stopped the store. Reopen it to recover.
+    #[error("the store must be reopened after a failure: {cause}")]
+    #[non_exhaustive]
+    Poisoned { cause: String },
+    /// Writers have outrun the checkpoints, and the change has not begun.
+    #[error("a change waited {waited:?} for a checkpoint that is overdue")]
+    #[non_exhaustive]
+    CheckpointOverdue { waited: Duration },
+
+    /// No handler was given to [`StoreOptions::redo`](super::StoreOptions::redo) for this kind.
+    #[error("no redo handler is registered for files of kind {kind}")]
+    #[non_exhaustive]
+    NoRedo { kind: FileKind },
+    /// A name is empty or too long.
+    #[error("a name must have 1 to 255 bytes, not {bytes}")]
+    #[non_exhaustive]
+    BadName { bytes: usize },
+    /// The name is taken.
+    #[error("the store already has a file named {name:?}")]
+    #[non_exhaustive]
+    FileExists { name: String },
+    /// The file was removed while a handle to it lived on.
+    #[error("file {file} has been removed")]
+    #[non_exhaustive]
+    FileRemoved { file: FileId },
+    /// The file cannot grow, because a truncation is waiting for one of its latches.
+    #[error("file {file} is being truncated")]
+    #[non_exhaustive]
+    FileBusy { file: FileId },
+    /// A file was used with a store other than its own.
+    #[error("the file belongs to another store")]
+    ForeignFile,
+    /// The page lies past the end of its file.
+    #[error("{page} is past the file's {page_count} pages")]
+    #[non_exhaustive]
+    OutOfRange { page: PageId, page_count: u32 },
+    /// A change needs more pages or log bytes than one commit may have. Nothing was changed.
+    #[error("a change of {size} {unit} exceeds the limit of {limit}")]
+    #[non_exhaustive]
+    ChangeTooLarge { size: usize, limit: usize, unit: &'static str },
+    /// A change staged something impossible. Nothing was changed.
+    #[error("invalid change: {reason}")]
+    #[non_exhaustive]
+    InvalidChange { reason: &'static str },
+    /// A fixed limit of the format has been reached.
+    #[error("the limit of {limit} {what} is reached")]
+    #[non_exhaustive]
+    LimitReached { what: &'static str, limit: u64 },
+
+    /// The log no longer reaches back to this position, or has not come so far.
+    #[error("position {wanted} is outside the log, which spans {start} to {end}")]
+    #[non_exhaustive]
+    LogUnavailable { wanted: Lsn, start: Lsn, end: Lsn },
+    /// A stream could not be applied in full. The standby is sound, and can take another.
+    #[error("cannot apply the log stream: {0}")]
+    Stream(#[from] StreamFault),
+}
+
+impl From<pagecache::Error> for StoreError {
+    fn from(error: pagecache::Error) -> Self {
+        Self::Pool(error)
+    }
+}
+
+/// Adds to an I/O error what was tried, and where.
+pub(super) trait At<T> {
+    fn at(self, action: &'static str, path: &Path) -> Result<T>;
+}
+
+impl<T> At<T> for io::Result<T> {
+    fn at(self, action: &'static str, path: &Path) -> Result<T> {
+        self.map_err(|source| StoreError::Io { action, path: path.to_owned(), source })
+    }
+}
+
+/// Turns "not found" into `None`.
+pub(super) fn if_found<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+impl Malformed {
+    /// The error for a malformed record that ends at `end`.
+    pub(super) fn at(self, end: Lsn) -> StoreError {
+        StoreError::BadRecord { end, reason: self.0 }
+    }
+}

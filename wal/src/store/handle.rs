@@ -1,0 +1,275 @@
+//! The handle to an open store.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+
+use pagecache::{Lsn, Pool};
+use parking_lot::Mutex;
+
+use super::catalog::FileState;
+use super::error::{At, Result, StoreError};
+use super::shared::{Mode, Shared};
+use super::{Change, FileKind, Logging, StoreFile, StoreOptions, StoreStats};
+use crate::Durability;
+
+/// Images of this many pages leave a quarter of the largest record for the ops.
+const CHANGE_PAGES_MAX: usize = 6144;
+
+/// Files of pages that change atomically, and survive crashes.
+///
+/// Clones share the store. It closes when the last of them and of its [`StoreFile`]s is dropped,
+/// but only [`Store::close`] can report an error.
+///
+/// ```
+/// # let scratch = tempfile::tempdir()?;
+/// # let dir = scratch.path().join("db");
+/// use wal::{FileKind, Logging, Store};
+///
+/// let store = Store::open(&dir)?;
+/// store.create_file("rows", FileKind::PLAIN, Logging::Logged)?.grow_to(8)?;
+/// store.close()?;
+///
+/// let rows = Store::open(&dir)?.file("rows").expect("it was created above");
+/// assert_eq!(rows.page_count(), 8);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone)]
+pub struct Store {
+    pub(super) shared: Arc<Shared>,
+    owner: Arc<Owner>,
+    durability: Durability,
+}
+
+/// Closes the store when the handles are gone. The background thread has no share in it.
+struct Owner {
+    shared: Arc<Shared>,
+    thread: Mutex<Option<JoinHandle<()>>>,
+}
+
+impl Owner {
+    fn close(&self) -> Result<()> {
+        self.shared.schedule.stop();
+        if let Some(thread) = self.thread.lock().take() {
+            // If it panicked, it poisoned the store, and closing says so.
+            _ = thread.join();
+        }
+        self.shared.close()
+    }
+}
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        if thread::panicking() {
+            self.shared.stop("the store was dropped in a panic");
+        }
+        if let Err(error) = self.close() {
+            tracing::warn!(%error, "the store was not closed cleanly");
+        }
+    }
+}
+
+impl Store {
+    /// Opens the store in `dir` with the default options, creating it if needed.
+    ///
+    /// # Errors
+    ///
+    /// As for [`StoreOptions::open`].
+    pub fn open(dir: impl AsRef<Path>) -> Result<Self> {
+        StoreOptions::new().open(dir)
+    }
+
+    pub(super) fn new(shared: Shared) -> Result<Self> {
+        let shared = Arc::new(shared);
+        let owner = Arc::new(Owner { shared: Arc::clone(&shared), thread: Mutex::new(None) });
+        if shared.options.background && !shared.options.read_only {
+            let (builder, its) = (thread::Builder::new(), Arc::clone(&shared));
+            let thread = builder.name("wal-checkpoint".into()).spawn(move || its.run_checkpoints());
+            *owner.thread.lock() = Some(thread.at("start a thread for", &shared.dir.path)?);
+        }
+        Ok(Self { durability: shared.options.durability, shared, owner })
+    }
+
+    /// Creates a file without pages, at the handle's durability. `name` is any 1 to 255 bytes of
+    /// text; it never becomes a path.
+    ///
+    /// # Errors
+    ///
+    /// If the name is taken or invalid, `kind` has no handler, the store has 16,384 files or is
+    /// not writable, or on an I/O error.
+    pub fn create_file(&self, name: &str, kind: FileKind, logging: Logging) -> Result<StoreFile> {
+        let (state, lsn) = self.shared.create_file(name, kind, logging)?;
+        self.wait(lsn, self.durability)?;
+        Ok(self.handle_to(&state))
+    }
+
+    /// The file with this name.
+    pub fn file(&self, name: &str) -> Option<StoreFile> {
+        self.shared.catalog.read().named(name).map(|state| self.handle_to(state))
+    }
+
+    /// All the files, oldest first.
+    pub fn files(&self) -> Vec<StoreFile> {
+        self.shared.catalog.read().files().map(|state| self.handle_to(state)).collect()
+    }
+
+    fn handle_to(&self, state: &Arc<FileState>) -> StoreFile {
+        StoreFile { store: self.clone(), state: Arc::clone(state) }
+    }
+
+    /// Removes a file durably. Waits for the latches on its pages, so the caller must hold none.
+    /// Its handles fail from then on.
+    ///
+    /// # Errors
+    ///
+    /// If the file is another store's or is gone already, the store is not writable, or the log
+    /// fails.
+    pub fn remove_file(&self, file: &StoreFile) -> Result<()> {
+        if !file.belongs_to(self) {
+            return Err(StoreError::ForeignFile);
+        }
+        self.shared.remove_file(&file.state)
+    }
+
+    /// A file without a name on the store's disk, for data that need not outlive the process.
+    ///
+    /// # Errors
+    ///
+    /// Those of the file system.
+    pub fn scratch_file(&self) -> std::io::Result<Box<dyn pagecache::fs::File>> {
+        self.shared.dir.fs.scratch(&self.shared.dir.path)
+    }
+
+    /// Begins a change.
+    #[inline]
+    pub fn change(&self) -> Change<'_> {
+        Change::new(self)
+    }
+
+    /// The most pages that [`Change::reserve`] grants: half the pool, and at most 6,144.
+    pub fn change_pages_max(&self) -> usize {
+        self.reservable_frames().min(CHANGE_PAGES_MAX)
+    }
+
+    pub(super) fn reservable_frames(&self) -> usize {
+        self.pool().frames() / 2
+    }
+
+    /// What this handle's commits wait for.
+    #[inline]
+    pub fn durability(&self) -> Durability {
+        self.durability
+    }
+
+    /// Another handle to the store, whose commits wait for `durability`.
+    #[must_use]
+    pub fn with_durability(&self, durability: Durability) -> Self {
+        Self { durability, ..self.clone() }
+    }
+
+    /// The position that covers every commit so far.
+    pub fn position(&self) -> Lsn {
+        self.shared.log.end()
+    }
+
+    /// Returns once the commit at `lsn`, and all before it, have reached `durability`.
+    ///
+    /// # Errors
+    ///
+    /// If `lsn` is past the end of the log, or the log fails, which poisons the store.
+    pub fn wait(&self, lsn: Lsn, durability: Durability) -> Result<()> {
+        self.shared.wait(lsn, durability)
+    }
+
+    /// Like [`Store::wait`], as a future that needs no particular runtime.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Store::wait`].
+    pub fn wait_async(
+        &self,
+        lsn: Lsn,
+        durability: Durability,
+    ) -> impl Future<Output = Result<()>> + Send + use<> {
+        let (store, commit) = (self.clone(), self.shared.log.wait_async(lsn, durability));
+        async move { commit.await.map(drop).map_err(|error| store.shared.log_failed(error)) }
+    }
+
+    /// Writes every changed page and trims the log, while other threads go on committing. The
+    /// caller must hold no latch.
+    ///
+    /// # Errors
+    ///
+    /// If the store is not writable, or on an I/O error, which poisons it.
+    pub fn checkpoint(&self) -> Result<()> {
+        self.shared.checkpoint()
+    }
+
+    /// Keeps the log from `from` on for the standby called `name`, across restarts and up to
+    /// [`StoreOptions::standby_log_bytes`].
+    ///
+    /// Call it with [`Store::position`] before the standby's backup, and now and then with
+    /// [`Standby::position`](super::Standby::position). Moving on to such a position seldom costs
+    /// a sync.
+    ///
+    /// # Errors
+    ///
+    /// If the log does not hold `from`, the name is not 1 to 255 bytes long, 1,024 names are in
+    /// use, the store is not writable, or on an I/O error.
+    pub fn keep_log(&self, name: &str, from: Lsn) -> Result<()> {
+        self.shared.keep_log(name, from)
+    }
+
+    /// Stops keeping log for `name`, and says whether any was kept.
+    ///
+    /// # Errors
+    ///
+    /// If the store is not writable, or on an I/O error.
+    pub fn release_log(&self, name: &str) -> Result<bool> {
+        self.shared.release_log(name)
+    }
+
+    /// The position kept for each standby, or `None` for one that has fallen past the limit.
+    pub fn kept_log(&self) -> BTreeMap<String, Option<Lsn>> {
+        self.shared.kept_log()
+    }
+
+    /// Whether commits are possible: the store is open, sound, not read-only and not a standby.
+    pub fn is_writable(&self) -> bool {
+        self.shared.check_open().is_ok() && self.shared.mode.is(Mode::Primary)
+    }
+
+    /// The pool, for its counters, its size and read-ahead. Change pages and files only through
+    /// the store, or recovery will not know of it.
+    #[inline]
+    pub fn pool(&self) -> &Pool {
+        &self.shared.pool
+    }
+
+    /// What the store has done since it was opened.
+    pub fn stats(&self) -> StoreStats {
+        self.shared.stats()
+    }
+
+    /// Writes everything, marks the store as cleanly closed, and releases the directory. All its
+    /// handles fail from then on, and closing again does nothing. The caller must hold no latch.
+    ///
+    /// # Errors
+    ///
+    /// If the store is poisoned, or on an I/O error. The directory is released all the same, and
+    /// the next open recovers.
+    pub fn close(&self) -> Result<()> {
+        self.owner.close()
+    }
+}
+
+impl fmt::Debug for Store {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Store")
+            .field("dir", &self.shared.dir.path)
+            .field("durability", &self.durability)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,109 @@
+//! The open control file, and the decision of how much log to keep.
+
+use std::collections::BTreeMap;
+
+use pagecache::Lsn;
+
+use super::control::Control;
+use super::control_file::ControlFile;
+use super::error::{Result, StoreError};
+use super::reshape::check_name;
+use super::shared::Shared;
+use crate::Durability;
+
+const KEPT_NAMES_MAX: usize = 1024;
+/// A crash sets a kept position back by at most one in this many bytes of the limit.
+const UNSAVED_SHARE: u64 = 8;
+
+/// The log is trimmed only while this is locked.
+#[derive(Debug)]
+pub(super) struct Ledger {
+    pub(super) file: ControlFile,
+    /// As saved. Only this decides what is trimmed, so a crash never finds less log than it names.
+    pub(super) control: Control,
+    /// The kept positions that have moved forward since.
+    advanced: BTreeMap<String, Lsn>,
+    /// Where each running backup needs the log from.
+    pub(super) backups: Vec<Lsn>,
+}
+
+impl Ledger {
+    pub(super) fn new(file: ControlFile, control: Control) -> Self {
+        Self { file, control, advanced: BTreeMap::new(), backups: Vec::new() }
+    }
+}
+
+impl Shared {
+    /// Changes the control file durably. A failure poisons the store.
+    pub(super) fn save(&self, ledger: &mut Ledger, edit: impl FnOnce(&mut Control)) -> Result<()> {
+        let mut control = ledger.control.clone();
+        control.kept.append(&mut ledger.advanced);
+        edit(&mut control);
+        ledger.file.save(&control).map_err(|error| self.poison(error))?;
+        self.counters.recovery_from.set(control.checkpoint.redo.get());
+        ledger.control = control;
+        Ok(())
+    }
+
+    /// Drops the log that no recovery, backup or standby needs.
+    pub(super) fn trim(&self, ledger: &Ledger) -> Result<()> {
+        let redo = ledger.control.checkpoint.redo;
+        let oldest_allowed = Lsn::new(redo.get().saturating_sub(self.options.kept_bytes_max()));
+        let start = self.log.start().max(oldest_allowed);
+        // A standby that has lost any of its log has no use for the rest.
+        let standbys = ledger.control.kept.values().filter(|&&from| from >= start);
+        let needed = standbys.chain(&ledger.backups).fold(redo, |needed, &from| needed.min(from));
+        self.log.trim_front(needed).map_err(|error| self.log_failed(error))
+    }
+
+    pub(super) fn keep_log(&self, name: &str, from: Lsn) -> Result<()> {
+        check_name(name)?;
+        let mut ledger = self.ledger.lock();
+        self.check_writable()?;
+        self.check_log_has(from)?;
+        // A position inside a record must fail now, and not when the log is trimmed to it.
+        self.log.read_from(from).map_err(|error| self.log_failed(error))?;
+        // Any later save takes the position along, and a crash must not leave it past the log's end.
+        self.wait(from, Durability::Sync)?;
+        let slack = self.options.kept_bytes_max() / UNSAVED_SHARE;
+        let may_stand_in = |saved: Lsn| {
+            (self.log.start()..=from).contains(&saved) && from.get() - saved.get() <= slack
+        };
+        match ledger.control.kept.get(name) {
+            Some(&saved) if may_stand_in(saved) => {
+                ledger.advanced.insert(name.to_owned(), from);
+                Ok(())
+            }
+            None if ledger.control.kept.len() >= KEPT_NAMES_MAX => {
+                Err(StoreError::LimitReached { what: "standbys", limit: KEPT_NAMES_MAX as u64 })
+            }
+            _ => self.save(&mut ledger, |control| _ = control.kept.insert(name.to_owned(), from)),
+        }
+    }
+
+    pub(super) fn release_log(&self, name: &str) -> Result<bool> {
+        let mut ledger = self.ledger.lock();
+        self.check_writable()?;
+        if !ledger.control.kept.contains_key(name) {
+            return Ok(false);
+        }
+        self.save(&mut ledger, |control| _ = control.kept.remove(name))?;
+        self.trim(&ledger).map(|()| true)
+    }
+
+    pub(super) fn kept_log(&self) -> BTreeMap<String, Option<Lsn>> {
+        let ledger = self.ledger.lock();
+        let still_kept = |from: Lsn| (from >= self.log.start()).then_some(from);
+        let mut kept = ledger.control.kept.clone();
+        kept.extend(ledger.advanced.clone());
+        kept.into_iter().map(|(name, from)| (name, still_kept(from))).collect()
+    }
+
+    pub(super) fn check_log_has(&self, wanted: Lsn) -> Result<()> {
+        let (start, end) = (self.log.start(), self.log.end());
+        if !(start..=end).contains(&wanted) {
+            return Err(StoreError::LogUnavailable { wanted, start, end });
+        }
+        Ok(())
+    }
+}

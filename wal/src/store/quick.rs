@@ -1,0 +1,307 @@
+//! A leaner [`Change`] for the commonest commits: one edit to each of a few pages of one file.
+
+use std::cell::Cell;
+use std::fmt;
+use std::mem;
+use std::ops::{Deref, Range};
+
+use pagecache::{Body, Counter, Located, Lsn, PageId, PageNo, WriteGuard};
+use smallvec::SmallVec;
+
+use super::commit::is_ahead;
+use super::encoder::{Encoder, HEAD_BYTES, Head};
+use super::error::{Result, StoreError};
+use super::record::{Edit, write_fits};
+use super::scratch::KEPT_BYTES_MAX;
+use super::shared::{Mode, PoisonOnUnwind};
+use super::{Change, StoreFile, Tally};
+use crate::Durability;
+
+thread_local! {
+    static SPARE_RECORD: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
+}
+
+/// A page under the exclusive latch, for a [`QuickChange`]. Dropping it releases the latch.
+#[derive(Debug)]
+#[must_use = "dropping the page releases its latch"]
+pub struct QuickPage<'a> {
+    guard: WriteGuard<'a>,
+    file: &'a StoreFile,
+}
+
+impl Deref for QuickPage<'_> {
+    type Target = Body;
+
+    #[inline]
+    fn deref(&self) -> &Body {
+        &self.guard
+    }
+}
+
+/// A [`Change`] at a fraction of the cost, for commits that make one edit to each of some pages of
+/// one file. It promises all that a `Change` does.
+///
+/// Each page is handed over with its edit, and a standby latches them in that order. Begin no other
+/// change while holding a [`QuickPage`].
+///
+/// ```
+/// use wal::{Durability, FileKind, Logging, StoreOptions, Tally};
+///
+/// # let dir = tempfile::tempdir()?;
+/// let store = StoreOptions::new().open(dir.path())?;
+/// let file = store.create_file("notes", FileKind::PLAIN, Logging::Logged)?;
+/// let number = file.allocate(1)?;
+///
+/// let mut change = file.quick_change();
+/// let page = change.latch(number)?;
+/// change.write(page, 0, b"hello");
+/// change.tally(Tally::new(0), 1);
+/// change.commit_with(Durability::Sync)?;
+/// assert_eq!(file.read(number)?[..5], *b"hello");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[must_use = "nothing happens until a change is committed"]
+pub struct QuickChange<'a> {
+    file: &'a StoreFile,
+    pages: SmallVec<[(QuickPage<'a>, Staged); 16]>,
+    tallies: [i64; Tally::COUNT],
+    /// The first `len` bytes are the record so far.
+    record: Vec<u8>,
+    len: usize,
+    /// The latest position among the pages that it has ever latched. Once there is one, the caller
+    /// may be holding a page that a checkpoint would wait for.
+    newest: Option<Lsn>,
+}
+
+/// What a commit does to a page. The bytes are in the record.
+enum Staged {
+    Touch,
+    Op(Range<usize>),
+    Write { offset: usize, bytes: Range<usize> },
+}
+
+impl<'a> QuickChange<'a> {
+    #[inline(always)]
+    pub(super) fn new(file: &'a StoreFile) -> Self {
+        let record = SPARE_RECORD.try_with(Cell::take).unwrap_or_default();
+        let (pages, tallies) = (SmallVec::new(), [0; Tally::COUNT]);
+        Self { file, pages, tallies, record, len: 0, newest: None }
+    }
+
+    /// Latches a page, unless that would take any waiting: for its latch, for the disk, or for a
+    /// checkpoint. Pages can therefore be tried in any order, and more than once.
+    ///
+    /// Also gives `None` for a page of another file, or one that is no longer where it was located.
+    #[inline(always)]
+    pub fn latch_now(&mut self, page: Located<'a>) -> Option<QuickPage<'a>> {
+        let (file, shared) = (self.file, &self.file.store.shared);
+        if page.id().file() != file.id() || !page.is_in(&shared.pool) || shared.is_behind() {
+            return None;
+        }
+        page.write_now().map(|guard| self.lend(guard))
+    }
+
+    /// Latches a page, waiting if need be. It must not be one that the thread holds.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Change::latch`].
+    #[inline]
+    pub fn latch(&mut self, page: PageNo) -> Result<QuickPage<'a>> {
+        let (file, shared) = (self.file, &self.file.store.shared);
+        if self.newest.is_none() && shared.is_behind() {
+            Change::new(&file.store).keep_pace()?;
+        }
+        let latched = shared.pool.write(PageId::new(file.id(), page));
+        Ok(self.lend(latched.map_err(|error| file.explain(page, error))?))
+    }
+
+    #[inline(always)]
+    fn lend(&mut self, guard: WriteGuard<'a>) -> QuickPage<'a> {
+        self.newest = Some(self.newest.unwrap_or_default().max(guard.lsn()));
+        QuickPage { guard, file: self.file }
+    }
+
+    /// Like [`Change::stage`].
+    #[inline(always)]
+    pub fn stage(&mut self, page: QuickPage<'a>, parts: &[&[u8]]) {
+        let bytes = self.put(parts, |encoder, len| {
+            encoder.page(page.guard.id(), false);
+            encoder.begin_op(len);
+        });
+        self.pages.push((page, Staged::Op(bytes)));
+    }
+
+    /// Like [`Change::write`].
+    #[inline]
+    pub fn write(&mut self, page: QuickPage<'a>, offset: usize, bytes: &[u8]) {
+        let bytes = self.put(&[bytes], |encoder, len| {
+            encoder.page(page.guard.id(), false);
+            encoder.begin_write(offset as u16, len);
+        });
+        self.pages.push((page, Staged::Write { offset, bytes }));
+    }
+
+    /// Like [`Change::touch`].
+    #[inline]
+    pub fn touch(&mut self, page: QuickPage<'a>) {
+        self.put(&[], |encoder, _| _ = encoder.page(page.guard.id(), false));
+        self.pages.push((page, Staged::Touch));
+    }
+
+    /// Like [`Change::tally`].
+    #[inline]
+    pub fn tally(&mut self, tally: Tally, delta: i64) {
+        self.tallies[tally.index()] = self.tallies[tally.index()].wrapping_add(delta);
+    }
+
+    /// Like [`Change::commit_with`], and leaves this change empty whatever the outcome. It does not
+    /// take `self`, which is too large to move cheaply. Begin a new change for the next commit all
+    /// the same: only a change's first latch waits for checkpoints that have fallen behind.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Change::commit`].
+    #[inline]
+    pub fn commit_with(&mut self, durability: Durability) -> Result<Lsn> {
+        let committed = match self.commit_plainly() {
+            Ok(Some(lsn)) => Ok(lsn),
+            Ok(None) => self.commit_as_change(),
+            Err(error) => Err(error),
+        };
+        self.pages.clear();
+        (self.tallies, self.len) = ([0; Tally::COUNT], 0);
+        let lsn = committed?;
+        if durability != Durability::Buffered {
+            self.file.store.wait(lsn, durability)?;
+        }
+        Ok(lsn)
+    }
+
+    /// Appends what `head` encodes and then `parts`, and returns where those went.
+    #[inline(always)]
+    fn put(
+        &mut self,
+        parts: &[&[u8]],
+        head: impl FnOnce(&mut Encoder<'_, Head<'_>>, usize),
+    ) -> Range<usize> {
+        let len = parts.iter().map(|part| part.len()).sum();
+        if self.record.len() < self.len + HEAD_BYTES + len {
+            grow(&mut self.record, self.len + HEAD_BYTES + len);
+        }
+        let room = &mut self.record[self.len..];
+        let mut sink = Head::new(room.first_chunk_mut().expect("room was made"));
+        head(&mut Encoder::in_file(&mut sink, self.file.id()), len);
+        let mut at = sink.len();
+        let start = self.len + at;
+        for part in parts {
+            room[at..][..part.len()].copy_from_slice(part);
+            at += part.len();
+        }
+        self.len = start + len;
+        start..self.len
+    }
+
+    /// Does nothing, and returns `None`, if a page needs an image or anything else is unusual.
+    #[inline(always)]
+    fn commit_plainly(&mut self) -> Result<Option<Lsn>> {
+        let (owner, tallies) = (self.file, self.tallies);
+        let (shared, file) = (&*owner.store.shared, &*owner.state);
+        if !file.is_logged() || shared.options.checking || self.len > KEPT_BYTES_MAX {
+            return Ok(None);
+        }
+        let deltas = || Tally::ALL.into_iter().zip(tallies).filter(|&(_, delta)| delta != 0);
+        self.put(&[], |encoder, _| {
+            deltas().for_each(|(tally, n)| encoder.tally(file.id, tally, n))
+        });
+        let (pages, record) = (&mut self.pages[..], &self.record[..self.len]);
+
+        let shard = Counter::shard();
+        let inside = shared.gate.enter(shard);
+        let is_current = |lsn| lsn > inside.redo() && !is_ahead(shared, &inside, lsn);
+        let (mut is_plain, mut has_edit) = (shared.mode.is(Mode::Primary), false);
+        for (QuickPage { guard, file: its }, staged) in &*pages {
+            is_plain &= std::ptr::eq(&*its.state, file) && guard.id().page().get() < file.pages();
+            has_edit |= !matches!(staged, Staged::Touch);
+            is_plain &= match staged {
+                Staged::Touch => true,
+                Staged::Op(_) => file.redo.is_some() && is_current(guard.lsn()),
+                Staged::Write { offset, bytes } => {
+                    write_fits(*offset, bytes.len()) && is_current(guard.lsn())
+                }
+            };
+        }
+        if !(is_plain && has_edit) {
+            return Ok(None);
+        }
+
+        for (QuickPage { guard, .. }, staged) in &mut *pages {
+            let edit = match staged {
+                Staged::Touch => continue,
+                Staged::Op(op) => Edit::Op(&record[op.clone()]),
+                Staged::Write { offset, bytes } => {
+                    Edit::Write { offset: *offset as u16, bytes: &record[bytes.clone()] }
+                }
+            };
+            let unwinding = PoisonOnUnwind(shared);
+            let applied = edit.apply(file.redo.as_deref(), guard.body_mut(), None);
+            unwinding.disarm();
+            applied
+                .map_err(|cause| shared.poison(StoreError::BadOp { page: guard.id(), cause }))?;
+        }
+        let lsn = shared.append(record)?;
+        inside.note_reached(lsn);
+        for (page, staged) in pages {
+            if !matches!(staged, Staged::Touch) {
+                page.guard.set_lsn(lsn);
+            }
+        }
+        deltas().for_each(|(tally, delta)| file.add(shard, tally, delta));
+        Ok(Some(lsn))
+    }
+
+    #[inline(never)]
+    fn commit_as_change(&mut self) -> Result<Lsn> {
+        let mut change = Change::new(&self.file.store);
+        for (QuickPage { guard, file }, staged) in self.pages.drain(..) {
+            if !std::ptr::eq(&*file.state, &*self.file.state) {
+                return Err(StoreError::ForeignFile);
+            }
+            let id = guard.id();
+            let held = change.scratch.insert(guard, &file.state, id);
+            match staged {
+                Staged::Touch => change.touch(held),
+                Staged::Op(op) => change.stage(held, &[&self.record[op]]),
+                Staged::Write { offset, bytes } => change.write(held, offset, &self.record[bytes]),
+            }
+        }
+        for (tally, delta) in Tally::ALL.into_iter().zip(self.tallies) {
+            change.tally(self.file, tally, delta);
+        }
+        match self.newest {
+            Some(newest) => Ok(change.commit_unpaced()?.max(newest)),
+            None => change.commit_staged(),
+        }
+    }
+}
+
+#[cold]
+fn grow(record: &mut Vec<u8>, len: usize) {
+    record.resize(len.next_power_of_two(), 0);
+}
+
+impl Drop for QuickChange<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if self.record.len() <= KEPT_BYTES_MAX {
+            // This fails only while the thread ends, and then the memory is simply freed.
+            _ = SPARE_RECORD.try_with(|spare| spare.set(mem::take(&mut self.record)));
+        }
+    }
+}
+
+impl fmt::Debug for QuickChange<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("QuickChange").field("pages", &self.pages.len()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,168 @@
+//! Makes a damaged store open again, and says what that cost.
+
+use std::path::Path;
+
+use pagecache::{Lsn, PageId, PageNo};
+
+use super::control::State;
+use super::error::{At, Result, StoreError, if_found};
+use super::open::{Opening, Purpose};
+use super::{Logging, Store, StoreFile, StoreOptions};
+use crate::{Durability, Log, LogError};
+
+/// What [`StoreOptions::salvage`] could not save.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct StoreSalvage {
+    /// The commits up to this position were kept.
+    pub end: Lsn,
+    /// How much log after `end` was known to be durable, and is lost.
+    pub lost_log_bytes: u64,
+    /// What was wrong with the log.
+    pub log_damage: Option<LogError>,
+    /// The files that were missing or short. Pages that the log could not rebuild are now zeros.
+    pub short_files: Vec<String>,
+    /// Pages that show lost commits, which cannot be undone. They are kept as they are, and may
+    /// disagree with other pages and with tallies.
+    pub pages_ahead: Vec<PageId>,
+    /// Pages that fail their checks. Reading one fails until a change blanks it.
+    pub damaged_pages: Vec<PageId>,
+}
+
+impl StoreSalvage {
+    /// Whether nothing at all was found wrong.
+    pub fn is_whole(&self) -> bool {
+        self.lost_log_bytes == 0
+            && self.log_damage.is_none()
+            && self.short_files.is_empty()
+            && self.pages_ahead.is_empty()
+            && self.damaged_pages.is_empty()
+    }
+}
+
+impl StoreOptions {
+    /// Repairs the store in `dir` in place, so that it opens again: ends the log before its first
+    /// damage since the last checkpoint, refills short files, recovers, reads every page, and
+    /// closes the store.
+    ///
+    /// This gives up what follows the damage, so copy the directory first. The result is a primary
+    /// whose standbys need new backups. Unless the report [is whole](StoreSalvage::is_whole), check
+    /// the structures in it.
+    ///
+    /// ```
+    /// # let scratch = tempfile::tempdir()?;
+    /// # let dir = scratch.path().join("db");
+    /// # wal::Store::open(&dir)?.close()?;
+    /// let report = wal::StoreOptions::new().salvage(&dir)?;
+    /// if !report.is_whole() {
+    ///     println!("kept the commits up to {}; unreadable: {:?}", report.end, report.damaged_pages);
+    /// }
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the store is open, both copies of its control file are lost, its log is another store's,
+    /// or on an I/O error. After an interruption the store opens only once a salvage has finished.
+    pub fn salvage(&self, dir: impl AsRef<Path>) -> Result<StoreSalvage> {
+        let options = self.clone().background(false).durability(Durability::Buffered);
+        let mut opening = Opening::begin(&options, dir.as_ref(), Purpose::Salvage)?;
+        let mut report = StoreSalvage::default();
+        let log = opening.salvage_log(&mut report)?;
+        let files = opening.control.checkpoint.files.clone();
+        let store = opening.open_with(log, |doubts| {
+            let short = files.into_iter().filter(|file| doubts.is_short(file.id));
+            report.short_files = short.map(|file| file.name).collect();
+            Ok(())
+        })?;
+        // Closing would mark the salvage as finished.
+        let surveyed = store.files().iter().try_for_each(|file| store.survey(file, &mut report));
+        surveyed.map_err(|error| store.shared.poison(error))?;
+        store.close().map(|()| report)
+    }
+}
+
+impl Opening {
+    /// Marks the store as being salvaged, and returns a log that reaches its last checkpoint.
+    fn salvage_log(&mut self, report: &mut StoreSalvage) -> Result<Log> {
+        let (path, options) = (self.dir.log_path(), self.options.log_options());
+        if options.id_in(&path)?.is_some_and(|id| id != self.control.log_id) {
+            return Err(StoreError::LogMismatch { dir: path, reason: "it is another store's" });
+        }
+        let redo = self.control.checkpoint.redo;
+        let mut durable = self.control.log_end_min;
+        let was_closed = self.control.state == State::Closed;
+        self.control.state = State::Salvaging;
+        self.control.log_end_min = redo;
+        self.control.history = Default::default();
+        self.control.kept.clear();
+        self.file.save(&self.control)?;
+
+        let log = match options.salvage_needing(&path, redo) {
+            Ok(salvage) => {
+                durable = durable.max(Lsn::new(salvage.end.get() + salvage.lost_bytes));
+                report.log_damage = salvage.damage;
+                Some(options.open(&path)?)
+            }
+            Err(
+                error @ (LogError::NotFound { .. }
+                | LogError::Damaged { .. }
+                | LogError::Missing { .. }),
+            ) => {
+                report.log_damage = Some(error);
+                None
+            }
+            Err(error) => return Err(error.into()),
+        };
+        durable = log.iter().fold(durable, |durable, log| durable.max(log.end()));
+        let log = match log.filter(|log| self.log_misfit(log).is_none()) {
+            Some(log) => log,
+            None => self.replace_log()?,
+        };
+        report.end = log.end();
+        report.lost_log_bytes = durable.get().saturating_sub(log.end().get());
+        if was_closed && durable == redo {
+            // Only in memory, where it spares the unlogged files.
+            self.control.state = State::Closed;
+        }
+        Ok(log)
+    }
+
+    /// Starts an empty log at the last checkpoint.
+    fn replace_log(&self) -> Result<Log> {
+        let (fs, path) = (&self.dir.fs, self.dir.log_path());
+        if let Some(names) = if_found(fs.list(&path)).at("list", &path)? {
+            for file in names.iter().map(|name| path.join(name)) {
+                fs.remove(&file).at("remove", &file)?;
+            }
+            fs.sync_dir(&path).at("sync", &path)?;
+        }
+        let options = self.options.log_options().create(true);
+        Ok(options.create_at(self.control.log_id, self.control.checkpoint.redo).open(&path)?)
+    }
+}
+
+impl Store {
+    fn survey(&self, file: &StoreFile, report: &mut StoreSalvage) -> Result<()> {
+        use pagecache::Error::{Checksum, Misplaced};
+        for page in (0..file.page_count()).map(PageNo::new) {
+            let id = PageId::new(file.id(), page);
+            match file.read(page).map(|page| page.lsn()) {
+                Ok(lsn) if lsn > report.end && file.logging() == Logging::Logged => {
+                    // Its position would pass for one that the log has yet to hand out.
+                    let mut change = self.change();
+                    let held = change.latch(file, page)?;
+                    change.restamp(held);
+                    change.commit()?;
+                    report.pages_ahead.push(id);
+                }
+                Ok(_) => {}
+                Err(StoreError::Pool(Checksum { .. } | Misplaced { .. })) => {
+                    report.damaged_pages.push(id);
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,16 @@
+//! Tests of `Log`, through its public API.
+
+#[macro_use]
+mod support;
+
+mod appends;
+mod concurrency;
+mod crashes;
+mod damage;
+mod failures;
+mod files;
+mod maintenance;
+mod model;
+mod readers;
+mod tears;
+mod wakers;

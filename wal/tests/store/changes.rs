@@ -1,0 +1,245 @@
+//! What a change does, and what it refuses.
+
+use std::pin::pin;
+use std::task::{Context, Poll, Waker};
+
+use pagecache::BODY_BYTES;
+use pagecache::fs::{Ios, SimDisk, Survivors};
+use wal::{Durability, FileKind, Logging, Store, StoreError, Tally};
+
+use crate::support::*;
+use crate::workload::State;
+
+fn names_in_last_record(store: &Store) -> Vec<&'static str> {
+    let record = store.records().unwrap().last().unwrap().unwrap();
+    record.entries.iter().map(|entry| entry.name).collect()
+}
+
+#[test]
+fn a_dropped_change_leaves_no_trace() {
+    let (_disk, store, file) = new_store(20);
+    for number in 0..20 {
+        add(&store, &file, &[(number, 1)]).unwrap();
+    }
+    let end = store.position();
+    let mut change = store.change();
+    let held = change.latch(&file, page(19)).unwrap();
+    change.write(held, BODY_BYTES - 8, &[9; 8]);
+    assert_eq!(number_in(change.page(held)), 1);
+    change.latch_blank(&file, page(0)).unwrap();
+    change.tally(&file, TOTAL, 5);
+    drop(change);
+    assert_eq!([get(&file, 0), get(&file, 19), file.tally(TOTAL)], [1, 1, 20]);
+    assert_eq!(store.position(), end);
+}
+
+#[test]
+fn a_blank_page_that_is_released_keeps_its_contents() {
+    let (_disk, store, file) = new_store(2);
+    add(&store, &file, &[(0, 1), (1, 1)]).unwrap();
+    let mut change = store.change();
+    let spared = change.latch_blank(&file, page(0)).unwrap();
+    change.release(spared);
+    change.latch_blank(&file, page(1)).unwrap();
+    change.commit().unwrap();
+    assert_eq!([get(&file, 0), get(&file, 1)], [1, 0]);
+}
+
+#[test]
+fn steps_commit_one_by_one_under_the_same_latches() {
+    let (disk, store, file) = new_store(1);
+    let mut change = store.change();
+    let held = change.latch(&file, page(0)).unwrap();
+    change.write(held, BODY_BYTES - 8, &1i64.to_le_bytes());
+    change.tally(&file, TOTAL, 1);
+    let first = change.commit_step().unwrap();
+    assert_eq!(number_in(change.page(held)), 1);
+    assert!(store.pool().try_read(pagecache::PageId::new(file.id(), page(0))).unwrap().is_none());
+    store.wait(first, Durability::Sync).unwrap();
+    change.write(held, BODY_BYTES - 8, &2i64.to_le_bytes());
+    assert!(change.commit_with(Durability::Buffered).unwrap() > first);
+    assert_eq!([get(&file, 0), file.tally(TOTAL)], [2, 1]);
+    assert_eq!(get(&open(&reboot(&disk, Survivors::none())).1, 0), 1);
+}
+
+#[test]
+fn an_empty_commit_makes_what_it_saw_durable() {
+    let (disk, store, file) = new_store(1);
+    let lsn = add(&buffered(&store), &file, &[(0, 3)]).unwrap();
+    let mut change = store.change();
+    change.latch(&file, page(0)).unwrap();
+    assert_eq!(change.commit().unwrap(), lsn);
+    assert_eq!(store.position(), lsn);
+    assert_eq!(get(&open(&reboot(&disk, Survivors::none())).1, 0), 3);
+}
+
+#[test]
+fn a_commit_can_be_awaited() {
+    let (disk, store, file) = new_store(1);
+    let lsn = add(&buffered(&store), &file, &[(0, 3)]).unwrap();
+    let future = pin!(store.wait_async(lsn, Durability::Sync));
+    assert!(matches!(future.poll(&mut Context::from_waker(Waker::noop())), Poll::Ready(Ok(()))));
+    assert_eq!(get(&open(&reboot(&disk, Survivors::none())).1, 0), 3);
+}
+
+#[test]
+fn a_change_of_thousands_of_pages_recovers_in_a_tiny_pool() {
+    let disk = SimDisk::new(0);
+    let (store, file) = store_with(&options(&disk).pool(pool(4000)), 2000);
+    let mut change = store.change();
+    assert_fails!(change.reserve(2001), StoreError::ChangeTooLarge { limit: 2000, .. });
+    change.reserve(2000).unwrap();
+    let mut all: Vec<_> = (0..2000).map(|at| change.latch(&file, page(at)).unwrap()).collect();
+    for at in (0..2000).step_by(3) {
+        change.release(all[at]);
+        all[at] = change.latch(&file, page(at as u32)).unwrap();
+    }
+    for (held, at) in all.into_iter().zip(0..) {
+        assert_eq!(change.latch(&file, page(at)).unwrap(), held);
+        change.write(held, BODY_BYTES - 8, &i64::from(at).to_le_bytes());
+    }
+    change.commit().unwrap();
+
+    let store = options(&disk.restart()).pool(pool(4)).open(DIR).unwrap();
+    let file = store.file("main").unwrap();
+    assert!((0..2000).all(|at| get(&file, at) == i64::from(at)));
+}
+
+#[test]
+#[should_panic(expected = "does not hold this page")]
+fn a_released_page_cannot_be_mistaken_for_the_next() {
+    let (_disk, store, file) = new_store(2);
+    let mut change = store.change();
+    let stale = change.latch(&file, page(0)).unwrap();
+    change.release(stale);
+    change.latch(&file, page(1)).unwrap();
+    change.write(stale, 0, b"x");
+}
+
+#[test]
+fn invalid_changes_are_refused_whole_and_harm_nothing() {
+    let (_disk, store, file) = new_store(1);
+    let (_other_disk, _other_store, foreign) = new_store(1);
+    let plain = store.create_file("plain", FileKind::PLAIN, Logging::Unlogged).unwrap();
+    plain.grow_to(1).unwrap();
+    let begin = || {
+        let mut change = store.change();
+        let pages = [&file, &plain].map(|file| change.latch(file, page(0)).unwrap());
+        change.write(pages[0], BODY_BYTES - 8, &[1; 8]);
+        (change, pages)
+    };
+    let (mut change, [logged, unlogged]) = begin();
+    assert_fails!(change.latch(&file, page(1)), StoreError::OutOfRange { page_count: 1, .. });
+    assert_fails!(change.latch(&foreign, page(0)), StoreError::ForeignFile);
+    assert_fails!(change.latch_at(&file, foreign.locate(page(0))), StoreError::ForeignFile);
+    assert_fails!(change.latch_at(&file, plain.locate(page(0))), StoreError::ForeignFile);
+    assert_fails!(change.reserve(1), StoreError::InvalidChange { .. });
+    change.write(logged, BODY_BYTES - 1, b"xy");
+    assert_fails!(change.commit_step(), StoreError::InvalidChange { .. });
+    change.stage_from(logged, logged, &[b"op"]);
+    assert_fails!(change.commit_step(), StoreError::InvalidChange { .. });
+    change.stage_from(logged, unlogged, &[b"op"]);
+    assert_fails!(change.commit_step(), StoreError::InvalidChange { .. });
+    change.stage(unlogged, &[b"op"]);
+    assert_fails!(change.commit_step(), StoreError::NoRedo { .. });
+    change.tally(&foreign, TOTAL, 1);
+    assert_fails!(change.commit(), StoreError::ForeignFile);
+
+    let (mut change, [logged, _]) = begin();
+    change.stage(logged, &[&vec![0; wal::RECORD_BYTES_MAX]]);
+    assert_fails!(change.commit(), StoreError::ChangeTooLarge { .. });
+    assert_eq!(get(&file, 0), 0);
+    assert!(store.is_writable());
+}
+
+#[test]
+fn only_the_first_change_after_a_checkpoint_logs_an_image() {
+    let (_disk, store, file) = new_store(2);
+    let stir_from = || {
+        let mut change = store.change();
+        let [target, source] = [0, 1].map(|at| change.latch(&file, page(at)).unwrap());
+        change.stage_from(target, source, &[b"op"]);
+        change.commit().unwrap();
+        names_in_last_record(&store)
+    };
+    assert_eq!(stir_from(), ["image", "image", "stir"]);
+    assert_eq!(stir_from(), ["stir"]);
+    store.checkpoint().unwrap();
+    assert_eq!(stir_from(), ["image", "image", "stir"]);
+    assert!((1..500).contains(&store.stats().image_bytes), "zeros are left out");
+}
+
+#[test]
+fn an_image_is_taken_if_a_checkpoint_begins_between_staging_and_commit() {
+    let (disk, store, file) = new_store(1);
+    add(&store, &file, &[(0, 1)]).unwrap();
+    store.pool().flush().unwrap();
+    let mut change = store.change();
+    let held = change.latch(&file, page(0)).unwrap();
+    change.stage(held, &[b"op"]);
+    std::thread::scope(|scope| scope.spawn(|| store.checkpoint().unwrap()).join().unwrap());
+    change.commit().unwrap();
+    assert_eq!(names_in_last_record(&store), ["image", "stir"]);
+
+    disk.damage(data_path(&file), 0, &[0xff; 8192]).unwrap();
+    assert_eq!(get(&open(&disk.restart()).1, 0), 1);
+}
+
+#[test]
+fn a_small_commit_takes_few_log_bytes() {
+    let disk = SimDisk::new(0);
+    let (store, file) = store_with(&options(&disk), 20_000);
+    let commit = || {
+        let mut change = store.change();
+        let held = change.latch(&file, page(19_999)).unwrap();
+        change.stage(held, &[&[7; 21]]);
+        change.tally(&file, Tally::new(0), 1);
+        change.tally(&file, Tally::new(1), 20);
+        change.commit().unwrap().get()
+    };
+    let first = commit();
+    assert_eq!(commit() - first, 38);
+}
+
+#[test]
+fn single_ops_of_any_length_and_with_any_tallies_are_recovered() {
+    let (disk, store, file) = new_store(1);
+    for (bytes, tallies) in (0..270).flat_map(|bytes| [0, 1, 4, 30].map(|count| (bytes, count))) {
+        let mut change = store.change();
+        let held = change.latch(&file, page(0)).unwrap();
+        change.stage(held, &[&vec![bytes as u8; bytes]]);
+        (0..tallies).for_each(|at| change.tally(&file, Tally::new(at % 4), i64::MAX - 2));
+        change.commit().unwrap();
+    }
+    let state = State::of(&store).unwrap();
+    assert!(State::of(&open(&disk.restart()).0).unwrap() == state);
+}
+
+#[test]
+fn changes_to_an_unlogged_file_do_no_io() {
+    let (disk, store, _file) = new_store(1);
+    let file = store.create_file("scratch", KIND, Logging::Unlogged).unwrap();
+    file.grow_to(1).unwrap();
+    let (end, ios) = (store.position(), disk.count(Ios::changes()));
+    add(&store, &file, &[(0, 4)]).unwrap();
+    assert_eq!((store.position(), disk.count(Ios::changes())), (end, ios));
+    assert_eq!([get(&file, 0), file.tally(TOTAL)], [4, 4]);
+}
+
+#[test]
+fn a_page_never_reaches_the_disk_before_its_record() {
+    let (disk, store, file) = new_store(20);
+    store.checkpoint().unwrap();
+    add(&buffered(&store), &file, &[(0, 1), (1, 1)]).unwrap();
+    let kept = file.read(page(1)).unwrap();
+    for number in (2..20).cycle().take(200) {
+        add(&buffered(&store), &file, &[(number, 0)]).unwrap();
+    }
+    let written = disk.contents(data_path(&file)).unwrap();
+    assert_eq!([written[8184], written[8192 + 8184]], [1, 0], "one of the two was evicted");
+    drop(kept);
+
+    let only_data = Survivors::sectors(data_path(&file), 0..16 * 20);
+    let (_store, file) = open(&reboot(&disk, only_data));
+    assert_eq!([get(&file, 0), get(&file, 1)], [1, 1]);
+}
