@@ -1,0 +1,106 @@
+//! The command line.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::{Parser, Subcommand};
+
+use crate::format::{Coding, FormatArgs};
+use crate::open::Place;
+
+/// Loads, queries and maintains a durable hash index
+#[derive(Debug, Parser)]
+#[command(name = "hashidx", version)]
+#[command(
+    after_help = "Exit status: 0 on success, 1 for \"not found\" or a failed check, 2 for errors."
+)]
+pub struct Args {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Add lines of key<TAB>value, creating DIR if needed
+    #[allow(rustdoc::invalid_html_tags, reason = "this is help text")]
+    Load {
+        #[command(flatten)]
+        place: Place,
+        /// The lines; standard input if it is missing or `-`
+        file: Option<PathBuf>,
+        #[command(flatten)]
+        format: FormatArgs,
+    },
+    /// Print the values of a key, one a line
+    #[command(allow_negative_numbers = true)]
+    Get {
+        #[command(flatten)]
+        place: Place,
+        /// The key; put `--` before one that starts with a dash
+        key: OsString,
+        #[command(flatten)]
+        coding: Coding,
+    },
+    /// Remove all values of a key, or one occurrence of VALUE
+    #[command(allow_negative_numbers = true)]
+    Remove {
+        #[command(flatten)]
+        place: Place,
+        /// The key; put `--` before one that starts with a dash
+        key: OsString,
+        /// The value to remove
+        value: Option<OsString>,
+        #[command(flatten)]
+        coding: Coding,
+    },
+    /// Print all entries as `load` reads them
+    Dump {
+        #[command(flatten)]
+        place: Place,
+        #[command(flatten)]
+        format: FormatArgs,
+    },
+    /// Print the size and shape of the index
+    Stats {
+        #[command(flatten)]
+        place: Place,
+        /// Print one JSON object
+        #[arg(long)]
+        json: bool,
+    },
+    /// Read the whole index and verify its structure
+    Check {
+        #[command(flatten)]
+        place: Place,
+    },
+    /// Pack what removals have left sparse, so that its pages can be reused
+    Vacuum {
+        #[command(flatten)]
+        place: Place,
+        /// Also shrink the file
+        #[arg(long)]
+        compact: bool,
+    },
+    /// Copy the directory, verifying its checksums
+    Backup {
+        #[command(flatten)]
+        place: Place,
+        /// A missing or empty directory
+        dest: PathBuf,
+    },
+    /// List the records of the log
+    Log {
+        /// The directory of the index
+        dir: PathBuf,
+        /// Print the bytes of each kind of change instead
+        #[arg(long)]
+        by_kind: bool,
+    },
+    /// Copy what is readable from a damaged index, and report the loss
+    Salvage {
+        /// The directory of the damaged index, which is never changed
+        dir: PathBuf,
+        /// A missing or empty directory
+        dest: PathBuf,
+    },
+}

@@ -1,0 +1,94 @@
+//! The metapage: what was fixed when the index was created, and its present shape.
+
+use std::mem::offset_of;
+
+use pagecache::Body;
+use static_assertions::const_assert_eq;
+use zerocopy::little_endian::{I64, U16, U32, U64};
+use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout, Unaligned};
+
+use super::maps::PAGES_MAX;
+use super::{Kind, Malformed};
+use crate::hash::Hasher;
+use crate::options::{FILL_PERCENTS, Keys, Settings};
+
+pub(crate) const FORMAT_VERSION: u16 = 1;
+const MAGIC: [u8; 7] = *b"hashidx";
+const XXH3_64: u8 = 1;
+
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
+#[repr(C)]
+pub(crate) struct Meta {
+    kind: u8,
+    magic: [u8; 7],
+    version: U16,
+    hash_algorithm: u8,
+    hash_only: u8,
+    fill_percent: u8,
+    reserved: [u8; 3],
+    seed: U64,
+    hash_mask: U64,
+    pub buckets: U32,
+    /// The pages in use or marked free. The file may be longer.
+    pub pages: U32,
+    /// The part of the totals that the reference arms counted; the file's tallies have the rest.
+    pub entries: I64,
+    pub load: I64,
+}
+
+const_assert_eq!(size_of::<Meta>(), 56);
+
+impl Meta {
+    pub const BUCKETS_OFFSET: usize = offset_of!(Self, buckets);
+    pub const PAGES_OFFSET: usize = offset_of!(Self, pages);
+    /// Of `entries`, which `load` follows.
+    #[cfg(feature = "reference")]
+    pub const TOTALS_OFFSET: usize = offset_of!(Self, entries);
+
+    /// The metapage of an index with one bucket in `pages` pages.
+    pub fn new(settings: Settings, pages: u32) -> Self {
+        Self {
+            kind: Kind::Meta as u8,
+            magic: MAGIC,
+            version: FORMAT_VERSION.into(),
+            hash_algorithm: XXH3_64,
+            hash_only: (settings.keys == Keys::HashOnly).into(),
+            fill_percent: settings.fill_percent,
+            seed: settings.hasher.seed.into(),
+            hash_mask: settings.hasher.mask.into(),
+            buckets: 1.into(),
+            pages: pages.into(),
+            ..Self::new_zeroed()
+        }
+    }
+
+    /// The format version, which every version keeps in the same place.
+    pub fn version(body: &Body) -> Result<u16, Malformed> {
+        let meta = Self::view(body);
+        let is_meta = Kind::Meta.is(body) && meta.magic == MAGIC;
+        is_meta.then(|| meta.version.get()).ok_or(Malformed("not the metapage of an index"))
+    }
+
+    pub fn of(body: &Body) -> Result<&Self, Malformed> {
+        let meta = Self::view(body);
+        let is_sound = Self::version(body)? == FORMAT_VERSION
+            && meta.hash_algorithm == XXH3_64
+            && meta.hash_only <= 1
+            && FILL_PERCENTS.contains(&meta.fill_percent)
+            && (1..meta.pages.get().saturating_sub(2)).contains(&meta.buckets.get())
+            && meta.pages.get() <= PAGES_MAX;
+        is_sound.then_some(meta).ok_or(Malformed("the metapage holds impossible values"))
+    }
+
+    pub fn settings(&self) -> Settings {
+        Settings {
+            hasher: Hasher { seed: self.seed.get(), mask: self.hash_mask.get() },
+            keys: if self.hash_only == 1 { Keys::HashOnly } else { Keys::Exact },
+            fill_percent: self.fill_percent,
+        }
+    }
+
+    fn view(body: &Body) -> &Self {
+        Self::ref_from_prefix(body).expect("a body is larger than the metapage's fields").0
+    }
+}

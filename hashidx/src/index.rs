@@ -1,0 +1,337 @@
+//! The handle of an index.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use pagecache::Lsn;
+use wal::{Durability, Store};
+
+use crate::check::CheckReport;
+use crate::core::Core;
+use crate::count::Count;
+use crate::error::{Error, Result};
+use crate::options::{IndexOptions, Keys};
+use crate::read::cursor::Cursor;
+use crate::read::streams::{Scan, Values};
+use crate::stats::Stats;
+use crate::write::batch::Batch;
+use crate::write::bulk::BulkLoad;
+use crate::write::commit::Commit;
+use crate::write::edit::{Action, Edit};
+
+/// A durable multiset of byte keys and byte values. Clones share the index, and any number of
+/// threads may use one at once.
+///
+/// A key may have any number of values, equal ones too, in no particular order. Each call that
+/// writes is one atomic commit, unless it says otherwise.
+///
+/// ```
+/// # let scratch = tempfile::tempdir()?;
+/// # let dir = scratch.path().join("db");
+/// let index = hashidx::HashIndex::open(&dir)?;
+/// index.insert(b"ada", b"1815")?;
+/// index.insert(b"ada", b"1852")?;
+/// assert_eq!(index.values(b"ada")?.count(), 2);
+///
+/// index.put(b"ada", b"1843")?;
+/// assert_eq!(index.get(b"ada")?, Some(b"1843".to_vec()));
+/// assert_eq!(index.remove(b"ada")?.removed(), 1);
+/// index.close()?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+///
+/// # Errors
+///
+/// Any call may fail with [`Error::Store`] or [`Error::Corrupt`]. After a failed write or sync the
+/// store refuses all calls until it is reopened, and the commit that failed may or may not be
+/// there. Any other error leaves the index as it was.
+#[derive(Debug)]
+pub struct HashIndex {
+    pub(crate) core: Arc<Core>,
+    pub(crate) count: Box<dyn Count>,
+    durability: Durability,
+}
+
+impl Clone for HashIndex {
+    fn clone(&self) -> Self {
+        self.with_durability(self.durability)
+    }
+}
+
+/// Opening and closing.
+impl HashIndex {
+    /// Opens or creates the index in the directory `dir`, with the default [`IndexOptions`].
+    ///
+    /// # Errors
+    ///
+    /// Those of [`IndexOptions::open`].
+    pub fn open(dir: impl AsRef<Path>) -> Result<Self> {
+        IndexOptions::new().open(dir)
+    }
+
+    pub(crate) fn new(core: Core, count: Box<dyn Count>, durability: Durability) -> Self {
+        Self { core: Arc::new(core), count, durability }
+    }
+
+    /// Another handle of this index, whose commits return once they are that durable.
+    #[must_use]
+    pub fn with_durability(&self, durability: Durability) -> Self {
+        Self { core: Arc::clone(&self.core), count: self.count.for_new_handle(), durability }
+    }
+
+    /// What this handle's commits wait for.
+    pub fn durability(&self) -> Durability {
+        self.durability
+    }
+
+    /// The store that holds the index: for checkpoints, backups, standbys and waiting on commits.
+    pub fn store(&self) -> &Store {
+        &self.core.store
+    }
+
+    /// What the index stores of its keys.
+    pub fn keys(&self) -> Keys {
+        self.core.settings.keys
+    }
+
+    /// Closes the whole store, so that the next open needs no recovery. All its handles fail from
+    /// then on. Dropping the last of them does the same, but cannot report an error.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Store::close`].
+    pub fn close(&self) -> Result<()> {
+        Ok(self.core.store.close()?)
+    }
+
+    /// Removes the index and its file from the store. Its other handles fail from then on.
+    pub fn destroy(self) -> Result<()> {
+        Ok(self.core.store.remove_file(&self.core.file)?)
+    }
+}
+
+/// Reading. A reader sees a commit as soon as it is made, which may be before it is durable.
+impl HashIndex {
+    /// One of the values of `key`.
+    pub fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
+        self.get_with(key, <[u8]>::to_vec)
+    }
+
+    /// Lends one of the values of `key` to `read`, and allocates nothing.
+    ///
+    /// `read` runs under the bucket's latch, so it should be short and must not use the store.
+    #[inline]
+    pub fn get_with<T>(&self, key: &[u8], read: impl FnOnce(&[u8]) -> T) -> Result<Option<T>> {
+        self.core.get(key, read)
+    }
+
+    /// Like [`HashIndex::get_with`] for each of `keys`, but faster, as their cache misses overlap.
+    /// `found` gets the place in `keys` of each key that has a value, in order, and one value.
+    ///
+    /// ```
+    /// # let scratch = tempfile::tempdir()?;
+    /// # let dir = scratch.path().join("db");
+    /// # let index = hashidx::HashIndex::open(&dir)?;
+    /// # index.insert(b"ada", b"1815")?;
+    /// let mut years = [None, None];
+    /// index.get_many(&["alan", "ada"], |at, year| years[at] = Some(year.to_vec()))?;
+    /// assert_eq!(years, [None, Some(b"1815".to_vec())]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn get_many<K: AsRef<[u8]>>(
+        &self,
+        keys: &[K],
+        found: impl FnMut(usize, &[u8]),
+    ) -> Result<()> {
+        self.core.get_many(keys, found)
+    }
+
+    /// Whether `key` has a value.
+    pub fn contains(&self, key: &[u8]) -> Result<bool> {
+        Ok(self.get_with(key, |_| ())?.is_some())
+    }
+
+    /// All values of `key`, as a stream.
+    pub fn values(&self, key: &[u8]) -> Result<Values> {
+        let cursor = Cursor::over_key(&self.core, self.core.stored_key(key).bytes())?;
+        Ok(Values(Scan::new(&self.core, cursor)))
+    }
+
+    /// All entries, as a stream in no useful order.
+    pub fn scan(&self) -> Scan {
+        Scan::new(&self.core, Cursor::over_all())
+    }
+
+    /// The number of entries, without reading them: exact, apart from commits in progress.
+    pub fn len(&self) -> Result<u64> {
+        Ok(self.core.totals()?.entries.max(0) as u64)
+    }
+
+    /// Whether [`HashIndex::len`] is zero.
+    pub fn is_empty(&self) -> Result<bool> {
+        Ok(self.len()? == 0)
+    }
+}
+
+/// Writing. Inserts fail with [`Error::EntryTooLarge`] past the limit. A hash-only index takes
+/// only inserts and removals of values, and refuses the rest with [`Error::NeedsExactKeys`].
+impl HashIndex {
+    /// Adds `value` to the values of `key`.
+    pub fn insert(&self, key: &[u8], value: &[u8]) -> Result<Commit> {
+        self.core.insert(&*self.count, self.edit(Action::Insert, key, value)?, self.durability)
+    }
+
+    /// Gives `key` its first value, or fails with [`Error::KeyExists`].
+    pub fn insert_unique(&self, key: &[u8], value: &[u8]) -> Result<Commit> {
+        self.core.insert(
+            &*self.count,
+            self.edit(Action::InsertUnique, key, value)?,
+            self.durability,
+        )
+    }
+
+    /// Makes `value` the only value of `key`.
+    pub fn put(&self, key: &[u8], value: &[u8]) -> Result<Commit> {
+        self.apply(&mut [
+            self.edit(Action::RemoveKey, key, &[])?,
+            self.edit(Action::Insert, key, value)?,
+        ])
+    }
+
+    /// Removes all values of `key`, however many. [`Commit::removed`] says how many there were.
+    pub fn remove(&self, key: &[u8]) -> Result<Commit> {
+        self.apply(&mut [self.edit(Action::RemoveKey, key, &[])?])
+    }
+
+    /// Removes one occurrence of `value` from `key`, if there is one. It searches the key's
+    /// values, so use [`HashIndex::retain`] to remove many of a great many.
+    pub fn remove_value(&self, key: &[u8], value: &[u8]) -> Result<Commit> {
+        self.apply(&mut [self.edit(Action::RemoveValue, key, value)?])
+    }
+
+    /// Replaces the value `expected` of `key` with `new`. `None` stands for a key without values
+    /// in `expected`, and for no replacement in `new`. Returns `None` if `key` was not as expected.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir()?;
+    /// # let index = hashidx::HashIndex::open(dir.path())?;
+    /// assert!(index.compare_and_swap(b"owner", None, Some(b"a"))?.is_some());
+    /// assert!(index.compare_and_swap(b"owner", None, Some(b"b"))?.is_none());
+    /// assert!(index.compare_and_swap(b"owner", Some(b"a"), Some(b"b"))?.is_some());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`Error::EntryTooLarge`] or [`Error::NeedsExactKeys`].
+    pub fn compare_and_swap(
+        &self,
+        key: &[u8],
+        expected: Option<&[u8]>,
+        new: Option<&[u8]>,
+    ) -> Result<Option<Commit>> {
+        if self.keys() != Keys::Exact {
+            return Err(Error::NeedsExactKeys);
+        }
+        let swapped = match (expected, new) {
+            (None, None) if self.contains(key)? => return Ok(None),
+            (None, None) => return self.apply(&mut []).map(Some),
+            (None, Some(new)) => match self.insert_unique(key, new) {
+                Err(Error::KeyExists { .. }) => return Ok(None),
+                commit => return commit.map(Some),
+            },
+            (Some(old), None) => self.remove_value(key, old)?,
+            (Some(old), Some(new)) => self.apply(&mut [
+                self.edit(Action::RemoveValue, key, old)?,
+                self.edit(Action::InsertIfRemoved, key, new)?,
+            ])?,
+        };
+        Ok((swapped.removed() == 1).then_some(swapped))
+    }
+
+    /// Applies `batch` whole or not at all. Fails with [`Error::BatchTooLarge`] past
+    /// [`HashIndex::batch_max`], and with the error of any one of its edits.
+    pub fn commit(&self, batch: &Batch) -> Result<Commit> {
+        self.commit_with(batch, self.durability)
+    }
+
+    /// Like [`HashIndex::commit`], at another durability than the handle's.
+    pub fn commit_with(&self, batch: &Batch, durability: Durability) -> Result<Commit> {
+        self.core.commit(&*self.count, &mut batch.edits(&self.core)?, durability)
+    }
+
+    /// The most edits in a batch. A commit keeps its pages in the cache, so this grows with it.
+    pub fn batch_max(&self) -> usize {
+        self.core.batch_max()
+    }
+
+    /// Starts loading any number of entries, faster than inserting them, in `memory_bytes` of
+    /// memory (4 MiB at least) besides the cache.
+    pub fn bulk_load(&self, memory_bytes: usize) -> BulkLoad {
+        BulkLoad::new(self, memory_bytes)
+    }
+
+    #[inline(always)]
+    fn edit<'e>(&self, action: Action, key: &'e [u8], value: &'e [u8]) -> Result<Edit<'e>> {
+        Edit::new(&self.core, action, key, value)
+    }
+
+    #[inline]
+    fn apply(&self, edits: &mut [Edit<'_>]) -> Result<Commit> {
+        self.core.commit(&*self.count, edits, self.durability)
+    }
+
+    /// Waits until all commits so far are as durable as this handle's own.
+    pub(crate) fn settle(&self) -> Result<Lsn> {
+        let position = self.store().position();
+        self.store().wait(position, self.durability)?;
+        Ok(position)
+    }
+}
+
+/// Maintenance. All of it runs beside readers and writers, one bucket at a time. What changes the
+/// index takes many commits, so a crash leaves it sound and the work partly done.
+impl HashIndex {
+    /// Removes the entries for which `keep(key, value)` is false, vacuums, and returns how many it
+    /// removed. `keep` runs under no latch, and may use the store.
+    ///
+    /// ```
+    /// # let scratch = tempfile::tempdir()?;
+    /// # let dir = scratch.path().join("db");
+    /// # let index = hashidx::HashIndex::open(&dir)?;
+    /// # index.insert(b"ada", b"1815")?;
+    /// assert_eq!(index.retain(|_key, year| year.starts_with(b"19"))?, 1);
+    /// index.compact()?;
+    /// assert_eq!(index.check()?.problems, []);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn retain(&self, keep: impl FnMut(&[u8], &[u8]) -> bool) -> Result<u64> {
+        let removed = self.core.remove_rejected(&*self.count, keep)?;
+        self.vacuum()?;
+        Ok(removed)
+    }
+
+    /// Packs chains and lists that removals have left sparse, and frees their pages for reuse.
+    pub fn vacuum(&self) -> Result<()> {
+        self.core.tidy_all(&*self.count)?;
+        self.settle().map(drop)
+    }
+
+    /// Vacuums, then shrinks the index to the size that its entries need and shortens its file.
+    pub fn compact(&self) -> Result<()> {
+        self.core.tidy_all(&*self.count)?;
+        self.core.compact()?;
+        self.settle().map(drop)
+    }
+
+    /// Reads the whole index and verifies its structure. What it finds is in the report; an error
+    /// means that it could not look.
+    pub fn check(&self) -> Result<CheckReport> {
+        self.core.check(self.count.is_exact())
+    }
+
+    /// Measures the index, reading the head of every page in a chain.
+    pub fn stats(&self) -> Result<Stats> {
+        self.core.stats()
+    }
+}

@@ -1,0 +1,52 @@
+#![doc = include_str!("../README.md")]
+//!
+//! # Invariants
+//!
+//! - A bucket is a chain of pages. The latch on its first page, the primary, guards all of it.
+//! - Every log record leaves a sound index, so recovery has nothing to finish.
+//! - An insert that neither splits nor overflows writes one page, and never needs the metapage.
+//! - Latch order: the caller's own pages; then index by index, primary pages by ascending page
+//!   number, and the other pages of those buckets; then metapage, bitmaps and directory.
+//! - Any bytes in a page give an answer or an error, never a panic or an endless walk.
+
+mod check;
+mod core;
+mod count;
+mod directory;
+mod error;
+mod format;
+mod hash;
+mod index;
+mod instrument;
+mod options;
+mod pairs;
+mod read;
+#[cfg(feature = "reference")]
+pub mod reference;
+mod salvage;
+mod stats;
+mod trail;
+mod upkeep;
+mod write;
+
+pub use check::{CheckReport, Problem};
+pub use count::LAG_BYTES_MAX;
+pub use error::{Error, Result};
+pub use format::entry::ENTRY_BYTES_MAX;
+pub use index::HashIndex;
+pub use options::{
+    DEFAULT_CACHE_BYTES, DEFAULT_NAME, IndexOptions, Keys, index_names, pool_options, store_options,
+};
+pub use read::streams::{Scan, Values};
+pub use salvage::{Salvage, SalvagedIndex, salvage, salvage_on};
+pub use stats::Stats;
+pub use wal::{self, Durability};
+pub use write::batch::Batch;
+pub use write::bulk::BulkLoad;
+pub use write::commit::Commit;
+pub use write::together::commit_together;
+
+static_assertions::assert_impl_all!(HashIndex: Send, Sync, Clone);
+static_assertions::assert_impl_all!(Scan: Send);
+static_assertions::assert_impl_all!(BulkLoad: Send);
+static_assertions::assert_impl_all!(Error: Send, Sync);

@@ -1,0 +1,228 @@
+//! Opening and creating indexes.
+
+use std::ops::RangeInclusive;
+use std::path::Path;
+
+use pagecache::PoolOptions;
+use wal::{Durability, Logging, Store, StoreError, StoreFile, StoreOptions};
+
+use crate::core::Core;
+use crate::count::Tallied;
+use crate::error::{Error, Result};
+use crate::format::ops::{FILE_KIND, IndexRedo};
+use crate::hash::{self, Hasher};
+use crate::index::HashIndex;
+use crate::instrument::Instruments;
+use crate::upkeep::space::Pooled;
+
+/// The name that [`IndexOptions::open`] gives the index in its store.
+pub const DEFAULT_NAME: &str = "index";
+
+/// The cache of an index that is opened without options. It takes memory only as it fills.
+pub const DEFAULT_CACHE_BYTES: usize = 256 << 20;
+
+/// A change of structure latches up to 8 pages, and a reader should fit beside it.
+const CACHE_BYTES_MIN: usize = 16 * pagecache::PAGE_BYTES;
+
+pub(crate) const FILL_PERCENTS: RangeInclusive<u8> = 10..=100;
+
+/// What an index stores of its keys.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Keys {
+    /// The whole key, so every answer is exact.
+    #[default]
+    Exact,
+    /// A 64-bit hash, as PostgreSQL's index stores one of 32 bits. Keys may have any length, and
+    /// the values found are candidates, whose keys the caller checks. A scan yields the hashes.
+    HashOnly,
+}
+
+/// What is fixed when an index is created.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Settings {
+    pub hasher: Hasher,
+    pub keys: Keys,
+    pub fill_percent: u8,
+}
+
+/// The options for a [`Store`] that can hold indexes, with a cache of `cache_bytes` (128 KiB at
+/// least). Use it to put several indexes or your own pages in one store, to tune its log and
+/// checkpoints, or to run a standby.
+///
+/// ```
+/// # let scratch = tempfile::tempdir()?;
+/// # let dir = scratch.path().join("db");
+/// let store = hashidx::store_options(64 << 20).checkpoint_bytes(32 << 20).open(&dir)?;
+/// for name in ["by-mail", "by-id"] {
+///     hashidx::IndexOptions::new().open_in(&store, name)?;
+/// }
+/// assert_eq!(hashidx::index_names(&store), ["by-id", "by-mail"]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub fn store_options(cache_bytes: usize) -> StoreOptions {
+    StoreOptions::new().pool(pool_options(cache_bytes)).redo(FILE_KIND, IndexRedo)
+}
+
+/// The options of the pool in [`store_options`], for those who want to change more of them.
+pub fn pool_options(cache_bytes: usize) -> PoolOptions {
+    let pool = PoolOptions::new().memory_bytes(cache_bytes.max(CACHE_BYTES_MIN));
+    pool.page_table(buftable::page_table)
+}
+
+/// The names of the indexes in `store`, sorted.
+pub fn index_names(store: &Store) -> Vec<String> {
+    let indexes = store.files().into_iter().filter(|file| file.kind() == FILE_KIND);
+    let mut names: Vec<_> = indexes.map(|file| file.name().to_owned()).collect();
+    names.sort_unstable();
+    names
+}
+
+/// How to open an index, and what to make of a new one. An index that exists keeps the keys, fill
+/// factor, seed and logging that it was created with.
+///
+/// ```
+/// use hashidx::{Durability, IndexOptions};
+///
+/// # let dir = tempfile::tempdir()?;
+/// let options = IndexOptions::new().cache_bytes(1 << 30).durability(Durability::Buffered);
+/// let index = options.open(dir.path())?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct IndexOptions {
+    cache_bytes: usize,
+    durability: Option<Durability>,
+    create: bool,
+    keys: Keys,
+    fill_percent: u8,
+    logging: Logging,
+    seed: Option<u64>,
+    hash_mask: u64,
+    #[cfg(feature = "reference")]
+    pub(crate) reference: crate::reference::Choice,
+}
+
+impl Default for IndexOptions {
+    fn default() -> Self {
+        Self {
+            cache_bytes: DEFAULT_CACHE_BYTES,
+            durability: None,
+            create: true,
+            keys: Keys::Exact,
+            fill_percent: 70,
+            logging: Logging::Logged,
+            seed: None,
+            hash_mask: u64::MAX,
+            #[cfg(feature = "reference")]
+            reference: Default::default(),
+        }
+    }
+}
+
+impl IndexOptions {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The cache of the store that [`IndexOptions::open`] makes; 256 MiB by default.
+    pub fn cache_bytes(self, cache_bytes: usize) -> Self {
+        Self { cache_bytes, ..self }
+    }
+
+    /// How durable the handle's commits are when they return. The default is that of the store,
+    /// which is [`Durability::Sync`] unless set.
+    pub fn durability(self, durability: Durability) -> Self {
+        Self { durability: Some(durability), ..self }
+    }
+
+    /// Whether to create the index if it is missing, as by default.
+    pub fn create(self, create: bool) -> Self {
+        Self { create, ..self }
+    }
+
+    /// What a new index stores of its keys.
+    pub fn keys(self, keys: Keys) -> Self {
+        Self { keys, ..self }
+    }
+
+    /// How full a new index keeps its average bucket, from 10 to 100; 70 by default.
+    pub fn fill_percent(self, fill_percent: u8) -> Self {
+        Self { fill_percent, ..self }
+    }
+
+    /// Whether a new index is logged, as by default. An unlogged one survives a clean close. After
+    /// a crash it is empty, and is set up again from the options that open it.
+    pub fn logging(self, logging: Logging) -> Self {
+        Self { logging, ..self }
+    }
+
+    /// The seed of a new index's hash, for repeatable tests. By default it is random, so that
+    /// nobody can choose keys that collide.
+    pub fn seed(self, seed: u64) -> Self {
+        Self { seed: Some(seed), ..self }
+    }
+
+    /// Makes a new index use only these bits of each hash, for tests that want collisions: with
+    /// zero, all keys collide. The low bits pick the bucket, the top 16 the slot.
+    #[doc(hidden)]
+    pub fn hash_mask(self, hash_mask: u64) -> Self {
+        Self { hash_mask, ..self }
+    }
+
+    /// Opens the index that has the directory `dir` to itself, and recovers it after a crash.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`IndexOptions::open_in`], and [`Error::Store`] if the directory is in use, holds
+    /// other files, or is damaged.
+    pub fn open(&self, dir: impl AsRef<Path>) -> Result<HashIndex> {
+        self.settings()?;
+        let store = store_options(self.cache_bytes).create(self.create).open(dir.as_ref())?;
+        self.open_in(&store, DEFAULT_NAME)
+    }
+
+    /// Opens the index called `name` in a store that was opened with [`store_options`].
+    ///
+    /// # Errors
+    ///
+    /// [`Error::NotFound`] if it is missing and may not be created, [`Error::NotAnIndex`],
+    /// [`Error::NewerFormat`], [`Error::Corrupt`], or [`Error::Invalid`] for a bad fill factor.
+    pub fn open_in(&self, store: &Store, name: &str) -> Result<HashIndex> {
+        let (settings, file) = (self.settings()?, self.file(store, name)?);
+        let durability = self.durability.unwrap_or(store.durability());
+        #[cfg(feature = "reference")]
+        if self.reference != Default::default() {
+            let (core, count) = self.reference.open(store, file, settings)?;
+            return Ok(HashIndex::new(core, count, durability));
+        }
+        let core =
+            Core::open(store, file, settings, Box::<Pooled>::default(), Instruments::default())?;
+        let count = Box::new(Tallied::new(&core)?);
+        Ok(HashIndex::new(core, count, durability))
+    }
+
+    fn settings(&self) -> Result<Settings> {
+        if !FILL_PERCENTS.contains(&self.fill_percent) {
+            return Err(Error::Invalid("the fill factor must be from 10 to 100 percent"));
+        }
+        let hasher = Hasher { seed: self.seed.unwrap_or_else(hash::random), mask: self.hash_mask };
+        Ok(Settings { hasher, keys: self.keys, fill_percent: self.fill_percent })
+    }
+
+    fn file(&self, store: &Store, name: &str) -> Result<StoreFile> {
+        if self.create && store.is_writable() && store.file(name).is_none() {
+            match store.create_file(name, FILE_KIND, self.logging) {
+                Ok(_) | Err(StoreError::FileExists { .. }) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        match store.file(name) {
+            Some(file) if file.kind() == FILE_KIND => Ok(file),
+            Some(_) => Err(Error::NotAnIndex { name: name.to_owned() }),
+            None => Err(Error::NotFound { name: name.to_owned() }),
+        }
+    }
+}

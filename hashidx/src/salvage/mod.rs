@@ -1,0 +1,196 @@
+//! Copying what is readable from a damaged store into a new one.
+//!
+//! The log is replayed on a scratch copy, as far as it goes. Then every page is read on its own, so
+//! that the loss of the metapage, a directory page or a link costs no entry.
+
+mod copy;
+mod pages;
+mod survey;
+mod workbench;
+
+use std::collections::BTreeSet;
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+use pagecache::fs::{Access, Caching, File, FileSystem, OsFileSystem, Sharing};
+use pagecache::{FileId, Lsn, PageNo};
+use wal::{LogOptions, Store, StoreError};
+
+use self::pages::Pages;
+use self::workbench::Workbench;
+use crate::error::{Error, Result};
+use crate::format::ops::FILE_KIND;
+use crate::options::{DEFAULT_CACHE_BYTES, DEFAULT_NAME, IndexOptions, store_options};
+
+/// What [`salvage`] saved, and what it could not.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Salvage {
+    /// Why the log was replayed only in part, or not at all. The latest commits may be missing, so
+    /// entries that they removed may be back.
+    pub log_damage: Option<String>,
+    /// How much durable log is known to be lost.
+    pub lost_log_bytes: u64,
+    /// The indexes of the new store.
+    pub indexes: Vec<SalvagedIndex>,
+}
+
+/// What became of one index.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct SalvagedIndex {
+    /// Its name. If that was lost, the first index gets [`DEFAULT_NAME`] and the others `file-N`.
+    pub name: String,
+    /// The entries in the new index.
+    pub copied: u64,
+    /// The entries that it should have had, if that is known.
+    pub expected: Option<u64>,
+    /// The pages that could not be read or trusted.
+    pub damaged_pages: Vec<PageNo>,
+    /// Values that were readable, but whose key was not. They are not copied.
+    pub keyless_values: u64,
+    /// Whether the metapage was lost. The new index then has the default options, and if the old
+    /// one was hash-only, its keys are hashes under a seed that nobody knows.
+    pub has_lost_options: bool,
+    /// Whether the pages were from different moments. Entries that were moving between pages may be
+    /// missing, and an entry that several pages of a bucket held was copied once.
+    pub is_mixed: bool,
+}
+
+/// Copies the readable entries of every index in the store in `dir` to a new store in `dest`, and
+/// never changes `dir`. Files that are not indexes are left behind.
+///
+/// While it runs, the disk of `dest` needs room for a copy of `dir` as well.
+///
+/// ```
+/// # let scratch = tempfile::tempdir()?;
+/// # let dir = scratch.path().join("db");
+/// # let index = hashidx::HashIndex::open(&dir)?;
+/// # index.insert(b"ada", b"1815")?;
+/// # index.close()?;
+/// # let dest = scratch.path().join("new");
+/// for index in hashidx::salvage(&dir, &dest)?.indexes {
+///     println!("{}: {} entries, {} bad pages", index.name, index.copied, index.damaged_pages.len());
+/// }
+/// assert!(hashidx::HashIndex::open(&dest)?.contains(b"ada")?);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+///
+/// # Errors
+///
+/// If `dir` holds no store, one of a newer format or one that a writer has open; if `dest` is not
+/// empty or lies in `dir`; or if `dest` cannot be written. What is in `dest` after an error or an
+/// interruption is incomplete.
+pub fn salvage(dir: impl AsRef<Path>, dest: impl AsRef<Path>) -> Result<Salvage> {
+    let (dir, dest) = (dir.as_ref(), dest.as_ref());
+    let dest_or_parent = std::path::absolute(dest).map_err(at("resolve", dest))?;
+    let nearest = dest_or_parent.ancestors().find_map(|path| path.canonicalize().ok());
+    if nearest.zip(dir.canonicalize().ok()).is_some_and(|(dest, dir)| dest.starts_with(dir)) {
+        return Err(Error::Invalid("the new index must lie outside the damaged one's directory"));
+    }
+    salvage_on(Arc::new(OsFileSystem), dir, dest)
+}
+
+/// Like [`salvage`], on another file system. The caller sees to it that `dest` is outside `dir`.
+///
+/// # Errors
+///
+/// As for [`salvage`].
+pub fn salvage_on(fs: Arc<dyn FileSystem>, dir: &Path, dest: &Path) -> Result<Salvage> {
+    let (names, _lock) = (names_in(&*fs, dir)?, keep_writers_out(&*fs, dir)?);
+    let on_disk: BTreeSet<_> = names.iter().filter_map(|name| pages::file_named(name)).collect();
+    if on_disk.is_empty() && !names.iter().any(|name| name == "control.copy") {
+        return Err(StoreError::NotAStore { dir: dir.into() }.into());
+    }
+    if names_in(&*fs, dest)?.iter().any(|name| name != "lost+found") {
+        return Err(StoreError::NotEmpty { dir: dest.into() }.into());
+    }
+    let new = store_options(DEFAULT_CACHE_BYTES).file_system(Arc::clone(&fs)).open(dest)?;
+    let bench: Arc<dyn FileSystem> = Arc::new(Workbench::copy(&fs, dir, dest)?);
+    let mut report = Salvage::default();
+    let is_at_rest = lost_control_at_rest(&bench, dir);
+    let replayed = replay(&bench, dir, &mut report)?;
+
+    let (old, end) = replayed.map_or((None, Lsn::default()), |(old, end)| (Some(old), end));
+    let files = old.iter().flat_map(Store::files).collect::<Vec<_>>();
+    for file in files.iter().filter(|file| file.kind() == FILE_KIND) {
+        let pages = Pages::open(&fs, dir, file.id(), Some(file.clone()), end)?;
+        let mut index = copy::index(&pages, false, &new, file.name())?;
+        let old = old.as_ref().filter(|_| !index.is_mixed);
+        let opened = old.map(|old| IndexOptions::new().create(false).open_in(old, file.name()));
+        index.expected = opened.and_then(|opened| opened.ok()?.len().ok());
+        report.indexes.push(index);
+    }
+    // With a sound log, a file that the store does not list is one that it has removed.
+    let is_unlisted = |&&id: &&FileId| files.iter().all(|file| file.id() != id);
+    for &id in on_disk.iter().filter(is_unlisted).filter(|_| report.log_damage.is_some()) {
+        let pages = Pages::open(&fs, dir, id, None, end)?;
+        if on_disk.len() == 1 || pages.settings()?.is_some() {
+            let is_taken = new.file(DEFAULT_NAME).is_some();
+            let name = if is_taken { format!("file-{id}") } else { DEFAULT_NAME.to_owned() };
+            report.indexes.push(copy::index(&pages, is_at_rest, &new, &name)?);
+        }
+    }
+    new.close()?;
+    Ok(report)
+}
+
+/// Recovers the copy on `bench`. Returns its store and how far the log went, if it can be opened.
+fn replay(
+    bench: &Arc<dyn FileSystem>,
+    dir: &Path,
+    report: &mut Salvage,
+) -> Result<Option<(Store, Lsn)>> {
+    let options = store_options(DEFAULT_CACHE_BYTES).file_system(Arc::clone(bench));
+    match options.salvage(dir).map_err(Error::from) {
+        Ok(saved) => {
+            report.lost_log_bytes = saved.lost_log_bytes;
+            let is_short = (saved.lost_log_bytes > 0).then(|| "the log ends too early".to_owned());
+            report.log_damage = saved.log_damage.map(|damage| damage.to_string()).or(is_short);
+            Ok(Some((options.read_only(true).open(dir)?, saved.end)))
+        }
+        Err(error)
+            if error.is_damage() || matches!(error, Error::Store(StoreError::NotAStore { .. })) =>
+        {
+            report.log_damage = Some(error.to_string());
+            Ok(None)
+        }
+        Err(error) => Err(error),
+    }
+}
+
+/// Whether the control files are lost and the log was closed, which a store does after it has
+/// written all its pages.
+fn lost_control_at_rest(fs: &Arc<dyn FileSystem>, dir: &Path) -> bool {
+    let store = store_options(0).file_system(Arc::clone(fs)).records(dir);
+    let log = LogOptions::new().file_system(Arc::clone(fs)).read_only(true);
+    matches!(store, Err(StoreError::ControlDamaged { .. }))
+        && log.open(dir.join("log")).is_ok_and(|log| log.was_closed_cleanly())
+}
+
+/// Takes the lock that a reader of the store takes, as far as its files still exist.
+fn keep_writers_out(fs: &dyn FileSystem, dir: &Path) -> Result<Vec<Box<dyn File>>> {
+    let paths = ["control", "control.copy"].map(|name| dir.join(name));
+    let open = |path| fs.open(path, Access::Read, Caching::Cached).ok();
+    let files: Vec<_> = paths.iter().filter_map(|path| open(path)).collect();
+    for file in &files {
+        if !file.try_lock(Sharing::Shared).map_err(at("lock", dir))? {
+            return Err(StoreError::Locked { dir: dir.into() }.into());
+        }
+    }
+    Ok(files)
+}
+
+/// The names in `dir`; none if it is missing.
+fn names_in(fs: &dyn FileSystem, dir: &Path) -> Result<Vec<String>> {
+    match fs.list(dir) {
+        Ok(names) => Ok(names.iter().map(|name| name.to_string_lossy().into_owned()).collect()),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
+        Err(error) => Err(at("list", dir)(error)),
+    }
+}
+
+fn at(action: &'static str, path: &Path) -> impl Fn(io::Error) -> Error {
+    move |source| StoreError::Io { action, path: path.into(), source }.into()
+}

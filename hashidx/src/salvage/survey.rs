@@ -1,0 +1,113 @@
+//! What each page says of itself, and which bucket is the last to have answered for a hash.
+//!
+//! A page is wiped of its kind when it is freed, so every page that has a kind was in use when it
+//! was written. Only a lost write or a lost log makes two of them hold the same entry.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use pagecache::{Body, Lsn, PageNo};
+
+use super::pages::Pages;
+use crate::format::chain::ChainPage;
+use crate::format::list::ListPage;
+use crate::format::{Kind, Malformed};
+use crate::hash::{KeyHash, Range};
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Link {
+    pub lsn: Lsn,
+    next: Option<PageNo>,
+    /// The primary page whose chain leads here.
+    pub primary: Option<PageNo>,
+}
+
+/// A chain, by its primary page.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Owner {
+    pub primary: PageNo,
+    lsn: Lsn,
+    /// The position of its oldest page; `None` if a page is missing.
+    whole_since: Option<Lsn>,
+}
+
+impl Owner {
+    /// Whether it would hold any entry of its range that a page at `lsn` had and that still lives.
+    pub fn supersedes(self, lsn: Lsn) -> bool {
+        self.whole_since.is_some_and(|since| since > lsn)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Part {
+    pub page: PageNo,
+    pub start: u64,
+    pub lsn: Lsn,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Survey {
+    pub chain_pages: BTreeMap<PageNo, Link>,
+    /// The pages of each list, by its id.
+    pub lists: BTreeMap<u64, Vec<Part>>,
+    pub damaged: BTreeSet<PageNo>,
+    pub has_pages_ahead: bool,
+    /// By the bits of a range, then its bucket.
+    owners: BTreeMap<u8, BTreeMap<u32, Owner>>,
+}
+
+impl Survey {
+    pub fn of(pages: &Pages) -> Self {
+        let (mut survey, mut primaries) = (Self::default(), Vec::new());
+        for page in (0..pages.count()).map(PageNo::new) {
+            match pages.read(page) {
+                Ok(None) => {}
+                Ok(Some(body)) if survey.note(page, &body, body.lsn()).is_ok() => {
+                    survey.has_pages_ahead |= pages.is_ahead(body.lsn());
+                    let range = ChainPage::primary(&body).map(|(_, range)| range);
+                    primaries.extend(range.map(|range| (body.lsn(), page, range)));
+                }
+                _ => _ = survey.damaged.insert(page),
+            }
+        }
+        primaries.sort_unstable_by_key(|&(lsn, ..)| std::cmp::Reverse(lsn));
+        for (lsn, primary, Range { bucket, bits }) in primaries {
+            let owner = Owner { primary, lsn, whole_since: survey.claim_chain(primary) };
+            survey.owners.entry(bits).or_default().entry(bucket.0).or_insert(owner);
+        }
+        survey
+    }
+
+    /// The newest chain whose range covers `hash`.
+    pub fn owner(&self, hash: KeyHash) -> Option<Owner> {
+        let covering = self
+            .owners
+            .iter()
+            .filter_map(|(bits, buckets)| buckets.get(&((hash.0 & ((1 << bits) - 1)) as u32)));
+        covering.max_by_key(|owner| owner.lsn).copied()
+    }
+
+    fn note(&mut self, page: PageNo, body: &Body, lsn: Lsn) -> Result<(), Malformed> {
+        if Kind::Primary.is(body) || Kind::Overflow.is(body) {
+            let chain = ChainPage::of(body);
+            chain.verify()?;
+            let primary = ChainPage::primary(body).map(|_| page);
+            self.chain_pages.insert(page, Link { lsn, next: chain.next(), primary });
+        } else if let Ok(list) = ListPage::of_any_list(body) {
+            list.verify()?;
+            let part = Part { page, start: list.ordinals().start, lsn };
+            self.lists.entry(list.id()).or_default().push(part);
+        }
+        Ok(())
+    }
+
+    /// Gives `primary` the pages that it leads to, up to one that another chain has.
+    fn claim_chain(&mut self, primary: PageNo) -> Option<Lsn> {
+        let Link { lsn: mut oldest, mut next, .. } = self.chain_pages[&primary];
+        while let Some(page) = next {
+            let link = self.chain_pages.get_mut(&page).filter(|link| link.primary.is_none())?;
+            link.primary = Some(primary);
+            (oldest, next) = (oldest.min(link.lsn), link.next);
+        }
+        Some(oldest)
+    }
+}

@@ -1,0 +1,147 @@
+//! A copy of a store's directory in scratch files, which recovery may change at will, and which
+//! leaves nothing behind even if the process is killed.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use pagecache::fs::{Access, Caching, File, FileSystem, Sharing};
+use parking_lot::Mutex;
+
+use super::{at, names_in, pages};
+use crate::error::Result;
+
+const CHUNK_BYTES: usize = 1 << 20;
+const BLOCK_BYTES: usize = 4096;
+/// Stands for unreadable bytes. Zeros would not do: a page of them passes as never written.
+const RUBBLE: u8 = 0xA5;
+
+/// Knows files by their whole paths, so every directory exists.
+#[derive(Debug)]
+pub(super) struct Workbench {
+    disk: Arc<dyn FileSystem>,
+    scratch_dir: PathBuf,
+    files: Mutex<BTreeMap<PathBuf, Scratch>>,
+}
+
+impl Workbench {
+    /// Copies the store in `dir` to the disk of `scratch_dir`. The files keep their paths.
+    pub fn copy(disk: &Arc<dyn FileSystem>, dir: &Path, scratch_dir: &Path) -> Result<Self> {
+        let (scratch_dir, files) = (scratch_dir.to_owned(), Mutex::default());
+        let bench = Self { disk: Arc::clone(disk), scratch_dir, files };
+        let is_ours =
+            |name: &String| name.starts_with("control") || pages::file_named(name).is_some();
+        let own = names_in(&**disk, dir)?.into_iter().filter(is_ours).map(|name| dir.join(name));
+        let log = dir.join("log");
+        for path in own.chain(names_in(&**disk, &log)?.into_iter().map(|name| log.join(name))) {
+            let from =
+                disk.open(&path, Access::Read, Caching::Cached).map_err(at("open", &path))?;
+            let bytes = from.size().map_err(at("measure", &path))?;
+            let to = bench.open(&path, Access::CreateNew, Caching::Cached);
+            to.and_then(|to| copy_bytes(&*from, &*to, bytes))
+                .map_err(at("write a scratch file in", &bench.scratch_dir))?;
+        }
+        Ok(bench)
+    }
+}
+
+/// Goes on past the blocks that the disk cannot read.
+fn copy_bytes(from: &dyn File, to: &dyn File, bytes: u64) -> io::Result<()> {
+    let mut buffer = vec![0; CHUNK_BYTES];
+    for start in (0..bytes).step_by(CHUNK_BYTES) {
+        let chunk = &mut buffer[..(bytes - start).min(CHUNK_BYTES as u64) as usize];
+        if from.read_full_at(chunk, start).is_err() {
+            for (block, offset) in chunk.chunks_mut(BLOCK_BYTES).zip((start..).step_by(BLOCK_BYTES))
+            {
+                if from.read_full_at(block, offset).is_err() {
+                    block.fill(RUBBLE);
+                }
+            }
+        }
+        to.write_all_at(chunk, start)?;
+    }
+    Ok(())
+}
+
+impl FileSystem for Workbench {
+    fn open(&self, path: &Path, access: Access, _: Caching) -> io::Result<Box<dyn File>> {
+        let mut files = self.files.lock();
+        match (files.get(path), access) {
+            (Some(_), Access::CreateNew) => Err(ErrorKind::AlreadyExists.into()),
+            (Some(file), _) => Ok(Box::new(file.clone())),
+            (None, Access::Create | Access::CreateNew) => {
+                let file = Scratch(self.scratch(path)?.into());
+                files.insert(path.to_owned(), file.clone());
+                Ok(Box::new(file))
+            }
+            (None, _) => Err(ErrorKind::NotFound.into()),
+        }
+    }
+
+    fn scratch(&self, _: &Path) -> io::Result<Box<dyn File>> {
+        self.disk.scratch(&self.scratch_dir)
+    }
+
+    fn create_dir(&self, _: &Path) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn list(&self, dir: &Path) -> io::Result<Vec<OsString>> {
+        let files = self.files.lock();
+        let names = files.keys().filter_map(|path| path.strip_prefix(dir).ok()?.iter().next());
+        let mut names: Vec<_> = names.map(OsString::from).collect();
+        names.dedup();
+        Ok(names)
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        let mut files = self.files.lock();
+        let file = files.remove(from).ok_or(ErrorKind::NotFound)?;
+        files.insert(to.to_owned(), file);
+        Ok(())
+    }
+
+    fn remove(&self, path: &Path) -> io::Result<()> {
+        self.files.lock().remove(path).map(drop).ok_or(ErrorKind::NotFound.into())
+    }
+
+    fn sync_dir(&self, _: &Path) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Nobody else can open it and it does not outlive the process, so it needs no lock and no sync.
+#[derive(Clone, Debug)]
+struct Scratch(Arc<dyn File>);
+
+impl File for Scratch {
+    fn read_at(&self, into: &mut [u8], offset: u64) -> io::Result<usize> {
+        self.0.read_at(into, offset)
+    }
+
+    fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<usize> {
+        self.0.write_at(bytes, offset)
+    }
+
+    fn size(&self) -> io::Result<u64> {
+        self.0.size()
+    }
+
+    fn set_size(&self, bytes: u64) -> io::Result<()> {
+        self.0.set_size(bytes)
+    }
+
+    fn allocate(&self, offset: u64, bytes: u64) -> io::Result<()> {
+        self.0.allocate(offset, bytes)
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn try_lock(&self, _: Sharing) -> io::Result<bool> {
+        Ok(true)
+    }
+}

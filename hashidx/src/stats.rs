@@ -1,0 +1,78 @@
+//! The size and shape of an index.
+
+use pagecache::PageNo;
+
+use crate::core::Core;
+use crate::error::Result;
+use crate::format::heap::HEAP_BYTES;
+use crate::format::maps;
+use crate::hash::Bucket;
+
+/// What [`HashIndex::stats`](crate::HashIndex::stats) measured. Beside writers, its figures come
+/// from slightly different moments.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Values under all keys.
+    pub entries: u64,
+    /// Buckets, each a chain of one page or more.
+    pub buckets: u64,
+    /// How full the average bucket is, where 1 is one full page.
+    pub fill: f64,
+    /// What splits keep `fill` near.
+    pub fill_target: f64,
+    /// By how many bytes of entries the splits are behind; see [`crate::LAG_BYTES_MAX`].
+    pub lag_bytes: u64,
+    /// The number of buckets whose chain has 1 page, 2 pages, and so on.
+    pub chain_lengths: Vec<u64>,
+    /// The size of the file, in pages of 8 KiB.
+    pub pages: u64,
+    /// Pages of chains after their first.
+    pub overflow_pages: u64,
+    /// Pages that hold the many values of one key.
+    pub list_pages: u64,
+    /// Pages that are ready for reuse.
+    pub free_pages: u64,
+    /// The share of the store's page requests that the cache has served, before this call.
+    pub cache_hit_rate: Option<f64>,
+    /// How often a split or the like failed after a commit, since the index was opened. The commit
+    /// stood, and the cause went to `tracing`.
+    pub failed_upkeep: u64,
+}
+
+impl Core {
+    pub fn stats(&self) -> Result<Stats> {
+        let cache = self.store.pool().stats();
+        let (meta, totals) = (self.meta()?, self.totals()?);
+        let (buckets, pages) = (meta.buckets.get(), meta.pages.get());
+        let (mut chain_lengths, mut overflow_pages) = (Vec::new(), 0);
+        for bucket in (0..buckets).map(Bucket) {
+            let mut length = 0;
+            self.view(bucket.first_hash())?.for_each_page(|_, _| {
+                length += 1;
+                Ok(())
+            })?;
+            chain_lengths.resize(chain_lengths.len().max(length), 0);
+            chain_lengths[length - 1] += 1;
+            overflow_pages += length as u64 - 1;
+        }
+        let free_pages = u64::from(self.free_pages(pages)?);
+        let data_pages =
+            (0..pages).filter(|&page| !maps::is_fixed(PageNo::new(page))).count() as u64;
+        let requests = cache.hits + cache.misses;
+        Ok(Stats {
+            entries: totals.entries.max(0) as u64,
+            buckets: buckets.into(),
+            fill: totals.load.max(0) as f64 / (HEAP_BYTES as f64 * f64::from(buckets)),
+            fill_target: f64::from(self.settings.fill_percent) / 100.0,
+            lag_bytes: self.excess(totals.load).max(0) as u64,
+            chain_lengths,
+            pages: self.file.page_count().into(),
+            overflow_pages,
+            list_pages: data_pages.saturating_sub(u64::from(buckets) + overflow_pages + free_pages),
+            free_pages,
+            cache_hit_rate: (requests > 0).then(|| cache.hits as f64 / requests as f64),
+            failed_upkeep: self.failed_upkeep.sum() as u64,
+        })
+    }
+}

@@ -1,0 +1,133 @@
+//! Removing entries by a predicate, and tidying every bucket.
+
+use zerocopy::little_endian::U64;
+
+use crate::core::Core;
+use crate::count::{Count, Totals};
+use crate::error::Result;
+use crate::format::chain::load_of;
+use crate::format::entry::Payload;
+use crate::format::ops::Stage;
+use crate::format::slots::Tag;
+use crate::hash::{Bucket, StoredKey};
+use crate::read::cursor::{Cursor, ListCursor};
+use crate::write::chain::Chain;
+use crate::write::edit::{Action, Edit};
+use wal::Durability;
+
+impl Core {
+    /// Removes the entries that `keep` rejects and returns their number, without waiting for the
+    /// log. It asks about copies, so the caller's code never runs under a latch.
+    pub fn remove_rejected(
+        &self,
+        count: &dyn Count,
+        mut keep: impl FnMut(&[u8], &[u8]) -> bool,
+    ) -> Result<u64> {
+        let (mut cursor, mut removed) = (Cursor::over_all(), 0);
+        while cursor.advance(self)? {
+            let entries = (0..cursor.len()).map(|at| (at, cursor.get(at)));
+            let rejected = entries.filter(|(_, (key, value))| !keep(key, value));
+            if let Some((list, ordinals)) = cursor.list() {
+                removed +=
+                    self.remove_listed(list, rejected.map(|(at, _)| ordinals[at]).collect())?;
+                continue;
+            }
+            let removal = |(_, (key, value))| {
+                Edit::of_stored(self, Action::RemoveValue, StoredKey::Exact(key), value)
+            };
+            let mut edits: Vec<_> = rejected.map(removal).collect();
+            for edits in edits.chunks_mut(self.batch_max()) {
+                removed += self.commit(count, edits, Durability::Buffered)?.removed();
+            }
+        }
+        Ok(removed)
+    }
+
+    /// Removes what is left of some values that were in one page of a list, and so still are.
+    fn remove_listed(&self, cursor: &ListCursor, ordinals: Vec<U64>) -> Result<u64> {
+        let Some(first) = ordinals.first() else { return Ok(0) };
+        let (hash, mut change) = (self.hash(&cursor.key), self.store.change());
+        let (primary, _) = self.latch_primary(&mut change, hash)?;
+        let mut chain = Chain::new(self, &mut change, primary);
+        let list = chain.find_stub(Tag::of(hash), &cursor.key)?;
+        let Some(mut list) = list.filter(|list| list.stub.id == cursor.id) else { return Ok(0) };
+        let trail = chain.trail().through(list.at.page);
+        let found = cursor.seek(self, trail, &list.stub, first.get(), |at, page| {
+            let mut doomed = Vec::new();
+            for value in page.values() {
+                let ordinal = U64::new(value.map_err(self.corrupt(at))?.0);
+                if ordinal >= list.stub.floor && ordinals.binary_search(&ordinal).is_ok() {
+                    doomed.push(ordinal);
+                }
+            }
+            Ok((at, doomed))
+        })?;
+        let Some((page, doomed)) = found else { return Ok(0) };
+        let (page, removed) = (self.latch(chain.change, page)?, doomed.len() as u64);
+        let mut step = chain.step();
+        step.change.remove_ordinals(page.held, &doomed);
+        list.set_count(&mut step, list.stub.count.get().saturating_sub(removed));
+        self.tally(step.change, Totals { entries: -(removed as i64), load: 0 });
+        step.commit()?;
+        Ok(removed)
+    }
+
+    /// Packs every list and chain, one bucket at a time.
+    pub fn tidy_all(&self, count: &dyn Count) -> Result<()> {
+        let (before, mut seen) = (self.totals()?, Totals::default());
+        self.for_each_chain(|chain, _| {
+            let (keys, totals) = chain.census()?;
+            seen += totals;
+            for key in keys {
+                if let Some(list) = chain.find_stub(Tag::of(self.hash(&key)), &key)? {
+                    chain.tidy_list(list)?;
+                }
+            }
+            chain.reset();
+            chain.squeeze().map(drop)
+        })?;
+        // As in PostgreSQL, an inexact count is replaced only if it stood still meanwhile.
+        if !count.is_exact() && self.totals()? == before {
+            seen -= before;
+            let mut change = self.store.change();
+            self.tally(&mut change, seen);
+            change.commit_with(Durability::Buffered)?;
+        }
+        Ok(())
+    }
+
+    /// Latches each bucket in turn, those added meanwhile too.
+    pub fn for_each_chain(
+        &self,
+        mut visit: impl FnMut(&mut Chain<'_, '_>, Bucket) -> Result<()>,
+    ) -> Result<()> {
+        self.meta()?;
+        for bucket in (0..).take_while(|&bucket| bucket < self.directory.buckets()).map(Bucket) {
+            let mut change = self.store.change();
+            let (primary, range) = self.latch_primary(&mut change, bucket.first_hash())?;
+            visit(&mut Chain::new(self, &mut change, primary), range.bucket)?;
+        }
+        Ok(())
+    }
+}
+
+impl Chain<'_, '_> {
+    /// The keys that have lists, and what the bucket holds.
+    pub fn census(&mut self) -> Result<(Vec<Vec<u8>>, Totals)> {
+        let (mut keys, mut totals) = (Vec::new(), Totals::default());
+        self.walk(|chain, at| {
+            for found in chain.page(at).entries() {
+                let found = found?;
+                totals += Totals {
+                    entries: found.entry.payload.values() as i64,
+                    load: load_of(found.bytes.len()),
+                };
+                if let Payload::Stub(_) = found.entry.payload {
+                    keys.push(found.entry.key.to_vec());
+                }
+            }
+            Ok(false)
+        })?;
+        Ok((keys, totals))
+    }
+}

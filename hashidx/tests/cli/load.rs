@@ -1,0 +1,159 @@
+//! `load`, and `dump` as its inverse.
+
+use std::io::Write;
+
+use hashidx::{ENTRY_BYTES_MAX, IndexOptions, Keys};
+
+use crate::program::{Ran, Sandbox, sorted, write};
+
+#[test]
+fn load_adds_from_a_file_or_standard_input() {
+    let sandbox = Sandbox::new();
+    write(&sandbox.path("rows.tsv"), "a\t1\nb\t2\n");
+    let ran = sandbox.run("load deep/db rows.tsv").exits(0);
+    assert_eq!((&*ran.out, &*ran.err), ("stored 2 entries\n", ""));
+    sandbox.feed("load deep/db -", "a\t1\n").exits(0).says("stored 1 entry");
+    sandbox.feed("load deep/db", "").exits(0).says("stored 0 entries");
+    assert_eq!(sandbox.entries("deep/db"), sorted([("a", "1"), ("a", "1"), ("b", "2")]));
+}
+
+#[test]
+fn line_ends_marks_and_blank_lines_change_nothing() {
+    for text in [
+        "a\t1\nZoë\t2",
+        "a\t1\r\nZoë\t2\r\n",
+        "a\t1\r\nZoë\t2\r",
+        "\u{feff}a\t1\n\u{feff}Zoë\t2\n",
+        "\u{feff}\r\n\na\t1\n \n\t\r\nZoë\t2\n\n",
+    ] {
+        let expected = sorted([("a", "1"), ("Zoë", "2")]);
+        assert_eq!(Sandbox::loaded(text).entries("db"), expected, "{text:?}");
+    }
+}
+
+#[test]
+fn bytes_are_literal() {
+    let sandbox = Sandbox::loaded(b" a \t\"x\"\ty\\n \n\xE9\0\t\0\r!\nk\t\n\tv\n");
+    let expected: [(&[u8], &[u8]); 4] =
+        [(b" a ", b"\"x\"\ty\\n "), (b"\xE9\0", b"\0\r!"), (b"k", b""), (b"", b"v")];
+    assert_eq!(sandbox.entries("db"), sorted(expected));
+}
+
+#[test]
+fn the_delimiter_is_any_text_that_can_separate() {
+    let sandbox = Sandbox::new();
+    sandbox.feed("load db --delimiter =>", "a\tb=>c=>d\n").exits(0);
+    assert_eq!(sandbox.run("dump db -d ;").exits(0).out, "a\tb;c=>d\n");
+    for bad in ["--delimiter=", "--delimiter=\n", "--hex -d a"] {
+        sandbox.run(&format!("load other {bad}")).exits(2).says("delimiter");
+    }
+    assert!(!sandbox.path("other").exists());
+}
+
+#[test]
+fn a_bad_line_stops_the_load_and_keeps_those_before_it() {
+    let oversized = format!("k\t{}", "v".repeat(ENTRY_BYTES_MAX));
+    for (option, line, cause) in [
+        ("", "c,3", r#"no separator "\t" in "c,3""#),
+        ("", &*oversized, "2049 bytes are past the limit of 2048"),
+        (" --hex", "0\t00", "the key \"0\" is not"),
+        (" --hex", "00\tzz", "the value \"zz\" is not"),
+    ] {
+        let sandbox = Sandbox::new();
+        let ran = sandbox
+            .feed(&format!("load db{option}"), format!("aa\t11\n\nbb\t22\n{line}\ncc\t33\n"));
+        ran.exits(2).says("line 4").says(cause).says("stored 2 entries");
+        assert_eq!(sandbox.entries("db").len(), 2);
+    }
+}
+
+#[test]
+fn other_encodings_are_refused_by_name() {
+    let units = |text: &'static str| text.encode_utf16();
+    let mut inputs = vec![(b"a\t1\rb\t2\r".to_vec(), "carriage return")];
+    for text in ["\u{feff}a\t1\n", "a\t1\r\n", "\r\n語\t語\n", "\n語\t語"] {
+        inputs.push((units(text).flat_map(u16::to_le_bytes).collect(), "UTF-16"));
+        inputs.push((units(text).flat_map(u16::to_be_bytes).collect(), "UTF-16"));
+    }
+    let sandbox = Sandbox::new();
+    for (input, cause) in inputs {
+        sandbox.feed("load db", input).exits(2).says(cause).says("line ").says("stored 0 entries");
+    }
+}
+
+#[test]
+fn an_endless_line_is_refused_without_being_read() {
+    let sandbox = Sandbox::new();
+    let mut child = sandbox.spawn("load db");
+    let mut input = child.stdin.take().unwrap();
+    input.write_all(b"a\t1\nb\t").unwrap();
+    let accepted = (0..1024).take_while(|_| input.write_all(&[b'x'; 64 << 10]).is_ok()).count();
+    drop(input);
+    Ran::from(child).exits(2).says("line 2").says("more than 65536 bytes").says("stored 1 entry");
+    assert!(accepted < 64, "it took {accepted} blocks");
+}
+
+#[test]
+fn load_leaves_other_peoples_files_alone() {
+    for name in ["notes.txt", "control", "log/today", "folder/file"] {
+        let sandbox = Sandbox::new();
+        write(&sandbox.path("db").join(name), "mine");
+        let before = sandbox.files("db");
+        sandbox.feed("load db", "a\t1\n").exits(2).says("holds other files");
+        sandbox.run("remove db a").exits(2);
+        assert_eq!(sandbox.files("db"), before, "{name}");
+    }
+}
+
+#[test]
+fn a_mistyped_file_creates_no_index() {
+    let sandbox = Sandbox::new();
+    write(&sandbox.path("rows.tsv"), "a\t1\n");
+    sandbox.run("load db missing.tsv").exits(2).says("cannot read missing.tsv");
+    sandbox.run("load db .").exits(2).says("is a directory");
+    sandbox.run("load rows.tsv").exits(2).says("is a file");
+    assert!(!sandbox.path("db").exists());
+}
+
+#[test]
+fn dump_refuses_what_would_load_differently_and_hex_carries_it() {
+    let awkward: [(&[u8], &[u8]); 9] = [
+        (b"a\tb", b"c"),
+        (b"a\nb", b"c"),
+        (b"a", b"b\nc"),
+        (b"a", b"b\r"),
+        (b"", b""),
+        (b" ", b" "),
+        (b"\xEF\xBB\xBFa", b"b"),
+        (b"\xFF\xFEa", b"b"),
+        (b"a\0", b"b"),
+    ];
+    for (key, value) in awkward {
+        let sandbox = Sandbox::new();
+        sandbox.open("db", 0, IndexOptions::new()).insert(key, value).unwrap();
+        assert_eq!(sandbox.run("dump db").exits(2).says("--hex").out, "");
+        sandbox.feed("load copy --hex", sandbox.run("dump db --hex").exits(0).bytes).exits(0);
+        assert_eq!(sandbox.entries("copy"), sorted([(key, value)]));
+    }
+}
+
+#[test]
+fn dump_refuses_a_key_that_runs_into_the_delimiter() {
+    Sandbox::loaded("a:\tb\n").run("dump db -d ::").exits(2).says("--hex");
+}
+
+#[test]
+fn a_dump_loads_back() {
+    let sandbox = Sandbox::loaded(b"a\t1\na\t1\n\xE9\tb\tc\rd\nk\t\n");
+    sandbox.feed("load copy", sandbox.run("dump db").exits(0).bytes).exits(0);
+    assert_eq!(sandbox.entries("copy"), sandbox.entries("db"));
+}
+
+#[test]
+fn a_hash_only_index_answers_but_has_no_dump() {
+    let sandbox = Sandbox::new();
+    drop(sandbox.open("db", 0, IndexOptions::new().keys(Keys::HashOnly)));
+    sandbox.feed("load db", "a\t1\n").exits(0);
+    assert_eq!(sandbox.run("get db a").exits(0).out, "1\n");
+    sandbox.run("dump db --hex").exits(2).says("hash-only");
+}

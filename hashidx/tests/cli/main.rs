@@ -1,0 +1,6 @@
+//! Tests that run the built `hashidx` program.
+
+mod commands;
+mod load;
+mod program;
+mod salvage;

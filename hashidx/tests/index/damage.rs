@@ -1,0 +1,303 @@
+//! Pages with a valid checksum and impossible contents, and pages with a wrong checksum.
+
+use fastrand::Rng;
+use hashidx::{Batch, Error, HashIndex};
+use pagecache::fs::SimDisk;
+use pagecache::{BODY_BYTES, Body, PageNo};
+
+use crate::support::{DIR, Setup, fill, hash, key, value, within_time};
+use crate::workload::Call;
+
+const META: u32 = 0;
+const BITMAP: u32 = 1;
+const DIRECTORY: u32 = 2;
+const NEXT: usize = 4;
+const PRIMARY: u8 = 2;
+const OVERFLOW: u8 = 3;
+const LIST: u8 = 4;
+
+/// Two long chains, a list of several pages, and free pages.
+fn specimen() -> (Setup, SimDisk) {
+    let (setup, disk) = (Setup::tuned().hash_mask(0xffff << 48 | 1), SimDisk::new(1));
+    let index = setup.open(&disk);
+    fill(&index, 0..200, 200);
+    for hot in [b"hot", b"old"] {
+        (0..150).for_each(|number| _ = index.insert(hot, &value(number, 200)).unwrap());
+    }
+    index.remove(b"old").unwrap();
+    index.close().unwrap();
+    (setup, disk)
+}
+
+fn read(index: &HashIndex, page: u32) -> Body {
+    *index.store().file("index").unwrap().read(PageNo::new(page)).unwrap()
+}
+
+fn write(index: &HashIndex, page: u32, offset: usize, bytes: &[u8]) {
+    let (file, store) = (index.store().file("index").unwrap(), index.store());
+    let mut change = store.change();
+    let held = change.latch(&file, PageNo::new(page)).unwrap();
+    change.write(held, offset, bytes);
+    change.commit().unwrap();
+}
+
+fn next(index: &HashIndex, page: u32) -> u32 {
+    u32::from_le_bytes(*read(index, page)[NEXT..].first_chunk().unwrap())
+}
+
+/// The pages of a kind that have a successor.
+fn linked(index: &HashIndex, kind: u8) -> Vec<u32> {
+    let pages = index.store().file("index").unwrap().page_count();
+    (3..pages).filter(|&page| read(index, page)[0] == kind && next(index, page) != 0).collect()
+}
+
+fn link(index: &HashIndex, page: u32, to: u32) -> u32 {
+    write(index, page, NEXT, &to.to_le_bytes());
+    page
+}
+
+fn flip_free_bit(index: &HashIndex, page: u32) -> u32 {
+    let offset = 8 + (page as usize - 1) / 8;
+    write(index, BITMAP, offset, &[read(index, BITMAP)[offset] ^ 1 << ((page - 1) % 8)]);
+    page
+}
+
+fn bump(index: &HashIndex, page: u32, offset: usize) -> u32 {
+    write(index, page, offset, &[read(index, page)[offset].wrapping_add(1)]);
+    page
+}
+
+/// Damages the specimen, and expects `check` to name the page that `damage` returns.
+#[track_caller]
+fn damaged(finding: &str, damage: impl FnOnce(&HashIndex) -> u32) -> HashIndex {
+    let (setup, disk) = specimen();
+    let index = setup.open(&disk);
+    let page = damage(&index);
+    index.close().unwrap();
+    let index = setup.open(&disk);
+    let report = index.check().unwrap();
+    let is_found =
+        report.problems.iter().any(|it| it.page.get() == page && it.description.contains(finding));
+    assert!(is_found, "expected {finding:?} in page {page}: {report:?}");
+    index
+}
+
+#[track_caller]
+fn assert_corrupt<T>(outcomes: impl IntoIterator<Item = Result<T, Error>>) {
+    assert!(outcomes.into_iter().any(|outcome| matches!(outcome, Err(Error::Corrupt { .. }))));
+}
+
+#[test]
+fn a_chain_that_loops_or_leaves_the_file_is_an_error() {
+    within_time(|| {
+        let first_overflow = |index: &HashIndex| next(index, linked(index, PRIMARY)[0]);
+        for index in [
+            damaged("circle", |index| {
+                link(index, first_overflow(index), linked(index, PRIMARY)[0])
+            }),
+            damaged("two links", |index| {
+                link(index, next(index, first_overflow(index)), first_overflow(index));
+                first_overflow(index)
+            }),
+            damaged("out of the file", |index| link(index, first_overflow(index), u32::MAX)),
+            damaged("no overflow page", |index| {
+                link(index, first_overflow(index), BITMAP);
+                BITMAP
+            }),
+        ] {
+            assert_corrupt((1000..1010).map(|number| index.get(&key(number))));
+            assert_corrupt((1000..1010).map(|number| index.insert(&key(number), b"")));
+            assert_corrupt(index.scan());
+            assert_corrupt([index.vacuum()]);
+        }
+    });
+}
+
+#[test]
+fn a_missing_page_counts_as_damage_only_once_the_directory_insists_on_it() {
+    within_time(|| {
+        let index = damaged("no page of the index for bucket 0", |index| {
+            write(index, DIRECTORY, 8, &60_000u32.to_le_bytes());
+            DIRECTORY
+        });
+        assert_corrupt((0..10).map(|number| index.get(&key(number))));
+        assert_corrupt((0..10).map(|number| index.insert(&key(number), b"")));
+        assert_corrupt([index.compact()]);
+        let mut batch = Batch::new();
+        (0..10).for_each(|number| _ = batch.insert(&key(number), b""));
+        let Err(Error::Corrupt { page, .. }) = index.commit(&batch) else { panic!("no damage") };
+        assert_eq!(page.page().get(), 60_000);
+    });
+}
+
+#[test]
+fn a_list_that_loops_is_an_error() {
+    within_time(|| {
+        let index =
+            damaged("circle", |index| link(index, linked(index, LIST)[0], linked(index, LIST)[0]));
+        assert_corrupt(index.values(b"hot").unwrap());
+        assert_corrupt([index.remove_value(b"hot", b"absent")]);
+        assert_corrupt([index.vacuum()]);
+    });
+}
+
+#[test]
+fn a_page_wrongly_marked_free_is_never_overwritten() {
+    let index = damaged("marked free, but is in use", |index| {
+        flip_free_bit(index, linked(index, PRIMARY)[0])
+    });
+    assert_corrupt((1000..2000).map(|number| index.insert(&key(number), &[0; 2000])));
+    assert!((0..200).all(|number| index.contains(&key(number)).unwrap()));
+
+    let index = damaged("page 60000 as free", |index| {
+        flip_free_bit(index, 60_000);
+        BITMAP
+    });
+    assert_corrupt((1000..2000).map(|number| index.insert(&key(number), &[0; 2000])));
+}
+
+#[test]
+fn check_names_the_page_of_each_broken_invariant() {
+    let overflow = |index: &HashIndex| linked(index, OVERFLOW)[0];
+    damaged("two links", |index| {
+        let primaries = linked(index, PRIMARY);
+        link(index, primaries[1], next(index, primaries[0]));
+        next(index, primaries[0])
+    });
+    damaged("neither free nor part", |index| {
+        let lost = next(index, overflow(index));
+        link(index, overflow(index), 0);
+        lost
+    });
+    damaged("the index counts 351 entries", |index| bump(index, META, 40));
+    damaged("header disagrees", |index| bump(index, overflow(index), 2));
+    damaged("should be the primary page", |index| bump(index, linked(index, PRIMARY)[0], 1));
+    damaged("does not exist", |index| bump(index, DIRECTORY, 8 + 4 * 1000));
+    damaged("out of order", |index| bump(index, linked(index, LIST)[0], 32));
+    damaged("no page of that list", |index| bump(index, linked(index, LIST)[1], 8));
+    damaged("another bucket", |index| {
+        let primaries = linked(index, PRIMARY);
+        let [first, second] = [next(index, primaries[0]), next(index, primaries[1])];
+        link(index, primaries[0], second);
+        link(index, primaries[1], first);
+        first
+    });
+    damaged("a lookup would not find", |index| {
+        let (page, tags) = (overflow(index), (40..1832).step_by(64));
+        bump(index, page, tags.into_iter().find(|&tag| read(index, page)[tag + 1] != 0).unwrap())
+    });
+}
+
+#[test]
+fn check_names_a_page_whose_checksum_is_wrong_and_goes_on() {
+    let (setup, disk) = specimen();
+    let pages = linked(&setup.open(&disk), PRIMARY);
+    let path = disk
+        .files()
+        .into_iter()
+        .find(|path| path.extension().is_some_and(|it| it == "pages"))
+        .unwrap();
+    pages.iter().for_each(|&page| disk.flip_byte(&path, u64::from(page) * 8192 + 5000).unwrap());
+    let report = setup.open(&disk).check().unwrap();
+    let found: Vec<_> = report.problems.iter().map(ToString::to_string).collect();
+    assert_eq!(
+        found,
+        pages.iter().map(|page| format!("page {page}: its checksum is wrong")).collect::<Vec<_>>()
+    );
+}
+
+#[test]
+fn a_newer_format_is_refused_by_name() {
+    let (setup, disk) = specimen();
+    bump(&setup.open(&disk), META, 8);
+    assert!(matches!(
+        setup.try_open(&disk),
+        Err(Error::NewerFormat { version: 2, version_max: 1, .. })
+    ));
+}
+
+#[test]
+fn random_bytes_in_a_page_give_answers_or_errors() {
+    let (setup, disk) = specimen();
+    within_time(move || {
+        let mut noticed = 0;
+        for seed in 0..150 {
+            let (mut rng, disk) = (Rng::with_seed(seed), disk.fork(seed));
+            let index = setup.open(&disk);
+            let page = rng.u32(..index.stats().unwrap().pages as u32);
+            for _ in 0..rng.u8(1..4) {
+                let reach = rng.choice([16, 56, 2000, BODY_BYTES]).unwrap();
+                let offset = rng.usize(..reach);
+                write(&index, page, offset, &[if rng.bool() { rng.u8(..) } else { rng.u8(..20) }]);
+            }
+            index.close().unwrap();
+            let store = setup.store_options(&disk).open(DIR).unwrap();
+            let Ok(index) = setup.index_options().open_in(&store, "index") else { continue };
+            noticed += u32::from(!index.check().unwrap().problems.is_empty());
+            let _ = (index.stats(), index.scan().count(), index.get(b"hot"));
+            (0..20).for_each(|_| Call::random(&mut rng, 8).attempt(&index));
+            let _ = (index.remove(b"hot"), index.retain(|key, _| key.len() != 8), index.compact());
+        }
+        assert!(noticed > 40, "{noticed}");
+    });
+}
+
+#[test]
+fn a_page_with_two_owners_fails_a_batch_without_a_panic() {
+    let index = damaged("two links", |index| {
+        let primaries = linked(index, PRIMARY);
+        link(index, primaries[1], next(index, primaries[0]));
+        next(index, primaries[0])
+    });
+    assert_corrupt((0..200).map(|number| {
+        let mut batch = hashidx::Batch::new();
+        (1_000..1_008).for_each(|absent| _ = batch.remove(&key(absent)));
+        index.commit(batch.remove(&key(number)))
+    }));
+}
+
+#[test]
+fn an_impossible_load_does_not_make_the_index_split_without_end() {
+    within_time(|| {
+        let index = damaged("the index counts", |index| bump(index, META, 54));
+        fill(&index, 1_000..1_001, 8);
+        let stats = index.stats().unwrap();
+        assert!(stats.failed_upkeep == 1 && stats.buckets < 20, "{stats:?}");
+    });
+}
+
+/// The primary page of the long chain that lacks the key `hot`, and that no insert of it needs.
+fn bystander(index: &HashIndex) -> u32 {
+    let holds_hot = |page: u32| u64::from(read(index, page)[8]) == hash(b"hot") & 1;
+    linked(index, PRIMARY).into_iter().find(|&page| !holds_hot(page)).unwrap()
+}
+
+/// Lengthens a list while `page` is latched, as by a writer that waits for the inserter's latches.
+fn insert_beside_holder_of(index: &HashIndex, page: u32) -> Result<(), Error> {
+    let file = index.store().file("index").unwrap();
+    let mut holder = index.store().change();
+    holder.latch(&file, PageNo::new(page)).unwrap();
+    let insert = || (0..20).try_for_each(|_| index.insert(b"hot", &[0; 2000]).map(drop));
+    std::thread::scope(|scope| scope.spawn(insert).join().unwrap())
+}
+
+#[test]
+fn a_page_wrongly_marked_free_is_not_waited_for() {
+    within_time(|| {
+        let index = damaged("marked free", |index| flip_free_bit(index, bystander(index)));
+        insert_beside_holder_of(&index, bystander(&index)).unwrap();
+        assert_eq!(index.values(b"hot").unwrap().count(), 170);
+    });
+}
+
+#[test]
+fn a_page_wrongly_left_out_of_the_index_is_not_waited_for_without_end() {
+    within_time(|| {
+        let (setup, disk) = specimen();
+        let index = setup.open(&disk);
+        let pages = index.stats().unwrap().pages as u32;
+        write(&index, BITMAP, 8, &[0; 100]);
+        write(&index, META, 36, &(pages - 1).to_le_bytes());
+        assert_corrupt([insert_beside_holder_of(&index, pages - 1)]);
+    });
+}

@@ -1,0 +1,19 @@
+//! The promises of the index, through its public API.
+
+#[macro_use]
+mod support;
+
+mod api;
+mod bulk;
+mod collisions;
+mod concurrent;
+mod crashes;
+mod damage;
+mod format;
+mod growth;
+mod lists;
+mod memory;
+mod model;
+mod processes;
+mod stores;
+mod workload;

@@ -1,0 +1,80 @@
+//! What calls allocate, as a counting allocator sees it.
+
+#![allow(unsafe_code)]
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+
+use hashidx::{Durability, IndexOptions};
+use twox_hash::XxHash3_64;
+
+use crate::support::{Setup, fill, key};
+
+thread_local! {
+    /// The bytes that this thread holds, and the most that it has held.
+    static HELD: Cell<(isize, isize)> = const { Cell::new((0, 0)) };
+}
+
+struct Counting;
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+fn note(bytes: isize) {
+    let (held, peak) = HELD.get();
+    HELD.set((held + bytes, peak.max(held + bytes)));
+}
+
+// SAFETY: every call goes to the system allocator unchanged.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        note(layout.size() as isize);
+        // SAFETY: the caller's promises are passed on.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, at: *mut u8, layout: Layout) {
+        note(-(layout.size() as isize));
+        // SAFETY: the caller's promises are passed on.
+        unsafe { System.dealloc(at, layout) }
+    }
+}
+
+fn peak_bytes(work: impl FnOnce()) -> isize {
+    HELD.set((0, 0));
+    work();
+    HELD.get().1
+}
+
+#[test]
+fn a_read_allocates_nothing() {
+    let index = Setup::tuned().create();
+    fill(&index, (0..3_000).chain([7; 500]), 50);
+    let keys: Vec<_> = (0..4_000).map(key).collect();
+    let mut found = 0;
+    let reads = || {
+        found +=
+            keys.iter().filter(|key| index.get_with(key, <[u8]>::len).unwrap() == Some(50)).count();
+        index.get_many(&keys, |_, _| found += 1).unwrap();
+    };
+    assert_eq!((peak_bytes(reads), found), (0, 6_000));
+    assert!(peak_bytes(|| drop(index.get(&keys[0]))) > 0);
+}
+
+#[test]
+fn a_bulk_load_stays_within_its_memory() {
+    let dir = tempfile::tempdir().unwrap();
+    let options = IndexOptions::new().cache_bytes(8 << 20).durability(Durability::Buffered);
+    // The empty key gets the partition that is sorted first, while all others still hold memory.
+    let seed = (0..).find(|&seed| XxHash3_64::oneshot_with_seed(seed, b"") as u8 == 0).unwrap();
+    let index = options.seed(seed).open(dir.path()).unwrap();
+    let load = || {
+        let mut load = index.bulk_load(4 << 20);
+        (0..100_000).for_each(|number| load.push(&key(number), &[1; 200]).unwrap());
+        // The smallest entries, all in one partition, are the worst case for sorting.
+        (0..300_000).for_each(|_| load.push(b"", b"").unwrap());
+        assert_eq!(load.finish().unwrap().inserted(), 400_000);
+    };
+    let peak = peak_bytes(load);
+    assert!(peak <= 4 << 20, "{peak}");
+}
