@@ -1,0 +1,61 @@
+//! Ending a wait from another thread.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use crate::signal::Signal;
+use crate::sync::{AtomicBool, Mutex};
+
+/// Cancels the requests that were given it with [`Request::cancel_on`](crate::Request::cancel_on).
+///
+/// Clones share one state. A token stays cancelled, so a cancellation that comes just before its
+/// request is not lost: make one for each statement or transaction.
+#[derive(Clone, Debug, Default)]
+pub struct CancelToken(Arc<State>);
+
+#[derive(Debug, Default)]
+struct State {
+    cancelled: AtomicBool,
+    watchers: Mutex<Vec<Arc<Signal>>>,
+}
+
+impl CancelToken {
+    /// A token that is not cancelled.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Makes waiting and later requests fail with [`Cancelled`](crate::LockError::Cancelled).
+    /// One that is granted at the same moment may still succeed.
+    pub fn cancel(&self) {
+        // Release: the cancelled thread may read why it was cancelled.
+        self.0.cancelled.store(true, Ordering::Release);
+        let watchers = std::mem::take(&mut *self.0.watchers.lock());
+        for signal in watchers {
+            signal.wake();
+        }
+    }
+
+    /// Whether [`cancel`](Self::cancel) was called.
+    pub fn is_cancelled(&self) -> bool {
+        // Acquire pairs with `cancel`.
+        self.0.cancelled.load(Ordering::Acquire)
+    }
+
+    pub(crate) fn watch(&self, signal: &Arc<Signal>) -> Watch {
+        self.0.watchers.lock().push(Arc::clone(signal));
+        Watch { token: self.clone(), signal: Arc::clone(signal) }
+    }
+}
+
+/// While this lives, cancelling the token wakes the signal's waiter.
+pub(crate) struct Watch {
+    pub(crate) token: CancelToken,
+    signal: Arc<Signal>,
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        self.token.0.watchers.lock().retain(|signal| !Arc::ptr_eq(signal, &self.signal));
+    }
+}

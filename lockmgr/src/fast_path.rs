@@ -1,0 +1,95 @@
+//! Weak locks on hot tags, which each handle keeps to itself until a strong request wants them.
+//!
+//! A weak request takes its own handle's latch and reads the tag's count of strong requests. A
+//! strong request raises that count and then takes every handle's latch in turn. Whichever has a
+//! latch second sees the other: the weak request finds the count raised and goes to the table, or
+//! the strong one finds the lock and moves it there.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use crossbeam::utils::CachePadded;
+
+use crate::held::{Held, Key};
+use crate::ids::Party;
+use crate::quota::Allowance;
+use crate::slots::Slots;
+use crate::sync::{AtomicUsize, Mutex, RwLock, STRIPES_MAX};
+use crate::table::Table;
+use crate::{HandleId, LockTag};
+
+/// The part of a handle that other threads visit. It has its cache lines to itself.
+#[repr(align(128))]
+pub(crate) struct Member<T> {
+    pub(crate) party: Party,
+    pub(crate) slots: Mutex<Slots<T>>,
+    pub(crate) allowance: Allowance,
+}
+
+/// Every live handle.
+pub(crate) type Members<T> = RwLock<BTreeMap<HandleId, Arc<Member<T>>>>;
+
+pub(crate) struct FastPath<T> {
+    /// Strong locks held or awaited on the hot tags of each stripe.
+    strong: Box<[AtomicUsize; STRIPES_MAX]>,
+    slots_max: usize,
+    pub(crate) members: CachePadded<Members<T>>,
+}
+
+impl<T: LockTag> FastPath<T> {
+    pub(crate) fn new(slots_max: usize) -> Self {
+        Self {
+            strong: Box::new(std::array::from_fn(|_| AtomicUsize::new(0))),
+            slots_max,
+            members: RwLock::new(BTreeMap::new()).into(),
+        }
+    }
+
+    pub(crate) fn join(&self, party: Party) -> Arc<Member<T>> {
+        let slots = Mutex::new(Slots::new());
+        let member = Arc::new(Member { party, slots, allowance: Allowance::default() });
+        self.members.write().insert(party.handle, Arc::clone(&member));
+        member
+    }
+
+    pub(crate) fn leave(&self, handle: HandleId) {
+        self.members.write().remove(&handle);
+    }
+
+    /// Takes a weak lock that the handle does not hold yet, unless it must go to the table.
+    #[inline]
+    pub(crate) fn try_take(&self, member: &Member<T>, held: &Held<T>) -> bool {
+        let mut slots = member.slots.lock();
+        // Acquire pairs with `reopen`: this holder must see what the last strong holder wrote.
+        let open = self.strong_count(&held.key).load(Ordering::Acquire) == 0;
+        let taken = open && slots.len() < self.slots_max;
+        if taken {
+            slots.push(held.clone());
+        }
+        taken
+    }
+
+    /// Keeps `key` off the fast path until [`Self::reopen`], and moves its weak locks to `table`.
+    pub(crate) fn close(&self, key: &Key<T>, table: &Table<T>) {
+        // Relaxed: the latches taken below publish the count.
+        self.strong_count(key).fetch_add(1, Ordering::Relaxed);
+        for member in self.members.read().values() {
+            // The latch is kept until the lock is in the table, where its holder will look next.
+            let mut slots = member.slots.lock();
+            while let Some(mode) = slots.remove_where(key, |_| true) {
+                table.adopt(key, member.party, mode);
+            }
+        }
+    }
+
+    pub(crate) fn reopen(&self, key: &Key<T>) {
+        // Release pairs with `try_take`.
+        self.strong_count(key).fetch_sub(1, Ordering::Release);
+    }
+
+    #[inline]
+    fn strong_count(&self, key: &Key<T>) -> &AtomicUsize {
+        &self.strong[key.stripe(STRIPES_MAX)]
+    }
+}

@@ -1,0 +1,45 @@
+//! Who holds or awaits a lock.
+
+use std::fmt;
+
+/// Names a [`Handle`](crate::Handle). A manager numbers its handles from 1 and reuses no number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct HandleId(pub(crate) u64);
+
+/// Names a lock group: a handle and its [workers](crate::Handle::worker). It has the number of
+/// the handle that began it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct GroupId(pub(crate) u64);
+
+impl HandleId {
+    /// The plain number.
+    pub const fn get(self) -> u64 {
+        self.0
+    }
+}
+
+impl GroupId {
+    /// The plain number.
+    pub const fn get(self) -> u64 {
+        self.0
+    }
+}
+
+impl fmt::Display for HandleId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "handle {}", self.0)
+    }
+}
+
+impl fmt::Display for GroupId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "group {}", self.0)
+    }
+}
+
+/// Locks belong to handles, while conflicts and deadlocks are between groups.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Party {
+    pub(crate) handle: HandleId,
+    pub(crate) group: GroupId,
+}

@@ -1,0 +1,76 @@
+//! A handle's private record of which of its owners holds what, and how often.
+//!
+//! This is the seam between the arms. The rest of the crate hears of a lock twice: when a handle
+//! first takes it, and when its last owner lets go.
+
+mod tuned;
+
+pub(crate) use tuned::StackLedger;
+
+use crate::conflicts::ModeNo;
+use crate::held::{Held, Key};
+use crate::release::Release;
+use crate::{LockTag, ReleaseError};
+
+/// How deeply an owner is nested: the handle itself, a transaction, its savepoints.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Depth(pub(crate) usize);
+
+impl Depth {
+    pub(crate) const HANDLE: Self = Self(0);
+    pub(crate) const TRANSACTION: Self = Self(1);
+}
+
+/// Every `owner` passed in is the innermost one, or [`Depth::HANDLE`].
+pub(crate) trait Ledger<T: LockTag> {
+    /// If any owner holds the lock, counts it once more for `owner` and returns true.
+    fn reenter(&mut self, owner: Depth, key: &Key<T>, mode: ModeNo) -> bool;
+
+    /// Records a lock that no owner held.
+    fn record(&mut self, owner: Depth, held: Held<T>);
+
+    /// Whether `owner` holds the lock; with none given, whether any does.
+    fn holds(&self, owner: Option<Depth>, key: &Key<T>, mode: ModeNo) -> bool;
+
+    /// Counts the lock once less for `owner`, and releases it if no owner is left.
+    fn unlock(
+        &mut self,
+        owner: Depth,
+        key: &Key<T>,
+        mode: ModeNo,
+        release: &mut Release<'_, T>,
+    ) -> Result<(), ReleaseError>;
+
+    /// Opens `owner` inside the one that was innermost.
+    fn open(&mut self, owner: Depth);
+
+    /// Closes a savepoint, and adds its counts to its parent's.
+    fn hand_up(&mut self, owner: Depth);
+
+    /// Closes `owner`, and releases the locks that it alone held. The handle is only emptied.
+    fn close(&mut self, owner: Depth, release: &mut Release<'_, T>);
+}
+
+/// The ledger of the manager's arm.
+pub(crate) enum AnyLedger<T> {
+    Tuned(StackLedger<T>),
+    #[cfg(feature = "reference")]
+    Reference(crate::reference::TableLedger<T>),
+}
+
+/// Calls a [`Ledger`] method on an [`AnyLedger`]. A match, unlike `dyn`, lets every arm inline.
+macro_rules! on_ledger {
+    ($ledger:expr, $method:ident($($argument:expr),*)) => {
+        match $ledger {
+            $crate::ledger::AnyLedger::Tuned(ledger) => {
+                $crate::ledger::Ledger::$method(ledger, $($argument),*)
+            }
+            #[cfg(feature = "reference")]
+            $crate::ledger::AnyLedger::Reference(ledger) => {
+                $crate::ledger::Ledger::$method(ledger, $($argument),*)
+            }
+        }
+    };
+}
+
+pub(crate) use on_ledger;

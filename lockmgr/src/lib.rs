@@ -1,0 +1,60 @@
+#![doc = include_str!("../README.md")]
+//!
+//! # Invariants
+//!
+//! - Two groups never hold one tag in conflicting modes. A handle without workers is a group of one.
+//! - A waiter is granted as soon as it conflicts with no holder and with no waiter ahead of it.
+//! - Between requests the waits-for graph has no cycle, so a new one passes through the requester.
+//! - While a strong lock on a hot tag is held or awaited, no fast path has a lock on that tag.
+//! - Latch order: the quota, the list of handles, the detector, fast paths, partitions. Only the
+//!   detector's holder takes more than one fast path or partition. Wakers run under no latch.
+//! - The crate starts no thread, sets no timer and has no `unsafe` code.
+
+#![forbid(unsafe_code)]
+
+mod cancel;
+mod conflicts;
+mod deadlock;
+mod design;
+mod error;
+mod fast_path;
+mod handle;
+mod held;
+mod ids;
+mod ledger;
+#[cfg(all(test, dbparts_loom))]
+mod loom_models;
+mod manager;
+mod mode;
+mod options;
+mod quota;
+#[cfg(feature = "reference")]
+pub mod reference;
+mod release;
+mod signal;
+mod slots;
+mod snapshot;
+mod stack;
+mod stats;
+mod sync;
+mod table;
+mod tag;
+
+pub use cancel::CancelToken;
+pub use error::{LockError, ModeError, ReleaseError, Wait};
+pub use handle::{Handle, LockFuture, Request, Transaction};
+pub use ids::{GroupId, HandleId};
+pub use manager::LockManager;
+pub use mode::{Intent, LockMode, MODES_MAX, Mode};
+pub use options::LockOptions;
+pub use pagecache::{FileId, PageId, PageNo};
+pub use snapshot::{LockInfo, Snapshot};
+pub use stats::Stats;
+pub use tag::{LockTag, Tag, Target};
+
+static_assertions::assert_impl_all!(LockManager: Send, Sync, Clone);
+static_assertions::assert_impl_all!(CancelToken: Send, Sync, Clone);
+static_assertions::assert_impl_all!(Handle: Send, Sync);
+static_assertions::assert_impl_all!(Transaction<'static>: Send, Sync);
+static_assertions::assert_impl_all!(LockFuture<'static>: Send, Unpin);
+static_assertions::assert_impl_all!(LockError: std::error::Error, Send, Sync);

@@ -1,0 +1,78 @@
+//! The optional limit on locks.
+//!
+//! Handles draw on the limit in batches and keep what they release, so that a limit adds no shared
+//! write to the fast path. When the pool runs dry, every handle's unused part is called back.
+//! The atomics are relaxed: they are counts, and publish no other data.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use crossbeam::utils::CachePadded;
+
+use crate::fast_path::Members;
+use crate::sync::{AtomicIsize, Mutex};
+
+const BATCH: isize = 64;
+
+/// How many more locks a handle may take without asking the pool. Negative when overdrawn.
+#[derive(Default)]
+pub(crate) struct Allowance(AtomicIsize);
+
+impl Allowance {
+    #[inline]
+    fn try_spend(&self) -> bool {
+        self.0.fetch_update(Relaxed, Relaxed, |left| (left > 0).then(|| left - 1)).is_ok()
+    }
+
+    pub(crate) fn overdraw(&self) {
+        self.0.fetch_sub(1, Relaxed);
+    }
+
+    #[inline]
+    pub(crate) fn refund(&self, locks: usize) {
+        self.0.fetch_add(locks as isize, Relaxed);
+    }
+
+    fn take_unused(&self) -> isize {
+        self.0.fetch_update(Relaxed, Relaxed, |left| (left > 0).then_some(0)).unwrap_or(0)
+    }
+}
+
+pub(crate) struct Quota {
+    pub(crate) limit: usize,
+    pool: CachePadded<Mutex<isize>>,
+}
+
+impl Quota {
+    pub(crate) fn new(limit: usize) -> Self {
+        Self { limit, pool: Mutex::new(limit.try_into().unwrap_or(isize::MAX)).into() }
+    }
+
+    /// Pays for one lock, and says whether the limit allowed it.
+    #[inline]
+    pub(crate) fn try_spend<T>(&self, allowance: &Allowance, members: &Members<T>) -> bool {
+        allowance.try_spend() || self.refill_and_spend(allowance, members)
+    }
+
+    #[cold]
+    fn refill_and_spend<T>(&self, allowance: &Allowance, members: &Members<T>) -> bool {
+        let mut pool = self.pool.lock();
+        while !allowance.try_spend() {
+            if *pool == 0 {
+                *pool = members.read().values().map(|member| member.allowance.take_unused()).sum();
+            }
+            let batch = BATCH.min(*pool);
+            if batch == 0 {
+                return false;
+            }
+            *pool -= batch;
+            allowance.refund(batch as usize);
+        }
+        true
+    }
+
+    /// Takes back the allowance of a handle that holds nothing more.
+    pub(crate) fn retire(&self, allowance: &Allowance) {
+        let mut pool = self.pool.lock();
+        *pool += allowance.take_unused();
+    }
+}

@@ -1,0 +1,28 @@
+//! PostgreSQL's design and the proposed patch to it, for comparison with the default.
+//!
+//! The arms differ from the default in their ledger, and in two sizes: the shared table has 16
+//! partitions, and a handle's fast path holds 64 locks. They keep every promise of the crate but
+//! those about cost.
+
+mod ledger;
+mod local_table;
+
+pub(crate) use ledger::TableLedger;
+
+pub(crate) const PARTITIONS: usize = 16;
+/// PostgreSQL 18's four groups of 16, here in one pool, so that no lock spills early.
+pub(crate) const FAST_PATH_SLOTS: usize = 64;
+
+/// A design to build in place of the default, with
+/// [`LockOptions::reference`](crate::LockOptions::reference).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Arm {
+    /// PostgreSQL today. An owner remembers 15 locks. The end of a transaction scans a local table
+    /// that never shrinks, and then latches each partition once.
+    Baseline,
+    /// The proposed patch. Every owner lists all its locks, and releases them one by one.
+    Patched,
+    /// The patch's lists with the baseline's way of releasing: each latch is taken once.
+    PatchedGrouped,
+}
