@@ -1,0 +1,93 @@
+//! Columns as a spilled block.
+//!
+//! Primitive columns without NULLs are written bare, one after the other, and followed by the
+//! number of rows. Any others make an Arrow IPC stream, followed by a zero in its place.
+
+use std::ops::Range;
+
+use arrow_array::{Array, ArrayRef, RecordBatch};
+use arrow_buffer::Buffer;
+use arrow_ipc::MetadataVersion;
+use arrow_ipc::reader::StreamDecoder;
+use arrow_ipc::writer::{IpcWriteOptions, StreamWriter};
+use arrow_select::concat::concat;
+
+use super::gather::{gather_owned, is_delicate, shares_buffers};
+use super::kernel::ArrowRows;
+use super::lanes;
+use super::spec::Input;
+use crate::Result;
+
+/// Enough for every type, so that a column is read where it lies.
+const ALIGNMENT: usize = 16;
+
+type Parts<'a> = [(&'a ArrowRows, Range<usize>)];
+
+/// The bytes of each column, if they can be written bare.
+pub fn bare(columns: &[ArrayRef]) -> Option<Vec<Buffer>> {
+    let bytes = |column: &ArrayRef| {
+        let width = column.data_type().primitive_width().filter(|_| column.null_count() == 0)?;
+        Some(lanes::raw(column, width))
+    };
+    columns.iter().map(bytes).collect()
+}
+
+pub fn encode(input: &Input, parts: &Parts<'_>, into: &mut Vec<u8>) -> Result<()> {
+    let all_bare: Option<Vec<_>> = parts.iter().map(|(rows, _)| rows.bare.as_ref()).collect();
+    let (Some(all_bare), Some(row_bytes)) = (all_bare, input.fixed_row_bytes) else {
+        return encode_stream(input, parts, into);
+    };
+    let len: usize = parts.iter().map(|(_, range)| range.len()).sum();
+    into.reserve_exact(len * row_bytes + (input.used.len() + 2) * ALIGNMENT);
+    for slot in 0..input.used.len() {
+        let width = input.data_type(slot).primitive_width().unwrap_or_default();
+        for (columns, (_, range)) in all_bare.iter().zip(parts) {
+            into.extend_from_slice(&columns[slot][range.start * width..range.end * width]);
+        }
+        into.resize(into.len().next_multiple_of(ALIGNMENT), 0);
+    }
+    into.extend_from_slice(&(len as u32).to_le_bytes());
+    Ok(())
+}
+
+fn encode_stream(input: &Input, parts: &Parts<'_>, into: &mut Vec<u8>) -> Result<()> {
+    let columns = (0..input.used.len()).map(|slot| join_column(parts, slot));
+    let batch = RecordBatch::try_new(input.slot_schema.clone(), columns.collect::<Result<_>>()?)?;
+    let options = IpcWriteOptions::try_new(ALIGNMENT, false, MetadataVersion::V5)?;
+    let mut writer = StreamWriter::try_new_with_options(&mut *into, &input.slot_schema, options)?;
+    writer.write(&batch)?;
+    writer.finish()?;
+    into.extend_from_slice(&0u32.to_le_bytes());
+    Ok(())
+}
+
+fn join_column(parts: &Parts<'_>, slot: usize) -> Result<ArrayRef> {
+    let arrays: Vec<&dyn Array> = parts.iter().map(|(rows, _)| &*rows.columns[slot]).collect();
+    let ranges = parts.iter().map(|(_, range)| range.clone());
+    if shares_buffers(arrays[0].data_type()) || is_delicate(arrays[0].data_type()) {
+        let places = ranges.enumerate().flat_map(|(at, rows)| rows.map(move |row| (at, row)));
+        return gather_owned(&arrays, &places.collect::<Vec<_>>());
+    }
+    let slice = |(array, rows): (&&dyn Array, Range<usize>)| array.slice(rows.start, rows.len());
+    let slices: Vec<_> = arrays.iter().zip(ranges).map(slice).collect();
+    Ok(concat(&slices.iter().map(AsRef::as_ref).collect::<Vec<_>>())?)
+}
+
+pub fn decode(input: &Input, mut block: Vec<u8>) -> Result<Vec<ArrayRef>> {
+    let (body, len) = block.split_last_chunk().expect("written by `encode`");
+    let len = u32::from_le_bytes(*len) as usize;
+    block.truncate(body.len());
+    let mut block = Buffer::from_vec(block);
+    if len == 0 {
+        let batch = StreamDecoder::new().decode(&mut block)?.expect("written by `encode`");
+        return Ok(batch.into_parts().1);
+    }
+    let column = |slot| {
+        let data_type = input.data_type(slot);
+        let bytes = len * data_type.primitive_width().unwrap_or_default();
+        let values = block.slice_with_length(0, bytes);
+        block.advance(bytes.next_multiple_of(ALIGNMENT));
+        lanes::array(data_type, len, values, None)
+    };
+    (0..input.used.len()).map(column).collect()
+}

@@ -1,0 +1,181 @@
+//! Copies rows out of many arrays, where Arrow's own kernels would panic or copy too much.
+
+use std::sync::Arc;
+
+use ahash::AHashMap;
+use arrow_array::cast::AsArray;
+use arrow_array::types::{BinaryViewType, ByteViewType, StringViewType};
+use arrow_array::{Array, ArrayRef, UInt32Array, make_array, new_null_array};
+use arrow_buffer::NullBuffer;
+use arrow_data::ArrayData;
+use arrow_schema::{ArrowError, DataType};
+use arrow_select::interleave::interleave;
+use arrow_select::take::take;
+use pagecache::memory::prefetch;
+
+use super::lanes;
+use super::nested::Selection;
+use crate::Result;
+
+/// The types directly inside a type.
+pub fn inner_types(data_type: &DataType) -> Vec<&DataType> {
+    use DataType as T;
+    match data_type {
+        T::List(item) | T::LargeList(item) | T::ListView(item) | T::LargeListView(item) => {
+            vec![item.data_type()]
+        }
+        T::FixedSizeList(item, _) | T::Map(item, _) | T::RunEndEncoded(_, item) => {
+            vec![item.data_type()]
+        }
+        T::Struct(fields) => fields.iter().map(|field| field.data_type()).collect(),
+        T::Union(fields, _) => fields.iter().map(|(_, field)| field.data_type()).collect(),
+        T::Dictionary(_, values) => vec![values],
+        _ => Vec::new(),
+    }
+}
+
+/// Whether a copy of some rows may still point into the buffers of all.
+pub fn shares_buffers(data_type: &DataType) -> bool {
+    use DataType as T;
+    matches!(data_type, T::Utf8View | T::BinaryView | T::ListView(_) | T::LargeListView(_))
+        || matches!(data_type, T::Dictionary(..))
+        || inner_types(data_type).into_iter().any(shares_buffers)
+}
+
+/// Whether Arrow's kernels mishandle the type or one within it. They join whole dictionaries and
+/// panic on full ones, rename the fields of runs, and lose the length of rows without a width.
+pub fn is_delicate(data_type: &DataType) -> bool {
+    use DataType as T;
+    matches!(data_type, T::Dictionary(..) | T::RunEndEncoded(..))
+        || matches!(data_type, T::FixedSizeBinary(0) | T::FixedSizeList(_, 0))
+        || inner_types(data_type).into_iter().any(is_delicate)
+}
+
+/// A column of NULLs. An overflow error asks for fewer rows.
+pub fn nulls(data_type: &DataType, len: usize) -> Result<ArrayRef> {
+    if is_delicate(data_type) {
+        return gather(&[&new_null_array(data_type, 1)], &vec![(0, 0); len]);
+    }
+    Ok(new_null_array(data_type, len))
+}
+
+/// The rows at `places`, each an array and a row in it. An overflow error asks for fewer rows.
+pub fn gather(arrays: &[&dyn Array], places: &[(usize, usize)]) -> Result<ArrayRef> {
+    match arrays[0].data_type() {
+        DataType::Dictionary(key_type, _) => gather_dictionary(arrays, places, key_type),
+        other if is_delicate(other) => Selection { arrays, places }.copy(),
+        DataType::Utf8View => gather_views::<StringViewType>(arrays, places),
+        DataType::BinaryView => gather_views::<BinaryViewType>(arrays, places),
+        _ => Ok(interleave(arrays, places)?),
+    }
+}
+
+/// Arrow's kernel branches on each view, and so would wait for one cache miss after another.
+fn gather_views<T: ByteViewType>(
+    arrays: &[&dyn Array],
+    places: &[(usize, usize)],
+) -> Result<ArrayRef> {
+    let views: Vec<_> = arrays.iter().map(|it| it.as_byte_view::<T>().views().as_ptr()).collect();
+    places.iter().for_each(|&(array, row)| prefetch(views[array].wrapping_add(row)));
+    Ok(interleave(arrays, places)?)
+}
+
+/// The rows of one array.
+pub fn pick(array: &dyn Array, rows: &UInt32Array) -> Result<ArrayRef> {
+    let data_type = array.data_type();
+    let is_taken_well = matches!(data_type, DataType::Dictionary(..)) || !is_delicate(data_type);
+    // For a slice of lists, `take` reserves room for the items of the whole array.
+    if is_taken_well && !data_type.is_nested() {
+        return Ok(take(array, rows, None)?);
+    }
+    gather(&[array], &places_of(rows))
+}
+
+/// Like [`pick`], but the copy holds nothing beyond its rows.
+pub fn pick_owned(array: &dyn Array, rows: &UInt32Array) -> Result<ArrayRef> {
+    if shares_buffers(array.data_type()) {
+        return gather_owned(&[array], &places_of(rows));
+    }
+    pick(array, rows)
+}
+
+fn places_of(rows: &UInt32Array) -> Vec<(usize, usize)> {
+    rows.values().iter().map(|&row| (0, row as usize)).collect()
+}
+
+/// Like [`gather`], but the copy holds nothing beyond its rows.
+pub fn gather_owned(arrays: &[&dyn Array], places: &[(usize, usize)]) -> Result<ArrayRef> {
+    trim(gather(arrays, places)?)
+}
+
+/// A copy that holds nothing beyond its rows.
+pub fn to_owned(array: &dyn Array) -> Result<ArrayRef> {
+    gather_owned(&[array], &(0..array.len()).map(|row| (0, row)).collect::<Vec<_>>())
+}
+
+fn trim(array: ArrayRef) -> Result<ArrayRef> {
+    match array.data_type() {
+        DataType::Utf8View => return Ok(Arc::new(array.as_string_view().gc())),
+        DataType::BinaryView => return Ok(Arc::new(array.as_binary_view().gc())),
+        other if !shares_buffers(other) => return Ok(array),
+        _ => {}
+    }
+    let data = array.to_data();
+    let trim_child = |child: &ArrayData| Ok(trim(make_array(child.clone()))?.to_data());
+    let children = data.child_data().iter().map(trim_child).collect::<Result<_>>()?;
+    Ok(make_array(data.into_builder().child_data(children).build()?))
+}
+
+/// How many values keys of this type can tell apart.
+fn key_count_max(key_type: &DataType) -> usize {
+    let bits = 8 * key_type.primitive_width().unwrap_or_default() as u32;
+    2usize.saturating_pow(bits - u32::from(key_type.is_signed_integer()))
+}
+
+/// Makes a new dictionary of just the values that are used.
+fn gather_dictionary(
+    arrays: &[&dyn Array],
+    places: &[(usize, usize)],
+    key_type: &DataType,
+) -> Result<ArrayRef> {
+    let width = key_type.primitive_width().unwrap_or_default();
+    // Arrays that were cut from one batch have the same values.
+    let (mut values, mut seen) = (Vec::<&dyn Array>::new(), AHashMap::new());
+    let sources: Vec<_> = (arrays.iter().map(|array| array.as_any_dictionary()))
+        .map(|dictionary| {
+            let source =
+                *seen.entry(Arc::as_ptr(dictionary.values()).addr()).or_insert_with(|| {
+                    values.push(dictionary.values());
+                    values.len() - 1
+                });
+            (source, lanes::raw(dictionary.keys(), width))
+        })
+        .collect();
+
+    let (mut used, mut new_keys, mut old_key) = (Vec::new(), AHashMap::new(), Vec::new());
+    let nulls: NullBuffer =
+        places.iter().map(|&(array, row)| arrays[array].is_valid(row)).collect();
+    let keys = places.iter().zip(&nulls).map(|(&(array, row), is_valid)| {
+        let (source, keys) = &sources[array];
+        old_key.clear();
+        lanes::widen(&keys[row * width..][..width], width, &mut old_key);
+        let value = (*source, (old_key[0] & u64::MAX >> (64 - 8 * width)) as usize);
+        let new_key = || {
+            *new_keys.entry(value).or_insert_with(|| {
+                used.push(value);
+                used.len() as u64 - 1
+            })
+        };
+        is_valid.then(new_key).unwrap_or_default()
+    });
+    let keys = lanes::narrow(keys, width);
+    if used.len() > key_count_max(key_type) {
+        return Err(ArrowError::DictionaryKeyOverflowError.into());
+    }
+    if used.is_empty() {
+        return Ok(new_null_array(arrays[0].data_type(), places.len()));
+    }
+    let data = ArrayData::builder(arrays[0].data_type().clone()).len(places.len());
+    let data = data.add_buffer(keys).nulls(Some(nulls));
+    Ok(make_array(data.add_child_data(gather(&values, &used)?.to_data()).build()?))
+}

@@ -1,0 +1,339 @@
+//! Record batches, as the join sees them.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_array::{Array, ArrayRef, RecordBatch, UInt32Array};
+use arrow_buffer::Buffer;
+use arrow_schema::ArrowError;
+
+use super::assemble::Assembly;
+use super::codec;
+use super::gather::{pick_owned, to_owned};
+use super::keys::{KeyCoder, Keys, compare};
+use super::packing::{Narrow, Packing};
+use super::short_keys::ShortKeys;
+use super::spec::{Input, Predicate, Projection};
+use super::weight::Weight;
+use crate::format::{Built, Kernel, Keyed, Picked, Piece, RowRefs};
+use crate::index::{Extent, Pairs};
+use crate::limits::Limits;
+use crate::role::{PerRole, Role};
+use crate::{Error, Format, Result};
+
+/// The [`Format`] of Arrow record batches. [`JoinSpec`](super::JoinSpec) plans a join of them.
+pub struct Arrow {
+    pub(super) inputs: PerRole<Input>,
+    pub(super) coder: KeyCoder,
+    pub(super) output: Projection,
+    pub(super) filter: Option<(Projection, Predicate)>,
+    /// For each build slot, a probe slot that it can be read from in a pair.
+    pub(super) mirrors: Vec<Option<usize>>,
+    pub(super) has_mark: bool,
+    /// Whether [`ShortKeys`] may be used: there is no budget, and no NULL is ever compared.
+    pub(super) may_copy_keys: bool,
+}
+
+impl fmt::Debug for Arrow {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Arrow").field("schema", &self.output.schema).finish_non_exhaustive()
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct ArrowRows {
+    /// One for each slot.
+    pub columns: Vec<ArrayRef>,
+    /// Empty in rows that are on their way to a file.
+    keys: Keys,
+    /// In rows that are kept: each slot that may be packed.
+    pub narrow: Vec<Option<Narrow>>,
+    /// In rows that are on their way to a file: see [`codec::bare`].
+    pub bare: Option<Vec<Buffer>>,
+}
+
+impl Keyed for ArrowRows {
+    fn words(&self) -> &[u64] {
+        &self.keys.words
+    }
+}
+
+impl Arrow {
+    #[cfg(test)]
+    pub(crate) fn words_of(&self, keys: &[ArrayRef]) -> Vec<u64> {
+        self.coder.encode(keys.iter()).words.to_vec()
+    }
+
+    fn piece(&self, role: Role, columns: Vec<ArrayRef>, weight: Weight) -> Piece<Self> {
+        let keys = self.coder.encode(self.inputs[role].keys.iter().map(|&slot| &columns[slot]));
+        let live = keys.live.as_ref().map(|live| {
+            let mut rows = Vec::with_capacity(live.len() - live.null_count());
+            rows.extend(live.inner().set_indices_u32());
+            rows
+        });
+        let key_bytes = if keys.is_borrowed && live.is_none() { 0 } else { self.key_row_bytes() };
+        let bytes = weight.bytes + keys.words.len() * key_bytes + self.piece_overhead_bytes();
+        let rows = ArrowRows { columns, keys, ..ArrowRows::default() };
+        Piece { rows, live, bytes, row_bytes: weight.row_bytes }
+    }
+
+    /// The build slots that must be read from the build rows, at least for a pair.
+    fn wanted(&self) -> Vec<usize> {
+        let slots =
+            self.output.slots.iter().chain(self.filter.iter().flat_map(|(it, _)| &it.slots));
+        let is_wanted = |&slot: &usize| {
+            self.mirrors[slot].is_none() && slots.clone().any(|&used| used == (Role::Build, slot))
+        };
+        (0..self.mirrors.len()).filter(is_wanted).collect()
+    }
+
+    fn weigh_columns(&self, role: Role, columns: &[ArrayRef], rows: Range<usize>) -> Weight {
+        match self.inputs[role].fixed_row_bytes {
+            Some(width) => Weight::fixed(rows.len(), width + columns.len() / 8),
+            None => {
+                Weight::of_all(columns.iter().map(|column| column.slice(rows.start, rows.len())))
+            }
+        }
+    }
+}
+
+fn buffer_bytes(columns: &[ArrayRef]) -> usize {
+    columns.iter().map(|column| column.get_buffer_memory_size()).sum()
+}
+
+impl Format for Arrow {}
+
+impl Kernel for Arrow {
+    type Batch = RecordBatch;
+    type Output = RecordBatch;
+    type Rows = ArrowRows;
+    type Pending = ();
+    type Packing = Packing;
+
+    const HAS_OWN_VALUES: bool = false;
+
+    const HAS_LOOKUP: bool = false;
+
+    fn is_exact(&self) -> bool {
+        self.coder.is_exact()
+    }
+
+    fn has_filter(&self) -> bool {
+        self.filter.is_some()
+    }
+
+    fn key_count(&self) -> usize {
+        self.inputs.build.keys.len()
+    }
+
+    fn piece_overhead_bytes(&self) -> usize {
+        let PerRole { build, probe } = &self.inputs;
+        // A vector of pieces may be three times its length while it grows.
+        3 * size_of::<Piece<Self>>() + build.overhead_bytes.max(probe.overhead_bytes)
+    }
+
+    fn key_row_bytes(&self) -> usize {
+        // A word for the row and one for each column, and a place among the live rows.
+        8 + 8 * self.key_count() + 4
+    }
+
+    fn check(&self, role: Role, batch: &RecordBatch) -> Result<usize> {
+        let Input { side, schema, .. } = &self.inputs[role];
+        let fits = |column: usize| {
+            schema.fields().get(column).zip(batch.columns().get(column)).is_some_and(
+                |(field, array)| {
+                    field.data_type() == array.data_type()
+                        && (field.is_nullable() || array.null_count() == 0)
+                },
+            )
+        };
+        match (0..schema.fields().len().max(batch.num_columns())).find(|&column| !fits(column)) {
+            Some(column) => Err(Error::SchemaMismatch { side: *side, column }),
+            None => Ok(batch.num_rows()),
+        }
+    }
+
+    fn cut(
+        &self,
+        role: Role,
+        batch: &RecordBatch,
+        rows: Range<usize>,
+        limits: &Limits,
+    ) -> Result<Piece<Self>> {
+        let used = &self.inputs[role].used;
+        let first = |len| -> Vec<_> {
+            used.iter().map(|&column| batch.column(column).slice(rows.start, len)).collect()
+        };
+        let mut weight = None;
+        let len = limits.fit(role, rows.len(), |len| {
+            let Weight { bytes, .. } =
+                *weight.insert(self.weigh_columns(role, &first(len), 0..len));
+            bytes + len * (self.key_count() - 1) * 8
+        })?;
+        let columns = first(len);
+        let weight = match weight {
+            None if role == Role::Build => self.weigh_columns(role, &columns, 0..len),
+            weight => weight.unwrap_or_default(),
+        };
+        Ok(self.piece(role, columns, weight))
+    }
+
+    fn seal(&self, (): ()) -> Option<Piece<Self>> {
+        None
+    }
+
+    fn keep(&self, mut piece: Piece<Self>, owned: bool) -> Result<Piece<Self>> {
+        if owned {
+            let Weight { bytes, row_bytes } =
+                self.weigh_columns(Role::Build, &piece.rows.columns, 0..piece.len());
+            let pinned = buffer_bytes(&piece.rows.columns);
+            if pinned <= bytes + bytes / 4 {
+                piece.bytes += pinned.saturating_sub(bytes);
+            } else {
+                let columns = piece.rows.columns.iter().map(|column| to_owned(column));
+                let columns = columns.collect::<Result<Vec<_>>>()?;
+                let weight = Weight { bytes: buffer_bytes(&columns), row_bytes };
+                piece = self.piece(Role::Build, columns, weight);
+            }
+        }
+        let ArrowRows { columns, narrow, .. } = &mut piece.rows;
+        narrow.resize_with(columns.len(), || None);
+        self.wanted().into_iter().for_each(|slot| narrow[slot] = Narrow::new(&columns[slot]));
+        Ok(piece)
+    }
+
+    fn widen(&self, piece: &Piece<Self>, words: Extent<i64>, keys: &mut [Extent<i128>]) {
+        let input = &self.inputs.build;
+        if piece.rows.keys.is_borrowed && input.data_type(input.keys[0]).is_signed_integer() {
+            // The words are the one key itself.
+            return keys[0].add(words.widened());
+        }
+        for ((extent, column), &slot) in
+            keys.iter_mut().zip(&piece.rows.keys.columns).zip(&input.keys)
+        {
+            extent.add(column.extent(input.data_type(slot), piece.len()));
+        }
+    }
+
+    fn pack(&self, pieces: &[Piece<Self>], needs_refs: bool) -> (Packing, Option<RowRefs>) {
+        let (mut packing, refs) = Packing::new(pieces, &self.wanted(), needs_refs);
+        if self.may_copy_keys && pieces.iter().all(|piece| piece.rows.keys.are_short_strings()) {
+            packing.short_keys = ShortKeys::new(pieces.iter().map(Piece::len)).map(Arc::new);
+        }
+        (packing, refs)
+    }
+
+    fn packing_bytes(packing: &Packing) -> usize {
+        packing.short_keys.as_ref().map_or(0, |keys| keys.bytes())
+    }
+
+    fn complete_packing(built: &Built<Self>, piece: usize) {
+        let keys = &built.pieces[piece].rows.keys;
+        if let Some((short_keys, strings)) = built.packing.short_keys.as_ref().zip(keys.strings()) {
+            short_keys.copy(piece, strings, keys.words.len());
+        }
+    }
+
+    fn values(&self, built: &Built<Self>, piece: usize, rows: Range<usize>, into: &mut Vec<u64>) {
+        let start = into.len();
+        match built.refs {
+            Some(refs) => refs.append(piece, rows.clone(), into),
+            None => into.resize(start + rows.len(), 0),
+        }
+        built.packing.write(&built.pieces[piece].rows, rows, &mut into[start..]);
+    }
+
+    fn retain_equal(&self, built: &Built<Self>, probe: &Piece<Self>, pairs: &mut Pairs) {
+        let refs = built.refs.expect("inexact keys need them");
+        if let Some((keys, strings)) =
+            built.packing.short_keys.as_ref().zip(probe.rows.keys.strings())
+        {
+            return keys.retain_equal(refs, strings, pairs);
+        }
+        let mut equal = vec![true; pairs.len()];
+        for (key, column) in probe.rows.keys.columns.iter().enumerate() {
+            let build = |at: usize| {
+                let (piece, row) = refs.locate(pairs.values[at]);
+                (&built.pieces[piece].rows.keys.columns[key], row)
+            };
+            compare(column, &pairs.rows, build, &mut equal);
+        }
+        if equal.contains(&false) {
+            pairs.retain(|at, _, _| equal[at]);
+        }
+    }
+
+    fn retain_filtered(
+        &self,
+        built: &Built<Self>,
+        probe: &Piece<Self>,
+        pairs: &mut Pairs,
+    ) -> Result<()> {
+        let Some((projection, predicate)) = &self.filter else { return Ok(()) };
+        let (mut judged, mut kept, mut len) = (0, 0, pairs.len());
+        while judged < pairs.len() {
+            let range = judged..pairs.len().min(judged + len);
+            let (rows, values) = (&pairs.rows[range.clone()], &pairs.values[range.clone()]);
+            let (probe, build) = (Some((probe, rows)), Some(values));
+            let picked = Picked { len: rows.len(), probe, build, matched: None };
+            let verdicts = match Assembly::new(self, built, picked).batch(projection, false) {
+                Err(error) if error.is_overflow() && len > 1 => {
+                    len /= 2;
+                    continue;
+                }
+                batch => predicate(&batch?)?,
+            };
+            if verdicts.len() != rows.len() {
+                let (got, due) = (verdicts.len(), rows.len());
+                let message = format!("the join's filter gave {got} results for {due} rows");
+                return Err(ArrowError::InvalidArgumentError(message).into());
+            }
+            let (mut accepted, nulls) = verdicts.into_parts();
+            if let Some(nulls) = nulls {
+                accepted = &accepted & nulls.inner();
+            }
+            let (rows, values) = (&mut pairs.rows[..], &mut pairs.values[..]);
+            for at in accepted.set_indices() {
+                (rows[kept], values[kept]) = (rows[judged + at], values[judged + at]);
+                kept += 1;
+            }
+            judged = range.end;
+        }
+        pairs.rows.truncate(kept);
+        pairs.values.truncate(kept);
+        Ok(())
+    }
+
+    fn output(&self, built: &Built<Self>, picked: Picked<'_, Self>) -> Result<RecordBatch> {
+        Assembly::new(self, built, picked).batch(&self.output, self.has_mark)
+    }
+
+    fn reorder(&self, _: Role, piece: &Piece<Self>, order: &[u32]) -> Result<(ArrowRows, usize)> {
+        let rows = UInt32Array::from(order.to_vec());
+        let columns = piece.rows.columns.iter().map(|column| pick_owned(column, &rows));
+        let columns = columns.collect::<Result<Vec<_>>>()?;
+        let bytes = buffer_bytes(&columns) + self.piece_overhead_bytes();
+        Ok((ArrowRows { bare: codec::bare(&columns), columns, ..ArrowRows::default() }, bytes))
+    }
+
+    fn weigh(&self, role: Role, rows: &ArrowRows, range: Range<usize>) -> usize {
+        self.weigh_columns(role, &rows.columns, range).bytes
+    }
+
+    fn encode(
+        &self,
+        role: Role,
+        parts: &[(&ArrowRows, Range<usize>)],
+        into: &mut Vec<u8>,
+    ) -> Result<()> {
+        codec::encode(&self.inputs[role], parts, into)
+    }
+
+    fn decode(&self, role: Role, block: Vec<u8>) -> Result<Piece<Self>> {
+        let bytes = block.capacity();
+        let columns = codec::decode(&self.inputs[role], block)?;
+        let weight = self.weigh_columns(role, &columns, 0..columns[0].len());
+        Ok(self.piece(role, columns, Weight { bytes, ..weight }))
+    }
+}

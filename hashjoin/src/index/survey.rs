@@ -1,0 +1,75 @@
+//! What is learnt of the build side's words as they arrive, to choose a layout by.
+
+use crate::hash::{Mixer, scale};
+
+/// The least and greatest of some numbers, if there were any.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Extent<T>(pub Option<(T, T)>);
+
+impl<T: Copy + Ord> Extent<T> {
+    #[inline]
+    pub fn of(mut numbers: impl Iterator<Item = T>) -> Self {
+        let widen = |(min, max): (T, T), number: T| (min.min(number), max.max(number));
+        Self(numbers.next().map(|first| numbers.fold((first, first), widen)))
+    }
+
+    pub fn add(&mut self, other: Self) {
+        *self = Self::of(self.0.into_iter().chain(other.0).flat_map(|(min, max)| [min, max]));
+    }
+
+    pub fn widened<U: From<T>>(self) -> Extent<U> {
+        Extent(self.0.map(|(min, max)| (min.into(), max.into())))
+    }
+}
+
+/// The estimate of distinct words errs by about one over the root of this.
+const REGISTERS: usize = 512;
+
+#[derive(Clone, Debug)]
+pub struct Survey {
+    pub rows: usize,
+    /// Of the words as signed numbers, so that a range around zero is a small one.
+    pub extent: Extent<i64>,
+    /// Each hash picks a register, which keeps the least of them. More words, lesser hashes.
+    least: Box<[u32; REGISTERS]>,
+    mixer: Mixer,
+}
+
+impl Survey {
+    pub fn new(mixer: Mixer) -> Self {
+        Self { rows: 0, extent: Extent(None), least: Box::new([u32::MAX; REGISTERS]), mixer }
+    }
+
+    /// Returns the extent of these words alone.
+    pub fn add(&mut self, words: &[u64]) -> Extent<i64> {
+        let (least, mixer) = (&mut *self.least, self.mixer);
+        let extent = Extent::of(words.iter().map(|&word| {
+            let hash = mixer.mix(word);
+            let (register, rest) = (&mut least[scale(hash, REGISTERS)], (hash >> 23) as u32);
+            if rest < *register {
+                std::hint::cold_path();
+                *register = rest;
+            }
+            word as i64
+        }));
+        self.rows += words.len();
+        self.extent.add(extent);
+        extent
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        self.rows += other.rows;
+        self.extent.add(other.extent);
+        self.least
+            .iter_mut()
+            .zip(*other.least)
+            .for_each(|(ours, theirs)| *ours = theirs.min(*ours));
+    }
+
+    /// About how many words differ; too many if they are only hundreds.
+    pub fn distinct(&self) -> usize {
+        let sum: f64 = self.least.iter().map(|&least| f64::from(least) + 1.0).sum();
+        let mean = sum / REGISTERS as f64 / 2f64.powi(32);
+        ((REGISTERS as f64 / mean) as usize).min(self.rows)
+    }
+}

@@ -1,0 +1,221 @@
+//! Takes in the build side: holds it while it fits, and partitions it from then on.
+
+use std::sync::Arc;
+
+use super::resident::Hoard;
+use super::table::{Spilled, Summary};
+use super::team::{Member, attempt};
+use super::{Context, Linker, Table, debug_by_stats};
+use crate::format::Piece;
+use crate::index::{Bloom, Extent, Survey};
+#[cfg(feature = "reference")]
+use crate::reference::{ChainWriter, Chains};
+use crate::role::Role;
+use crate::spill::{Partitioner, Partitions};
+use crate::{Error, Format, Result, Stats};
+
+/// One thread's way of adding rows to a table.
+///
+/// An error that may have lost rows fails every fork, as does dropping one that has taken rows. A
+/// batch that is refused for its types has lost none, and the build may go on.
+pub struct Builder<F: Format> {
+    pub(crate) context: Context<F>,
+    pub(crate) pending: F::Pending,
+    #[cfg(feature = "reference")]
+    pub(crate) chain: Option<ChainWriter>,
+    member: Member<Gathered<F>>,
+    summary: Summary,
+    survey: Survey,
+    spill: Option<(Partitioner<F>, Arc<Bloom>)>,
+}
+
+/// What all forks have taken in.
+pub(super) struct Gathered<F: Format> {
+    pub hoard: Hoard<F>,
+    pub summary: Summary,
+    pub spilled: Option<Spilled>,
+    #[cfg(feature = "reference")]
+    pub chains: Option<Arc<Chains>>,
+}
+
+impl<F: Format> Builder<F> {
+    pub(super) fn new(context: Context<F>) -> Self {
+        let gathered = Gathered {
+            hoard: Hoard::new(&context),
+            summary: Summary::new(context.format.key_count()),
+            spilled: None,
+            #[cfg(feature = "reference")]
+            chains: early_chains(&context),
+        };
+        Self::with(context, Member::first(gathered))
+    }
+
+    fn with(context: Context<F>, member: Member<Gathered<F>>) -> Self {
+        Self {
+            pending: F::Pending::default(),
+            #[cfg(feature = "reference")]
+            chain: member.shared().ok().and_then(|all| all.chains.clone()).map(ChainWriter::new),
+            member,
+            summary: Summary::new(context.format.key_count()),
+            survey: Survey::new(context.method.mixer),
+            spill: None,
+            context,
+        }
+    }
+
+    /// Another builder of the same table, for another thread.
+    #[must_use]
+    pub fn fork(&self) -> Self {
+        #[cfg(feature = "reference")]
+        if let Some(chains) = self.member.shared().ok().and_then(|all| all.chains.clone()) {
+            chains.share();
+        }
+        Self::with(self.context.clone(), self.member.fork())
+    }
+
+    /// Adds a batch of the build side.
+    ///
+    /// # Errors
+    ///
+    /// - If the batch is not of the planned types.
+    /// - [`Error::TooManyRows`], [`Error::TooManyThreads`], or [`Error::BudgetTooSmall`] for a row
+    ///   that is too wide.
+    /// - [`Error::Resources`], [`Error::DiskFull`] or [`Error::Io`] if spilling fails.
+    /// - [`Error::Abandoned`] if any fork failed.
+    pub fn push(&mut self, batch: F::Batch) -> Result<()> {
+        let len = self.context.format.check(Role::Build, &batch)?;
+        self.flush()?;
+        let mut done = 0;
+        while done < len {
+            self.begin()?;
+            let Context { plan, .. } = &self.context;
+            let piece = plan.format.cut(Role::Build, &batch, done..len, &plan.limits);
+            let piece = self.member.guard(piece)?;
+            done += piece.len();
+            self.accept(piece)?;
+        }
+        Ok(())
+    }
+
+    /// Hands in this builder's rows. The last fork to close gets the linker.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Builder::push`].
+    pub fn close(mut self) -> Result<Option<Linker<F>>> {
+        self.flush()?;
+        #[cfg(feature = "reference")]
+        if let Some((rows, words)) = self.chain.take().map(ChainWriter::close) {
+            self.count(rows)?;
+            self.summary.census.rows += rows as u64;
+            self.survey.rows += rows;
+            self.context.format.widen_by_words(words, &mut self.summary.keys);
+        }
+        if let Some((mut partitioner, _)) = self.spill.take() {
+            partitioner.flush()?;
+        }
+        let mut gathered = self.member.shared()?;
+        gathered.summary.merge(&self.summary);
+        gathered.hoard.survey.merge(&self.survey);
+        drop(gathered);
+        self.member.leave()?.map(|gathered| Linker::new(self.context, gathered)).transpose()
+    }
+
+    /// Closes the last open builder, and makes the table on this thread. It blocks until then.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Builder::close`] and [`Linker::finish`], and [`Error::Invalid`] if a fork is open.
+    pub fn finish(self) -> Result<Table<F>> {
+        self.close()?.ok_or(Error::Invalid("a fork of this builder is still open"))?.finish()
+    }
+
+    /// The counters of all forks together.
+    pub fn stats(&self) -> Stats {
+        self.context.meter.stats()
+    }
+
+    /// Must precede taking any rows.
+    pub(crate) fn begin(&mut self) -> Result<()> {
+        self.member.sit(&self.context)?;
+        self.member.is_needed = true;
+        Ok(())
+    }
+
+    /// Makes a piece of the rows that arrived one at a time.
+    pub(crate) fn flush(&mut self) -> Result<()> {
+        let pending = std::mem::take(&mut self.pending);
+        self.context.format.seal(pending).map_or(Ok(()), |piece| self.accept(piece))
+    }
+
+    fn accept(&mut self, piece: Piece<F>) -> Result<()> {
+        let outcome = attempt(|| self.place(piece));
+        self.member.conclude(outcome)
+    }
+
+    fn count(&self, rows: usize) -> Result<()> {
+        let rows_max = self.context.build_rows_max;
+        let total = self.context.meter.build_rows.add(rows);
+        (total <= rows_max).then_some(()).ok_or(Error::TooManyRows { rows_max })
+    }
+
+    fn place(&mut self, mut piece: Piece<F>) -> Result<()> {
+        #[cfg(feature = "reference")]
+        if let Some(chain) = &mut self.chain {
+            use crate::format::Keyed;
+            let rows = piece.rows.words().iter().zip(piece.rows.own_values()).enumerate();
+            let live = rows.filter(|(row, _)| !piece.has_null_key(*row));
+            live.for_each(|(_, (&word, &value))| chain.insert(word, value));
+            let null_keys = piece.census().null_keys;
+            self.summary.census.add(crate::role::Census { rows: null_keys, null_keys });
+            return self.count(null_keys as usize);
+        }
+        self.count(piece.len())?;
+        self.summary.census.add(piece.census());
+        let mut words = Extent::default();
+        piece.live_words(|live| words.add(self.survey.add(live)));
+        self.context.format.widen(&piece, words, &mut self.summary.keys);
+        if self.spill.is_none() {
+            let has_budget = self.context.limits.budget_bytes.is_some();
+            piece = self.context.format.keep(piece, has_budget)?;
+            let mut gathered = self.member.shared()?;
+            let cost = gathered.hoard.cost + self.context.piece_cost(&piece);
+            if gathered.spilled.is_none() && (!has_budget || cost <= self.context.room(1)) {
+                gathered.hoard.add(&self.context, piece);
+                return Ok(());
+            }
+            let Spilled { partitions, bloom, .. } = gathered.spill(&self.context)?;
+            let partitioner = Partitioner::new(&self.context, Arc::clone(partitions), None);
+            self.spill = Some((partitioner, Arc::clone(bloom)));
+        }
+        let (partitioner, bloom) = self.spill.as_mut().expect("set above");
+        piece.live_words(|words| bloom.add_shared(words));
+        partitioner.push(&piece)
+    }
+}
+
+debug_by_stats!(Builder);
+
+impl<F: Format> Gathered<F> {
+    /// Starts spilling, unless another fork has. What is held stays so until the linker's turn.
+    fn spill(&mut self, context: &Context<F>) -> Result<&Spilled> {
+        let spilled = match self.spilled.take() {
+            Some(spilled) => spilled,
+            None => Spilled {
+                partitions: Partitions::new(context, Role::Build, 1),
+                bloom: Arc::new(Bloom::new(context.limits.filter_bytes, context.method.mixer)?),
+                _charge: Arc::new(context.meter.charge(context.limits.filter_bytes)),
+            },
+        };
+        Ok(self.spilled.insert(spilled))
+    }
+}
+
+/// The table of a reference arm, if rows can be linked into it as they arrive.
+#[cfg(feature = "reference")]
+fn early_chains<F: Format>(context: &Context<F>) -> Option<Arc<Chains>> {
+    let chaining = context.method.chaining?;
+    let rows = context.options.reference.expected_rows;
+    (F::HAS_OWN_VALUES && !context.needs_refs() && context.limits.budget_bytes.is_none())
+        .then(|| Arc::new(Chains::new(chaining, rows, context.method.mixer)))
+}

@@ -1,0 +1,143 @@
+//! Turns the gathered build side into a table, a task at a time.
+
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+
+use super::builder::Gathered;
+use super::resident::{Hoard, Loading};
+use super::table::{Body, Spilled, Summary};
+use super::{Context, Table, debug_by_stats};
+use crate::index::Manner;
+use crate::spill::Partitioner;
+use crate::{Error, Format, Result, Stats};
+
+/// Makes the table once all build rows are in. Clone it for each thread that can help; threads
+/// may arrive and leave at any time.
+///
+/// Drop every clone afterwards: a linker holds build rows that the table may not need.
+pub struct Linker<F: Format>(Arc<Shared<F>>);
+
+struct Shared<F: Format> {
+    context: Context<F>,
+    summary: Summary,
+    work: Work<F>,
+    table: OnceLock<Table<F>>,
+}
+
+enum Work<F: Format> {
+    Index(Loading<F>),
+    /// Spill the rows that were held before memory ran out; `None` once that has ended.
+    Spill(Spilled, Mutex<Option<(Hoard<F>, Partitioner<F>)>>),
+}
+
+impl<F: Format> Linker<F> {
+    pub(super) fn new(context: Context<F>, gathered: Gathered<F>) -> Result<Self> {
+        let Gathered { hoard, summary, spilled, .. } = gathered;
+        let work = match spilled {
+            Some(spilled) => {
+                let partitioner = Partitioner::new(&context, Arc::clone(&spilled.partitions), None);
+                Work::Spill(spilled, Mutex::new(Some((hoard, partitioner))))
+            }
+            #[cfg(feature = "reference")]
+            None if let Some(chains) = gathered.chains => {
+                let linkage = crate::reference::Linkage::regrow(chains, hoard.survey.rows);
+                let stage =
+                    crate::index::Stage::chain(linkage, hoard.survey.clone(), context.method);
+                Work::Index(hoard.load_from(&context, stage))
+            }
+            None => Work::Index(hoard.load(&context)?),
+        };
+        Ok(Self(Arc::new(Shared { context, summary, work, table: OnceLock::new() })))
+    }
+
+    /// Does one task of a few milliseconds at most, and never waits for another thread's.
+    ///
+    /// Returns `false` if there was none to do: then either [`Linker::table`] has the table, or
+    /// other threads hold the tasks of this stage, and there may be more once they are through.
+    ///
+    /// # Errors
+    ///
+    /// If memory is refused or spilling fails. The other threads then get [`Error::Abandoned`].
+    pub fn step(&self) -> Result<bool> {
+        self.work(Manner::Polling)
+    }
+
+    /// Like [`Linker::step`], but needs no atomic instructions while this linker has no clone.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Linker::step`].
+    pub fn step_mut(&mut self) -> Result<bool> {
+        let is_alone = Arc::get_mut(&mut self.0).is_some();
+        self.work(if is_alone { Manner::Alone } else { Manner::Polling })
+    }
+
+    /// The memory of the index so far, which any step may change. Zero for a spilled table.
+    pub fn index_bytes(&self) -> usize {
+        match &self.0.work {
+            Work::Index(loading) => loading.index_bytes(),
+            Work::Spill(..) => 0,
+        }
+    }
+
+    /// The table, once it is finished.
+    pub fn table(&self) -> Option<Table<F>> {
+        let Shared { context, summary, work, table } = &*self.0;
+        if let Work::Index(loading) = work
+            && let Some(index) = loading.index()
+        {
+            let body = || Body::Resident(loading.resident(index));
+            table.get_or_init(|| Table::new(context.clone(), summary.clone(), body()));
+        }
+        table.get().cloned()
+    }
+
+    /// Helps until the table is finished. It blocks until then.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Linker::step`].
+    pub fn finish(mut self) -> Result<Table<F>> {
+        let manner =
+            if Arc::get_mut(&mut self.0).is_some() { Manner::Alone } else { Manner::Waiting };
+        while self.work(manner)? {}
+        self.table().ok_or(Error::Abandoned)
+    }
+
+    /// The counters so far.
+    pub fn stats(&self) -> Stats {
+        self.0.context.meter.stats()
+    }
+
+    fn work(&self, manner: Manner) -> Result<bool> {
+        let Shared { context, summary, work, table } = &*self.0;
+        let (spilled, rest) = match work {
+            Work::Index(loading) => return loading.step(manner),
+            Work::Spill(spilled, rest) => (spilled, rest),
+        };
+        let rest = if manner == Manner::Polling { rest.try_lock() } else { Some(rest.lock()) };
+        let Some(mut rest) = rest else { return Ok(false) };
+        let Some((mut hoard, mut partitioner)) = rest.take() else {
+            return table.get().map(|_| false).ok_or(Error::Abandoned);
+        };
+        if let Some(piece) = hoard.pop() {
+            piece.live_words(|words| spilled.bloom.add_shared(words));
+            partitioner.push(&piece)?;
+            *rest = Some((hoard, partitioner));
+        } else {
+            partitioner.flush()?;
+            let body = Body::Spilled(spilled.clone());
+            table.get_or_init(|| Table::new(context.clone(), summary.clone(), body));
+        }
+        Ok(true)
+    }
+}
+
+impl<F: Format> Clone for Linker<F> {
+    fn clone(&self) -> Self {
+        Self(Arc::clone(&self.0))
+    }
+}
+
+debug_by_stats!(Linker);

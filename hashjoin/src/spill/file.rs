@@ -1,0 +1,133 @@
+//! Scratch files of sealed blocks.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+
+use crc_fast::{CrcAlgorithm, Digest};
+use pagecache::fs::{File, FileSystem};
+use parking_lot::Mutex;
+use zerocopy::little_endian::U32;
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+
+use crate::meter::Meter;
+use crate::{Error, JoinOptions, Result};
+
+const FORMAT_VERSION: u32 = 1;
+
+/// Ends every block.
+#[derive(FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+struct Seal {
+    version: U32,
+    /// CRC-32C of the block's offset and contents.
+    checksum: U32,
+}
+
+pub const SEAL_BYTES: usize = size_of::<Seal>();
+static_assertions::const_assert_eq!(SEAL_BYTES, 8);
+
+impl Seal {
+    fn of(contents: &[u8], offset: u64) -> Self {
+        let mut digest = Digest::new(CrcAlgorithm::Crc32Iscsi);
+        digest.update(&offset.to_le_bytes());
+        digest.update(contents);
+        Self { version: FORMAT_VERSION.into(), checksum: (digest.finalize() as u32).into() }
+    }
+}
+
+/// Where a join spills.
+#[derive(Debug)]
+pub struct Disk {
+    file_system: Arc<dyn FileSystem>,
+    dir: PathBuf,
+}
+
+impl Disk {
+    pub fn new(options: &JoinOptions) -> Self {
+        let dir = options.spill_dir.clone().unwrap_or_else(std::env::temp_dir);
+        Self { file_system: Arc::clone(&options.file_system), dir }
+    }
+
+    fn error(&self, source: io::Error) -> Error {
+        let dir = self.dir.clone();
+        match source.kind() {
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Error::DiskFull { dir },
+            _ => Error::Io { dir, source },
+        }
+    }
+}
+
+/// A file that is created by its first write, and gone when it is dropped or the process dies.
+pub struct Scratch {
+    disk: Arc<Disk>,
+    meter: Arc<Meter>,
+    file: OnceLock<Box<dyn File>>,
+    creating: Mutex<()>,
+}
+
+impl Scratch {
+    pub fn new(disk: &Arc<Disk>, meter: &Arc<Meter>) -> Self {
+        let (file, creating) = Default::default();
+        Self { disk: Arc::clone(disk), meter: Arc::clone(meter), file, creating }
+    }
+
+    fn file(&self) -> io::Result<&dyn File> {
+        let _alone = self.creating.lock();
+        if let Some(file) = self.file.get() {
+            return Ok(&**file);
+        }
+        let file = self.disk.file_system.scratch(&self.disk.dir)?;
+        Ok(&**self.file.get_or_init(|| file))
+    }
+
+    /// Seals `block`, which makes it [`SEAL_BYTES`] longer, and writes it.
+    pub fn write(&self, block: &mut Vec<u8>, offset: u64) -> Result<()> {
+        let seal = Seal::of(block, offset);
+        block.extend_from_slice(seal.as_bytes());
+        let written = self.file().and_then(|file| file.write_all_at(block, offset));
+        written.map_err(|error| self.disk.error(error))?;
+        self.meter.spilled_bytes.add(block.len());
+        Ok(())
+    }
+
+    /// Reads a block of `len` bytes before its seal, and checks it.
+    pub fn read(&self, offset: u64, len: usize) -> Result<Vec<u8>> {
+        let mut block = vec![0; len + SEAL_BYTES];
+        let read = self.file().and_then(|file| file.read_full_at(&mut block, offset));
+        let is_whole = read.map_err(|error| self.disk.error(error))? == block.len();
+        if !is_whole || block[len..] != *Seal::of(&block[..len], offset).as_bytes() {
+            return Err(Error::SpillDamaged { dir: self.disk.dir.clone(), offset });
+        }
+        block.truncate(len);
+        Ok(block)
+    }
+}
+
+/// A bit for each probe row of a partition, written in one scan and read in the next. They are on
+/// disk because the probe side may be of any size.
+pub struct Flags {
+    file: Scratch,
+    written: u64,
+    read: u64,
+}
+
+impl Flags {
+    pub fn new(disk: &Arc<Disk>, meter: &Arc<Meter>) -> Self {
+        Self { file: Scratch::new(disk, meter), written: 0, read: 0 }
+    }
+
+    pub fn write(&mut self, flags: &[bool]) -> Result<()> {
+        let pack = |flags: &[bool]| flags.iter().rfold(0, |byte, &flag| byte << 1 | u8::from(flag));
+        let mut block = flags.chunks(8).map(pack).collect();
+        self.file.write(&mut block, self.written)?;
+        self.written += block.len() as u64;
+        Ok(())
+    }
+
+    pub fn read(&mut self, rows: usize) -> Result<Vec<bool>> {
+        let block = self.file.read(self.read, rows.div_ceil(8))?;
+        self.read += (block.len() + SEAL_BYTES) as u64;
+        Ok((0..rows).map(|row| block[row / 8] >> (row % 8) & 1 == 1).collect())
+    }
+}

@@ -1,0 +1,9 @@
+//! Rows on disk: partitions as chains of checksummed blocks in files without a name.
+
+mod file;
+mod partitioner;
+mod partitions;
+
+pub use file::{Disk, Flags};
+pub use partitioner::Partitioner;
+pub use partitions::{Partition, Partitions};
