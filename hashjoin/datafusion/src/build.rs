@@ -1,0 +1,260 @@
+//! Makes a table of the left input.
+//!
+//! Batches are held as they are while the pool allows. If it refuses one, the table gets a budget
+//! and spills whatever does not fit. So a join that fits pays nothing for being able to spill.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::common::Result;
+use datafusion::common::utils::memory::RecordBatchMemoryCounter;
+use datafusion::execution::SendableRecordBatchStream;
+use datafusion::physical_plan::EmptyRecordBatchStream;
+use futures::TryStreamExt;
+use hashjoin::arrow::Arrow;
+use hashjoin::{Builder, Error, Join, KeyFilter, Prober, Table};
+use parking_lot::Mutex;
+
+use crate::error::convert;
+use crate::memory::Allowance;
+use crate::metrics::{Clock, Metrics};
+use crate::pushdown::Reporter;
+use crate::recipe::Recipe;
+use crate::sieve::Sieve;
+use crate::spill::SpillDisk;
+use crate::team::TeamStatus;
+
+/// What the largest layout of a table takes for a row, beside the row itself.
+const INDEX_ROW_BYTES: usize = 42;
+/// What the encoded form of a key column may take for a row.
+const KEY_ROW_BYTES: usize = 8;
+/// What an index may take beyond that, to be faster.
+const PADDING_BYTES: usize = 2 << 20;
+/// An input batch may have any size, and a step must be short.
+const STEP_ROWS: usize = 1 << 16;
+
+/// A table that is yet to be made.
+pub struct Build {
+    pub recipe: Arc<Recipe>,
+    pub input: SendableRecordBatchStream,
+    pub allowance: Allowance,
+    pub disk: SpillDisk,
+    pub reporter: Option<Reporter>,
+    pub sieve: Option<Arc<Sieve>>,
+    pub metrics: Metrics,
+    /// How many partitions will probe the table.
+    pub probers: usize,
+    pub team: TeamStatus,
+    pub batch_rows: usize,
+}
+
+/// A finished table, and the memory that it stands on.
+pub struct Built {
+    pub table: Table<Arrow>,
+    pub join: Join<Arrow>,
+    /// Whether probe rows carry their number, by which their order can be restored.
+    pub numbered: bool,
+    pub is_spilled: bool,
+    /// One for each partition if they must probe as a team, and otherwise none.
+    pub forks: Vec<Mutex<Option<Prober<Arrow>>>>,
+    pub team: TeamStatus,
+    /// The probe side has these two only for as long as their memory is reserved.
+    _key_filter: Option<Arc<KeyFilter<Arrow>>>,
+    _sieve: Option<Arc<Sieve>>,
+    allowance: Allowance,
+}
+
+impl Built {
+    /// Reserves what rows too wide for the budget have taken beyond it.
+    pub fn cover_wide_rows(&self) {
+        if self.is_spilled {
+            self.allowance.overdraw(self.table.stats().peak_memory_bytes);
+        }
+    }
+}
+
+/// The first batches of the input.
+#[derive(Default)]
+struct Held {
+    batches: Vec<RecordBatch>,
+    /// Of their buffers and their encoded keys.
+    bytes: usize,
+    is_whole_input: bool,
+}
+
+impl Build {
+    pub async fn run(mut self) -> Result<Arc<Built>> {
+        let mut clock = self.metrics.build_clock();
+        let held = self.hold(&mut clock).await?;
+        let numbered = !held.is_whole_input && self.recipe.keeps_order;
+        let (join, table) = if held.is_whole_input {
+            if let Some(sieve) = &self.sieve {
+                sieve.fill(&held.batches, &self.recipe.build.keys, &mut clock).await;
+            }
+            self.index(held, &mut clock).await?
+        } else {
+            self.sieve.iter().for_each(|sieve| sieve.give_up());
+            self.spill(held, &mut clock).await?
+        };
+
+        let key_filter = match self.reporter {
+            Some(reporter) => reporter.report(&table).await?,
+            None => None,
+        };
+        let members = if self.recipe.tracks_build_rows() { self.probers } else { 0 };
+        Ok(Arc::new(Built {
+            forks: forks(&table, members),
+            is_spilled: table.footprint().is_none(),
+            table,
+            join,
+            numbered,
+            team: self.team,
+            _key_filter: key_filter,
+            _sieve: self.sieve,
+            allowance: self.allowance,
+        }))
+    }
+
+    /// Takes batches until the input ends, or until it is time to spill.
+    async fn hold(&mut self, clock: &mut Clock) -> Result<Held> {
+        let (mut held, mut buffers) = (Held::default(), RecordBatchMemoryCounter::new());
+        let (key_bytes, mut rows) = (KEY_ROW_BYTES * self.recipe.build.keys.len(), 0);
+        while let Some(batch) = self.next_batch(clock).await? {
+            rows += batch.num_rows();
+            held.bytes += buffers.count_batch(&batch) + batch.num_rows() * key_bytes;
+            held.batches.push(batch);
+            if !self.allowance.can_spill() {
+                // With no other way out, the index gets to ask for its real size later.
+                self.allowance.ensure(held.bytes)?;
+            } else if !self.may_hold(held.bytes + rows * INDEX_ROW_BYTES) {
+                return Ok(held);
+            }
+        }
+        Ok(Held { is_whole_input: true, ..held })
+    }
+
+    /// A table smaller than the least budget would take more memory by spilling.
+    fn may_hold(&self, bytes: usize) -> bool {
+        self.allowance.request(bytes)
+            || self.plan_within(bytes).is_err() && self.allowance.ensure(bytes).is_ok()
+    }
+
+    async fn next_batch(&mut self, clock: &mut Clock) -> Result<Option<RecordBatch>> {
+        let Some(batch) = self.input.try_next().await? else {
+            // The input may hold memory until it is dropped.
+            self.input = Box::pin(EmptyRecordBatchStream::new(self.input.schema()));
+            return Ok(None);
+        };
+        self.metrics.build_input_rows.add(batch.num_rows());
+        let (input, reporter) = (&self.recipe.build, &mut self.reporter);
+        let widen = || {
+            let batch = input.widen(&batch, None)?;
+            let keys = input.keys.iter().map(|&key| batch.column(key));
+            reporter.as_mut().map(|reporter| reporter.observe(keys)).transpose()?;
+            Ok(Some(batch))
+        };
+        clock.step(widen).await
+    }
+
+    /// Makes a table of an input that fits.
+    async fn index(
+        &mut self,
+        held: Held,
+        clock: &mut Clock,
+    ) -> Result<(Join<Arrow>, Table<Arrow>)> {
+        let is_roomy = self.allowance.request(self.allowance.bytes() + PADDING_BYTES);
+        let options = self.recipe.options().batch_rows(self.batch_rows).pads_index(is_roomy);
+        let join = self.recipe.plan(options, false).map_err(convert)?;
+        let mut builder = join.builder();
+        for batch in held.batches {
+            push(&mut builder, &batch, clock).await?;
+        }
+        let allowance = &self.allowance;
+        let reserve = |index_bytes| allowance.ensure(held.bytes + index_bytes);
+        let table = link(builder, reserve, clock).await?;
+        let footprint = table.footprint().expect("it has no budget");
+        // Rows that are kept pin their batches' buffers in full.
+        let rows_bytes = if footprint.rows_bytes > 0 { held.bytes } else { 0 };
+        self.settle(footprint.index_bytes + rows_bytes)?;
+        Ok((join, table))
+    }
+
+    /// Makes a table within a budget. It may still fit, if the batches were mostly slack.
+    async fn spill(
+        &mut self,
+        held: Held,
+        clock: &mut Clock,
+    ) -> Result<(Join<Arrow>, Table<Arrow>)> {
+        let mut budget = self.allowance.budget();
+        if let Err(Error::BudgetTooSmall { needed_bytes, .. }) = self.plan_within(budget) {
+            self.allowance.ensure(needed_bytes)?;
+            budget = needed_bytes;
+        }
+        let join = self.plan_within(budget).map_err(convert)?;
+        self.metrics.build_mem_used.set_max(self.allowance.bytes());
+
+        let mut builder = join.builder();
+        for batch in held.batches {
+            push(&mut builder, &batch, clock).await?;
+        }
+        self.allowance.shrink_to(budget);
+        while let Some(batch) = self.next_batch(clock).await? {
+            push(&mut builder, &batch, clock).await?;
+            self.allowance.overdraw(builder.stats().peak_memory_bytes);
+        }
+        let table = link(builder, |_| Ok(()), clock).await?;
+        match table.footprint() {
+            Some(footprint) => self.settle(footprint.index_bytes + footprint.rows_bytes)?,
+            None => self.allowance.overdraw(table.stats().peak_memory_bytes),
+        }
+        self.metrics.build_mem_used.set_max(self.allowance.bytes());
+        Ok((join, table))
+    }
+
+    fn plan_within(&self, budget: usize) -> Result<Join<Arrow>, Error> {
+        let options = (self.recipe.options().batch_rows(self.batch_rows))
+            .threads(self.probers)
+            .budget_bytes(budget)
+            .admits_wide_rows(true)
+            .file_system(Arc::new(self.disk.clone()));
+        self.recipe.plan(options, self.recipe.keeps_order)
+    }
+
+    /// Holds just `bytes` from now on.
+    fn settle(&self, bytes: usize) -> Result<()> {
+        self.allowance.ensure(bytes)?;
+        self.metrics.build_mem_used.set_max(self.allowance.bytes());
+        self.allowance.shrink_to(bytes);
+        Ok(())
+    }
+}
+
+async fn push(builder: &mut Builder<Arrow>, batch: &RecordBatch, clock: &mut Clock) -> Result<()> {
+    for start in (0..batch.num_rows()).step_by(STEP_ROWS) {
+        let rows = batch.slice(start, STEP_ROWS.min(batch.num_rows() - start));
+        clock.step(|| builder.push(rows)).await.map_err(convert)?;
+    }
+    Ok(())
+}
+
+/// `reserve` is told the size of the index before each step fills it.
+async fn link(
+    builder: Builder<Arrow>,
+    reserve: impl Fn(usize) -> Result<()>,
+    clock: &mut Clock,
+) -> Result<Table<Arrow>> {
+    let linker = clock.step(|| builder.close()).await.map_err(convert)?;
+    let mut linker = linker.expect("the builder has no forks");
+    loop {
+        reserve(linker.index_bytes())?;
+        if !clock.step(|| linker.step_mut()).await.map_err(convert)? {
+            return linker.finish().map_err(convert);
+        }
+    }
+}
+
+fn forks(table: &Table<Arrow>, count: usize) -> Vec<Mutex<Option<Prober<Arrow>>>> {
+    let first = (count > 0).then(|| table.prober());
+    let others: Vec<_> = first.iter().flat_map(|first| (1..count).map(|_| first.fork())).collect();
+    first.into_iter().chain(others).map(|fork| Mutex::new(Some(fork))).collect()
+}

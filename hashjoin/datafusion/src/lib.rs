@@ -1,0 +1,31 @@
+#![doc = include_str!("../README.md")]
+//!
+//! # Invariants
+//!
+//! - The operator keeps the [`HashJoinExec`](datafusion::physical_plan::joins::HashJoinExec) that
+//!   it replaces, and answers every question of the planner with that one's answer.
+//! - Every build row in memory is covered by a reservation in the session's pool.
+//! - A row leaves by the partition that its probe row came in by, wherever the plan says so.
+//! - Work is done in short steps, and the task yields between them.
+
+mod build;
+#[cfg(feature = "proto")]
+mod codec;
+mod error;
+mod exec;
+mod memory;
+mod metrics;
+mod order;
+mod probe;
+mod pushdown;
+mod recipe;
+mod rule;
+mod sieve;
+mod spill;
+mod team;
+
+#[cfg(feature = "proto")]
+pub use codec::SpillingJoinCodec;
+pub use exec::SpillingHashJoinExec;
+pub use rule::{SessionStateBuilderExt, SpillingJoinRule};
+pub use sieve::KeySieveExec;

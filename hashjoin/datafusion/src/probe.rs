@@ -1,0 +1,168 @@
+//! The output of one partition.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::RecordBatch;
+use datafusion::common::Result;
+use datafusion::error::DataFusionError;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext, TryEmitter, async_try_stream};
+use datafusion::physical_plan::coalesce::{LimitedBatchCoalescer, PushBatchStatus};
+use datafusion::physical_plan::metrics::RecordOutput;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use futures::TryStreamExt;
+use futures::future::BoxFuture;
+use hashjoin::arrow::Arrow;
+use hashjoin::{Error, Prober, Step};
+
+use crate::build::Built;
+use crate::error::convert;
+use crate::metrics::{Clock, Metrics};
+use crate::order;
+use crate::recipe::Recipe;
+
+type Emitter = TryEmitter<RecordBatch, DataFusionError>;
+
+/// One partition of the right input, and what it takes to join it.
+pub struct Probe {
+    pub recipe: Arc<Recipe>,
+    pub input: SendableRecordBatchStream,
+    /// The partition's place among those that probe the same table.
+    pub place: usize,
+    pub metrics: Metrics,
+    pub context: Arc<TaskContext>,
+}
+
+impl Probe {
+    pub fn stream(
+        self,
+        built: BoxFuture<'static, Result<Arc<Built>>>,
+    ) -> SendableRecordBatchStream {
+        let schema = Arc::clone(&self.recipe.schema);
+        let batches = async_try_stream(|out| async move { self.deliver(built.await?, out).await });
+        Box::pin(RecordBatchStreamAdapter::new(schema, batches))
+    }
+
+    /// Puts the joined rows in order, in the operator's columns and in full batches.
+    async fn deliver(self, built: Arc<Built>, mut out: Emitter) -> Result<()> {
+        let (recipe, metrics) = (Arc::clone(&self.recipe), self.metrics.clone());
+        let (context, numbered, stats) =
+            (Arc::clone(&self.context), built.numbered, built.table.stats());
+        if stats.build_rows == 0 && recipe.join_type.empty_build_side_produces_empty_result() {
+            built.team.close();
+            return Ok(());
+        }
+        let batch_rows = context.session_config().batch_size();
+        let mut batches =
+            LimitedBatchCoalescer::new(Arc::clone(&recipe.schema), batch_rows, recipe.fetch);
+
+        let (schema, is_spilled) = (built.join.schema(), built.is_spilled);
+        let joined = async_try_stream(|out| self.join(built, out));
+        let mut joined: SendableRecordBatchStream =
+            Box::pin(RecordBatchStreamAdapter::new(schema, joined));
+        if numbered && is_spilled {
+            joined = order::restore(joined, recipe.fetch, context)?;
+        }
+
+        let mut clock = metrics.join_clock();
+        while let Some(batch) = joined.try_next().await? {
+            let status =
+                clock.step(|| batches.push_batch(recipe.arrange(&batch, numbered)?)).await?;
+            if status == PushBatchStatus::LimitReached {
+                break;
+            }
+            emit_full(&mut batches, &metrics, &mut out).await;
+        }
+        // The table's memory goes back to the pool before the consumer needs it for the last rows.
+        drop(joined);
+        batches.finish()?;
+        emit_full(&mut batches, &metrics, &mut out).await;
+        Ok(())
+    }
+
+    async fn join(self, built: Arc<Built>, mut out: Emitter) -> Result<()> {
+        let Self { recipe, mut input, place, metrics, .. } = self;
+        let mut clock = metrics.join_clock();
+        let mut lease = Lease::new(&built, place);
+        let mut rows = 0;
+        while let Some(batch) = input.try_next().await? {
+            let batch = clock.step(|| recipe.probe.widen(&batch, built.numbered.then_some(rows)));
+            let batch = batch.await?;
+            rows += batch.num_rows() as u64;
+            metrics.input_rows.add(batch.num_rows());
+            let prober = lease.prober.as_mut().expect("it is taken only to close");
+            let outcome = match prober.push(batch) {
+                Ok(()) => drain(|| prober.step(), &built, &mut clock, &mut out).await,
+                refused => refused,
+            };
+            if let Err(error) = outcome {
+                return fail(error);
+            }
+        }
+        drop(input);
+
+        let prober = lease.prober.take().expect("it is taken only here");
+        match clock.step(|| prober.close()).await {
+            Ok(Some(mut rest)) => {
+                built.team.close();
+                drain(|| rest.step(), &built, &mut clock, &mut out).await.or_else(fail)
+            }
+            Ok(None) => Ok(()),
+            Err(error) => fail(error),
+        }
+    }
+}
+
+/// Of a team that fails, only the partition with the cause reports it, so that the user sees that.
+fn fail(error: Error) -> Result<()> {
+    if matches!(error, Error::Abandoned) { Ok(()) } else { Err(convert(error)) }
+}
+
+async fn drain(
+    mut step: impl FnMut() -> Result<Step<RecordBatch>, Error>,
+    built: &Built,
+    clock: &mut Clock,
+    out: &mut Emitter,
+) -> Result<(), Error> {
+    loop {
+        let outcome = clock.step(&mut step).await?;
+        built.cover_wide_rows();
+        match outcome {
+            Step::Output(batch) => out.emit(batch).await,
+            Step::Working => {}
+            Step::Done => return Ok(()),
+        }
+    }
+}
+
+async fn emit_full(batches: &mut LimitedBatchCoalescer, metrics: &Metrics, out: &mut Emitter) {
+    while let Some(batch) = batches.next_completed_batch() {
+        out.emit(batch.record_output(&metrics.baseline)).await;
+    }
+}
+
+/// A partition's prober. A member of a team that stops early, as under a limit, goes back
+/// unfinished: the others carry on, and nobody takes its unread rows for missing ones.
+struct Lease<'a> {
+    prober: Option<Prober<Arrow>>,
+    built: &'a Built,
+    place: usize,
+}
+
+impl<'a> Lease<'a> {
+    fn new(built: &'a Built, place: usize) -> Self {
+        let prober = match built.forks.get(place) {
+            Some(fork) => fork.lock().take(),
+            // A pass of its own keeps its rows in this partition, even after a spill.
+            None => Some(built.table.prober()),
+        };
+        Self { prober, built, place }
+    }
+}
+
+impl Drop for Lease<'_> {
+    fn drop(&mut self) {
+        if let Some(fork) = self.built.forks.get(self.place) {
+            *fork.lock() = self.prober.take();
+        }
+    }
+}

@@ -1,0 +1,11 @@
+//! All tests share one binary, because DataFusion is slow to link.
+
+mod ballista;
+mod codec;
+mod logic_files;
+mod memory;
+mod operator;
+mod pushdown;
+mod sieve;
+mod support;
+mod tpch;

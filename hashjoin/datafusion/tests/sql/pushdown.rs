@@ -1,0 +1,139 @@
+//! Dynamic filters, down to Parquet scans.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use datafusion::arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch};
+use datafusion::physical_plan::{common, displayable};
+use datafusion::prelude::{ParquetReadOptions, SessionConfig, SessionContext};
+use datafusion_proto::bytes::physical_plan_to_bytes_with_extension_codec as encode;
+use futures::TryStreamExt;
+use hashjoin_datafusion::{SpillingHashJoinExec, SpillingJoinCodec};
+
+use crate::support::*;
+
+const FACTS: usize = 100_000;
+
+/// `facts` has each key below [`FACTS`] in order, but NULL for 0. `few` and `many` have multiples of
+/// 10, and NULL.
+async fn write_tables(dir: &Path) -> Result<()> {
+    let session = stock(config().with_target_partitions(1), unlimited());
+    for (name, range) in [
+        ("facts", format!("0, {FACTS}")),
+        ("few", "0, 100, 10".into()),
+        ("many", "0, 50000, 10".into()),
+    ] {
+        let sql = format!(
+            "copy (select nullif(value, 0) k, 'k' || value s, repeat('x', 400) pad from range({range})) \
+             to '{}/{name}.parquet' options ('format.max_row_group_size' 10000)",
+            dir.display()
+        );
+        session.sql(&sql).await?.collect().await?;
+    }
+    Ok(())
+}
+
+async fn with_tables(session: SessionContext, dir: &Path) -> Result<SessionContext> {
+    for name in ["facts", "few", "many"] {
+        let path = dir.join(format!("{name}.parquet"));
+        session.register_parquet(name, path.to_string_lossy(), ParquetReadOptions::new()).await?;
+    }
+    Ok(session)
+}
+
+fn filtering(is_partitioned: bool) -> SessionConfig {
+    let threshold = if is_partitioned { 0 } else { 1 << 30 };
+    config()
+        .with_batch_size(500)
+        .set_bool("datafusion.execution.parquet.pushdown_filters", true)
+        .set_usize("datafusion.optimizer.hash_join_single_partition_threshold", threshold)
+        .set_usize("datafusion.optimizer.hash_join_single_partition_threshold_rows", threshold)
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn scans_skip_rows_that_cannot_match_and_no_others() -> Result<()> {
+    let dir = tempfile::tempdir()?;
+    write_tables(dir.path()).await?;
+    let cases = [
+        ("few", "a.k = b.k", 9, "IN (SET)", false),
+        ("few", "a.k is not distinct from b.k", 10, "IS NULL", false),
+        ("many", "a.k = b.k and a.s = b.s", 4999, "bloom_lookup", false),
+        ("many", "a.k = b.k", 4999, "bloom_lookup", true),
+    ];
+    for is_partitioned in [false, true] {
+        for (build, on, matches, predicate, spills) in cases {
+            let runtime = if spills { pool(3 * MIB) } else { unlimited() };
+            let session = with_tables(ours(filtering(is_partitioned), runtime), dir.path()).await?;
+            // The concatenation gives each row its own copy of the padding.
+            let left = format!("(select k, s, pad || s as pad from {build}) a");
+            let sql = format!("select a.pad from {left} join facts b on {on}");
+            let plan = plan(&session, &sql).await?;
+            let rows = rows(&session, &plan).await?;
+
+            let text = displayable(plan.as_ref()).indent(false).to_string();
+            let metrics = find::<SpillingHashJoinExec>(&plan)[0].metrics().unwrap();
+            let probed = metrics.sum_by_name("input_rows").unwrap().as_usize();
+            assert_eq!(rows.len(), matches, "{text}");
+            assert!(probed <= 2 * matches, "{probed} rows were probed by {text}");
+            assert!(text.contains(predicate), "{text}");
+            assert_eq!(text.contains("mode=Partitioned"), is_partitioned, "{text}");
+            assert_eq!(spilled_bytes(&plan) > 0, spills, "{text}");
+        }
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_partition_that_is_dropped_does_not_keep_the_others_waiting() -> Result<()> {
+    let dir = tempfile::tempdir()?;
+    write_tables(dir.path()).await?;
+    let session = with_tables(ours(filtering(true), unlimited()), dir.path()).await?;
+    let plan = plan(&session, "select a.k from many a join facts b using (k)").await?;
+    drop(plan.execute(0, session.task_ctx())?);
+    let rest = common::collect(plan.execute(1, session.task_ctx())?);
+    let rows = ::tpch::lines(&rest.await?)?.len();
+    assert!((2000..3000).contains(&rows), "{rows}");
+    Ok(())
+}
+
+#[tokio::test]
+async fn with_the_setting_off_at_run_time_partitions_can_run_one_by_one() -> Result<()> {
+    let dir = tempfile::tempdir()?;
+    write_tables(dir.path()).await?;
+    let session = with_tables(ours(filtering(true), unlimited()), dir.path()).await?;
+    let plan = plan(&session, "select a.k from many a join facts b using (k)").await?;
+    let setting = "datafusion.optimizer.enable_join_dynamic_filter_pushdown";
+    let context = ours(filtering(true).set_bool(setting, false), unlimited()).task_ctx();
+    let mut rows = 0;
+    for partition in 0..2 {
+        let batches = common::collect(plan.execute(partition, Arc::clone(&context))?);
+        let batches = tokio::time::timeout(Duration::from_secs(60), batches).await??;
+        rows += ::tpch::lines(&batches)?.len();
+    }
+    assert_eq!(rows, 4999);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_bloom_filter_goes_with_its_table_and_does_not_stop_a_plan_being_encoded() -> Result<()> {
+    let dir = tempfile::tempdir()?;
+    write_tables(dir.path()).await?;
+    let config = filtering(false).with_target_partitions(1);
+    let session = with_tables(ours(config, unlimited()), dir.path()).await?;
+    let plan = plan(&session, "select a.k from many a join facts b using (k)").await?;
+    let filter = find::<SpillingHashJoinExec>(&plan)[0].dynamic_expressions_produced().remove(0);
+    let strangers = Arc::new(Int64Array::from_iter_values((1..=100).map(|key| key * 10 + 1)));
+    let strangers = RecordBatch::try_from_iter([("k", strangers as ArrayRef)])?;
+    let passed =
+        || anyhow::Ok(filter.evaluate(&strangers)?.into_array(100)?.as_boolean().true_count());
+
+    let mut stream = plan.execute(0, session.task_ctx())?;
+    stream.try_next().await?;
+    assert!(passed()? < 20);
+    encode(Arc::clone(&plan), &SpillingJoinCodec::default())?;
+    drop(stream);
+    assert_eq!(passed()?, 100);
+    Ok(())
+}
