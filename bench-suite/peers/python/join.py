@@ -1,0 +1,80 @@
+"""Times one engine's hash join for src/joins.rs.
+
+Usage: join.py ENGINE [THREADS]
+
+Without THREADS it prints the engine's version. Otherwise standard input brings two Arrow streams,
+the build side and the probe side. Each line after them is answered with one join's seconds, its
+rows, and the sum of each side's payload.
+"""
+
+import os
+import sys
+import time
+from importlib.metadata import version
+
+SQL = (
+    "select count(*), sum(build.payload) b, sum(probe.payload) p "
+    "from {} join {} on build.key = probe.key"
+)
+
+
+def duckdb_join(build, probe, threads):
+    import duckdb
+
+    db = duckdb.connect(config={"threads": threads})
+    db.execute("set enable_progress_bar = false")
+    # Keeps the build side on the right, and the sums above the join.
+    db.execute("set disabled_optimizers = 'join_order,build_side_probe_side,partial_aggregate_pushdown'")
+    for name, table in [("build", build), ("probe", probe)]:
+        db.from_arrow(table).create(name)
+    return lambda: db.execute(SQL.format("probe", "build")).fetchone()
+
+
+def polars_join(build, probe, threads):
+    os.environ["POLARS_MAX_THREADS"] = str(threads)
+    import polars
+
+    build, probe = (polars.from_arrow(table).rechunk().lazy() for table in (build, probe))
+    joined = probe.join(build, on="key", build_side="force_right")
+    query = joined.select(polars.len(), polars.sum("payload_right"), polars.sum("payload"))
+    return lambda: query.collect(engine="streaming").row(0)
+
+
+def datafusion_join(build, probe, threads):
+    os.environ["TOKIO_WORKER_THREADS"] = str(threads)
+    import datafusion
+
+    config = datafusion.SessionConfig({"datafusion.optimizer.join_reordering": "false"})
+    session = datafusion.SessionContext(config.with_target_partitions(threads))
+    for name, table in [("build", build), ("probe", probe)]:
+        batches = table.to_batches()
+        count = min(threads, len(batches))
+        session.register_record_batches(name, [batches[part::count] for part in range(count)])
+
+    def join():
+        (batch,) = session.sql(SQL.format("build", "probe")).collect()
+        return [column[0].as_py() for column in batch.columns]
+
+    return join
+
+
+JOINS = {"duckdb": duckdb_join, "polars": polars_join, "datafusion": datafusion_join}
+
+
+def serve(engine, threads):
+    import pyarrow.ipc
+
+    build, probe = (pyarrow.ipc.open_stream(sys.stdin.buffer).read_all() for _ in range(2))
+    join = JOINS[engine](build, probe, threads)
+    join()  # Starts the engine's threads, and lets its allocator grow.
+    for _ in sys.stdin.buffer:
+        start = time.perf_counter()
+        answer = join()
+        print(time.perf_counter() - start, *(int(number or 0) for number in answer), flush=True)
+
+
+if __name__ == "__main__":
+    if len(sys.argv) == 2:
+        print(version(sys.argv[1]))
+    else:
+        serve(sys.argv[1], int(sys.argv[2]))

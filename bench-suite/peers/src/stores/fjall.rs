@@ -1,0 +1,113 @@
+//! fjall, set up for point lookups that hit.
+
+use std::path::Path;
+
+use anyhow::Result;
+use dbparts_bench::suites::hashidx::{
+    Db, Durability, Engine, Preload, Row, Session, Setup, Workload,
+};
+use fjall::config::{CompressionPolicy, HashRatioPolicy, PartitioningPolicy, PinningPolicy};
+use fjall::{Database, Keyspace, KeyspaceCreateOptions, PersistMode};
+
+use super::Traits;
+
+pub struct Fjall;
+
+impl Engine for Fjall {
+    type Db = Open;
+
+    fn format(&self) -> &'static str {
+        "fjall"
+    }
+
+    fn supports(&self, workload: &Workload) -> bool {
+        Traits { keeps_a_log: true, obeys_cache_size: true }.support(workload)
+    }
+
+    fn open(&self, dir: &Path, setup: &Setup) -> Result<Open> {
+        let builder = Database::builder(dir).cache_size(setup.cache_bytes as u64);
+        let db = builder.manual_journal_persist(true).open()?;
+        let rows = db.keyspace("rows", || {
+            KeyspaceCreateOptions::default()
+                .manual_journal_persist(true)
+                .data_block_hash_ratio_policy(HashRatioPolicy::all(1.33))
+                .data_block_compression_policy(CompressionPolicy::disabled())
+                .index_block_partitioning_policy(PartitioningPolicy::all(false))
+                .index_block_pinning_policy(PinningPolicy::all(true))
+                .expect_point_read_hits(true)
+        })?;
+        let persists = match setup.durability {
+            Durability::Sync => Some(PersistMode::SyncData),
+            Durability::Written => Some(PersistMode::Buffer),
+            _ => None,
+        };
+        Ok(Open { db, rows, persists })
+    }
+}
+
+pub struct Open {
+    db: Database,
+    rows: Keyspace,
+    persists: Option<PersistMode>,
+}
+
+impl Db for Open {
+    type Session<'a> = &'a Open;
+
+    fn session(&self) -> Result<&Open> {
+        Ok(self)
+    }
+
+    /// Leaves one sorted run, the quickest to read, and no journal to replay at each opening.
+    fn load(&self, preload: &Preload) -> Result<()> {
+        super::load(preload, |rows| {
+            let mut rows: Vec<_> = rows.iter().collect();
+            rows.sort_unstable_by_key(|row| &row.key);
+            rows.dedup_by_key(|row| &row.key);
+            let mut ingestion = self.rows.start_ingestion()?;
+            rows.iter().try_for_each(|row| ingestion.write(&*row.key, row.value))?;
+            Ok(ingestion.finish()?)
+        })?;
+        Ok(self.rows.major_compact()?)
+    }
+
+    fn warm(&mut self) -> Result<()> {
+        Ok(self.rows.len().map(drop)?)
+    }
+
+    fn close(self) -> Result<()> {
+        Ok(self.db.persist(PersistMode::Buffer)?)
+    }
+}
+
+impl Open {
+    fn persist(&self) -> Result<()> {
+        Ok(self.persists.map_or(Ok(()), |mode| self.db.persist(mode))?)
+    }
+}
+
+impl Session for &Open {
+    fn insert(&mut self, rows: &[Row]) -> Result<()> {
+        if let [row] = rows {
+            self.rows.insert(&*row.key, row.value)?;
+            return self.persist();
+        }
+        let mut batch = self.db.batch().durability(self.persists);
+        rows.iter().for_each(|row| batch.insert(&self.rows, &*row.key, row.value));
+        Ok(batch.commit()?)
+    }
+
+    fn remove(&mut self, key: &[u8]) -> Result<()> {
+        self.rows.remove(key)?;
+        self.persist()
+    }
+
+    #[inline]
+    fn get<T>(&mut self, key: &[u8], read: impl FnOnce(&[u8]) -> T) -> Result<Option<T>> {
+        Ok(self.rows.get(key)?.map(|value| read(&value)))
+    }
+
+    fn drain(&mut self) -> Result<()> {
+        Ok(self.db.persist(PersistMode::Buffer)?)
+    }
+}

@@ -1,0 +1,132 @@
+//! LMDB, through `heed`.
+#![allow(unsafe_code)]
+
+use std::path::Path;
+
+use anyhow::Result;
+use dbparts_bench::suites::hashidx::{
+    Db, Durability, Engine, Preload, Row, Session, Setup, Workload,
+};
+use heed::types::Bytes;
+use heed::{CommitOrAbort, Database, Env, EnvFlags, EnvOpenOptions, RoTxn, RwTxn, WithoutTls};
+
+use super::Traits;
+
+const MAP_BYTES_PER_ROW: usize = 384;
+
+pub fn version() -> String {
+    let heed::LmdbVersion { major, minor, patch, .. } = heed::lmdb_version();
+    format!("{major}.{minor}.{patch}, heed {}", crate::version("heed"))
+}
+
+pub struct Lmdb {
+    pub maps_writably: bool,
+}
+
+impl Engine for Lmdb {
+    type Db = Open;
+
+    fn format(&self) -> &'static str {
+        "lmdb"
+    }
+
+    fn supports(&self, workload: &Workload) -> bool {
+        Traits { keeps_a_log: false, obeys_cache_size: false }.support(workload)
+            && (self.maps_writably || workload.setup.durability == Durability::Sync)
+    }
+
+    fn open(&self, dir: &Path, setup: &Setup) -> Result<Open> {
+        let mut flags = EnvFlags::NO_MEM_INIT;
+        flags.set(EnvFlags::WRITE_MAP, self.maps_writably);
+        flags.set(EnvFlags::NO_SYNC, setup.durability != Durability::Sync);
+        let mut options = EnvOpenOptions::new().read_txn_without_tls();
+        let map_bytes = (setup.rows_max * MAP_BYTES_PER_ROW).next_multiple_of(64 << 20);
+        options.map_size(map_bytes).max_readers(8192);
+        // SAFETY: nothing else opens or changes this scratch directory, and the flags only risk
+        // the data in a crash.
+        let env = unsafe { options.flags(flags).open(dir)? };
+        let rows = env.create_databases_and_commit(env.write_txn()?, |opener, txn| {
+            opener.create_database::<Bytes, Bytes>(txn, None).map(CommitOrAbort::<_, ()>::Commit)
+        })?;
+        Ok(Open { rows: rows.unwrap_commit(), env })
+    }
+}
+
+pub struct Open {
+    env: Env<WithoutTls>,
+    rows: Database<'static, Bytes, Bytes>,
+}
+
+impl Db for Open {
+    type Session<'a> = Connection<'a>;
+
+    fn session(&self) -> Result<Connection<'_>> {
+        Ok(Connection { db: self, snapshot: None })
+    }
+
+    fn load(&self, preload: &Preload) -> Result<()> {
+        let mut session = self.session()?;
+        super::load(preload, |rows| session.insert(rows))
+    }
+
+    fn warm(&mut self) -> Result<()> {
+        let txn = self.env.read_txn()?;
+        Ok(self.rows.iter(&txn)?.try_for_each(|row| row.map(drop))?)
+    }
+
+    fn close(self) -> Result<()> {
+        let (path, bytes) = (self.env.path().join("data.mdb"), self.used_bytes());
+        self.env.prepare_for_closing().wait();
+        // A writable map makes the file as long as the map, and a copy would fill its holes.
+        Ok(std::fs::File::options().write(true).open(path)?.set_len(bytes)?)
+    }
+}
+
+impl Open {
+    fn used_bytes(&self) -> u64 {
+        (self.env.info().last_page_number as u64 + 1)
+            * u64::from(self.env.unnamed_database_stat().page_size)
+    }
+}
+
+pub struct Connection<'a> {
+    db: &'a Open,
+    /// Kept from one lookup to the next, until this session writes.
+    snapshot: Option<RoTxn<'a, WithoutTls>>,
+}
+
+impl Connection<'_> {
+    fn commit(&mut self, change: impl FnOnce(&mut RwTxn<'_>) -> heed::Result<()>) -> Result<()> {
+        self.snapshot = None;
+        let mut txn = self.db.env.write_txn()?;
+        change(&mut txn)?;
+        Ok(txn.commit()?)
+    }
+}
+
+impl Session for Connection<'_> {
+    fn insert(&mut self, rows: &[Row]) -> Result<()> {
+        let table = self.db.rows;
+        self.commit(|txn| rows.iter().try_for_each(|row| table.put(txn, &row.key, &row.value)))
+    }
+
+    fn remove(&mut self, key: &[u8]) -> Result<()> {
+        let table = self.db.rows;
+        self.commit(|txn| table.delete(txn, key).map(drop))
+    }
+
+    #[inline]
+    fn get<T>(&mut self, key: &[u8], read: impl FnOnce(&[u8]) -> T) -> Result<Option<T>> {
+        let snapshot = match &self.snapshot {
+            Some(snapshot) => snapshot,
+            None => self.snapshot.insert(self.db.env.read_txn()?),
+        };
+        Ok(self.db.rows.get(snapshot, key)?.map(read))
+    }
+
+    /// An open snapshot keeps the other writers from reusing pages.
+    fn drain(&mut self) -> Result<()> {
+        self.snapshot = None;
+        Ok(())
+    }
+}

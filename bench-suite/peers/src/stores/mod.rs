@@ -1,0 +1,98 @@
+//! Key-value stores beside `hashidx`.
+
+mod fjall;
+mod lmdb;
+#[cfg(any(rocksdb, tkrzw))]
+mod native;
+mod redb;
+
+use dbparts_bench::harness::Plan;
+use dbparts_bench::suites::hashidx::{
+    Contender, Durability, Preload, Row, Work, Workload, declare_with,
+};
+
+use crate::version;
+
+/// Beyond this many rows, loading in random order would take a tree or an LSM store minutes.
+const UNSORTED_ROWS_MAX: usize = 4_000_000;
+const ROWS_PER_LOAD_COMMIT: usize = 100_000;
+
+pub fn declare(plan: &mut Plan) {
+    let lmdb_setup = "a writable map, or for Sync the better of that and writes; one read \
+                      transaction a run; NO_SYNC unless Sync";
+    plan.peer("lmdb", lmdb::version(), lmdb_setup);
+    plan.peer("redb", version("redb"), "one read transaction a run; Durability::None unless Sync");
+    let fjall_setup = "hashed data blocks, no compression; its journal is flushed by hand for \
+                       Buffered, written for Written, and fdatasynced for Sync";
+    plan.peer("fjall", version("fjall"), fjall_setup);
+    #[allow(unused_mut, reason = "the native peers may be missing")]
+    let mut peers = vec![
+        Contender::new("peer:lmdb:write-map", lmdb::Lmdb { maps_writably: true }),
+        Contender::new("peer:lmdb:writes", lmdb::Lmdb { maps_writably: false }),
+        Contender::new("peer:redb", redb::Redb),
+        Contender::new("peer:fjall", fjall::Fjall),
+    ];
+
+    #[cfg(rocksdb)]
+    {
+        let setup = "hashed data blocks, Bloom filters, no compression; its log is written at \
+                     each commit, and synced for Sync";
+        plan.peer("rocksdb", native::ROCKSDB.version(), setup);
+        peers.push(Contender::new("peer:rocksdb", native::ROCKSDB));
+    }
+    #[cfg(not(rocksdb))]
+    plan.missing_peer("rocksdb", "sudo apt-get install g++ librocksdb-dev");
+
+    #[cfg(tkrzw)]
+    {
+        let setup = "HashDBM, mapped, with two buckets for each final row; it has no log and no \
+                     atomic batch, and syncs the file for Sync";
+        plan.peer("tkrzw", native::TKRZW.version(), setup);
+        peers.push(Contender::new("peer:tkrzw", native::TKRZW));
+    }
+    #[cfg(not(tkrzw))]
+    plan.missing_peer("tkrzw", "sudo apt-get install g++ libtkrzw-dev");
+
+    declare_with(plan, &peers);
+}
+
+/// What tells the cases that a store can take part in.
+#[derive(Clone, Copy)]
+struct Traits {
+    keeps_a_log: bool,
+    obeys_cache_size: bool,
+}
+
+impl Traits {
+    fn support(self, workload: &Workload) -> bool {
+        let is_about_ours = workload.setup.checkpoint_bytes.is_some()
+            || matches!(workload.work, Work::InsertDuplicates | Work::Load);
+        // Unsynced, all of them let one writer in at a time, so more threads tell nothing new.
+        let is_crowded = workload.threads > 16 && workload.setup.durability != Durability::Sync;
+        !is_about_ours
+            && !is_crowded
+            && (self.keeps_a_log || workload.setup.durability != Durability::Written)
+            && (self.obeys_cache_size || !workload.exceeds_cache())
+    }
+}
+
+/// Gives `commit` the rows of `preload` in batches: as they come, or if they are many, by key.
+fn load(
+    preload: &Preload,
+    mut commit: impl FnMut(&[Row]) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
+    let (mut row, mut batch) = (Row::default(), vec![Row::default(); ROWS_PER_LOAD_COMMIT]);
+    let mut order: Vec<_> = (0..preload.count).map(|number| (0, number)).collect();
+    if preload.count > UNSORTED_ROWS_MAX {
+        for (start, number) in &mut order {
+            preload.rows.fill(*number, &mut row);
+            *start = row.key.first_chunk().copied().map_or(0, u64::from_be_bytes);
+        }
+        order.sort_unstable();
+    }
+    order.chunks(ROWS_PER_LOAD_COMMIT).try_for_each(|numbers| {
+        let batch = &mut batch[..numbers.len()];
+        batch.iter_mut().zip(numbers).for_each(|(row, at)| preload.rows.fill(at.1, row));
+        commit(batch)
+    })
+}

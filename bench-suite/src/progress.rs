@@ -1,0 +1,34 @@
+//! Progress on standard error: a bar on a terminal, and a line a case elsewhere.
+
+use std::io::{self, Write};
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+/// The progress of one suite, counted in runs. The bar is drawn only between runs.
+pub struct Progress {
+    bar: ProgressBar,
+    next_case_at: u64,
+}
+
+impl Progress {
+    pub fn new(runs: usize) -> Self {
+        let style = ProgressStyle::with_template("{bar:24} {percent:>3}%  {wide_msg}")
+            .expect("the template is valid");
+        let bar = ProgressBar::new(runs as u64).with_style(style);
+        Self { bar: bar.with_finish(ProgressFinish::AndClear), next_case_at: 0 }
+    }
+
+    pub fn begin_case(&mut self, case: &str, runs: usize) {
+        // A case that failed left some of its runs out.
+        self.bar.set_position(self.next_case_at);
+        self.next_case_at += runs as u64;
+        if self.bar.is_hidden() {
+            let _ = writeln!(io::stderr(), "running {case}");
+        }
+    }
+
+    pub fn begin_run(&self, case: &str, arm: &str) {
+        self.bar.set_message(format!("{case}  {arm}"));
+        self.bar.inc(1);
+    }
+}

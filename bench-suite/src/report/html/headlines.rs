@@ -1,0 +1,114 @@
+//! A picture of chosen cases that stands by itself, as in a README.
+
+use anyhow::{Context, Result, ensure};
+
+use super::markup::{Html, html};
+use crate::harness::Better;
+use crate::report::{CaseReport, Figure, Report};
+use crate::stats::Spread;
+
+const WIDTH: f64 = 820.0;
+const TOP: f64 = 34.0;
+const ROW_HEIGHT: f64 = 24.0;
+const BAR_WIDTH_MAX: f64 = 170.0;
+
+/// One column of bars: the tuned arm over the fastest of its rivals.
+struct Panel {
+    title: &'static str,
+    left: f64,
+    colour: &'static str,
+    is_rival: fn(&str) -> bool,
+}
+
+const PANELS: [Panel; 2] = [
+    Panel {
+        title: "Times PostgreSQL's algorithm",
+        left: 220.0,
+        colour: "#2a6fb0",
+        is_rival: |arm| arm == "baseline",
+    },
+    Panel {
+        title: "Times the fastest other library",
+        left: 490.0,
+        colour: "#1f8a5b",
+        is_rival: |arm| arm.starts_with("peer:"),
+    },
+];
+
+/// An SVG document with a row for each of the cases called `names`.
+pub fn headlines(report: &Report, names: &[String]) -> Result<String> {
+    let mut rows = Vec::new();
+    for name in names {
+        let case = report.cases().find(|case| case.name == *name);
+        let case = case.with_context(|| format!("the run has no case {name:?}"))?;
+        let leads = PANELS.each_ref().map(|panel| lead(case, panel));
+        ensure!(leads.iter().any(Option::is_some), "{name} has no rate to compare with tuned");
+        rows.push((name, leads));
+    }
+    let leads = rows.iter().flat_map(|(_, leads)| leads.iter().flatten());
+    let unit = BAR_WIDTH_MAX / leads.map(|lead| lead.ratio).fold(1.0, f64::max);
+    let bottom = TOP + ROW_HEIGHT * rows.len() as f64;
+
+    let mut marks = Vec::new();
+    for (row, (name, leads)) in rows.iter().enumerate() {
+        let top = TOP + ROW_HEIGHT * row as f64;
+        marks.push(text(12.0, top + 15.0, name));
+        let bars = PANELS.iter().zip(leads);
+        marks.extend(bars.filter_map(|(panel, lead)| Some(bar(panel, lead.as_ref()?, top, unit))));
+    }
+    for panel in &PANELS {
+        let level = panel.left + unit;
+        marks.push(text(panel.left, TOP - 12.0, panel.title));
+        marks.push(html!(
+            "<path d=\"M{} {}V{}\" stroke=\"#222\" stroke-dasharray=\"2\"/>\n{}",
+            at(level),
+            at(TOP - 2.0),
+            at(bottom),
+            text(level - 7.0, bottom + 14.0, "1×")
+        ));
+    }
+    let document = html!(
+        "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{0}\" height=\"{1}\" \
+         viewBox=\"0 0 {0} {1}\" font-family=\"sans-serif\" font-size=\"13\" fill=\"#222\">\n\
+         <rect width=\"100%\" height=\"100%\" fill=\"#fff\"/>\n{2}</svg>\n",
+        at(WIDTH),
+        at(bottom + 24.0),
+        Html::from_iter(marks)
+    );
+    Ok(document.to_string())
+}
+
+struct Lead<'a> {
+    ratio: f64,
+    over: &'a Figure,
+}
+
+fn lead<'a>(case: &'a CaseReport, panel: &Panel) -> Option<Lead<'a>> {
+    let is_rate = |figure: &&Figure| case.is_headline(figure) && figure.better == Better::Higher;
+    let rates = case.figures.iter().filter(is_rate);
+    let ours = rates.clone().find(|figure| figure.arm == "tuned")?;
+    let rivals = rates.filter(|figure| (panel.is_rival)(&figure.arm));
+    let over = rivals.max_by(|a, b| a.spread.value.total_cmp(&b.spread.value))?;
+    Some(Lead { ratio: Spread::of_ratios(&ours.rounds, &over.rounds)?.value, over })
+}
+
+fn bar(panel: &Panel, lead: &Lead, top: f64, unit: f64) -> Html {
+    let peer = lead.over.arm.strip_prefix("peer:").unwrap_or_default();
+    let label = format!("{:.1}× {peer}", lead.ratio);
+    html!(
+        "<rect x=\"{}\" y=\"{}\" width=\"{}\" height=\"16\" fill=\"{}\"/>\n{}",
+        at(panel.left),
+        at(top + 2.0),
+        at(lead.ratio * unit),
+        panel.colour,
+        text(panel.left + lead.ratio.max(1.0) * unit + 6.0, top + 15.0, label.trim_end())
+    )
+}
+
+fn text(x: f64, y: f64, words: &str) -> Html {
+    html!("<text x=\"{}\" y=\"{}\">{}</text>\n", at(x), at(y), words)
+}
+
+fn at(pixels: f64) -> String {
+    format!("{pixels:.0}")
+}

@@ -1,0 +1,222 @@
+//! The parts of the page. One that has nothing to show is empty.
+
+use super::chart;
+use super::markup::{Html, html, table};
+use crate::report::findings::{self, Loss, Projection};
+use crate::report::table::cores;
+use crate::report::text::{digits, quantity, times};
+use crate::report::{CaseReport, Figure, Report, SuiteReport};
+use crate::stats::{Spread, Verdict};
+
+pub fn failures(report: &Report) -> Html {
+    let failure = |case: &CaseReport| {
+        Some(html!("<p class=\"worse\"><b>{}</b>: {}</p>\n", &case.name, case.failure.as_ref()?))
+    };
+    report.cases().filter_map(failure).collect()
+}
+
+pub fn losses(report: &Report) -> Html {
+    let row = |loss: &Loss<'_>| {
+        [
+            (&loss.case.name).into(),
+            (&loss.ours.metric).into(),
+            median(loss.ours),
+            (&loss.theirs.arm).into(),
+            median(loss.theirs),
+            loss.ratio.map(|ratio| times(ratio.value)).unwrap_or_default().into(),
+            loss.ratio.map(range).unwrap_or_default(),
+            verdict(loss.verdict),
+        ]
+    };
+    let headings = ["case", "metric", "#tuned", "behind", "#theirs", "#ratio", "spread", "verdict"];
+    let losses = findings::losses(report);
+    let (headlines, others) = losses.split_at(losses.partition_point(Loss::is_headline));
+    let lead = match headlines {
+        [] => {
+            "No case of this run has the tuned arm behind a reference arm or a peer on its headline."
+        }
+        _ => {
+            "The cases whose headline has the tuned arm behind a reference arm or a peer, by \
+             any margin. The ratio is taken round by round, so it can disagree with the medians."
+        }
+    };
+    let others = folded(
+        "The other metrics on which it is behind by more than the noise",
+        table(headings, others.iter().map(row)),
+    );
+    html!("<p>{}</p>\n{}{}", lead, table(headings, headlines.iter().map(row)), others)
+}
+
+pub fn throughput(report: &Report) -> Html {
+    let charts: Html = findings::sweeps(report).iter().map(chart::throughput).collect();
+    if charts.is_empty() {
+        return charts;
+    }
+    let lead = format!(
+        "Medians, each with a line from the lowest round to the highest. This machine has {}; \
+         threads beyond that take turns.",
+        cores(report)
+    );
+    introduced(&lead, html!("<div class=\"charts\">\n{}</div>\n", charts))
+}
+
+pub fn latency(report: &Report) -> Html {
+    let rows = report.cases().flat_map(|case| {
+        case.arms().into_iter().filter_map(move |arm| {
+            let at = |point| case.figure(arm, &format!("commit_{point}_ns")).map(median);
+            Some([(&case.name).into(), arm.into(), at("p50")?, at("p99")?, at("max")?])
+        })
+    });
+    introduced(
+        "Each is the median of the rounds. Where a suite's notes say that it times only a sample \
+         of the commits, the true maximum can be higher.",
+        table(["case", "arm", "#p50", "#p99", "#max"], rows),
+    )
+}
+
+pub fn memory(report: &Report) -> Html {
+    let rows = report.cases().flat_map(|case| {
+        let sizes = figures(case, |metric| metric.contains("bytes"));
+        sizes.map(|figure| {
+            let ratio = figure.ratio.map(|ratio| times(ratio.value)).unwrap_or_default();
+            let name = html!("{} <span class=\"quiet\">{}</span>", &case.name, &figure.metric);
+            (is_on_disk(&figure.metric), [name, (&figure.arm).into(), median(figure), ratio.into()])
+        })
+    });
+    let (on_disk, in_memory): (Vec<_>, Vec<_>) = rows.partition(|row| row.0);
+    let [on_disk, in_memory] = [on_disk, in_memory]
+        .map(|rows| table(["case", "arm", "#median", "#ratio"], rows.into_iter().map(|row| row.1)));
+    html!("{}{}", in_memory, folded("In files and in the log", on_disk))
+}
+
+fn is_on_disk(metric: &str) -> bool {
+    ["disk_", "image_", "log_", "spilled_"].iter().any(|start| metric.starts_with(start))
+}
+
+pub fn projection(report: &Report) -> Html {
+    let rate = |rows: f64| Html::from(quantity("rows_per_s", rows));
+    let row = |projection: &Projection<'_>| {
+        [
+            (&projection.case.name).into(),
+            (&projection.serial.arm).into(),
+            median(projection.total),
+            median(projection.serial),
+            rate(projection.on_cores(32)),
+            rate(projection.on_cores(64)),
+            rate(projection.ceiling()),
+        ]
+    };
+    let headings = [
+        "case",
+        "arm",
+        "#measured: a row",
+        "#measured: serial",
+        "#projected: 32 cores",
+        "#projected: 64 cores",
+        "#projected: ceiling",
+    ];
+    introduced(
+        "A projection, not a measurement. Threads take turns at the serial part of a row, so no \
+         number of cores gives more rows a second than one over that time: the ceiling. Below it, \
+         the projection lets one thread's rate grow with the cores. Passing a latch and its cache \
+         lines from core to core is left out, so expect less from a real machine. The proposed \
+         PostgreSQL patches were measured on 32 and 64 cores, with whole SQL statements.",
+        table(headings, findings::projections(report).iter().map(row)),
+    )
+}
+
+pub fn suite(suite: &SuiteReport) -> Html {
+    let about = format!("{} ({:.1} s)", suite.about, suite.elapsed.as_secs_f64());
+    let cases: Html = suite.cases.iter().map(case).collect();
+    html!("<p>{}</p>\n{}{}", about, notes(&suite.notes), cases)
+}
+
+fn case(case: &CaseReport) -> Html {
+    let headline = case.figures.first().map(|figure| &*figure.metric);
+    let is_shown = |metric: &str| {
+        Some(metric) == headline || case.proposals.iter().any(|quoted| quoted.metric == metric)
+    };
+    let ratios = |shown: bool| {
+        let rows = figures(case, move |metric| is_shown(metric) == shown);
+        let headings =
+            ["metric", "arm", "#median", "#ratio", "spread", "", "verdict", "proposal's"];
+        table(headings, rows.map(|figure| ratio_row(case, figure)))
+    };
+    html!(
+        "<h3>{} <span class=\"quiet\">{}</span></h3>\n{}{}{}",
+        &case.name,
+        &case.about,
+        case.failure
+            .as_ref()
+            .map_or_else(|| ratios(true), |_| html!("<p class=\"worse\">Failed.</p>")),
+        folded("Other metrics", ratios(false)),
+        notes(&case.notes)
+    )
+}
+
+fn ratio_row(case: &CaseReport, figure: &Figure) -> [Html; 8] {
+    let judged = if figure.arm == case.reference {
+        figure.noise.map(|noise| format!("A/A noise {:.1}%", noise * 100.0).into())
+    } else {
+        figure.verdict.map(verdict)
+    };
+    let proposal = case.proposals.iter().find(|p| p.arm == figure.arm && p.metric == figure.metric);
+    let noise = figure.noise.unwrap_or(0.0);
+    [
+        (&figure.metric).into(),
+        (&figure.arm).into(),
+        median(figure),
+        figure.ratio.map(|ratio| times(ratio.value)).unwrap_or_default().into(),
+        figure.ratio.map(range).unwrap_or_default(),
+        figure.ratio.map(|ratio| chart::ratio_bar(ratio, noise)).unwrap_or_default(),
+        judged.unwrap_or_default(),
+        proposal.map(|p| html!("{}, {}", times(p.ratio), &p.setting)).unwrap_or_default(),
+    ]
+}
+
+pub fn legend(report: &Report) -> Html {
+    html!(
+        "<pre>{}</pre>\n<p>{}</p>\n",
+        crate::report::table::legend(report).trim(),
+        "A bar shows a ratio and its spread on a logarithmic scale from 1/16 to 16. The grey band \
+         around 1 is the A/A noise."
+    )
+}
+
+/// The figures of the metrics that are `wanted`, one metric after the other.
+fn figures(case: &CaseReport, wanted: impl Fn(&str) -> bool) -> impl Iterator<Item = &Figure> {
+    let metrics = case.metrics().into_iter().filter(move |metric| wanted(metric));
+    metrics.flat_map(|metric| case.figures.iter().filter(move |figure| figure.metric == metric))
+}
+
+fn median(figure: &Figure) -> Html {
+    quantity(&figure.metric, figure.spread.value).into()
+}
+
+fn range(ratio: Spread) -> Html {
+    html!("{} to {}", digits(ratio.low), digits(ratio.high))
+}
+
+fn verdict(verdict: Verdict) -> Html {
+    let class = match verdict {
+        Verdict::Better => "better",
+        Verdict::Worse => "worse",
+        Verdict::NoDifference | Verdict::RoundsDisagree | Verdict::Differs => "quiet",
+    };
+    html!("<span class=\"{}\">{}</span>", class, verdict.label())
+}
+
+fn notes(notes: &[String]) -> Html {
+    notes.iter().map(|note| html!("<p class=\"quiet\">{}</p>\n", note)).collect()
+}
+
+fn introduced(lead: &str, body: Html) -> Html {
+    if body.is_empty() { body } else { html!("<p>{}</p>\n{}", lead, body) }
+}
+
+fn folded(summary: &str, body: Html) -> Html {
+    if body.is_empty() {
+        return body;
+    }
+    html!("<details><summary>{}</summary>\n{}</details>\n", summary, body)
+}

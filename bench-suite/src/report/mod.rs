@@ -1,0 +1,175 @@
+//! The results of a run, and the forms in which they are shown.
+
+pub mod compare;
+mod findings;
+pub mod html;
+pub mod json;
+pub mod table;
+mod text;
+
+use std::time::Duration;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use crate::harness::{Better, Case, Peer, Proposal, Size, split_mode};
+use crate::machine::Machine;
+use crate::rounds::{Measurements, Series};
+use crate::stats::{self, Spread, Verdict};
+
+#[derive(Debug)]
+pub struct Report {
+    pub machine: Machine,
+    pub size: Size,
+    /// How many keys `--keys` gave.
+    pub keys: Option<usize>,
+    pub peers: Vec<Peer>,
+    pub suites: Vec<SuiteReport>,
+}
+
+impl Report {
+    pub fn cases(&self) -> impl Iterator<Item = &CaseReport> {
+        self.suites.iter().flat_map(|suite| &suite.cases)
+    }
+}
+
+#[derive(Debug)]
+pub struct SuiteReport {
+    pub name: String,
+    pub about: String,
+    pub notes: Vec<String>,
+    pub cases: Vec<CaseReport>,
+    pub elapsed: Duration,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct CaseReport {
+    #[serde(rename = "case")]
+    pub name: String,
+    pub about: String,
+    /// The arm that ratios are taken against.
+    pub reference: String,
+    pub proposals: Vec<Proposal>,
+    pub notes: Vec<String>,
+    pub failure: Option<String>,
+    /// The reference arm's first, which puts its headline metric at the front.
+    #[serde(skip)]
+    pub figures: Vec<Figure>,
+}
+
+/// One metric of one arm.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Figure {
+    pub arm: String,
+    pub metric: String,
+    #[serde(flatten)]
+    pub spread: Spread,
+    pub better: Better,
+    pub rounds: Vec<f64>,
+    /// What the A/A control showed for this metric, as a fraction.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub noise: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ratio: Option<Spread>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verdict: Option<Verdict>,
+}
+
+impl CaseReport {
+    pub fn new(case: &Case, outcome: Result<Measurements>) -> Self {
+        let ran = |proposal: &&Proposal| case.arms.iter().any(|arm| arm.name == proposal.arm);
+        let mut report = Self {
+            name: case.name.clone(),
+            about: case.about.clone(),
+            reference: case.arms[case.reference()].name.clone(),
+            proposals: case.proposals.iter().filter(ran).cloned().collect(),
+            notes: case.notes.clone(),
+            failure: outcome.as_ref().err().map(|error| format!("{error:#}")),
+            figures: outcome.map(|measured| figures(case, &measured)).unwrap_or_default(),
+        };
+        report.keep_the_best_mode_of_each_peer();
+        report
+    }
+
+    /// Of the arms `peer:NAME:MODE`, the one with the best headline becomes `peer:NAME`.
+    fn keep_the_best_mode_of_each_peer(&mut self) {
+        let mut modes: Vec<_> = (self.figures.iter().filter(|figure| self.is_headline(figure)))
+            .filter_map(|figure| {
+                let sign = if figure.better == Better::Lower { 1.0 } else { -1.0 };
+                let (peer, mode) = split_mode(&figure.arm)?;
+                Some((peer.to_owned(), sign * figure.spread.value, mode.to_owned()))
+            })
+            .collect();
+        modes.sort_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
+        for modes in modes.chunk_by(|a, b| a.0 == b.0) {
+            let (peer, _, best) = &modes[0];
+            let names = self.figures.iter_mut().map(|figure| &mut figure.arm);
+            let names = names.chain([&mut self.reference]);
+            names.filter(|arm| split_mode(arm) == Some((peer, best))).for_each(|arm| {
+                arm.clone_from(peer);
+            });
+            self.notes.push(format!("{peer} is its mode {best}, the best of {}.", modes.len()));
+        }
+        let reference = &self.reference;
+        self.figures.retain(|figure| split_mode(&figure.arm).is_none() || figure.arm == *reference);
+    }
+
+    /// In the order of their first appearance, so the headline leads.
+    pub fn metrics(&self) -> Vec<&str> {
+        distinct(self.figures.iter().map(|figure| figure.metric.as_str()))
+    }
+
+    /// The reference first.
+    pub fn arms(&self) -> Vec<&str> {
+        distinct(self.figures.iter().map(|figure| figure.arm.as_str()))
+    }
+
+    pub fn figure(&self, arm: &str, metric: &str) -> Option<&Figure> {
+        self.figures.iter().find(|figure| figure.arm == arm && figure.metric == metric)
+    }
+
+    pub fn is_headline(&self, figure: &Figure) -> bool {
+        self.figures.first().is_some_and(|first| first.metric == figure.metric)
+    }
+}
+
+/// `items` without repeats, in the order of their first appearance.
+fn distinct<T: PartialEq>(items: impl Iterator<Item = T>) -> Vec<T> {
+    let mut seen = Vec::new();
+    for item in items {
+        if !seen.contains(&item) {
+            seen.push(item);
+        }
+    }
+    seen
+}
+
+fn figures(case: &Case, measured: &Measurements) -> Vec<Figure> {
+    let reference = case.reference();
+    let others = (0..case.arms.len()).filter(|&arm| arm != reference);
+    let mut figures = Vec::new();
+    for arm in std::iter::once(reference).chain(others) {
+        for Series { metric, values } in &measured.arms[arm] {
+            let divisors = values_of(&measured.arms[reference], &metric.name);
+            let control = values_of(&measured.control, &metric.name);
+            let noise = control.zip(divisors).and_then(|(a, b)| stats::noise(a, b));
+            let ratio =
+                divisors.filter(|_| arm != reference).and_then(|by| Spread::of_ratios(values, by));
+            figures.push(Figure {
+                arm: case.arms[arm].name.clone(),
+                metric: metric.name.clone(),
+                spread: Spread::of(values),
+                better: metric.better,
+                rounds: values.clone(),
+                noise,
+                ratio,
+                verdict: ratio.zip(noise).map(|(r, noise)| Verdict::of(r, noise, metric.better)),
+            });
+        }
+    }
+    figures
+}
+
+fn values_of<'a>(series: &'a [Series], metric: &str) -> Option<&'a [f64]> {
+    series.iter().find(|series| series.metric.name == metric).map(|series| &*series.values)
+}

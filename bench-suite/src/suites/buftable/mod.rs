@@ -1,0 +1,177 @@
+//! The cases of the `buftable` crate: the table alone, with no pages behind it.
+
+mod colliding;
+mod input;
+mod operations;
+mod peer;
+mod resizing;
+
+use std::cell::RefCell;
+
+use buftable::reference::Arm;
+
+pub use self::input::Tag;
+use self::input::{Input, Table};
+pub use self::operations::Calls;
+use self::operations::Operation;
+pub use self::peer::{Map, Workload};
+use crate::harness::{Case, Lazy, Plan, Sample, Size, Suite};
+
+/// The suite without peers.
+pub const SUITE: Suite =
+    Suite::new("buftable", "the map from page to frame", |plan| declare_with(plan, &|_, _| {}));
+
+const ARMS: [(&str, Option<Arm>); 3] =
+    [("baseline", Some(Arm::Baseline)), ("patched", Some(Arm::Patched)), ("tuned", None)];
+
+type Hits = fn(&Table, &Input, usize) -> anyhow::Result<Sample>;
+
+const OTHER_LOOKUPS: [(&str, Hits); 2] =
+    [("tuned:hint", operations::hinted_hits), ("tuned:batch", operations::batched_hits)];
+
+/// A pool of 8 KiB frames, and the speed-ups that the proposal reported for it, in the order of
+/// [`Operation::ALL`].
+struct Pool {
+    name: &'static str,
+    frames: usize,
+    /// From the proposal's text, which does not say how they were measured.
+    in_text: [Option<f64>; 4],
+    /// From the proposal's benchmark, which leaves out hashing and locking.
+    in_benchmark: [f64; 4],
+}
+
+const POOLS: [Pool; 3] = [
+    Pool {
+        name: "256mb",
+        frames: 1 << 15,
+        in_text: [None; 4],
+        in_benchmark: [2.19, 1.30, 1.21, 1.22],
+    },
+    Pool {
+        name: "4gb",
+        frames: 1 << 19,
+        in_text: [Some(1.29), Some(1.66), None, Some(1.43)],
+        in_benchmark: [2.19, 1.57, 1.38, 1.62],
+    },
+    Pool {
+        name: "16gb",
+        frames: 1 << 21,
+        in_text: [Some(1.02), Some(1.18), None, Some(1.02)],
+        in_benchmark: [1.89, 1.30, 1.31, 1.28],
+    },
+];
+
+/// One arm's table, which every run finds and leaves with all of the input's pages mapped.
+#[derive(Clone)]
+struct Subject {
+    input: Lazy<Input>,
+    table: Lazy<RefCell<Table>>,
+}
+
+impl Subject {
+    fn new(input: &Lazy<Input>, arm: Option<Arm>) -> Self {
+        let source = input.clone();
+        let table = Lazy::new(move |run| Ok(RefCell::new(source.get(run)?.filled_table(arm)?)));
+        Self { input: input.clone(), table }
+    }
+}
+
+/// Adds arms to the case of one operation.
+pub type Peers<'a> = &'a dyn Fn(&mut Case, &Workload);
+
+/// Declares the suite's cases.
+pub fn declare_with(plan: &mut Plan, peers: Peers<'_>) {
+    plan.note(
+        "Keys are 20-byte tags in random order, and 80% of the frames are mapped. The bare cases \
+         leave out hashing and locking, as the proposal's own benchmark does. Without --full, a \
+         run at 16 GB visits a random quarter of the pages.",
+    );
+    plan.note(
+        "tuned:hint leaves comparing the key to the pool, which does so anyway after pinning the \
+         frame. tuned:batch looks up 256 keys a call.",
+    );
+    let ops = plan.size().pick(200_000, 420_000, 1_700_000);
+    for pool in &POOLS[..plan.size().pick(1, 3, 3)] {
+        let frames = pool.frames;
+        let input = Lazy::new(move |_| Ok(Input::new(frames)));
+        let subjects = ARMS.map(|(name, arm)| (name, Subject::new(&input, arm)));
+        declare_operations(plan, pool, &subjects, ops, peers);
+        declare_replacing(plan, pool, &subjects, ops);
+    }
+    declare_memory(plan);
+    colliding::declare(plan);
+    resizing::declare(plan);
+}
+
+/// Lookups and replacements run on several threads at one size, or with `--full` at all.
+fn thread_counts(plan: &Plan, pool: &Pool) -> Vec<usize> {
+    match (plan.size(), pool.name) {
+        (Size::Full, _) => plan.threads(&[1, 2, 16]),
+        (Size::Quick, _) | (_, "4gb") => plan.threads(&[1, 2]),
+        _ => vec![1],
+    }
+}
+
+fn declare_operations(
+    plan: &mut Plan,
+    pool: &Pool,
+    subjects: &[(&str, Subject); 3],
+    ops: usize,
+    peers: Peers<'_>,
+) {
+    for (index, operation) in Operation::ALL.into_iter().enumerate() {
+        let name = format!("{}-{}", operation.name(), pool.name);
+        let counts = if operation == Operation::Hit { thread_counts(plan, pool) } else { vec![1] };
+        for threads in counts {
+            let case = plan.case(format!("{name}/t{threads}"));
+            case.about(operation.about()).arms(subjects.clone(), move |subject, run| {
+                let (input, table) = (subject.input.get(run)?, subject.table.get(run)?);
+                let table = &*table.borrow();
+                let sample = operation.whole(|| table, input, ops, threads)?;
+                let shows_size = operation == Operation::Hit && threads == 1;
+                Ok(if shows_size { operations::with_size(sample, table) } else { sample })
+            });
+            peers(case, &Workload { input: subjects[0].1.input.clone(), operation, ops, threads });
+            if threads > 1 {
+                continue;
+            }
+            if let Some(ratio) = pool.in_text[index] {
+                case.proposal("patched", ratio, "in its text; method not given");
+            }
+            if operation == Operation::Hit {
+                let [.., (_, tuned)] = subjects.clone();
+                case.arms(OTHER_LOOKUPS, move |hits, run| {
+                    hits(&tuned.table.get(run)?.borrow(), tuned.input.get(run)?, ops)
+                });
+            }
+        }
+        plan.case(format!("bare-{name}/t1"))
+            .about("the same, without hashing and locking")
+            .proposal("patched", pool.in_benchmark[index], "its own benchmark of the table alone")
+            .arms(subjects.clone(), move |subject, run| {
+                let (input, table) = (subject.input.get(run)?, subject.table.get(run)?);
+                operation.bare(&mut table.borrow_mut(), input, ops)
+            });
+    }
+}
+
+fn declare_replacing(plan: &mut Plan, pool: &Pool, subjects: &[(&str, Subject); 3], ops: usize) {
+    for threads in thread_counts(plan, pool) {
+        plan.case(format!("replace-{}/t{threads}", pool.name))
+            .about("an eviction: miss, remove a frame's page, insert the new one")
+            .arms(subjects.clone(), move |subject, run| {
+                let (input, table) = (subject.input.get(run)?, subject.table.get(run)?);
+                operations::replace(&table.borrow(), input, ops / 3, threads)
+            });
+    }
+}
+
+fn declare_memory(plan: &mut Plan) {
+    let input = Lazy::new(|_| Ok(Input::new(1 << 14)));
+    plan.case("memory-128mb")
+        .about("the table's size, locks included")
+        .proposal_for("bytes_per_frame", "patched", 458_752.0 / 926_000.0, "in its review")
+        .arms(ARMS, move |&arm, run| {
+            Ok(operations::with_size(Sample::new(), &input.get(run)?.filled_table(arm)?))
+        });
+}

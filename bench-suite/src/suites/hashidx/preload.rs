@@ -1,0 +1,98 @@
+//! The rows that a store holds before a run: loaded once, then copied for each run.
+
+use std::cell::RefCell;
+use std::collections::hash_map::{Entry, HashMap};
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use anyhow::Result;
+use hashidx::Durability;
+
+use super::{Db, Engine, Rows, Setup};
+use crate::harness::{Run, ScratchDir};
+
+/// What a store holds at the start. Clones share the loaded files, and the last removes them.
+#[derive(Clone, Debug)]
+pub struct Preload {
+    /// The kind of rows.
+    pub rows: Rows,
+    /// The store holds the rows numbered below this.
+    pub count: usize,
+    /// The most rows that a run adds.
+    pub growth: usize,
+    /// Whether the index has had the rows of its growth before, so that it need not split.
+    pub(super) is_grown: bool,
+    templates: Rc<RefCell<HashMap<&'static str, ScratchDir>>>,
+}
+
+impl Preload {
+    pub(super) fn new(rows: Rows, count: usize, growth: usize) -> Self {
+        Self { rows, count, growth, is_grown: false, templates: Rc::default() }
+    }
+
+    pub(super) fn grown(self) -> Self {
+        Self { is_grown: true, templates: Rc::default(), ..self }
+    }
+
+    /// `Buffered`, with a cache that holds everything.
+    pub(super) fn setup(&self) -> Setup {
+        let bytes_per_row = if matches!(self.rows, Rows::Random) { 64 } else { 256 };
+        let rows_max = self.count + self.growth;
+        Setup {
+            durability: Durability::Buffered,
+            cache_bytes: (rows_max * bytes_per_row).max(64 << 20),
+            rows_max,
+            checkpoint_bytes: None,
+        }
+    }
+
+    /// The directory of a closed store with these rows, which the caller must leave as they are.
+    pub(super) fn template(&self, engine: &impl Engine, run: &Run) -> Result<PathBuf> {
+        match self.templates.borrow_mut().entry(engine.format()) {
+            Entry::Occupied(built) => Ok(built.get().to_path_buf()),
+            Entry::Vacant(place) => {
+                let dir = run.tmpfs_dir()?;
+                let db = engine.open(&dir, &self.setup())?;
+                db.load(self)?;
+                db.close()?;
+                Ok(place.insert(dir).to_path_buf())
+            }
+        }
+    }
+}
+
+/// Copies the contents of `from` into `to`, durably, so that no timed sync has to write them.
+pub(super) fn copy_dir(from: &Path, to: &Path) -> Result<()> {
+    for entry in fs::read_dir(from)? {
+        let entry = entry?;
+        let copy = to.join(entry.file_name());
+        if entry.file_type()?.is_dir() {
+            fs::create_dir(&copy)?;
+            copy_dir(&entry.path(), &copy)?;
+        } else {
+            fs::copy(entry.path(), &copy)?;
+            fs::File::open(&copy)?.sync_all()?;
+        }
+    }
+    Ok(())
+}
+
+/// The disk space of the files under `dir`, without the files and folders that `is_log` names.
+pub fn allocated_bytes(dir: &Path, is_log: &dyn Fn(&Path) -> bool) -> Result<u64> {
+    const BLOCK_BYTES: u64 = 512;
+    let mut bytes = 0;
+    for entry in fs::read_dir(dir)? {
+        let path = entry?.path();
+        if is_log(&path) {
+            continue;
+        }
+        let file = fs::metadata(&path)?;
+        bytes += match file.is_dir() {
+            true => allocated_bytes(&path, is_log)?,
+            false => file.blocks() * BLOCK_BYTES,
+        };
+    }
+    Ok(bytes)
+}

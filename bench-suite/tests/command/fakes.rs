@@ -1,0 +1,109 @@
+//! Suites that return fixed figures, and tell on standard error what they do.
+
+use std::fs;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use dbparts_bench::harness::{Lazy, Plan, Run, Sample, Suite, on_threads};
+
+pub const SUITES: &[Suite] = &[
+    Suite::new("steady", "fixed figures", steady),
+    Suite::new("shared", "lazy input", shared),
+    Suite::new("words", "the user's keys", words).taking_keys(),
+    Suite::new("trouble", "arms that go wrong", trouble),
+    Suite::new("rivals", "other projects", |_| {}).with_peers(rivals).only_on_request(),
+    Suite::new("absent", "a server that is not there", absent).only_on_request(),
+];
+
+fn rate(ops: usize) -> Sample {
+    Sample::rate(ops, Duration::from_secs(1))
+}
+
+fn steady(plan: &mut Plan) {
+    let scale = plan.size().pick(1, 10, 100);
+    for threads in plan.threads(&[1, 16]) {
+        // With the control, this arm runs twice a round: 25% apart.
+        let mut baseline = [1000, 1250].into_iter().cycle();
+        plan.case(format!("insert/t{threads}"))
+            .about("a description that is long enough to need a second line ".repeat(2))
+            .arm("baseline", move |_| {
+                Ok(rate(baseline.next().unwrap() * scale).lower("log_bytes", 4096.0))
+            })
+            .arms([("patched", 1100), ("tuned", 5000)], move |&ops, _| {
+                Ok(rate(ops * scale).lower("log_bytes", ops as f64))
+            })
+            .proposal("patched", 1.4, "64 clients");
+    }
+    plan.case("order/t1").rounds(4).arms([("tuned", "tuned"), ("limit:io", "io")], |name, _| {
+        eprintln!("event: {name}");
+        Ok(rate(100 * name.len()))
+    });
+    plan.note("a remark on the suite");
+}
+
+fn rivals(plan: &mut Plan) {
+    plan.peer("near", "1.2", "synced");
+    plan.missing_peer("far", "get far");
+    let arms = [("tuned", 10), ("peer:near:slow", 2), ("peer:near:fast", 5), ("peer:near:fair", 4)];
+    plan.case("race").arms(arms, |&ops, _| Ok(rate(ops)));
+}
+
+fn absent(plan: &mut Plan) {
+    plan.missing_peer("server", "get server");
+}
+
+struct Input;
+
+impl Drop for Input {
+    fn drop(&mut self) {
+        eprintln!("event: freed");
+    }
+}
+
+fn shared(plan: &mut Plan) {
+    let input = Lazy::new(|_| {
+        eprintln!("event: built");
+        Ok(Input)
+    });
+    for name in ["first", "second"] {
+        let arms = [("baseline", input.clone()), ("tuned", input.clone())];
+        plan.case(name).arms(arms, |input, run| input.get(run).map(|_| rate(1)));
+    }
+    plan.case("last").rounds(1).arm("tuned", |_| {
+        eprintln!("event: last");
+        Ok(rate(1))
+    });
+}
+
+fn words(plan: &mut Plan) {
+    let bytes = plan.keys().map_or(0, |keys| keys.iter().map(<[u8]>::len).sum());
+    plan.case("length").arm("tuned", move |_| Ok(Sample::new().neutral("key_bytes", bytes as f64)));
+}
+
+fn trouble(plan: &mut Plan) {
+    plan.case("wrong").arm("baseline", |_| Ok(rate(1))).arm("tuned", |_| bail!("found 1 of 2"));
+    plan.case("instant").arm("tuned", |_| Ok(Sample::rate(1, Duration::ZERO)));
+    plan.case("litter").arm("tuned", |run| litter(run).map(|()| rate(1)));
+    plan.case("panic").arm("tuned", |run| litter(run).map(|()| panic!("a bug")));
+    plan.case("endless").arm("tuned", |run| {
+        litter(run)?;
+        let dir = run.tmpfs_dir()?;
+        eprintln!("event: writing");
+        on_threads(2, |worker| {
+            worker
+                .timed(|| (0..).try_for_each(|n| fs::write(dir.join((n % 50).to_string()), "x")))?;
+            Ok(())
+        })?;
+        Ok(rate(1))
+    });
+}
+
+/// Leaves a file in both kinds of directory, and never drops them.
+fn litter(run: &Run) -> Result<()> {
+    for dir in [run.tmpfs_dir()?, run.disk_dir()?] {
+        fs::write(dir.join("file"), "x")?;
+        eprintln!("scratch: {}", dir.parent().unwrap().display());
+        std::mem::forget(dir);
+    }
+    Ok(())
+}
