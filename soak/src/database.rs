@@ -1,0 +1,82 @@
+//! The stores of a round: where they lie, how they are created, and reading all of one.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use hashidx::{HashIndex, IndexOptions};
+use pagecache::fs::FileSystem;
+use wal::Store;
+
+use crate::model::{Contents, Entry, INDEXES, LifeNo, Position};
+use crate::plan::Plan;
+
+pub const PRIMARY: &str = "primary";
+pub const STANDBY: &str = "standby";
+pub const BACKUP: &str = "backup";
+
+const INDEX_NAMES: [&str; INDEXES] = ["large", "small"];
+
+/// The directory under `root` for the one backup that `life` may take.
+pub fn backup_dir(root: &Path, life: LifeNo) -> PathBuf {
+    root.join(format!("{BACKUP}-{}", life.0))
+}
+
+/// Creates an empty primary and its standby under `root`.
+pub fn create(plan: &Plan, fs: Arc<dyn FileSystem>, root: &Path) -> Result<()> {
+    let store = plan.store_options(fs).create(true).open(root.join(PRIMARY))?;
+    for name in INDEX_NAMES {
+        plan.index_options().open_in(&store, name)?;
+    }
+    store.keep_log(STANDBY, store.position())?;
+    store.backup(root.join(STANDBY))?;
+    Ok(store.close()?)
+}
+
+/// The indexes of one open store.
+pub struct Database {
+    pub indexes: [HashIndex; INDEXES],
+}
+
+impl Database {
+    pub fn of(store: &Store) -> Result<Self, hashidx::Error> {
+        let open = |name| IndexOptions::new().create(false).open_in(store, name);
+        let [large, small] = INDEX_NAMES.map(open);
+        Ok(Self { indexes: [large?, small?] })
+    }
+
+    pub fn store(&self) -> &Store {
+        self.indexes[0].store()
+    }
+
+    /// Checks and reads a store that nobody has changed since it was opened.
+    pub fn contents(&self) -> Result<Contents> {
+        let mut entries = Vec::new();
+        for (number, index) in self.indexes.iter().enumerate() {
+            let (report, found) = (index.check()?, scan(index)?);
+            ensure!(report.is_complete && report.problems.is_empty(), "check fails: {report:?}");
+            let counts = [found.len() as u64, report.entries, index.len()?];
+            ensure!(counts == [counts[0]; 3], "scan, check and len count {counts:?} entries");
+            let stray = found.iter().find(|entry| entry.key().index() != number);
+            ensure!(stray.is_none(), "{stray:?} is in the wrong index");
+            entries.extend(found);
+        }
+        entries.sort_unstable();
+        Ok(Contents { position: self.opened_at(), entries })
+    }
+
+    /// Where recovery ended. A background checkpoint may have logged its marker since.
+    fn opened_at(&self) -> Position {
+        let store = self.store();
+        loop {
+            let (end, logged_bytes) = (store.position(), store.stats().log_bytes);
+            if store.position() == end {
+                return Position(end.get() - logged_bytes);
+            }
+        }
+    }
+}
+
+pub fn scan(index: &HashIndex) -> Result<Vec<Entry>> {
+    index.scan().map(|pair| pair.map(|(key, value)| Entry::parse(&key, &value))?).collect()
+}

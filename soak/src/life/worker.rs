@@ -1,0 +1,204 @@
+//! One user of the store, which makes random calls and checks each answer.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, ensure};
+use fastrand::Rng;
+use hashidx::Error;
+use wal::{Durability, Lsn};
+
+use super::Life;
+use super::draft::{Draft, Edit};
+use crate::database::scan;
+use crate::model::{Effect, Entry, Event, INDEXES, Key, LifeNo, WriterId};
+use crate::plan::{Sabotage, pick};
+
+/// Few enough that each gets a list of values.
+const SHARED_KEYS: u16 = 4;
+
+pub struct Worker {
+    id: WriterId,
+    life: LifeNo,
+    /// Its entries in the primary.
+    held: BTreeSet<Entry>,
+    serial: u16,
+    grows: bool,
+    /// A call has failed after it may have changed something, so `held` is unsure.
+    is_in_doubt: bool,
+    rng: Rng,
+}
+
+impl Worker {
+    pub fn new(id: WriterId, life: LifeNo, entries: &[Entry], grows: bool, rng: Rng) -> Self {
+        let held = entries.iter().copied().filter(|entry| entry.writer() == id).collect();
+        Self { id, life, held, serial: 0, grows, is_in_doubt: false, rng }
+    }
+
+    /// Makes one call, and says whether it can make another.
+    pub(super) fn step(&mut self, life: &Life<'_>) -> Result<bool> {
+        let outcome = match self.rng.u16(..1000) {
+            0..865 => self.commit(life),
+            865..945 => self.read_key(life),
+            945..950 => self.read_all(life),
+            950..954 => self.retain(life),
+            954..956 => self.bulk_load(life),
+            _ => life.do_chore(&mut self.rng),
+        };
+        outcome.or_else(|error| life.excuse(error))?;
+        Ok(!self.is_in_doubt && life.primary.store().is_writable())
+    }
+
+    fn commit(&mut self, life: &Life<'_>) -> Result<()> {
+        // A put counts twice.
+        let edits_max = life.primary.indexes[0].batch_max() / 2;
+        let edits = if self.rng.bool() { 1 } else { self.rng.usize(1..=edits_max) };
+        let draft = Draft::new((0..edits).map(|_| self.edit(life)).collect(), &self.held);
+        let durability = self.durability();
+        let asked = match (life.plan.id.sabotage, durability) {
+            (Some(Sabotage::EarlyAcks), Durability::Written) => Durability::Buffered,
+            _ => durability,
+        };
+        self.begin(life, &draft.effect);
+        let commit = match draft.commit(&life.primary, asked) {
+            Ok(commit) => commit,
+            Err(error) => {
+                // Only an error that poisons the store leaves a commit in doubt.
+                if life.primary.store().is_writable() {
+                    self.is_in_doubt = false;
+                    life.world.tell(Event::Refused { writer: self.id });
+                }
+                let is_due = draft.clashes && matches!(error, Error::KeyExists { .. });
+                return if is_due { Ok(()) } else { Err(error.into()) };
+            }
+        };
+        ensure!(!draft.clashes && commit.removed() == draft.removed, "{draft:?} gave {commit:?}");
+        self.end(life, &draft.effect, commit.position());
+        acknowledge(life, commit.position(), durability);
+        if self.rng.u8(..16) == 0 { self.wait(life, commit.position()) } else { Ok(()) }
+    }
+
+    fn retain(&mut self, life: &Life<'_>) -> Result<()> {
+        let (number, odds) = (self.rng.usize(..INDEXES), if self.grows { 0.1 } else { 0.9 });
+        let doomed = |entry: &Entry| entry.key().index() == number && self.rng.f64() < odds;
+        let removed = self.held.iter().copied().filter(doomed).collect();
+        let effect = Effect { added: Vec::new(), removed, is_gradual: true };
+        let is_doomed = |entry| effect.removed.binary_search(&entry).is_ok();
+        self.begin(life, &effect);
+        let index = &life.primary.indexes[number];
+        let removed = index.retain(|_, value| !Entry::named_by(value).is_some_and(is_doomed))?;
+        ensure!(removed == effect.removed.len() as u64, "{effect:?} removed {removed} entries");
+        self.end_gradually(life, &effect)
+    }
+
+    fn bulk_load(&mut self, life: &Life<'_>) -> Result<()> {
+        let mut added: Vec<_> = (0..100).map(|_| self.private_entry(life)).collect();
+        let number = added[0].key().index();
+        added.retain(|entry| entry.key().index() == number);
+        let mut load = life.primary.indexes[number].bulk_load(0);
+        added.iter().try_for_each(|entry| load.push(&entry.key().bytes(), &entry.value()))?;
+        let effect = Effect { added, removed: Vec::new(), is_gradual: true };
+        self.begin(life, &effect);
+        load.finish()?;
+        self.end_gradually(life, &effect)
+    }
+
+    fn read_key(&mut self, life: &Life<'_>) -> Result<()> {
+        let key = if self.rng.bool() { self.shared_key() } else { self.private_key(life) };
+        let (index, bytes) = (&life.primary.indexes[key.index()], key.bytes());
+        let found = index.values(&bytes)?.map(|value| Entry::parse(&bytes, &value?));
+        self.expect(found.collect::<Result<_>>()?, |entry| entry.key() == key)
+    }
+
+    fn read_all(&mut self, life: &Life<'_>) -> Result<()> {
+        let number = self.rng.usize(..INDEXES);
+        self.expect(scan(&life.primary.indexes[number])?, |entry| entry.key().index() == number)
+    }
+
+    /// Whatever the others do meanwhile, a read shows each of this writer's entries once.
+    fn expect(&self, mut found: Vec<Entry>, is_asked: impl Fn(&Entry) -> bool) -> Result<()> {
+        found.retain(|entry| entry.writer() == self.id);
+        found.sort_unstable();
+        let expected: Vec<_> = self.held.iter().copied().filter(is_asked).collect();
+        ensure!(found == expected, "a read found {found:?}, not {expected:?}");
+        Ok(())
+    }
+
+    fn begin(&mut self, life: &Life<'_>, effect: &Effect) {
+        let after = life.primary.store().position().into();
+        life.world.tell(Event::Began { writer: self.id, effect: effect.clone(), after });
+        self.is_in_doubt = true;
+    }
+
+    fn end(&mut self, life: &Life<'_>, effect: &Effect, position: Lsn) {
+        life.world.tell(Event::Ended { writer: self.id, position: position.into() });
+        self.is_in_doubt = false;
+        self.held.extend(&effect.added);
+        effect.removed.iter().for_each(|entry| _ = self.held.remove(entry));
+    }
+
+    fn end_gradually(&mut self, life: &Life<'_>, effect: &Effect) -> Result<()> {
+        let position = life.primary.store().position();
+        self.end(life, effect, position);
+        self.wait(life, position)
+    }
+
+    fn wait(&mut self, life: &Life<'_>, position: Lsn) -> Result<()> {
+        let durability = self.durability();
+        life.primary.store().wait(position, durability)?;
+        acknowledge(life, position, durability);
+        Ok(())
+    }
+}
+
+/// Random choices.
+impl Worker {
+    fn durability(&mut self) -> Durability {
+        use Durability::{Buffered, Sync, Written};
+        pick(&mut self.rng, [Sync, Written, Written, Buffered, Buffered, Buffered])
+    }
+
+    fn edit(&mut self, life: &Life<'_>) -> Edit {
+        let adds = self.rng.u8(..100) < if self.grows { 85 } else { 25 };
+        match (adds, self.rng.u8(..20)) {
+            (true, 0) => Edit::InsertUnique(self.private_entry(life)),
+            (true, 1..3) => Edit::Put(self.private_entry(life)),
+            (true, 3..7) => {
+                let key = self.shared_key();
+                Edit::Insert(self.entry(key))
+            }
+            (true, _) => Edit::Insert(self.private_entry(life)),
+            (false, 0..5) => Edit::Remove(self.private_key(life)),
+            (false, _) => match self.rng.choice(&self.held) {
+                Some(&entry) => Edit::RemoveValue(entry),
+                None => Edit::RemoveValue(self.private_entry(life)),
+            },
+        }
+    }
+
+    fn shared_key(&mut self) -> Key {
+        Key::shared(self.rng.u16(..SHARED_KEYS))
+    }
+
+    /// The first is hot, so that whole lists get removed.
+    fn private_key(&mut self, life: &Life<'_>) -> Key {
+        let keys = if self.rng.u8(..8) == 0 { 1 } else { life.plan.keys_per_writer };
+        Key::private(self.id, self.rng.u16(..keys))
+    }
+
+    fn private_entry(&mut self, life: &Life<'_>) -> Entry {
+        let key = self.private_key(life);
+        self.entry(key)
+    }
+
+    fn entry(&mut self, key: Key) -> Entry {
+        self.serial = self.serial.checked_add(1).expect("a life ends long before");
+        let value_bytes = pick(&mut self.rng, [8, 8, 8, 41, 127, 128, 300, 300, 900, 1800]);
+        Entry::new(key, self.id, self.life, self.serial, value_bytes)
+    }
+}
+
+fn acknowledge(life: &Life<'_>, position: Lsn, durability: Durability) {
+    if let Some(event) = Event::of_durability(position, durability) {
+        life.world.tell(event);
+    }
+}

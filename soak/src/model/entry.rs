@@ -1,0 +1,103 @@
+//! Keys and values that say who wrote them, so that the model needs only eight bytes for each.
+
+use std::fmt;
+use std::ops::RangeInclusive;
+
+use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
+
+/// The store has this many indexes, and each key belongs to one.
+pub const INDEXES: usize = 2;
+
+/// One of a round's writers. Only it removes the entries that it inserted, in any life.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct WriterId(pub u8);
+
+/// The number of a life in its round.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LifeNo(pub u8);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Key(u16);
+
+impl Key {
+    const PER_OWNER: u16 = 1024;
+
+    /// A key to which all writers add values.
+    pub fn shared(number: u16) -> Self {
+        assert!(number < Self::PER_OWNER);
+        Self(number)
+    }
+
+    /// A key that only `writer` uses.
+    pub fn private(writer: WriterId, number: u16) -> Self {
+        Self((u16::from(writer.0) + 1) * Self::PER_OWNER + Self::shared(number).0)
+    }
+
+    /// The index that holds it.
+    pub fn index(self) -> usize {
+        usize::from(self.0 % 4 == 3)
+    }
+
+    pub fn bytes(self) -> Vec<u8> {
+        let repeats = [4, 1, 4, 4, 9, 4, 70][usize::from(self.0 % 7)];
+        self.0.to_le_bytes().repeat(repeats)
+    }
+
+    /// All the entries that it could have.
+    pub fn entries(self) -> RangeInclusive<Entry> {
+        let first = u64::from(self.0) << 48;
+        Entry(first)..=Entry(first | u64::MAX >> 16)
+    }
+}
+
+/// A key with a value that is inserted at most once in a round. From the top, its bits are the
+/// key (16), the writer (8), the life (8), a serial number (16) and the value's length (16).
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Entry(u64);
+
+impl Entry {
+    pub fn new(key: Key, writer: WriterId, life: LifeNo, serial: u16, value_bytes: u16) -> Self {
+        assert!(usize::from(value_bytes) >= size_of::<Self>());
+        let fields = [key.0, u16::from_be_bytes([writer.0, life.0]), serial, value_bytes];
+        Self(fields.into_iter().fold(0, |bits, field| bits << 16 | u64::from(field)))
+    }
+
+    /// The entry that `value` claims to be.
+    pub fn named_by(value: &[u8]) -> Option<Self> {
+        value.first_chunk().map(|&head| Self(u64::from_le_bytes(head)))
+    }
+
+    /// Verifies every byte of what an index returned.
+    pub fn parse(key: &[u8], value: &[u8]) -> Result<Self> {
+        let entry = Self::named_by(value).unwrap_or(Self(0));
+        ensure!(
+            entry.key().bytes() == key && entry.value() == value,
+            "nobody wrote the value {value:02x?} for the key {key:02x?}"
+        );
+        Ok(entry)
+    }
+
+    pub fn key(self) -> Key {
+        Key((self.0 >> 48) as u16)
+    }
+
+    pub fn writer(self) -> WriterId {
+        WriterId((self.0 >> 40) as u8)
+    }
+
+    pub fn value(self) -> Vec<u8> {
+        let bytes = usize::from(self.0 as u16);
+        let mut value = self.0.to_le_bytes().repeat(bytes.div_ceil(8));
+        value.truncate(bytes);
+        value
+    }
+}
+
+impl fmt::Debug for Entry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (life, serial) = ((self.0 >> 32) as u8, (self.0 >> 16) as u16);
+        let (key, writer) = (self.key().0, self.writer().0);
+        write!(f, "entry {serial} of writer {writer} in life {life} (key {key})")
+    }
+}

@@ -1,0 +1,86 @@
+//! What a running store's users tell the model. Each event is told only once it is true.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use wal::{Durability, Lsn};
+
+use super::{Entry, WriterId};
+
+/// An [`Lsn`] that can travel between processes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Position(pub u64);
+
+impl From<Lsn> for Position {
+    fn from(lsn: Lsn) -> Self {
+        Self(lsn.get())
+    }
+}
+
+impl fmt::Display for Position {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "position {}", self.0)
+    }
+}
+
+/// All that a store holds.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Contents {
+    /// The end of its log.
+    pub position: Position,
+    /// Sorted.
+    pub entries: Vec<Entry>,
+}
+
+/// What one call does to the indexes.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Effect {
+    pub added: Vec<Entry>,
+    pub removed: Vec<Entry>,
+    /// The call takes many commits, so a crash may leave any part of it.
+    pub is_gradual: bool,
+}
+
+/// Maintenance that leaves the entries alone.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Chore {
+    Checkpoint,
+    Vacuum,
+    Compact,
+    Check,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Event {
+    /// The primary has recovered, and holds this.
+    Opened(Contents),
+    /// The writer is about to make a call, when the log ends at `after`.
+    Began { writer: WriterId, effect: Effect, after: Position },
+    /// The call has returned. `position` is that of its commit, or past all if it was gradual.
+    Ended { writer: WriterId, position: Position },
+    /// The call has failed in a way that changes nothing.
+    Refused { writer: WriterId },
+    /// The log up to here will survive a kill.
+    Written(Position),
+    /// The log up to here will survive a power cut.
+    Synced(Position),
+    /// This life's backup is durable, and holds the log up to here.
+    BackedUp(Position),
+    /// The standby durably holds the log up to here.
+    Shipped(Position),
+    /// A chore has been finished.
+    Did(Chore),
+    /// A call went wrong. It is told at once, so that no kill can hide it.
+    Failed(String),
+}
+
+impl Event {
+    /// What it promises that the log up to `lsn` has reached `durability`.
+    pub fn of_durability(lsn: Lsn, durability: Durability) -> Option<Self> {
+        match durability {
+            Durability::Sync => Some(Self::Synced(lsn.into())),
+            Durability::Written => Some(Self::Written(lsn.into())),
+            Durability::Buffered => None,
+        }
+    }
+}

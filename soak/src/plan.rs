@@ -1,0 +1,155 @@
+//! The settings of a round, all drawn from its seed.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use clap::{Args, ValueEnum};
+use fastrand::Rng;
+use hashidx::IndexOptions;
+use pagecache::PAGE_BYTES;
+use pagecache::fs::FileSystem;
+use wal::{Durability, LogOptions, StoreOptions};
+
+use crate::model::LifeNo;
+
+/// Gives about 100 simulated crashes for each real kill.
+const ROUNDS_PER_KILL_ROUND: u64 = 4;
+const LIVES_PER_ROUND: u8 = 8;
+
+/// A broken promise that the soak must notice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Sabotage {
+    /// The simulated disk skips the syncs of the primary's log
+    LogSyncs,
+    /// ... of the primary's data files
+    PageSyncs,
+    /// ... of directories
+    DirSyncs,
+    /// ... of the standby
+    StandbySyncs,
+    /// ... of backups
+    BackupSyncs,
+    /// Writers report commits as written that are only buffered
+    EarlyAcks,
+}
+
+/// All that it takes to run a round again.
+#[derive(Args, Clone, Copy, Debug)]
+pub struct RoundId {
+    #[arg(long)]
+    pub seed: u64,
+    #[arg(long)]
+    pub round: u64,
+    #[arg(long)]
+    pub sabotage: Option<Sabotage>,
+}
+
+impl RoundId {
+    /// The options that name it.
+    pub fn args(self) -> String {
+        let sabotage = self.sabotage.and_then(|it| it.to_possible_value());
+        let sabotage = sabotage.map(|it| format!(" --sabotage {}", it.get_name()));
+        format!("--seed {} --round {}{}", self.seed, self.round, sabotage.unwrap_or_default())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// The simulated disk, with writers that take turns on one thread. It replays exactly.
+    Turns,
+    /// The simulated disk, with a thread for each writer and the store's background threads.
+    Threads,
+    /// Real files, in a process with all those threads that gets `SIGKILL`.
+    Kills,
+}
+
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub id: RoundId,
+    pub kind: Kind,
+    pub writers: u8,
+    pub keys_per_writer: u16,
+    cache_pages: usize,
+    segment_bytes: u64,
+    ring_bytes: usize,
+    spare_segments: u32,
+    checkpoint_bytes: u64,
+    checking: bool,
+    fill_percent: u8,
+    hash_mask: u64,
+    seed: u64,
+}
+
+impl Plan {
+    pub fn new(id: RoundId) -> Self {
+        let rng = &mut Rng::with_seed(Rng::with_seed(id.seed).u64(..) ^ id.round).fork();
+        let writers = pick(rng, [2, 4, 8, 8, 16, 16]);
+        Self {
+            id,
+            kind: match id.round % ROUNDS_PER_KILL_ROUND {
+                0 => Kind::Turns,
+                1 => Kind::Kills,
+                _ => Kind::Threads,
+            },
+            writers,
+            keys_per_writer: pick(rng, [100, 600, 2000]) / u16::from(writers),
+            cache_pages: pick(rng, [24, 32, 48, 64, 128]),
+            segment_bytes: pick(rng, [16 << 10, 64 << 10, 256 << 10]),
+            ring_bytes: pick(rng, [4 << 10, 64 << 10, 256 << 10]),
+            spare_segments: pick(rng, [0, 2, 16]),
+            checkpoint_bytes: pick(rng, [16 << 10, 64 << 10, 1 << 20]),
+            checking: rng.u8(..4) == 0,
+            fill_percent: pick(rng, [20, 70, 70, 100]),
+            // Few bits make long chains.
+            hash_mask: pick(rng, [u64::MAX, u64::MAX, u64::MAX, u64::MAX << 48 | 3]),
+            seed: rng.u64(..),
+        }
+    }
+
+    pub fn has_threads(&self) -> bool {
+        self.kind != Kind::Turns
+    }
+
+    pub fn lives(&self) -> impl Iterator<Item = LifeNo> + use<> {
+        (0..LIVES_PER_ROUND).map(LifeNo)
+    }
+
+    /// The chance in the calls of a life.
+    pub fn calls_rng(&self, life: LifeNo) -> Rng {
+        Rng::with_seed(self.seed ^ u64::from(life.0)).fork()
+    }
+
+    /// The chance in what befalls a life.
+    pub fn fate_rng(&self, life: LifeNo) -> Rng {
+        Rng::with_seed(!self.seed ^ u64::from(life.0)).fork()
+    }
+
+    pub fn store_options(&self, fs: Arc<dyn FileSystem>) -> StoreOptions {
+        let cache_bytes = self.cache_pages * PAGE_BYTES;
+        let log = LogOptions::new()
+            .segment_bytes(self.segment_bytes)
+            .ring_bytes(self.ring_bytes)
+            .spare_segments(self.spare_segments);
+        hashidx::store_options(cache_bytes)
+            // So many writers do fill so small a cache, and should not sit that out.
+            .pool(hashidx::pool_options(cache_bytes).frame_wait(Duration::from_millis(5)))
+            .file_system(fs)
+            .log(log)
+            .checkpoint_bytes(self.checkpoint_bytes)
+            .checking(self.checking)
+            .durability(Durability::Buffered)
+            .background(self.has_threads())
+            .create(false)
+    }
+
+    pub fn index_options(&self) -> IndexOptions {
+        IndexOptions::new()
+            .seed(self.seed)
+            .hash_mask(self.hash_mask)
+            .fill_percent(self.fill_percent)
+    }
+}
+
+pub fn pick<T: Copy, const N: usize>(rng: &mut Rng, choices: [T; N]) -> T {
+    choices[rng.usize(..N)]
+}

@@ -1,0 +1,114 @@
+//! Whether time and memory grow faster than the job: each job at two sizes, compared per item.
+
+mod jobs;
+
+use std::hint::black_box;
+use std::path::Path;
+use std::time::Instant;
+use std::{fs, io};
+
+use anyhow::{Context, Result};
+use clap::{Args, value_parser};
+use pagecache::memory::Region;
+use serde::{Deserialize, Serialize};
+
+pub use self::jobs::Job;
+use self::jobs::Phase;
+use crate::supervisor::{Scratch, Supervisor};
+
+const FACTOR: u64 = 10;
+
+#[derive(Args, Debug)]
+pub struct Options {
+    /// The jobs to run [default: all]
+    jobs: Vec<Job>,
+    /// Runs of each job at each size; the least figure counts
+    #[arg(long, default_value_t = 3, value_parser = value_parser!(u32).range(1..))]
+    runs: u32,
+    /// Both sizes, in percent of the usual ones
+    #[arg(long, default_value_t = 100, value_parser = value_parser!(u64).range(1..=1000))]
+    percent: u64,
+}
+
+/// What a job's process prints.
+#[derive(Debug, Serialize, Deserialize)]
+struct Report {
+    phases: Vec<Phase>,
+    /// Beyond what the process had at its start.
+    peak_bytes: u64,
+}
+
+/// A name, and a figure of one run.
+type Figure = (String, f64);
+
+pub fn run(options: &Options, supervisor: &Supervisor) -> Result<()> {
+    for &job in if options.jobs.is_empty() { &Job::ALL[..] } else { &options.jobs } {
+        let usual = job.usual_items() * options.percent / 100;
+        let (mut small, mut large) = (Vec::new(), Vec::new());
+        for _ in 0..options.runs {
+            for (items, runs) in [(usual, &mut small), (usual * FACTOR, &mut large)] {
+                runs.push(supervisor.run(move |scratch| measure(job, items, scratch))??);
+            }
+        }
+        println!("{:<34}{usual:>10}{:>10}{:>7}", job.name(), usual * FACTOR, "ratio");
+        for (at, (name, _)) in small[0].iter().enumerate() {
+            let [small, large] = [&small, &large]
+                .map(|runs| runs.iter().map(|figures| figures[at].1).fold(f64::INFINITY, f64::min));
+            println!("  {name:<32}{small:>10.1}{large:>10.1}{:>7.2}", large / small);
+        }
+    }
+    Ok(())
+}
+
+/// Runs the job in a process of its own, whose peak of memory is thus the job's.
+fn measure(job: Job, items: u64, scratch: &Scratch) -> Result<Vec<Figure>> {
+    let root = scratch.path().join("job");
+    let output = io::read_to_string(scratch.spawn(|command| {
+        command.args(["job", &job.name(), &items.to_string()]).arg(&root);
+    })?)?;
+    let status = scratch.kill()?;
+    let report: Report = serde_json::from_str(&output)
+        .with_context(|| format!("the {} job failed ({status})", job.name()))?;
+    fs::remove_dir_all(root)?;
+
+    let per_item = |phase: &Phase| phase.seconds * 1e9 / items as f64;
+    let mut figures: Vec<Figure> =
+        report.phases.iter().map(|it| (format!("{}, ns each", it.name), per_item(it))).collect();
+    figures.extend([
+        ("in all, ns each".into(), report.phases.iter().map(per_item).sum()),
+        ("peak memory, bytes each".into(), report.peak_bytes as f64 / items as f64),
+        ("a random read in that much, ns".into(), random_read_ns(report.peak_bytes)?),
+    ]);
+    Ok(figures)
+}
+
+/// The body of a job's process.
+pub fn report_job(job: Job, items: u64, root: &Path) -> Result<()> {
+    fs::create_dir(root)?;
+    let before = peak_resident_bytes()?;
+    let phases = job.run(items, root)?;
+    let report = Report { phases, peak_bytes: peak_resident_bytes()? - before };
+    println!("{}", serde_json::to_string(&report)?);
+    Ok(())
+}
+
+fn peak_resident_bytes() -> Result<u64> {
+    let status = fs::read_to_string("/proc/self/status").context("measuring memory needs Linux")?;
+    let field = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
+    Ok(field.context("the kernel does not report peak memory")?.trim().parse::<u64>()? << 10)
+}
+
+/// What the machine alone charges for a larger job: the time of a read that depends on the last.
+fn random_read_ns(bytes: u64) -> Result<f64> {
+    const READS: u32 = 1 << 20;
+    let mut words = Region::<u64>::zeroed((bytes as usize / size_of::<u64>()).max(1))?;
+    let mut rng = fastrand::Rng::with_seed(1);
+    words.fill_with(|| rng.u64(..));
+    let (start, mut word) = (Instant::now(), 0);
+    for _ in 0..READS {
+        let fraction = u128::from(word ^ rng.u64(..));
+        word = words[((fraction * words.len() as u128) >> 64) as usize];
+    }
+    black_box(word);
+    Ok(start.elapsed().as_secs_f64() * 1e9 / f64::from(READS))
+}
