@@ -1,0 +1,74 @@
+//! The DataFusion package, a workspace of its own. Its dependencies take many minutes to build, so
+//! they are built once for all checks, in a folder that outlives the checkout.
+
+use std::env;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::Command;
+
+use crate::Result;
+use crate::cargo::{self, run, run_tests};
+
+const SUITE: &str = "datafusion";
+
+const TARGET_DIR_VARIABLE: &str = "DBPARTS_DATAFUSION_TARGET_DIR";
+
+/// Formatting, lints and tests.
+pub fn check() -> Result {
+    // Without `--all`, which would follow path dependencies into the main workspace.
+    run(&mut command(
+        "fmt --check -p dbparts-hashjoin-datafusion -p dbparts-tpch -p dbparts-bench-datafusion",
+    )?)?;
+    run(&mut linting("build --locked --workspace --all-targets")?)?;
+    run_tests(&mut linting("test --locked --workspace --no-fail-fast")?)
+}
+
+/// Whether a benchmark's arguments name this suite, or a case of it.
+pub fn is_named(args: &[OsString]) -> bool {
+    args.iter().any(|arg| arg.to_string_lossy().split('/').next() == Some(SUITE))
+}
+
+/// The benchmark, awaiting its arguments. It stays in the user's folder, where their paths start.
+pub fn bench() -> Result<Command> {
+    let mut command = cargo::cargo();
+    command.args(["run", "--release", "--package", "dbparts-bench-datafusion", "--manifest-path"]);
+    command.arg(folder().join("Cargo.toml")).arg("--target-dir").arg(target_dir()?).arg("--");
+    Ok(command)
+}
+
+/// Clippy as the compiler of our own crates: `cargo clippy` would check every dependency anew.
+fn linting(args: &str) -> Result<Command> {
+    let mut command = command(args)?;
+    command.env("RUSTC_WORKSPACE_WRAPPER", "clippy-driver").env("CLIPPY_ARGS", "-Dwarnings");
+    Ok(command)
+}
+
+fn command(args: &str) -> Result<Command> {
+    let mut command = cargo::command(args);
+    command.current_dir(folder()).env("CARGO_TARGET_DIR", target_dir()?);
+    Ok(command)
+}
+
+fn folder() -> PathBuf {
+    cargo::root().join("hashjoin/datafusion")
+}
+
+fn target_dir() -> Result<PathBuf> {
+    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let cache = variable("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
+    let dir = variable(TARGET_DIR_VARIABLE).or_else(|| Some(cache?.join("dbparts/datafusion")));
+    let dir = dir.ok_or(format!("there is no home folder: set {TARGET_DIR_VARIABLE}"))?;
+    Ok(std::path::absolute(dir)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_suite_runs_only_when_named() {
+        let is_named = |args: &str| is_named(&args.split(' ').map(Into::into).collect::<Vec<_>>());
+        assert!(is_named("datafusion") && is_named("--quick datafusion/q03"));
+        assert!(!is_named("--quick") && !is_named("hashjoin --json datafusion.json"));
+    }
+}

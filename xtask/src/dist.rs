@@ -1,0 +1,182 @@
+//! Packages the crates, then uses them as a stranger would: outside the checkout, once from the
+//! packages and once from a git URL.
+
+use std::path::{Path, PathBuf};
+use std::process::{self, Command};
+use std::{env, fs};
+
+use crate::cargo::{self, output, run, run_tests};
+use crate::{CRATES, Result};
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+pub fn check() -> Result {
+    let scratch = Scratch::create()?;
+    for source in [Source::packages(&scratch)?, Source::git(&scratch)?] {
+        for name in CRATES {
+            run_readme_examples(&source, name)?;
+        }
+        use_hashidx(&source.install("hashidx", &["--features", "cli"])?, &source.home)?;
+        use_bench(&source.install("bench", &[])?, &source.home)?;
+    }
+    Ok(())
+}
+
+/// Where a stranger gets the crates.
+struct Source {
+    /// The stranger's folder, for projects and programs.
+    home: PathBuf,
+    origin: Origin,
+}
+
+enum Origin {
+    /// The packages lie unpacked in the home, and stand in for crates.io.
+    Packages,
+    Git {
+        url: String,
+    },
+}
+
+impl Source {
+    fn packages(scratch: &Scratch) -> Result<Self> {
+        let mut package = cargo::command("package --locked --workspace --allow-dirty");
+        run(package.env("CARGO_TARGET_DIR", target_dir()?))?;
+
+        let source = Self { home: scratch.folder("packages")?, origin: Origin::Packages };
+        let mut patches = String::from("[patch.crates-io]\n");
+        for name in CRATES.into_iter().chain(["bench"]) {
+            let folder = format!("dbparts-{name}-{VERSION}");
+            let archive = target_dir()?.join(format!("package/{folder}.crate"));
+            // With fresh times, or cargo would take a changed file for the one it built before.
+            run(Command::new("tar").arg("-xmzf").arg(archive).current_dir(&source.home))?;
+            for file in ["README.md", "LICENSE-APACHE", "LICENSE-MIT"] {
+                if !source.folder_of(name).join(file).is_file() {
+                    return Err(format!("the package dbparts-{name} lacks {file}").into());
+                }
+            }
+            patches += &format!("dbparts-{name}.path = \"{folder}\"\n");
+        }
+        write(&source.home.join(".cargo/config.toml"), &patches)?;
+        Ok(source)
+    }
+
+    /// A new repository of the files as they are, committed or not.
+    fn git(scratch: &Scratch) -> Result<Self> {
+        let repository = scratch.folder("dbparts.git")?;
+        for args in ["init --quiet", "add --all", "commit --quiet --no-verify --message=dbparts"] {
+            let mut git = Command::new("git");
+            git.args(["-c", "user.name=dist", "-c", "user.email=", "-c", "commit.gpgsign=false"]);
+            git.arg("--git-dir").arg(&repository).arg("--work-tree").arg(cargo::root());
+            run(git.args(args.split(' ')).current_dir(cargo::root()))?;
+        }
+        let url = format!("file://{}", repository.display());
+        Ok(Self { home: scratch.folder("git")?, origin: Origin::Git { url } })
+    }
+
+    fn folder_of(&self, name: &str) -> PathBuf {
+        match self.origin {
+            Origin::Packages => self.home.join(format!("dbparts-{name}-{VERSION}")),
+            Origin::Git { .. } => cargo::root().join(name),
+        }
+    }
+
+    fn dependency(&self, name: &str) -> String {
+        match &self.origin {
+            Origin::Packages => format!("dbparts-{name} = {VERSION:?}"),
+            Origin::Git { url } => format!("dbparts-{name} = {{ git = {url:?} }}"),
+        }
+    }
+
+    /// Installs the package's program, and returns the folder that holds it.
+    fn install(&self, name: &str, options: &[&str]) -> Result<PathBuf> {
+        let mut install = cargo_in(&self.home)?;
+        // Unoptimised, as only its answers count here.
+        install.args(["install", "--debug", "--root", "."]).args(options);
+        match &self.origin {
+            Origin::Packages => install.arg("--path").arg(self.folder_of(name)),
+            Origin::Git { url } => install.args(["--git", url, &format!("dbparts-{name}")]),
+        };
+        run(&mut install)?;
+        Ok(self.home.join("bin"))
+    }
+}
+
+/// In a new project that depends on this crate and on no sibling.
+fn run_readme_examples(source: &Source, name: &str) -> Result {
+    let project = source.home.join(format!("uses-{name}"));
+    let manifest = format!(
+        "[package]\nname = \"uses-{name}\"\nedition = \"2024\"\n\n\
+         [dependencies]\n{}\ntempfile = \"3\"\n",
+        source.dependency(name)
+    );
+    write(&project.join("Cargo.toml"), &manifest)?;
+    // An example is `no_run` because it leaves files behind, which does no harm here.
+    let readme = fs::read_to_string(source.folder_of(name).join("README.md"))?;
+    write(&project.join("README.md"), &readme.replace(",no_run", ""))?;
+    write(&project.join("src/lib.rs"), "#![doc = include_str!(\"../README.md\")]\n")?;
+    run_tests(cargo_in(&project)?.args(["test", "--doc"]))
+}
+
+fn use_hashidx(programs: &Path, home: &Path) -> Result {
+    let hashidx = |args: &str| {
+        output(Command::new(programs.join("hashidx")).args(args.split(' ')).current_dir(home))
+    };
+    write(&home.join("fruit.tsv"), "apple\tred\nlime\tgreen\n")?;
+    hashidx("load fruit fruit.tsv")?;
+    hashidx("remove fruit apple")?;
+    hashidx("backup fruit copy")?;
+    hashidx("check copy")?;
+    expect("hashidx get", &hashidx("get fruit lime")?, |printed| printed == "green\n")?;
+    expect("hashidx dump", &hashidx("dump copy")?, |printed| printed == "lime\tgreen\n")
+}
+
+fn use_bench(programs: &Path, home: &Path) -> Result {
+    let mut bench = Command::new(programs.join("dbparts-bench"));
+    bench.args(["--quick", "lockmgr/small", "hashjoin/build-60k", "--html", "report.html"]);
+    let has_every_arm = |text: &str| crate::ARMS.iter().all(|arm| text.contains(arm));
+    expect("dbparts-bench", &output(bench.current_dir(home))?, has_every_arm)?;
+    expect("its report", &fs::read_to_string(home.join("report.html"))?, has_every_arm)
+}
+
+fn expect(what: &str, text: &str, is_right: impl Fn(&str) -> bool) -> Result {
+    if is_right(text) { Ok(()) } else { Err(format!("{what} gave:\n{text}").into()) }
+}
+
+fn cargo_in(folder: &Path) -> Result<Command> {
+    let mut command = cargo::cargo();
+    command.current_dir(folder).env("CARGO_TARGET_DIR", target_dir()?);
+    Ok(command)
+}
+
+/// One for all these builds, so that each dependency is compiled once.
+fn target_dir() -> Result<PathBuf> {
+    Ok(cargo::target_dir()?.join("dist"))
+}
+
+fn write(path: &Path, text: &str) -> Result {
+    fs::create_dir_all(path.parent().expect("a file lies in a folder"))?;
+    Ok(fs::write(path, text)?)
+}
+
+/// A temporary folder, outside the checkout and so outside its workspace and its cargo settings.
+struct Scratch(PathBuf);
+
+impl Scratch {
+    fn create() -> Result<Self> {
+        let path = env::temp_dir().join(format!("dbparts-dist-{}", process::id()));
+        fs::create_dir(&path)?;
+        Ok(Self(path))
+    }
+
+    fn folder(&self, name: &str) -> Result<PathBuf> {
+        let path = self.0.join(name);
+        fs::create_dir(&path)?;
+        Ok(path)
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        let _ = fs::remove_dir_all(&self.0);
+    }
+}

@@ -1,0 +1,75 @@
+//! The project's own commands. They have no dependencies, so that they start at once.
+
+mod cargo;
+mod ci;
+mod datafusion;
+mod dist;
+mod loom;
+mod peers;
+mod soak;
+
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+use std::process::ExitCode;
+
+type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+/// The folders of the published crates. Each holds the package `dbparts-<folder>`.
+const CRATES: [&str; 6] = ["pagecache", "buftable", "wal", "lockmgr", "hashjoin", "hashidx"];
+
+const ARMS: [&str; 3] = ["baseline", "patched", "tuned"];
+
+const USAGE: &str = "\
+Usage: cargo xtask COMMAND
+
+  bench [SUITE...]  Measure the arms side by side; `bench --help` lists the options
+  bench --peers     The same, with other projects' libraries and a real PostgreSQL
+  bench compare OLD.json NEW.json
+                    Show what changed beyond noise between two saved runs
+  bench datafusion  Measure TPC-H inside DataFusion; it runs only when named, and alone
+  loom [CRATE]      Run the loom models of one crate, or of all
+  soak              Crash a busy store again and again; `soak --help` lists the options
+  dist              Package the crates, and use them from outside the checkout
+  ci                Run every step, then every arm
+  ci --step NAME    Run one step; a wrong name lists them
+  ci --arm NAME     Test and briefly benchmark one of baseline, patched, tuned";
+
+fn main() -> ExitCode {
+    match dispatch(&std::env::args_os().skip(1).collect::<Vec<_>>()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn dispatch(args: &[OsString]) -> Result {
+    let words: Vec<_> = args.iter().map(|arg| arg.to_string_lossy()).collect();
+    match words.iter().map(AsRef::as_ref).collect::<Vec<&str>>()[..] {
+        // Becoming the benchmark hands it our signals and our exit code.
+        ["bench", ..] if datafusion::is_named(&args[1..]) => {
+            Err(datafusion::bench()?.args(&args[1..]).exec().into())
+        }
+        ["bench", ..] if peers::are_wanted(args) => {
+            Err(peers::bench()?.args(&args[1..]).exec().into())
+        }
+        ["bench", ..] => Err(cargo::bench().args(&args[1..]).exec().into()),
+        ["soak", ..] => Err(soak::command().args(&args[1..]).exec().into()),
+        [] | ["help"] | [.., "--help" | "-h"] => {
+            println!("{USAGE}");
+            Ok(())
+        }
+        ["loom"] => loom::all(),
+        ["loom", name] => loom::one(name),
+        ["dist"] => dist::check(),
+        ["ci"] => ci::all(),
+        ["ci", "--step", name] => ci::step(name),
+        ["ci", "--arm", name] => ci::arm(name),
+        _ => Err(format!("cannot understand `{}`\n\n{USAGE}", words.join(" ")).into()),
+    }
+}
+
+fn unknown(kind: &str, name: &str, known: &[&str]) -> Box<dyn std::error::Error> {
+    format!("unknown {kind} `{name}`; choose one of {}", known.join(", ")).into()
+}
