@@ -106,7 +106,7 @@ impl Pool {
     /// durable after the next [`Pool::flush`].
     ///
     /// It waits for the latches on the pages that go. The caller may hold others, provided
-    /// that they come earlier in its latch order.
+    /// that they come earlier in its latch order and that no concurrent truncation cuts them off.
     ///
     /// # Errors
     ///
@@ -136,8 +136,8 @@ impl Pool {
     /// [`Error::UnknownFile`].
     pub fn drop_file(&self, file: FileId) -> Result<()> {
         let open = self.core.files.get(file)?;
-        let mut dropped = open.resizing.lock();
-        if std::mem::replace(&mut *dropped, true) {
+        // Not held while discarding, which waits for latches: a holder may be about to resize.
+        if std::mem::replace(&mut *open.resizing.lock(), true) {
             return Err(Error::UnknownFile(file));
         }
         self.core.discard_from(&open, 0);

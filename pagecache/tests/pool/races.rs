@@ -110,6 +110,20 @@ fn a_dropped_files_frame_is_reused_only_after_it_is_unmapped() {
 }
 
 #[test]
+fn a_latchs_holder_that_resizes_a_file_being_dropped_is_refused() {
+    let rig = Rig::new(4, 4);
+    let guard = rig.write(page(0)).unwrap();
+    let dropper = rig.spawn(|pool| pool.drop_file(FILE).unwrap());
+    eventually(|| rig.page_count(FILE).unwrap() == 0);
+    // On another thread, so that a deadlock fails the test instead of hanging it.
+    let resized = rig.spawn(|pool| [pool.extend(FILE, 8), pool.truncate(FILE, 2)]).join();
+    assert!(resized.iter().all(|it| matches!(it, Err(pagecache::Error::UnknownFile(FILE)))));
+    dropper.assert_waiting();
+    drop(guard);
+    dropper.join();
+}
+
+#[test]
 fn a_truncation_waits_for_a_latch_while_the_rest_of_the_file_is_used() {
     let rig = Rig::new(4, 4);
     let mut guard = rig.write(page(3)).unwrap();
