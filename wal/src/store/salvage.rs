@@ -27,12 +27,15 @@ pub struct StoreSalvage {
     pub pages_ahead: Vec<PageId>,
     /// Pages that fail their checks. Reading one fails until a change blanks it.
     pub damaged_pages: Vec<PageId>,
+    /// An earlier salvage was interrupted. What that one gave up may be missing from this report.
+    pub resumed: bool,
 }
 
 impl StoreSalvage {
     /// Whether nothing at all was found wrong.
     pub fn is_whole(&self) -> bool {
-        self.lost_log_bytes == 0
+        !self.resumed
+            && self.lost_log_bytes == 0
             && self.log_damage.is_none()
             && self.short_files.is_empty()
             && self.pages_ahead.is_empty()
@@ -92,6 +95,7 @@ impl Opening {
         let redo = self.control.checkpoint.redo;
         let mut durable = self.control.log_end_min;
         let was_closed = self.control.state == State::Closed;
+        report.resumed = self.control.state == State::Salvaging;
         self.control.state = State::Salvaging;
         self.control.log_end_min = redo;
         self.control.history = Default::default();

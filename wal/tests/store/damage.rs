@@ -220,6 +220,21 @@ fn an_interrupted_salvage_must_and_can_be_run_again() {
 }
 
 #[test]
+fn a_salvage_that_is_run_again_does_not_hide_the_loss() {
+    let disk = crashed_store();
+    resize(&disk, DATA, 8192);
+    let mut resumed = 0;
+    for (disk, ()) in moments(&disk, || (), || _ = options(&disk).salvage(DIR).unwrap()) {
+        let disk = reboot(&disk, Survivors::random());
+        if let Err(StoreError::NeedsSalvage { .. }) = options(&disk).open(DIR) {
+            assert!(!options(&disk).salvage(DIR).unwrap().is_whole());
+            resumed += 1;
+        }
+    }
+    assert!(resumed > 0);
+}
+
+#[test]
 fn salvage_of_a_sound_store_loses_nothing() {
     let (disk, store, _file) = new_store(1);
     let file = store.create_file("scratch", KIND, Logging::Unlogged).unwrap();
