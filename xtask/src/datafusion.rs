@@ -11,6 +11,8 @@ use crate::cargo::{self, run, run_tests};
 
 const SUITE: &str = "datafusion";
 
+const PATH_OPTIONS: [&str; 4] = ["--keys", "--dir", "--json", "--html"];
+
 const TARGET_DIR_VARIABLE: &str = "DBPARTS_DATAFUSION_TARGET_DIR";
 
 /// Formatting, lints and tests.
@@ -25,7 +27,9 @@ pub fn check() -> Result {
 
 /// Whether a benchmark's arguments name this suite, or a case of it.
 pub fn is_named(args: &[OsString]) -> bool {
-    args.iter().any(|arg| arg.to_string_lossy().split('/').next() == Some(SUITE))
+    let is_path = |at: usize| at > 0 && PATH_OPTIONS.iter().any(|option| args[at - 1] == *option);
+    let names_it = |arg: &OsString| arg.to_string_lossy().split('/').next() == Some(SUITE);
+    args.iter().enumerate().any(|(at, arg)| names_it(arg) && !is_path(at))
 }
 
 /// The benchmark, awaiting its arguments. It stays in the user's folder, where their paths start.
@@ -70,5 +74,7 @@ mod tests {
         let is_named = |args: &str| is_named(&args.split(' ').map(Into::into).collect::<Vec<_>>());
         assert!(is_named("datafusion") && is_named("--quick datafusion/q03"));
         assert!(!is_named("--quick") && !is_named("hashjoin --json datafusion.json"));
+        assert!(!is_named("hashjoin --keys datafusion/keys.txt") && !is_named("--dir datafusion"));
+        assert!(is_named("--dir datafusion datafusion"));
     }
 }
