@@ -17,7 +17,8 @@ const LOAD: Tally = Tally::new(1);
 
 /// How far the splits may fall behind the fill factor, in bytes of entries, apart from the commits
 /// still in progress. It holds for any number of writers, however short-lived, whose handles are
-/// clones of one. Each further opening of the same index may add 64 KiB.
+/// clones of one. Each further opening of the same index may add 64 KiB. After a crash, the splits
+/// that the last commits still owed wait for the next insert.
 pub const LAG_BYTES_MAX: u64 = 256 << 10;
 
 /// A thread compares load and capacity each time its shard has taken this much more load.

@@ -42,8 +42,8 @@ pub fn declare_with(plan: &mut Plan, peers: &[Contender]) {
     if !peers.is_empty() {
         plan.note(
             "A peer's writes stop after 1.5 s, which spares it the rest of the growth. Without a \
-             sync, every peer but redb keeps its commits through a kill of the process, which \
-             Buffered does not: insert-written is the equal comparison.",
+             sync, every peer but redb and fjall keeps its commits through a kill of the process, \
+             which Buffered does not: insert-written is the equal comparison.",
         );
     }
     match plan.keys() {

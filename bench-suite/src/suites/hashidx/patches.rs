@@ -36,8 +36,6 @@ const TEN_ROWS: [(usize, f64, f64, f64); 5] = [
 /// Clients, then transactions a second with the first patch and with both.
 const UNLOGGED: [(usize, f64, f64); 3] =
     [(32, 418_742.0, 436_612.0), (64, 487_044.0, 563_457.0), (128, 421_342.0, 502_093.0)];
-const NOT_SPLITTING: [(usize, f64, f64); 3] =
-    [(32, 239e3, 242e3), (64, 180e3, 193e3), (128, 168e3, 165e3)];
 
 /// A metric, then its value with the first patch and with both, at 64 clients.
 const WAITS_AND_SPACE: [(&str, f64, f64); 5] = [
@@ -89,10 +87,15 @@ impl Cases<'_> {
             self.halves(&workload);
             self.latch_waits(&workload);
             let engine = Ours { is_unlogged: true, ..Ours::default() };
-            self.second_half("unlogged", "an unlogged index", engine, &workload, &UNLOGGED);
+            let case = self.second_half("unlogged", "an unlogged index", engine, &workload);
+            if let Some((_, first, both)) = UNLOGGED.iter().find(|row| row.0 == threads) {
+                let (ratio, at) = (both / first, setting(threads));
+                case.note(format!("Reported for patched over {COUNT_ONLY}, at {at}: {ratio:.2}."));
+            }
             let engine = Ours { must_not_split: true, ..Ours::default() };
             let about = "an index that was larger";
-            self.second_half("no-split", about, engine, &tens(&grown, threads), &NOT_SPLITTING);
+            self.second_half("no-split", about, engine, &tens(&grown, threads))
+                .note(format!("Reported for patched over {COUNT_ONLY}: no difference."));
             if self.size != Size::Default {
                 self.log_buffers(&Workload { ops: preload.growth / 2, ..workload });
             }
@@ -135,18 +138,14 @@ impl Cases<'_> {
         about: &str,
         engine: Ours,
         workload: &Workload,
-        reported: &[(usize, f64, f64)],
-    ) {
+    ) -> &mut Case {
         let (threads, size) = (workload.threads, self.size);
         let case = self.case(name, threads, &describe(workload, about));
         enter_arms(case, ALL_ARMS, engine, workload);
         if size != Size::Default {
             enter_arms(case, FIRST_HALF, engine, workload);
         }
-        if let Some((_, first, both)) = reported.iter().find(|row| row.0 == threads) {
-            let (ratio, setting) = (both / first, setting(threads));
-            case.note(format!("Reported for patched over {COUNT_ONLY}, at {setting}: {ratio:.2}."));
-        }
+        case
     }
 
     fn log_buffers(&mut self, workload: &Workload) {
