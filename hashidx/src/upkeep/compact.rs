@@ -9,7 +9,6 @@ use crate::error::{Result, unless_cut_off};
 use crate::format::maps::{self, Bitmap, META_PAGE};
 use crate::format::meta::Meta;
 use crate::format::ops::Stage;
-use crate::format::slots::Tag;
 use crate::hash::Bucket;
 use crate::instrument::Purpose;
 use crate::write::chain::{Chain, StubAt};
@@ -89,12 +88,7 @@ impl Core {
 impl Chain<'_, '_> {
     /// Moves the bucket's pages that lie at or past `limit`, as far as earlier ones are free.
     fn move_below(&mut self, limit: PageNo, bucket: Bucket) -> Result<()> {
-        for key in self.census()?.0 {
-            if let Some(list) = self.find_stub(Tag::of(self.core.hash(&key)), &key)? {
-                self.move_list_below(limit, list)?;
-            }
-        }
-        self.reset();
+        self.for_each_list(|chain, _, _, list| chain.move_list_below(limit, list))?;
         let (mut before, mut trail) = (self.primary(), self.trail());
         while let Some(next) = self.page(before).next() {
             let next = self.latch(trail.follow(self.core, next)?)?;

@@ -28,13 +28,7 @@ impl Core {
             if Arc::strong_count(&self.list_readers) > 1 {
                 return Ok(());
             }
-            for key in chain.census()?.0 {
-                let tag = Tag::of(self.hash(&key));
-                if let Some(list) = chain.find_stub(tag, &key)? {
-                    chain.dissolve_if_small(tag, &key, list)?;
-                }
-            }
-            chain.reset();
+            chain.for_each_list(Chain::dissolve_if_small)?;
             chain.squeeze().map(drop)
         })
     }

@@ -11,7 +11,7 @@ use crate::format::ops::Stage;
 use crate::format::slots::Tag;
 use crate::hash::{Bucket, StoredKey};
 use crate::read::cursor::{Cursor, ListCursor};
-use crate::write::chain::Chain;
+use crate::write::chain::{Chain, StubAt};
 use crate::write::edit::{Action, Edit};
 use wal::Durability;
 
@@ -76,14 +76,7 @@ impl Core {
     pub fn tidy_all(&self, count: &dyn Count) -> Result<()> {
         let (before, mut seen) = (self.totals()?, Totals::default());
         self.for_each_chain(|chain, _| {
-            let (keys, totals) = chain.census()?;
-            seen += totals;
-            for key in keys {
-                if let Some(list) = chain.find_stub(Tag::of(self.hash(&key)), &key)? {
-                    chain.tidy_list(list)?;
-                }
-            }
-            chain.reset();
+            seen += chain.for_each_list(|chain, _, _, list| chain.tidy_list(list))?;
             chain.squeeze().map(drop)
         })?;
         // As in PostgreSQL, an inexact count is replaced only if it stood still meanwhile.
@@ -112,8 +105,24 @@ impl Core {
 }
 
 impl Chain<'_, '_> {
+    /// Visits each list, lets go of all pages but the primary, and returns what the bucket held.
+    pub fn for_each_list(
+        &mut self,
+        mut visit: impl FnMut(&mut Self, Tag, &[u8], StubAt) -> Result<()>,
+    ) -> Result<Totals> {
+        let (keys, totals) = self.census()?;
+        for key in keys {
+            let tag = Tag::of(self.core.hash(&key));
+            if let Some(list) = self.find_stub(tag, &key)? {
+                visit(self, tag, &key, list)?;
+            }
+        }
+        self.reset();
+        Ok(totals)
+    }
+
     /// The keys that have lists, and what the bucket holds.
-    pub fn census(&mut self) -> Result<(Vec<Vec<u8>>, Totals)> {
+    fn census(&mut self) -> Result<(Vec<Vec<u8>>, Totals)> {
         let (mut keys, mut totals) = (Vec::new(), Totals::default());
         self.walk(|chain, at| {
             for found in chain.page(at).entries() {
