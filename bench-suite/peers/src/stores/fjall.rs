@@ -60,7 +60,7 @@ impl Db for Open {
 
     /// Leaves one sorted run, the quickest to read, and no journal to replay at each opening.
     fn load(&self, preload: &Preload) -> Result<()> {
-        super::load(preload, |rows| {
+        preload.in_batches(|rows| {
             let mut rows: Vec<_> = rows.iter().collect();
             rows.sort_unstable_by_key(|row| &row.key);
             rows.dedup_by_key(|row| &row.key);

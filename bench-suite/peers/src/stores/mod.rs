@@ -7,15 +7,9 @@ mod native;
 mod redb;
 
 use dbparts_bench::harness::Plan;
-use dbparts_bench::suites::hashidx::{
-    Contender, Durability, Preload, Row, Work, Workload, declare_with,
-};
+use dbparts_bench::suites::hashidx::{Contender, Durability, Work, Workload, declare_with};
 
 use crate::version;
-
-/// Beyond this many rows, loading in random order would take a tree or an LSM store minutes.
-const UNSORTED_ROWS_MAX: usize = 4_000_000;
-const ROWS_PER_LOAD_COMMIT: usize = 100_000;
 
 pub fn declare(plan: &mut Plan) {
     let lmdb_setup = "a writable map, or for Sync the better of that and writes; one read \
@@ -74,25 +68,4 @@ impl Traits {
             && (self.keeps_a_log || workload.setup.durability != Durability::Written)
             && (self.obeys_cache_size || !workload.exceeds_cache())
     }
-}
-
-/// Gives `commit` the rows of `preload` in batches: as they come, or if they are many, by key.
-fn load(
-    preload: &Preload,
-    mut commit: impl FnMut(&[Row]) -> anyhow::Result<()>,
-) -> anyhow::Result<()> {
-    let (mut row, mut batch) = (Row::default(), vec![Row::default(); ROWS_PER_LOAD_COMMIT]);
-    let mut order: Vec<_> = (0..preload.count).map(|number| (0, number)).collect();
-    if preload.count > UNSORTED_ROWS_MAX {
-        for (start, number) in &mut order {
-            preload.rows.fill(*number, &mut row);
-            *start = row.key.first_chunk().copied().map_or(0, u64::from_be_bytes);
-        }
-        order.sort_unstable();
-    }
-    order.chunks(ROWS_PER_LOAD_COMMIT).try_for_each(|numbers| {
-        let batch = &mut batch[..numbers.len()];
-        batch.iter_mut().zip(numbers).for_each(|(row, at)| preload.rows.fill(at.1, row));
-        commit(batch)
-    })
 }

@@ -125,7 +125,7 @@ impl Db for Open {
 
     fn load(&self, preload: &Preload) -> Result<()> {
         let mut session = self;
-        super::load(preload, |rows| session.insert(rows))?;
+        preload.in_batches(|rows| session.insert(rows))?;
         // SAFETY: the handle is open.
         is_found(unsafe { (self.calls.settle)(self.handle) }).map(drop)
     }

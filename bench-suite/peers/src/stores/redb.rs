@@ -3,9 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
-use dbparts_bench::suites::hashidx::{
-    Db, Durability, Engine, Preload, Row, Session, Setup, Workload,
-};
+use dbparts_bench::suites::hashidx::{Db, Durability, Engine, Row, Session, Setup, Workload};
 use redb::{
     Database, ReadOnlyTable, ReadableDatabase, ReadableTable, TableDefinition, WriteTransaction,
 };
@@ -60,11 +58,6 @@ impl Db for Open {
 
     fn session(&self) -> Result<Connection<'_>> {
         Ok(Connection { db: self, snapshot: None })
-    }
-
-    fn load(&self, preload: &Preload) -> Result<()> {
-        let mut session = self.session()?;
-        super::load(preload, |rows| session.insert(rows))
     }
 
     fn warm(&mut self) -> Result<()> {

@@ -8,8 +8,6 @@ use hashidx::Durability;
 use super::{Preload, Row, Workload};
 use crate::harness::Sample;
 
-const ROWS_PER_LOAD_COMMIT: usize = 10_000;
-
 /// How to open a store.
 #[derive(Clone, Copy, Debug)]
 pub struct Setup {
@@ -51,7 +49,8 @@ pub trait Db: Sync + Sized {
 
     /// Fills an empty store in the fastest way.
     fn load(&self, preload: &Preload) -> Result<()> {
-        super::writes::insert_all(self, &preload.rows, 0..preload.count, ROWS_PER_LOAD_COMMIT)
+        let mut session = self.session()?;
+        preload.in_batches(|rows| session.insert(rows))
     }
 
     /// Brings the data into the cache, just before the clock starts.

@@ -10,8 +10,12 @@ use std::rc::Rc;
 use anyhow::Result;
 use hashidx::Durability;
 
-use super::{Db, Engine, Rows, Setup};
+use super::{Db, Engine, Row, Rows, Setup};
 use crate::harness::{Run, ScratchDir};
+
+/// Beyond this many rows, loading in random order would take a tree or an LSM store minutes.
+const UNSORTED_ROWS_MAX: usize = 4_000_000;
+const ROWS_PER_LOAD_COMMIT: usize = 100_000;
 
 /// What a store holds at the start. Clones share the loaded files, and the last removes them.
 #[derive(Clone, Debug)]
@@ -46,6 +50,24 @@ impl Preload {
             rows_max,
             checkpoint_bytes: None,
         }
+    }
+
+    /// Gives `commit` the rows in batches: as they come, or if they are many, by key.
+    pub fn in_batches(&self, mut commit: impl FnMut(&[Row]) -> Result<()>) -> Result<()> {
+        let (mut row, mut batch) = (Row::default(), vec![Row::default(); ROWS_PER_LOAD_COMMIT]);
+        let mut order: Vec<_> = (0..self.count).map(|number| (0, number)).collect();
+        if self.count > UNSORTED_ROWS_MAX {
+            for (start, number) in &mut order {
+                self.rows.fill(*number, &mut row);
+                *start = row.key.first_chunk().copied().map_or(0, u64::from_be_bytes);
+            }
+            order.sort_unstable();
+        }
+        order.chunks(ROWS_PER_LOAD_COMMIT).try_for_each(|numbers| {
+            let batch = &mut batch[..numbers.len()];
+            batch.iter_mut().zip(numbers).for_each(|(row, at)| self.rows.fill(at.1, row));
+            commit(batch)
+        })
     }
 
     /// The directory of a closed store with these rows, which the caller must leave as they are.
