@@ -91,6 +91,16 @@ impl CaseReport {
         report
     }
 
+    /// Whether `metric` is the headline, or one that a proposal reported.
+    pub fn is_featured(&self, metric: &str) -> bool {
+        self.figures.first().is_some_and(|first| first.metric == metric)
+            || self.proposals.iter().any(|proposal| proposal.metric == metric)
+    }
+
+    pub fn proposal(&self, figure: &Figure) -> Option<&Proposal> {
+        self.proposals.iter().find(|it| it.arm == figure.arm && it.metric == figure.metric)
+    }
+
     /// Of the arms `peer:NAME:MODE`, the one with the best headline becomes `peer:NAME`.
     fn keep_the_best_mode_of_each_peer(&mut self) {
         let mut modes: Vec<_> = (self.figures.iter().filter(|figure| self.is_headline(figure)))

@@ -109,9 +109,8 @@ fn write_case(page: &mut Page, case: &CaseReport) {
     }
     let metrics = case.metrics();
     let of = |metric| case.figures.iter().filter(move |figure| figure.metric == metric);
-    let (in_rows, in_lines): (Vec<&str>, Vec<&str>) = metrics.iter().partition(|&&metric| {
-        metric == metrics[0] || case.proposals.iter().any(|proposal| proposal.metric == metric)
-    });
+    let (in_rows, in_lines): (Vec<&str>, Vec<&str>) =
+        metrics.iter().partition(|metric| case.is_featured(metric));
     for &metric in &in_rows {
         if metric != "ops_per_s" || metric != metrics[0] {
             page.line(&format!("  {metric}:"));
@@ -135,7 +134,7 @@ fn figure_row(case: &CaseReport, figure: &Figure) -> String {
     } else {
         figure.verdict.map(|verdict| verdict.label().to_owned())
     };
-    let proposal = case.proposals.iter().find(|p| p.arm == figure.arm && p.metric == figure.metric);
+    let proposal = case.proposal(figure);
     row([
         &figure.arm,
         &quantity(&figure.metric, figure.spread.value),

@@ -132,12 +132,8 @@ pub fn suite(suite: &SuiteReport) -> Html {
 }
 
 fn case(case: &CaseReport) -> Html {
-    let headline = case.figures.first().map(|figure| &*figure.metric);
-    let is_shown = |metric: &str| {
-        Some(metric) == headline || case.proposals.iter().any(|quoted| quoted.metric == metric)
-    };
     let ratios = |shown: bool| {
-        let rows = figures(case, move |metric| is_shown(metric) == shown);
+        let rows = figures(case, move |metric| case.is_featured(metric) == shown);
         let headings =
             ["metric", "arm", "#median", "#ratio", "spread", "", "verdict", "proposal's"];
         table(headings, rows.map(|figure| ratio_row(case, figure)))
@@ -160,7 +156,7 @@ fn ratio_row(case: &CaseReport, figure: &Figure) -> [Html; 8] {
     } else {
         figure.verdict.map(verdict)
     };
-    let proposal = case.proposals.iter().find(|p| p.arm == figure.arm && p.metric == figure.metric);
+    let proposal = case.proposal(figure);
     let noise = figure.noise.unwrap_or(0.0);
     [
         (&figure.metric).into(),
