@@ -25,10 +25,10 @@ pub fn command(args: &str) -> Command {
     command
 }
 
-/// The benchmark, awaiting its arguments. It stays in the user's folder, where their paths start.
-pub fn bench() -> Command {
+/// A program of ours, awaiting its arguments. It stays in the user's folder, where paths start.
+pub fn program(package: &str) -> Command {
     let mut command = cargo();
-    command.args(["run", "--release", "--package", "dbparts-bench", "--manifest-path"]);
+    command.args(["run", "--release", "--package", package, "--manifest-path"]);
     command.arg(root().join("Cargo.toml")).arg("--");
     command
 }

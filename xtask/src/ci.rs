@@ -59,7 +59,7 @@ pub fn arm(name: &str) -> Result {
     }
     run_tests(&mut command(&format!("test --locked --workspace --tests -- {name}::")))?;
     // The `*` takes in the arm's variants, such as one half of a patch.
-    run(cargo::bench().args(["--quick", "--arms", &format!("{name}*")]))
+    run(cargo::program("dbparts-bench").args(["--quick", "--arms", &format!("{name}*")]))
 }
 
 fn clippy(scope: &str) -> Result {

@@ -54,8 +54,8 @@ fn dispatch(args: &[OsString]) -> Result {
         ["bench", ..] if peers::are_wanted(args) => {
             Err(peers::bench()?.args(&args[1..]).exec().into())
         }
-        ["bench", ..] => Err(cargo::bench().args(&args[1..]).exec().into()),
-        ["soak", ..] => Err(soak::command().args(&args[1..]).exec().into()),
+        ["bench", ..] => Err(cargo::program("dbparts-bench").args(&args[1..]).exec().into()),
+        ["soak", ..] => Err(cargo::program("dbparts-soak").args(&args[1..]).exec().into()),
         [] | ["help"] | [.., "--help" | "-h"] => {
             println!("{USAGE}");
             Ok(())
