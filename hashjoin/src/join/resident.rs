@@ -82,8 +82,6 @@ impl<F: Kernel> Loading<F> {
     /// The outcome, which holds no rows that the index makes needless.
     pub fn resident(&self, index: Arc<Index>) -> Resident<F> {
         let Built { pieces, packing, refs } = &*self.built;
-        // Left over only by a reference arm, which may have linked its rows as they arrived.
-        (0..pieces.len()).for_each(|piece| F::complete_packing(&self.built, piece));
         let built = match refs {
             Some(_) => Arc::clone(&self.built),
             None => Arc::new(Built { pieces: Vec::new(), packing: packing.clone(), refs: None }),

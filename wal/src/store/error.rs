@@ -20,7 +20,7 @@ pub(super) type Result<T, E = StoreError> = std::result::Result<T, E>;
 pub enum StoreError {
     /// A page could not be read, written or given a frame.
     #[error(transparent)]
-    Pool(pagecache::Error),
+    Pool(#[from] pagecache::Error),
     /// The log failed, or is damaged.
     #[error(transparent)]
     Log(#[from] LogError),
@@ -161,12 +161,6 @@ pub enum StoreError {
     /// A stream could not be applied in full. The standby is sound, and can take another.
     #[error("cannot apply the log stream: {0}")]
     Stream(#[from] StreamFault),
-}
-
-impl From<pagecache::Error> for StoreError {
-    fn from(error: pagecache::Error) -> Self {
-        Self::Pool(error)
-    }
 }
 
 /// Adds to an I/O error what was tried, and where.

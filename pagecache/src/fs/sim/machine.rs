@@ -130,11 +130,9 @@ impl Machine {
 
     /// Where in `bytes` the space runs out, if it does.
     fn full_at(&self, inode: Inode, bytes: Range<u64>) -> Option<u64> {
-        let mut free = self.free_blocks()?;
+        let free = usize::try_from(self.free_blocks()?).ok()?;
         let space = &self.tree.content(inode).space;
-        let refused = blocks_of(bytes.clone()).find(|&block| {
-            free.checked_sub(space.missing(block..block + 1)).map(|left| free = left).is_none()
-        })?;
+        let refused = blocks_of(bytes.clone()).filter(|&block| !space.contains(block)).nth(free)?;
         Some(bytes.start.max(refused * BLOCK_BYTES as u64))
     }
 

@@ -11,11 +11,8 @@ impl Space {
         self.0.iter().map(|run| run.end - run.start).sum()
     }
 
-    /// How many of `wanted` are not in the set.
-    pub fn missing(&self, wanted: Range<u64>) -> u64 {
-        let shared =
-            |run: &Range<u64>| run.end.min(wanted.end).saturating_sub(run.start.max(wanted.start));
-        wanted.end - wanted.start - self.0.iter().map(shared).sum::<u64>()
+    pub fn contains(&self, block: u64) -> bool {
+        self.0.iter().any(|run| run.contains(&block))
     }
 
     pub fn add(&mut self, mut new: Range<u64>) {
