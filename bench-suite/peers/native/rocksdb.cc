@@ -50,6 +50,8 @@ void* open_store(const Setup* setup) {
     return nullptr;
   }
   auto* opened = new Store{std::unique_ptr<rocksdb::DB>(db), {}, {}};
+  // Without its log, RocksDB saves its rows when a memtable fills and when it closes.
+  opened->write.disableWAL = !setup->logs;
   opened->write.sync = setup->syncs;
   return opened;
 }

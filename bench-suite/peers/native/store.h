@@ -16,7 +16,7 @@ struct Row {
 
 struct Setup {
   Bytes dir;
-  bool syncs;
+  bool logs, syncs;
   size_t cache_bytes, rows_max;
 };
 

@@ -29,8 +29,8 @@ pub fn declare(plan: &mut Plan) {
 
     #[cfg(rocksdb)]
     {
-        let setup = "hashed data blocks, Bloom filters, no compression; its log is written at \
-                     each commit, and synced for Sync";
+        let setup = "hashed data blocks, Bloom filters, no compression; its log is off for \
+                     Buffered (disableWAL), written at each commit for Written, and synced for Sync";
         plan.peer("rocksdb", native::ROCKSDB.version(), setup);
         peers.push(Contender::new("peer:rocksdb", native::ROCKSDB));
     }

@@ -29,6 +29,7 @@ impl<'a> Bytes<'a> {
 #[repr(C)]
 struct NativeSetup<'a> {
     dir: Bytes<'a>,
+    logs: bool,
     syncs: bool,
     cache_bytes: usize,
     rows_max: usize,
@@ -98,6 +99,7 @@ impl Engine for Native {
         let calls = (self.calls)();
         let handle = (calls.open)(&NativeSetup {
             dir: Bytes::of(dir.as_os_str().as_encoded_bytes()),
+            logs: setup.durability != Durability::Buffered,
             syncs: setup.durability == Durability::Sync,
             cache_bytes: setup.cache_bytes,
             rows_max: setup.rows_max,

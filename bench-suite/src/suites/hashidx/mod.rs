@@ -41,9 +41,10 @@ pub fn declare_with(plan: &mut Plan, peers: &[Contender]) {
     );
     if !peers.is_empty() {
         plan.note(
-            "A peer's writes stop after 1.5 s, which spares it the rest of the growth. Without a \
-             sync, every peer but redb and fjall keeps its commits through a kill of the process, \
-             which Buffered does not: insert-written is the equal comparison.",
+            "A peer's writes stop after 1.5 s, which spares it the rest of the growth. Each runs \
+             in its fastest mode without a sync, which for RocksDB is without its log. LMDB and \
+             tkrzw still keep their commits through a kill of the process, which Buffered does \
+             not. In insert-written, every arm writes its log at each commit.",
         );
     }
     match plan.keys() {
