@@ -1,16 +1,16 @@
-//! Lookups and changes interleaved with changes and resizes. Here a table of up to ten frames has
-//! one bucket, and one of twenty has two.
+//! Lookups and changes interleaved with changes and resizes. Here a table has two locks. With up
+//! to twenty frames it has two buckets, and with forty it has four.
 
 use loom::thread;
 
 use crate::{BufTable, FrameId, SizeError, TableOptions};
 
-/// Its first word chooses the bucket. All keys have one fingerprint.
+/// Its first word chooses the bucket and the lock. All keys have one fingerprint.
 type Key = [u32; 3];
 type Table = BufTable<Key, fn(&Key) -> u64>;
 
 const STAYS: Key = [0, 0, 0];
-const MOVES: Key = [1, 0, 0];
+const MOVES: Key = [2, 0, 0];
 
 fn frame(number: u32) -> FrameId {
     FrameId::new(number)
@@ -28,7 +28,7 @@ fn check<W: 'static, R: 'static>(
     (model.preemption_bound, model.max_branches) = (Some(preemptions), 20_000);
     model.check(move || {
         let hash: fn(&Key) -> u64 = |key| key[0].into();
-        let table = TableOptions::new(frames).frames_max(20).hasher(hash).build().unwrap();
+        let table = TableOptions::new(frames).frames_max(40).hasher(hash).build().unwrap();
         for (key, number) in keys.iter().zip(0..) {
             table.insert(key, frame(number)).unwrap();
         }
@@ -57,40 +57,40 @@ fn colliding(count: u32) -> Vec<Key> {
 
 #[test]
 fn a_key_is_found_while_its_bucket_splits() {
-    last_key_is_found(10, vec![MOVES], |table| table.resize(20).unwrap());
-    last_key_is_found(10, vec![MOVES, STAYS], |table| table.resize(20).unwrap());
+    last_key_is_found(20, vec![MOVES], |table| table.resize(40).unwrap());
+    last_key_is_found(20, vec![MOVES, STAYS], |table| table.resize(40).unwrap());
 }
 
 #[test]
 fn a_key_is_found_while_its_bucket_is_merged_and_released() {
-    last_key_is_found(20, vec![MOVES], |table| table.resize(10).unwrap());
+    last_key_is_found(40, vec![MOVES], |table| table.resize(20).unwrap());
 }
 
 #[test]
 fn a_key_is_found_though_the_table_returns_to_its_old_size() {
-    last_key_is_found(10, vec![MOVES], |table| {
-        [20, 10].iter().for_each(|&n| table.resize(n).unwrap())
-    });
     last_key_is_found(20, vec![MOVES], |table| {
-        [10, 20].iter().for_each(|&n| table.resize(n).unwrap())
+        [40, 20].iter().for_each(|&n| table.resize(n).unwrap())
+    });
+    last_key_is_found(40, vec![MOVES], |table| {
+        [20, 40].iter().for_each(|&n| table.resize(n).unwrap())
     });
 }
 
 #[test]
 fn a_key_is_found_while_it_moves_to_an_overflow_bucket() {
-    last_key_is_found(20, colliding(12), |table| {
+    last_key_is_found(40, colliding(12), |table| {
         assert_eq!(table.insert(&[0, 99, 0], frame(12)), Ok(None));
     });
 }
 
 #[test]
 fn a_key_is_found_while_its_overflow_bucket_is_freed() {
-    last_key_is_found(20, colliding(13), |table| assert!(table.remove(&STAYS, frame(0))));
+    last_key_is_found(40, colliding(13), |table| assert!(table.remove(&STAYS, frame(0))));
 }
 
 #[test]
 fn halves_of_two_keys_are_not_taken_for_a_third() {
-    last_key_is_found(10, vec![[0, 1, 1], [0, 1, 2]], |table| {
+    last_key_is_found(20, vec![[0, 1, 1], [0, 1, 2]], |table| {
         assert!(table.remove(&[0, 1, 1], frame(0)));
         assert_eq!(table.insert(&[0, 2, 2], frame(0)), Ok(None));
     });
@@ -100,15 +100,15 @@ fn halves_of_two_keys_are_not_taken_for_a_third() {
 fn changes_during_a_split_are_kept() {
     let replace = |table: &Table| {
         assert!(table.remove(&MOVES, frame(0)));
-        assert_eq!(table.insert(&[1, 1, 1], frame(0)), Ok(None));
+        assert_eq!(table.insert(&[2, 1, 1], frame(0)), Ok(None));
     };
     check(
         3,
-        (10, vec![MOVES]),
-        |table| table.resize(20).unwrap(),
+        (20, vec![MOVES]),
+        |table| table.resize(40).unwrap(),
         replace,
         |table, (), ()| {
-            assert_eq!((table.lookup(&MOVES), table.lookup(&[1, 1, 1])), (None, Some(frame(0))));
+            assert_eq!((table.lookup(&MOVES), table.lookup(&[2, 1, 1])), (None, Some(frame(0))));
         },
     );
 }
@@ -124,6 +124,36 @@ fn an_insert_and_a_shrink_cannot_both_have_a_frame() {
         |table, shrunk, inserted| {
             assert_eq!(inserted, matches!(shrunk, Err(SizeError::FrameInUse { .. })));
             assert_eq!(table.lookup(&MOVES), inserted.then_some(frame(1)));
+        },
+    );
+}
+
+#[test]
+fn halves_of_two_keys_are_not_taken_for_a_third_when_another_lock_reuses_the_frame() {
+    let evict_and_reuse = |table: &Table| {
+        let handle = table.clone();
+        let reusing = thread::spawn(move || handle.insert(&[1, 2, 2], frame(0)).is_ok());
+        assert!(table.remove(&[0, 1, 1], frame(0)));
+        reusing.join().unwrap()
+    };
+    let reader = |table: &Table| table.lookup(&[0, 1, 2]);
+    check(1, (20, vec![[0, 1, 1]]), evict_and_reuse, reader, |table, reused, found| {
+        assert_eq!((found, table.lookup(&[0, 1, 1])), (None, None));
+        assert_eq!(table.lookup(&[1, 2, 2]), reused.then_some(frame(0)));
+    });
+}
+
+#[test]
+fn inserts_under_different_locks_cannot_both_have_a_frame() {
+    check(
+        3,
+        (20, Vec::new()),
+        |table| table.insert(&[0, 1, 1], frame(0)).is_ok(),
+        |table| table.insert(&[1, 2, 2], frame(0)).is_ok(),
+        |table, first, second| {
+            assert_ne!(first, second);
+            assert_eq!(table.lookup(&[0, 1, 1]), first.then_some(frame(0)));
+            assert_eq!(table.lookup(&[1, 2, 2]), second.then_some(frame(0)));
         },
     );
 }

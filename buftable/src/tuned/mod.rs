@@ -25,7 +25,7 @@ use crate::{InsertError, Key, KeyHasher, SizeError};
 
 /// The number of locks, and the least number of buckets. Low hash bits choose both, so a key keeps
 /// its lock at every size, and the two halves of a split share one.
-const LOCKS: usize = if cfg!(all(test, dbparts_loom)) { 1 } else { 128 };
+const LOCKS: usize = if cfg!(all(test, dbparts_loom)) { 2 } else { 128 };
 
 /// Enough lookups to keep all of a core's cache misses in flight.
 const BATCH_KEYS: usize = 32;
