@@ -60,7 +60,8 @@ pub trait Kernel: Debug + Send + Sync + Sized + 'static {
     fn seal(&self, pending: Self::Pending) -> Option<Piece<Self>>;
 
     /// Readies a build piece to be kept. If `owned`, it must pin no memory beyond its own.
-    fn keep(&self, piece: Piece<Self>, owned: bool) -> Result<Piece<Self>>;
+    /// `needs_refs` is what [`Kernel::pack`] will be told.
+    fn keep(&self, piece: Piece<Self>, owned: bool, needs_refs: bool) -> Result<Piece<Self>>;
 
     /// Widens each key's range to cover `piece`, the extent of whose live words is `words`.
     fn widen(&self, piece: &Piece<Self>, words: Extent<i64>, keys: &mut [Extent<i128>]);

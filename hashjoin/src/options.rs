@@ -10,6 +10,26 @@ use crate::{JoinKind, Side};
 
 /// The settings of a join. The default is an inner join that builds on the left, on one thread,
 /// without a budget.
+///
+/// The customers who have no order, with the table built from the orders, on two threads and in
+/// 16 MiB:
+///
+/// ```
+/// use hashjoin::plain::Rows;
+/// use hashjoin::{Error, Join, JoinKind, JoinOptions, Side};
+///
+/// let options = JoinOptions::new()
+///     .kind(JoinKind::Anti(Side::Left))
+///     .build_side(Side::Right)
+///     .threads(2)
+///     .budget_bytes(16 << 20);
+/// let customers: Rows<u64> = (0..1000).map(|id| (id, id)).collect();
+/// let orders: Rows<u64> = (0..10).map(|order| (order * 7, order)).collect();
+///
+/// let stats = Join::plain(options)?.run([Ok(customers)], [Ok(orders)], |_| Ok::<(), Error>(()))?;
+/// assert_eq!((stats.build_rows, stats.output_rows), (10, 990));
+/// # Ok::<(), Error>(())
+/// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct JoinOptions {

@@ -14,8 +14,8 @@ use arrow_select::concat::concat;
 
 use super::gather::{gather_owned, is_delicate, shares_buffers};
 use super::kernel::ArrowRows;
-use super::lanes;
 use super::spec::Input;
+use super::{lanes, spacers};
 use crate::Result;
 
 /// Enough for every type, so that a column is read where it lies.
@@ -51,7 +51,8 @@ pub fn encode(input: &Input, parts: &Parts<'_>, into: &mut Vec<u8>) -> Result<()
 }
 
 fn encode_stream(input: &Input, parts: &Parts<'_>, into: &mut Vec<u8>) -> Result<()> {
-    let columns = (0..input.used.len()).map(|slot| join_column(parts, slot));
+    let columns = (input.slot_schema.fields().iter().enumerate())
+        .map(|(slot, field)| spacers::convert(join_column(parts, slot)?, field.data_type()));
     let batch = RecordBatch::try_new(input.slot_schema.clone(), columns.collect::<Result<_>>()?)?;
     let options = IpcWriteOptions::try_new(ALIGNMENT, false, MetadataVersion::V5)?;
     let mut writer = StreamWriter::try_new_with_options(&mut *into, &input.slot_schema, options)?;
@@ -80,7 +81,8 @@ pub fn decode(input: &Input, mut block: Vec<u8>) -> Result<Vec<ArrayRef>> {
     let mut block = Buffer::from_vec(block);
     if len == 0 {
         let batch = StreamDecoder::new().decode(&mut block)?.expect("written by `encode`");
-        return Ok(batch.into_parts().1);
+        let restore = |(slot, column)| spacers::convert(column, input.data_type(slot));
+        return batch.into_parts().1.into_iter().enumerate().map(restore).collect();
     }
     let column = |slot| {
         let data_type = input.data_type(slot);

@@ -12,7 +12,8 @@ use super::assemble::Assembly;
 use super::codec;
 use super::gather::{pick_owned, to_owned};
 use super::keys::{KeyCoder, Keys, compare};
-use super::packing::{Narrow, Packing};
+use super::narrow::Narrow;
+use super::packing::Packing;
 use super::short_keys::ShortKeys;
 use super::spec::{Input, Predicate, Projection};
 use super::weight::Weight;
@@ -183,7 +184,7 @@ impl Kernel for Arrow {
         None
     }
 
-    fn keep(&self, mut piece: Piece<Self>, owned: bool) -> Result<Piece<Self>> {
+    fn keep(&self, mut piece: Piece<Self>, owned: bool, _: bool) -> Result<Piece<Self>> {
         if owned {
             let Weight { bytes, row_bytes } =
                 self.weigh_columns(Role::Build, &piece.rows.columns, 0..piece.len());

@@ -27,9 +27,11 @@ mod kernel;
 mod key_column;
 mod keys;
 mod lanes;
+mod narrow;
 mod nested;
 mod packing;
 mod short_keys;
+mod spacers;
 mod spec;
 mod weight;
 

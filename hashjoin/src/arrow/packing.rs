@@ -6,37 +6,15 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef};
-use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer};
+use arrow_buffer::{BooleanBuffer, NullBuffer};
 use arrow_schema::DataType;
 
 use super::kernel::ArrowRows;
 use super::short_keys::ShortKeys;
-use super::{Arrow, lanes};
+use super::{Arrow, narrow};
 use crate::Result;
 use crate::format::{Piece, RowRefs};
 use crate::index::Extent;
-
-/// A build column of up to 8 bytes a value.
-#[derive(Debug)]
-pub struct Narrow {
-    bytes: Buffer,
-    width: usize,
-    extent: Extent<i64>,
-}
-
-impl Narrow {
-    pub fn new(array: &dyn Array) -> Option<Self> {
-        let width = array.data_type().primitive_width().filter(|&width| width <= 8)?;
-        let bytes = lanes::raw(array, width);
-        let (mut extent, mut numbers) = (Extent(None), Vec::new());
-        for lanes in bytes.chunks(1024 * width) {
-            numbers.clear();
-            lanes::widen(lanes, width, &mut numbers);
-            extent.add(Extent::of(numbers.iter().map(|&number| number as i64)));
-        }
-        Some(Self { bytes, width, extent })
-    }
-}
 
 /// Where a column is in the values.
 #[derive(Clone, Copy, Debug)]
@@ -87,10 +65,9 @@ impl Packing {
     pub fn write(&self, rows: &ArrowRows, range: Range<usize>, values: &mut [u64]) {
         let mut numbers = Vec::with_capacity(range.len());
         for &BitField { slot, base, shift, bits, .. } in &self.fields {
-            let Narrow { bytes, width, .. } = rows.narrow[slot].as_ref().expect("it has a field");
+            let narrow = rows.narrow[slot].as_ref().expect("it has a field");
             if bits > 0 {
-                numbers.clear();
-                lanes::widen(&bytes[range.start * width..range.end * width], *width, &mut numbers);
+                narrow.numbers(range.clone(), &mut numbers);
                 for (value, number) in values.iter_mut().zip(&numbers) {
                     *value |= number.wrapping_sub(base) << shift;
                 }
@@ -130,10 +107,9 @@ impl BitField {
         let mask = !u64::MAX.unbounded_shl(bits);
         let numbers =
             values.iter().map(|value| (value.wrapping_shr(shift) & mask).wrapping_add(base));
-        let bytes = lanes::narrow(numbers, data_type.primitive_width().unwrap_or_default());
         let is_valid = |row: usize| values[row] >> (shift + bits) & 1 == 0;
         let own =
             self.has_nulls.then(|| BooleanBuffer::collect_bool(values.len(), is_valid).into());
-        lanes::array(data_type, values.len(), bytes, NullBuffer::union(own.as_ref(), present))
+        narrow::column(data_type, numbers, NullBuffer::union(own.as_ref(), present))
     }
 }

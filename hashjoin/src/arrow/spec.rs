@@ -9,6 +9,7 @@ use arrow_schema::{ArrowError, DataType, Field, Schema, SchemaRef};
 use super::Arrow;
 use super::key_column::key_class;
 use super::keys::KeyCoder;
+use super::spacers::spaced;
 use super::weight::overhead_bytes;
 use crate::hash::Mixer;
 use crate::role::{PerRole, Role};
@@ -22,6 +23,38 @@ pub(super) type Predicate =
 /// Two key columns must hold the same kind of value, in any encoding: `Utf8` joins `LargeUtf8`,
 /// `Utf8View` and dictionaries of them, but `Int32` does not join `Int64`. Among floats, zero
 /// equals minus zero and every NaN equals every other.
+///
+/// The names of the users who placed an order of more than 100:
+///
+/// ```
+/// use std::sync::Arc;
+///
+/// use hashjoin::arrow::JoinSpec;
+/// use hashjoin::arrow::arrow_array::cast::AsArray;
+/// use hashjoin::arrow::arrow_array::types::Int64Type;
+/// use hashjoin::arrow::arrow_array::{
+///     ArrayRef, BooleanArray, Int64Array, RecordBatch, StringArray,
+/// };
+/// use hashjoin::{Error, JoinOptions, Side};
+///
+/// let numbers = |all: &[i64]| Arc::new(Int64Array::from(all.to_vec())) as ArrayRef;
+/// let names = Arc::new(StringArray::from(vec!["Ada", "Grace"])) as ArrayRef;
+/// let users = RecordBatch::try_from_iter([("id", numbers(&[1, 2])), ("name", names)])?;
+/// let orders =
+///     RecordBatch::try_from_iter([("user", numbers(&[1, 2])), ("total", numbers(&[30, 250]))])?;
+///
+/// let join = JoinSpec::new(users.schema(), orders.schema())
+///     .on(0, 0)
+///     .filter([(Side::Right, 1)], |pairs| {
+///         let totals = pairs.column(0).as_primitive::<Int64Type>();
+///         Ok(BooleanArray::from_unary(totals, |total| total > 100))
+///     })
+///     .select([(Side::Left, 1)])
+///     .plan(JoinOptions::new())?;
+/// let batches: Vec<_> = join.stream([Ok(users)], [Ok(orders)]).collect::<Result<_, Error>>()?;
+/// assert!(batches[0]["name"].as_string::<i32>().iter().eq([Some("Grace")]));
+/// # Ok::<(), Error>(())
+/// ```
 #[derive(Clone)]
 #[must_use]
 pub struct JoinSpec {
@@ -223,9 +256,9 @@ impl Input {
 
     fn seal(&mut self) {
         let types = || (0..self.used.len()).map(|slot| self.data_type(slot));
-        let fields: Vec<_> = types().map(|of| Field::new("", of.clone(), true)).collect();
-        (self.fixed_row_bytes, self.overhead_bytes) =
-            (types().map(DataType::primitive_width).sum(), types().map(overhead_bytes).sum());
+        let fields: Vec<_> = types().map(|of| Field::new("", spaced(of), true)).collect();
+        self.fixed_row_bytes = types().map(DataType::primitive_width).sum();
+        self.overhead_bytes = fields.iter().map(|field| overhead_bytes(field.data_type())).sum();
         self.slot_schema = Arc::new(Schema::new(fields));
     }
 

@@ -177,7 +177,7 @@ impl<F: Format> Builder<F> {
         self.context.format.widen(&piece, words, &mut self.summary.keys);
         if self.spill.is_none() {
             let has_budget = self.context.limits.budget_bytes.is_some();
-            piece = self.context.format.keep(piece, has_budget)?;
+            piece = self.context.format.keep(piece, has_budget, self.context.needs_refs())?;
             let mut gathered = self.member.shared()?;
             let cost = gathered.hoard.cost + self.context.piece_cost(&piece);
             if gathered.spilled.is_none() && (!has_budget || cost <= self.context.room(1)) {

@@ -208,7 +208,7 @@ fn load<F: Kernel>(
     }
     let Some(piece) = unread.next_piece(&context.format)? else { return Ok(Step::Done) };
     piece.live_words(|words| _ = hoard.survey.add(words));
-    hoard.add(context, context.format.keep(piece, false)?);
+    hoard.add(context, context.format.keep(piece, false, context.needs_refs())?);
     Ok(Step::Working)
 }
 

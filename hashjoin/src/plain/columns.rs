@@ -9,6 +9,7 @@ use zerocopy::IntoBytes;
 use super::Key;
 use crate::format::Keyed;
 use crate::hash::BytesHasher;
+use crate::index::Extent;
 
 /// The most that a row takes besides the bytes of its key: a word, a value, an end and a flag.
 pub const ROW_BYTES: usize = 3 * size_of::<u64>() + 1;
@@ -94,6 +95,8 @@ pub struct Columns {
     /// Integer keys, or the hashes of byte keys once they are in a piece. Zero for NULL.
     words: Words,
     pub values: Words,
+    /// Of `values` as signed numbers, in rows that are kept and may be packed.
+    pub value_extent: Extent<i64>,
     /// Whether each key is NULL, up to the last that is.
     nulls: Vec<bool>,
     /// The end of each byte key in `bytes`; empty for integer keys.
@@ -227,7 +230,7 @@ impl Columns {
 
     /// The five columns, each after its length in bytes.
     pub fn encode(&self, into: &mut Vec<u8>) {
-        let Self { words, values, nulls, ends, bytes } = self;
+        let Self { words, values, nulls, ends, bytes, value_extent: _ } = self;
         let columns =
             [words.as_bytes(), values.as_bytes(), nulls.as_bytes(), ends.as_bytes(), bytes];
         into.reserve_exact(columns.iter().map(|column| 8 + column.len()).sum());

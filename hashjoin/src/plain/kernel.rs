@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::{fmt, mem};
 
 use super::columns::Columns;
+use super::packing::Packing;
 use super::{Key, Matches, Rows};
 use crate::format::{Built, Kernel, Keyed, Picked, Piece, RowRefs};
 use crate::hash::{BytesHasher, Mixer};
@@ -59,8 +60,9 @@ impl<K: Key + ?Sized> Plain<K> {
     /// The caller's value of the build row behind an index's value.
     #[inline]
     pub(super) fn own_value(built: &Built<Self>, value: u64) -> u64 {
+        let Some(refs) = built.refs else { return value };
         let own = |(piece, row): (usize, usize)| built.pieces[piece].rows.values[row];
-        built.refs.map_or(value, |refs| own(refs.locate(value)))
+        built.packing.map_or_else(|| own(refs.locate(value)), |packing| packing.read(value))
     }
 
     /// Whether that row has this key, given that their words agree.
@@ -78,7 +80,7 @@ impl<K: Key + ?Sized> Kernel for Plain<K> {
     type Output = Matches;
     type Rows = Columns;
     type Pending = Columns;
-    type Packing = ();
+    type Packing = Option<Packing>;
 
     const HAS_OWN_VALUES: bool = true;
 
@@ -128,7 +130,10 @@ impl<K: Key + ?Sized> Kernel for Plain<K> {
         (pending.len() > 0).then(|| self.piece(pending))
     }
 
-    fn keep(&self, piece: Piece<Self>, _: bool) -> Result<Piece<Self>> {
+    fn keep(&self, mut piece: Piece<Self>, _: bool, needs_refs: bool) -> Result<Piece<Self>> {
+        if needs_refs {
+            piece.rows.value_extent = Extent::of(piece.rows.values.iter().map(|&it| it as i64));
+        }
         Ok(piece)
     }
 
@@ -144,14 +149,17 @@ impl<K: Key + ?Sized> Kernel for Plain<K> {
         keys[0].add(words.widened());
     }
 
-    fn pack(&self, pieces: &[Piece<Self>], needs_refs: bool) -> ((), Option<RowRefs>) {
-        ((), needs_refs.then(|| RowRefs::new(pieces)))
+    fn pack(&self, pieces: &[Piece<Self>], needs_refs: bool) -> (Option<Packing>, Option<RowRefs>) {
+        let refs = needs_refs.then(|| RowRefs::new(pieces));
+        (refs.and_then(|refs| Packing::new(pieces, refs)), refs)
     }
 
     fn values(&self, built: &Built<Self>, piece: usize, rows: Range<usize>, into: &mut Vec<u64>) {
-        match built.refs {
-            Some(refs) => refs.append(piece, rows, into),
-            None => into.extend_from_slice(&built.pieces[piece].rows.values[rows]),
+        let (start, own) = (into.len(), &built.pieces[piece].rows.values[rows.clone()]);
+        let Some(refs) = built.refs else { return into.extend_from_slice(own) };
+        refs.append(piece, rows, into);
+        if let Some(packing) = built.packing {
+            packing.write(own, &mut into[start..]);
         }
     }
 
@@ -176,6 +184,9 @@ impl<K: Key + ?Sized> Kernel for Plain<K> {
     fn output(&self, built: &Built<Self>, picked: Picked<'_, Self>) -> Result<Matches> {
         let present = picked.build_present();
         let build = picked.build.map(|values| {
+            if built.refs.is_none() && present.is_none() {
+                return values.to_vec();
+            }
             let own = |(at, &value): (usize, &u64)| match present {
                 Some(present) if !present[at] => 0,
                 _ => Self::own_value(built, value),

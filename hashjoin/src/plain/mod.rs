@@ -18,6 +18,7 @@
 mod columns;
 mod kernel;
 mod key;
+mod packing;
 mod rows;
 
 use std::borrow::Borrow;

@@ -13,7 +13,7 @@ use hashjoin::{Error, JoinKind, JoinOptions, Side};
 use crate::arrow_model::{check, numbered};
 use crate::model::{Case, TINY_BUDGET, keys};
 
-fn some(row: i32) -> Option<i32> {
+pub fn some(row: i32) -> Option<i32> {
     (row % 7 != 3).then_some(row)
 }
 
@@ -21,7 +21,7 @@ fn text(row: i32) -> Option<String> {
     some(row).map(|row| format!("longer than a view holds: {}", row % 100))
 }
 
-fn integers(rows: i32) -> ArrayRef {
+pub fn integers(rows: i32) -> ArrayRef {
     Arc::new(Int32Array::from_iter_values(0..rows))
 }
 
@@ -29,7 +29,7 @@ fn pairs(rows: i32) -> impl Iterator<Item = Option<[Option<i32>; 2]>> {
     (0..rows).map(|row| some(row).map(|row| [some(row + 1), Some(row)]))
 }
 
-fn views(rows: i32) -> ArrayRef {
+pub fn views(rows: i32) -> ArrayRef {
     Arc::new((0..rows).map(text).collect::<StringViewArray>())
 }
 
@@ -38,7 +38,7 @@ fn small_dictionary(rows: i32) -> ArrayRef {
     Arc::new(DictionaryArray::new(keys, views(100)))
 }
 
-fn structure(inner: ArrayRef) -> ArrayRef {
+pub fn structure(inner: ArrayRef) -> ArrayRef {
     Arc::new(StructArray::try_from(vec![("inner", inner)]).unwrap())
 }
 
@@ -68,16 +68,16 @@ fn overfull_dictionary(rows: i32) -> ArrayRef {
     Arc::new(DictionaryArray::new(keys, integers(200)))
 }
 
-fn field_of(array: &ArrayRef) -> Arc<Field> {
+pub fn field_of(array: &ArrayRef) -> Arc<Field> {
     Arc::new(Field::new("inner", array.data_type().clone(), true))
 }
 
-fn lists_of_two(items: ArrayRef) -> ArrayRef {
+pub fn lists_of_two(items: ArrayRef) -> ArrayRef {
     let offsets = OffsetBuffer::from_repeated_length(2, items.len() / 2);
     Arc::new(ListArray::new(field_of(&items), offsets, items, None))
 }
 
-fn union_of(child: ArrayRef, is_dense: bool) -> ArrayRef {
+pub fn union_of(child: ArrayRef, is_dense: bool) -> ArrayRef {
     let rows = child.len() as i32;
     let children = vec![child, integers(rows)];
     let fields: UnionFields = [3, 5].into_iter().zip(children.iter().map(field_of)).collect();
@@ -87,7 +87,7 @@ fn union_of(child: ArrayRef, is_dense: bool) -> ArrayRef {
 }
 
 /// One run of 16-bit ends for each value, whose field does not have Arrow's usual name.
-fn runs_of(values: ArrayRef) -> ArrayRef {
+pub fn runs_of(values: ArrayRef) -> ArrayRef {
     let ends = Int16Array::from_iter_values(1..=values.len() as i16);
     let ends_field = Arc::new(Field::new("run_ends", DataType::Int16, false));
     let data = RunArray::try_new(&ends, &values).unwrap().into_data().into_builder();
@@ -294,15 +294,19 @@ fn types_that_arrows_kernels_mishandle_come_through() {
 }
 
 /// The integers within a row, whatever their encoding.
-fn shown(array: &ArrayRef, row: usize) -> Vec<Option<i32>> {
+pub fn shown(array: &ArrayRef, row: usize) -> Vec<Option<i32>> {
     use cast::AsArray;
     let all = |items: ArrayRef| (0..items.len()).flat_map(|item| shown(&items, item)).collect();
     match array.data_type() {
         _ if array.is_null(row) => vec![None],
         DataType::Int32 => vec![Some(array.as_primitive::<Int32Type>().value(row))],
+        DataType::Utf8View => {
+            array.as_string_view().value(row).bytes().map(|byte| Some(byte.into())).collect()
+        }
         DataType::Dictionary(..) => {
-            let words = array.as_dictionary::<Int8Type>();
-            shown(words.values(), words.key(row).unwrap())
+            let one = array.slice(row, 1);
+            let words = one.as_any_dictionary();
+            shown(words.values(), words.normalized_keys()[0])
         }
         DataType::RunEndEncoded(..) => {
             let runs = array.as_run::<Int16Type>();
@@ -312,6 +316,8 @@ fn shown(array: &ArrayRef, row: usize) -> Vec<Option<i32>> {
             array.as_struct().columns().iter().flat_map(|column| shown(column, row)).collect()
         }
         DataType::List(_) => all(array.as_list::<i32>().value(row)),
+        DataType::LargeList(_) => all(array.as_list::<i64>().value(row)),
+        DataType::LargeListView(_) => all(array.as_list_view::<i64>().value(row)),
         DataType::ListView(_) => all(array.as_list_view::<i32>().value(row)),
         DataType::FixedSizeList(..) => all(array.as_fixed_size_list().value(row)),
         DataType::Map(..) => all(Arc::new(array.as_map().value(row))),

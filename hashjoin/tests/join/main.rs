@@ -20,11 +20,13 @@ macro_rules! on_every_arm {
 
 mod arrow_keys;
 mod arrow_model;
+mod arrow_nesting;
 mod arrow_payload;
 mod errors;
 mod kinds;
 mod layouts;
 mod model;
+mod packing;
 mod plain_model;
 mod scarcity;
 mod spilling;
