@@ -8,7 +8,17 @@ use crate::table::Core;
 use crate::tuned::Tuned;
 use crate::{BufTable, Key, KeyHasher, RandomHasher, SizeError};
 
-/// Builds a [`BufTable`]. [The crate's front page](crate) has an example.
+/// Builds a [`BufTable`].
+///
+/// ```
+/// use buftable::{SizeError, TableOptions};
+///
+/// let table = TableOptions::new(1024).frames_max(4096).build::<u64>()?;
+/// table.resize(4096)?;
+/// assert_eq!(table.frames(), 4096);
+/// assert!(matches!(table.resize(4097), Err(SizeError::TooLarge { .. })));
+/// # Ok::<(), SizeError>(())
+/// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct TableOptions<H = RandomHasher> {

@@ -76,6 +76,21 @@ pub(crate) use dispatch;
 /// A concurrent map from keys to the frames of a buffer pool, with at most one key in a frame.
 ///
 /// Clones share one table. Each call takes effect at one instant between its start and its return.
+///
+/// ```
+/// use buftable::{BufTable, FrameId, InsertError};
+///
+/// let table = BufTable::<u64>::new(1024)?;
+/// let frame = FrameId::new(3);
+/// assert_eq!(table.insert(&42, frame)?, None);
+/// assert_eq!(table.lookup(&42), Some(frame));
+///
+/// // A frame takes another key only once its last is removed.
+/// assert!(matches!(table.insert(&43, frame), Err(InsertError::FrameInUse { .. })));
+/// assert!(table.remove(&42, frame));
+/// assert_eq!(table.insert(&43, frame)?, None);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub struct BufTable<K, H = RandomHasher> {
     shared: Arc<Shared<K, H>>,
 }

@@ -10,6 +10,23 @@ use crate::sync::{AtomicBool, Mutex};
 ///
 /// Clones share one state. A token stays cancelled, so a cancellation that comes just before its
 /// request is not lost: make one for each statement or transaction.
+///
+/// ```
+/// use lockmgr::{CancelToken, LockError, LockManager, Mode, Tag};
+///
+/// let (locks, tag) = (LockManager::new(), Tag::advisory(7));
+/// let (mut ada, mut bob) = (locks.handle(), locks.handle());
+/// let mut holder = ada.begin();
+/// holder.lock(tag, Mode::Exclusive)?;
+///
+/// let token = CancelToken::new();
+/// std::thread::scope(|scope| {
+///     scope.spawn(|| token.cancel());
+///     let outcome = bob.begin().request(tag, Mode::Exclusive).cancel_on(&token).wait();
+///     assert!(matches!(outcome, Err(LockError::Cancelled)));
+/// });
+/// # Ok::<(), LockError>(())
+/// ```
 #[derive(Clone, Debug, Default)]
 pub struct CancelToken(Arc<State>);
 

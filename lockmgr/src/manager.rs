@@ -45,6 +45,22 @@ impl<T: LockTag> Shared<T> {
 /// A table of locks on tags of type `T`, in the modes of `M`. Clones share the table.
 ///
 /// Locks are taken through a [`Handle`]. [`LockOptions`] builds managers of other types.
+///
+/// ```
+/// use lockmgr::{FileId, LockError, LockManager, Mode, Tag};
+///
+/// let (locks, row) = (LockManager::new(), Tag::key(FileId::new(1), 42));
+/// let (mut ada, mut bob) = (locks.handle(), locks.handle());
+/// let (mut first, mut second) = (ada.begin(), bob.begin());
+///
+/// first.lock(row, Mode::Exclusive)?;
+/// assert!(matches!(second.try_lock(row, Mode::Exclusive), Err(LockError::WouldBlock)));
+/// assert_eq!(locks.snapshot().locks().len(), 1);
+///
+/// first.commit();
+/// second.try_lock(row, Mode::Exclusive)?;
+/// # Ok::<(), LockError>(())
+/// ```
 #[derive(Clone)]
 pub struct LockManager<T = Tag, M = Mode> {
     shared: Arc<Shared<T>>,

@@ -35,7 +35,28 @@ use crate::{Error, PageTable, Result, TableSize};
 /// When the last handle is dropped, a pool without a log flushes as best it can; call
 /// [`Pool::flush`] first to learn of an error. A pool with a log leaves its dirty pages to recovery.
 ///
-/// [`PoolOptions`] builds one, and [the crate's front page](crate) has an example.
+/// [`PoolOptions`] builds one.
+///
+/// ```
+/// use pagecache::fs::Access;
+/// use pagecache::{FileId, PageId, PageNo, PoolOptions};
+///
+/// let dir = tempfile::tempdir()?;
+/// let (pool, file) = (PoolOptions::new().memory_bytes(1 << 20).build()?, FileId::new(1));
+/// pool.open_file(file, dir.path().join("orders"), Access::Create)?;
+/// pool.extend(file, 1)?;
+///
+/// let page = PageId::new(file, PageNo::new(0));
+/// let mut latched = pool.write(page)?;
+/// latched.body_mut()[0] = 7;
+/// assert!(pool.try_read(page)?.is_none()); // `read` would wait for the latch
+/// drop(latched);
+/// assert_eq!(pool.read(page)?[0], 7);
+///
+/// pool.flush()?;
+/// assert_eq!(pool.stats().dirty_pages, 0);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 pub struct Pool {
     core: Arc<Core>,
