@@ -141,6 +141,10 @@ impl Core {
 
     /// Writes a page, if it is dirty, while the caller keeps everybody else from it.
     pub(super) fn write_latched<'a>(&'a self, latch: &Latch<'a, true>) -> Result<()> {
+        // Most are clean, and need no buffer cleared for them.
+        if !latch.frame().state().is_dirty() {
+            return Ok(());
+        }
         let mut buffer = [Buffer::new_zeroed()];
         let mut batch = Batch::new(self, &mut buffer, None);
         batch.take(latch);
