@@ -102,7 +102,12 @@ impl Control {
 
     /// Makes the synced position `end` the end of the log, and begins an epoch there.
     pub(super) fn end_at(&mut self, end: u64) {
-        let number = self.epochs.current().wrapping_add(1);
+        self.end_at_skipping(end, 0);
+    }
+
+    /// Like [`Control::end_at`], where the next `used` epochs may have written already.
+    pub(super) fn end_at_skipping(&mut self, end: u64, used: u64) {
+        let number = self.epochs.current().wrapping_add(used + 1);
         self.epochs.0.retain(|epoch| epoch.start.get() < end);
         self.epochs.0.push(Epoch { number: number.into(), start: end.into() });
         self.synced = end;
@@ -220,6 +225,11 @@ impl Found {
         file.allocate(FILE_BYTES_MIN)?;
         file.write(&control.encode(), 0)?;
         Ok(Self { control, copy: 0 })
+    }
+
+    /// The error for a copy that is whole, and yet not what the log wrote last.
+    pub(super) fn damaged(&self, dir: &Dir) -> LogError {
+        LogError::Damaged { path: dir.path.join(NAMES[self.copy]), offset: 0 }
     }
 
     /// Saves the control data over both copies, and keeps them open.

@@ -20,7 +20,8 @@ pub enum LogError {
     Io { action: &'static str, path: PathBuf, source: Arc<io::Error> },
 
     /// Bytes that were synced no longer pass their check. `offset` is where the bad record or
-    /// header starts in the file at `path`, or where that file ends too early.
+    /// header starts in the file at `path`, or where that file ends too early. A control file
+    /// that is older than the segments counts as damaged too.
     #[error("{} is damaged at offset {offset}", path.display())]
     #[non_exhaustive]
     Damaged { path: PathBuf, offset: u64 },

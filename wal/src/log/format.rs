@@ -58,12 +58,21 @@ impl fmt::Display for LogId {
     }
 }
 
+const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
+const ODD_INVERSE: u64 = 0xf1de_83e1_9937_733d;
+
+const_assert_eq!(ODD.wrapping_mul(ODD_INVERSE), 1);
+
 /// A bijection in which every input bit reaches the high half of the output.
 #[inline]
 fn scramble(word: u64) -> u64 {
-    const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
     let word = word.wrapping_mul(ODD);
     (word ^ (word >> 32)).wrapping_mul(ODD)
+}
+
+fn unscramble(word: u64) -> u64 {
+    let word = word.wrapping_mul(ODD_INVERSE);
+    (word ^ (word >> 32)).wrapping_mul(ODD_INVERSE)
 }
 
 /// Binds a checksum to one epoch of one log.
@@ -138,14 +147,19 @@ impl Mark {
         Self { synced: synced.into(), check: (!scramble(salt.0 ^ synced)).into() }
     }
 
-    /// The highest position among the marks of this epoch in `bytes`, which start aligned.
-    pub(super) fn highest(salt: Salt, bytes: &[u8]) -> Option<u64> {
+    /// The epoch and the position of each slot in `bytes`, which start aligned, that could be a mark
+    /// of at most `limit`. It is the epoch that proves one: other bytes give a random number.
+    pub(super) fn candidates(
+        id: LogId,
+        bytes: &[u8],
+        limit: u64,
+    ) -> impl Iterator<Item = (u64, u64)> {
         let (slots, _) = bytes.as_chunks::<MARK_BYTES>();
         let marks = slots.iter().map(|slot| -> Self { zerocopy::transmute!(*slot) });
-        marks
-            .filter(|mark| mark.check == Self::new(salt, mark.synced.get()).check)
-            .map(|mark| mark.synced.get())
-            .max()
+        marks.filter(move |mark| mark.check != 0 && mark.synced.get() <= limit).map(move |mark| {
+            let salt = unscramble(!mark.check.get()) ^ mark.synced.get();
+            (unscramble(salt).wrapping_sub(scramble(id.0)), mark.synced.get())
+        })
     }
 }
 

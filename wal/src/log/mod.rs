@@ -22,7 +22,9 @@ mod scan;
 mod segments;
 mod shared;
 mod stage;
+mod survey;
 mod tail;
+mod waking;
 
 use static_assertions::assert_impl_all;
 
@@ -32,7 +34,9 @@ pub use self::future::WaitFuture;
 pub use self::handle::Log;
 pub use self::options::{Durability, LogOptions};
 pub use self::reader::{Follower, Reader, Record};
+pub(crate) use self::recover::InspectedLog;
 pub use self::recover::LogSalvage;
+pub(crate) use self::waking::is_waking;
 
 assert_impl_all!(Log: Send, Sync, Clone);
 assert_impl_all!(WaitFuture: Send, Sync, Unpin);

@@ -10,7 +10,7 @@ use pagecache::fs::{FileSystem, OsFileSystem};
 use super::control::{Found, SEGMENT_BYTES, START_MAX};
 use super::dir::Dir;
 use super::error::{LogError, Result};
-use super::recover::{OnDamage, Recovered, recover};
+use super::recover::{InspectedLog, OnDamage};
 use super::{Log, LogId, LogSalvage};
 #[cfg(feature = "reference")]
 use crate::reference::Arm;
@@ -161,7 +161,12 @@ impl LogOptions {
     /// [`LogError::Damaged`] or [`LogError::Missing`] if synced data is lost, in which case nothing
     /// has been changed; [`LogError::Locked`] if the log is open already.
     pub fn open(&self, dir: impl AsRef<Path>) -> Result<Log> {
-        Log::start_up(self.recover(dir.as_ref(), OnDamage::Refuse)?, self)
+        self.inspect(dir.as_ref())?.open()
+    }
+
+    /// The part of [`LogOptions::open`] that changes nothing in a log that exists.
+    pub(crate) fn inspect(&self, dir: &Path) -> Result<InspectedLog> {
+        self.clone().inspect_with(dir, OnDamage::Refuse)
     }
 
     /// Ends a damaged log after its last good group, so that it opens again, and reports the loss.
@@ -191,7 +196,7 @@ impl LogOptions {
     /// group. Damage before it costs the front of the log, and not the rest.
     pub(crate) fn salvage_needing(&self, dir: &Path, needed: Lsn) -> Result<LogSalvage> {
         let on_damage = OnDamage::KeepPrefix { needed: needed.get() };
-        Ok(self.clone().create(false).recover(dir, on_damage)?.report)
+        Ok(self.clone().create(false).inspect_with(dir, on_damage)?.recover()?.report)
     }
 
     /// The id of the log in `dir`, read without changing anything. `None` if no control file is whole.
@@ -202,7 +207,7 @@ impl LogOptions {
         }
     }
 
-    fn recover(&self, dir: &Path, on_damage: OnDamage) -> Result<Recovered> {
+    fn inspect_with(self, dir: &Path, on_damage: OnDamage) -> Result<InspectedLog> {
         let start = self.origin.map_or(0, |(_, start)| start.get());
         let limits = [
             ("segment_bytes", self.segment_bytes, SEGMENT_BYTES, "from 256 bytes to 1 GiB"),
@@ -215,6 +220,6 @@ impl LogOptions {
                 return Err(LogError::BadOption { option, value, allowed });
             }
         }
-        recover(Dir { fs: self.fs.clone(), path: dir.into() }, self, on_damage)
+        InspectedLog::new(Dir { fs: self.fs.clone(), path: dir.into() }, self, on_damage)
     }
 }

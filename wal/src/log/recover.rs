@@ -1,19 +1,22 @@
-//! Opening a directory: finding the log's end, telling a torn tail from damage, and making what
-//! was found durable.
+//! Opening a directory, in two steps: inspecting the log, and making what was found durable.
 
+use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use pagecache::Lsn;
 use pagecache::fs::{Access, Sharing};
 use zerocopy::IntoBytes;
 
+use super::Log;
 use super::control::{Control, ControlFiles, Found, may_hold_log};
 use super::dir::{Dir, NamedFile};
 use super::error::{LogError, Result};
-use super::format::{LogId, Mark};
+use super::format::LogId;
 use super::options::LogOptions;
 use super::scan::Scanner;
 use super::segments::Segments;
+use super::survey::Survey;
 
 const CHUNK_BYTES: u64 = 128 << 10;
 
@@ -50,42 +53,92 @@ pub(super) struct Recovered {
     pub(super) report: LogSalvage,
 }
 
-pub(super) fn recover(dir: Dir, options: &LogOptions, on_damage: OnDamage) -> Result<Recovered> {
-    let (lock, mut found) = find_or_create(&dir, options)?;
-    let control = &mut found.control;
-    let segments = Arc::new(Segments { dir, id: control.id, bytes: control.segment_bytes });
-    let Survey { end, synced, damage } = match (survey(&segments, control)?, on_damage) {
-        (Survey { damage: Some(damage), .. }, OnDamage::Refuse) => return Err(damage),
-        (front, OnDamage::KeepPrefix { needed })
-            if front.end < needed && needed <= front.synced =>
-        {
-            control.start_at(needed, needed);
-            let rest = survey(&segments, control)?;
-            Survey { damage: rest.damage.or(front.damage), ..rest }
+/// A log that is locked and verified. If it existed, it is unchanged, so that an owner who finds
+/// it unfit can drop this and leave no trace.
+pub(crate) struct InspectedLog {
+    options: LogOptions,
+    segments: Arc<Segments>,
+    found: Found,
+    lock: Option<NamedFile>,
+    survey: Survey,
+}
+
+impl InspectedLog {
+    pub(super) fn new(dir: Dir, options: LogOptions, on_damage: OnDamage) -> Result<Self> {
+        let (lock, mut found) = find_or_create(&dir, &options)?;
+        let Control { id, segment_bytes, .. } = found.control;
+        let segments = Arc::new(Segments { dir, id, bytes: segment_bytes });
+        let survey = match (Survey::of(&segments, &found)?, on_damage) {
+            (Survey { damage: Some(damage), .. }, OnDamage::Refuse) => return Err(damage),
+            (front, OnDamage::KeepPrefix { needed })
+                if front.end < needed && needed <= front.synced =>
+            {
+                found.control.start_at(needed, needed);
+                let rest = Survey::of(&segments, &found)?;
+                Survey { end: rest.end, damage: rest.damage.or(front.damage), ..front }
+            }
+            (survey, _) => survey,
+        };
+        Ok(Self { options, segments, found, lock, survey })
+    }
+
+    pub(crate) fn id(&self) -> LogId {
+        self.segments.id
+    }
+
+    /// From the start of the first record to the end of the last.
+    pub(crate) fn span(&self) -> Range<Lsn> {
+        Lsn::new(self.found.control.start)..Lsn::new(self.survey.end)
+    }
+
+    /// The file and the offset that hold `lsn`, or would.
+    pub(crate) fn place(&self, lsn: Lsn) -> (PathBuf, u64) {
+        (self.segments.path(lsn.get()), self.segments.offset(lsn.get()))
+    }
+
+    /// Calls `visit` with the bytes and the end of each record from `from` on.
+    pub(crate) fn for_each_record<E: From<LogError>>(
+        &self,
+        from: Lsn,
+        mut visit: impl FnMut(&[u8], Lsn) -> std::result::Result<(), E>,
+    ) -> std::result::Result<(), E> {
+        let epochs = self.found.control.epochs.clone();
+        let mut scanner = Scanner::new(self.segments.clone(), epochs, from.get());
+        while scanner.position() < self.survey.end {
+            let start = scanner.position();
+            scanner.advance(self.survey.end)?;
+            visit(scanner.record(start), Lsn::new(scanner.position()))?;
         }
-        (survey, _) => survey,
-    };
-    let was_clean = control.clean && end == control.synced && damage.is_none();
-    let report = LogSalvage { end: Lsn::new(end), lost_bytes: synced.saturating_sub(end), damage };
-    if options.read_only {
-        control.synced = end;
-        return Ok(Recovered {
-            segments,
-            control: found.control,
-            files: None,
-            lock,
-            was_clean,
-            report,
-        });
+        Ok(())
     }
-    if !was_clean {
-        tracing::info!(dir = %segments.dir.path.display(), end, "recovering a log");
-        adopt(&segments, synced, end)?;
-        control.end_at(end);
+
+    pub(crate) fn open(self) -> Result<Log> {
+        let options = self.options.clone();
+        Log::start_up(self.recover()?, &options)
     }
-    control.clean = false;
-    let (control, files) = found.save(&segments.dir)?;
-    Ok(Recovered { segments, control, files: Some(files), lock, was_clean, report })
+
+    /// Makes the end that was found the log's end: durably, unless the log is read-only.
+    pub(super) fn recover(self) -> Result<Recovered> {
+        let Self { options, segments, mut found, lock, survey } = self;
+        let Survey { end, synced, epochs_ahead, damage } = survey;
+        let control = &mut found.control;
+        let was_clean = control.clean && end == control.synced && damage.is_none();
+        let lost_bytes = synced.saturating_sub(end);
+        let report = LogSalvage { end: Lsn::new(end), lost_bytes, damage };
+        if options.read_only {
+            control.synced = end;
+            let control = found.control;
+            return Ok(Recovered { segments, control, files: None, lock, was_clean, report });
+        }
+        if !was_clean {
+            tracing::info!(dir = %segments.dir.path.display(), end, "recovering a log");
+            adopt(&segments, synced, end)?;
+            control.end_at_skipping(end, epochs_ahead);
+        }
+        control.clean = false;
+        let (control, files) = found.save(&segments.dir)?;
+        Ok(Recovered { segments, control, files: Some(files), lock, was_clean, report })
+    }
 }
 
 fn find_or_create(dir: &Dir, options: &LogOptions) -> Result<(Option<NamedFile>, Found)> {
@@ -107,53 +160,6 @@ fn find_or_create(dir: &Dir, options: &LogOptions) -> Result<(Option<NamedFile>,
         None => return Err(not_found()),
     };
     Ok((lock, found))
-}
-
-struct Survey {
-    /// The end of the last whole group.
-    end: u64,
-    /// How far the log is known to have been synced.
-    synced: u64,
-    /// What stopped the scan, if it stopped before `synced`.
-    damage: Option<LogError>,
-}
-
-/// Verifies every record, and changes nothing. It looks past the end of a closed log too, since
-/// the control file may be older than the segments.
-fn survey(segments: &Arc<Segments>, control: &Control) -> Result<Survey> {
-    let mut scanner = Scanner::new(segments.clone(), control.epochs.clone(), control.start);
-    let mut end = control.start;
-    let defect = loop {
-        match scanner.advance(u64::MAX) {
-            // A cut inside a group leaves the group's front as a whole one.
-            Ok(frame) if frame.continues() && !scanner.ends_epoch() => {}
-            Ok(_) => end = scanner.position(),
-            Err(error) if error.is_defect() => break error,
-            Err(error) => return Err(error),
-        }
-    };
-    let synced = control.synced.max(highest_mark(segments, control, end)?);
-    // Intact bytes after bad ones prove nothing: a power cut keeps any subset of unsynced sectors.
-    Ok(Survey { end, synced, damage: (end < synced).then_some(defect) })
-}
-
-/// The highest position that a mark in the segment of `from`, or in a later one, calls synced.
-fn highest_mark(segments: &Segments, control: &Control, from: u64) -> Result<u64> {
-    let mut highest = 0;
-    let mut chunk = vec![0; CHUNK_BYTES.min(segments.file_bytes()) as usize];
-    // Marks in earlier segments say no more than the control file does.
-    let first = segments.start(from.max(control.synced).saturating_sub(1));
-    for start in segments.dir.segment_starts()?.into_iter().filter(|&start| start >= first) {
-        let file = match segments.open(start, Access::Read) {
-            Err(error) if error.is_defect() => continue,
-            opened => opened?,
-        };
-        for offset in (0..segments.file_bytes()).step_by(chunk.len()) {
-            let read = file.read(&mut chunk, offset)?;
-            highest = highest.max(Mark::highest(control.salt(), &chunk[..read]).unwrap_or(0));
-        }
-    }
-    Ok(highest)
 }
 
 /// Makes the bytes from `position` to `end` durable. A sync alone would not do: after one has

@@ -2,10 +2,10 @@
 //! or how far it is synced. Whoever needs it moved and finds no leader becomes the leader.
 
 use std::collections::HashMap;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::task::Waker;
 use std::time::Duration;
 
+use super::waking;
 use crate::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use crate::sync::thread::{self, Thread};
 use crate::sync::{Mutex, spin_for};
@@ -230,8 +230,5 @@ impl Queue {
 
 fn wake(threads: &[Thread], wakers: Vec<Waker>) {
     threads.iter().for_each(Thread::unpark);
-    for waker in wakers {
-        // Its panic must not end the background thread, or make an appender leave a hole.
-        let _ = catch_unwind(AssertUnwindSafe(|| waker.wake()));
-    }
+    wakers.into_iter().for_each(waking::wake);
 }

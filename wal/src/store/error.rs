@@ -66,10 +66,11 @@ pub enum StoreError {
     #[error("the store in {} has no intact control file", dir.display())]
     #[non_exhaustive]
     ControlDamaged { dir: PathBuf },
-    /// The log is missing, is another store's, or lacks a part that recovery needs.
-    #[error("the log in {} does not fit the store: {reason}", dir.display())]
+    /// The log is missing, is another store's, or lacks a part that recovery needs. `lacks` is the
+    /// file and the offset where such a part begins.
+    #[error("the log in {} does not fit the store: {reason}{}", dir.display(), needing(lacks.as_ref()))]
     #[non_exhaustive]
-    LogMismatch { dir: PathBuf, reason: &'static str },
+    LogMismatch { dir: PathBuf, reason: &'static str, lacks: Option<(PathBuf, u64)> },
     /// A data file has vanished.
     #[error("the data file {} is missing", path.display())]
     #[non_exhaustive]
@@ -161,6 +162,12 @@ pub enum StoreError {
     /// A stream could not be applied in full. The standby is sound, and can take another.
     #[error("cannot apply the log stream: {0}")]
     Stream(#[from] StreamFault),
+}
+
+fn needing(place: Option<&(PathBuf, u64)>) -> String {
+    place.map_or_else(String::new, |(path, offset)| {
+        format!("; the store needs {} from offset {offset}", path.display())
+    })
 }
 
 /// Adds to an I/O error what was tried, and where.

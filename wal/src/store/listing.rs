@@ -60,7 +60,7 @@ impl StoreOptions {
     pub fn records(&self, dir: impl AsRef<Path>) -> Result<Records> {
         let opening = Opening::begin(self, dir.as_ref(), Purpose::List)?;
         let files = &opening.control.checkpoint.files;
-        let records = Records::new(&opening.open_log()?, files, &self.handlers)?;
+        let records = Records::new(&opening.inspect_log()?.open()?, files, &self.handlers)?;
         Ok(Records { _lock: Some(opening.file), ..records })
     }
 }

@@ -1,6 +1,7 @@
 //! Opening a store: lock, control file, log, files, recovery.
 
-use std::path::Path;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use pagecache::Lsn;
@@ -17,8 +18,9 @@ use super::ledger::Ledger;
 use super::schedule::Schedule;
 use super::shared::{AtomicMode, Mode, Shared};
 use super::stats::Counters;
-use super::{Store, StoreOptions};
-use crate::{Log, LogError};
+use super::{Logging, Store, StoreOptions};
+use crate::log::InspectedLog;
+use crate::{Log, LogError, LogId};
 
 /// What a directory is opened for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,42 +82,48 @@ impl Opening {
     }
 
     pub(super) fn open(self) -> Result<Store> {
-        let log = self.open_log()?;
-        let dir = self.dir.clone();
+        let (log, dir) = (self.inspect_log()?, self.dir.clone());
         self.open_with(log, |doubts| doubts.verdict(&dir))
     }
 
-    /// Opens the log, and makes sure that it has all that recovery needs.
-    pub(super) fn open_log(&self) -> Result<Log> {
-        let mismatch = |reason| StoreError::LogMismatch { dir: self.dir.log_path(), reason };
-        let Some(log) = open_log_if_any(&self.options, &self.dir)? else {
-            return Err(mismatch("it is missing"));
-        };
-        match self.log_misfit(&log) {
-            Some(reason) => Err(mismatch(reason)),
-            None => Ok(log),
-        }
+    /// Makes sure that the log has all that recovery needs, and changes nothing.
+    pub(super) fn inspect_log(&self) -> Result<InspectedLog> {
+        let log = inspect_log_if_any(&self.options, &self.dir)?;
+        let log = log.ok_or_else(|| self.mismatch("it is missing", None))?;
+        self.check_fit(&log).map(|()| log)
     }
 
-    pub(super) fn log_misfit(&self, log: &Log) -> Option<&'static str> {
-        let Control { log_id, log_end_min, ref checkpoint, state, .. } = self.control;
-        if log.id() != log_id {
-            Some("it is another store's")
-        } else if log.start() > checkpoint.redo {
-            Some("it starts after the last checkpoint")
-        } else if log.end() < log_end_min.max(checkpoint.redo) {
-            Some("it ends too early")
-        } else if state == State::Closed && log.end() > checkpoint.redo {
-            Some("it goes on after the store was closed")
+    pub(super) fn check_fit(&self, log: &InspectedLog) -> Result<()> {
+        let Control { log_end_min, ref checkpoint, state, .. } = self.control;
+        let Range { start, end } = log.span();
+        self.check_log_id(log.id())?;
+        if start > checkpoint.redo {
+            let lacks = log.place(checkpoint.redo);
+            Err(self.mismatch("it starts after the last checkpoint", Some(lacks)))
+        } else if end < log_end_min.max(checkpoint.redo) {
+            Err(self.mismatch("it ends too early", Some(log.place(end))))
+        } else if state == State::Closed && end > checkpoint.redo {
+            Err(self.mismatch("it goes on after the store was closed", None))
         } else {
-            None
+            Ok(())
         }
     }
 
-    /// Recovers the store, unless `judge` objects to the state of its files.
+    pub(super) fn check_log_id(&self, id: LogId) -> Result<()> {
+        if id != self.control.log_id {
+            return Err(self.mismatch("it is another store's", None));
+        }
+        Ok(())
+    }
+
+    fn mismatch(&self, reason: &'static str, lacks: Option<(PathBuf, u64)>) -> StoreError {
+        StoreError::LogMismatch { dir: self.dir.log_path(), reason, lacks }
+    }
+
+    /// Recovers the store, unless `judge` objects to the state of its files, which changes nothing.
     pub(super) fn open_with(
         self,
-        log: Log,
+        log: InspectedLog,
         judge: impl FnOnce(&Doubts) -> Result<()>,
     ) -> Result<Store> {
         let (purpose, was_closed) = (self.purpose, self.control.state == State::Closed);
@@ -123,14 +131,30 @@ impl Opening {
         if !was_closed {
             checkpoint.empty_unlogged_files();
         }
-        let shared = self.into_shared(log)?;
-        let recovered = shared
-            .inspect_files(&checkpoint)
-            .and_then(|doubts| judge(&doubts))
-            .and_then(|()| shared.start(&checkpoint, purpose, was_closed));
+        judge(&self.inspect_files(&checkpoint, &log)?)?;
+        let shared = self.into_shared(log.open()?)?;
+        let recovered = shared.start(&checkpoint, purpose, was_closed);
         // Nothing that a failed recovery left in the pool may reach the disk.
         recovered.inspect_err(|_| shared.pool.poison())?;
         Store::new(shared)
+    }
+
+    /// Finds the files that have less on the disk than `checkpoint` and the log account for.
+    fn inspect_files(&self, checkpoint: &Checkpoint, log: &InspectedLog) -> Result<Doubts> {
+        let mut doubts = Doubts::default();
+        for file in &checkpoint.files {
+            let found = self.dir.pages_on_disk(file.id)?;
+            // An emptied unlogged file has nothing to lose.
+            if file.pages > 0 || file.logging == Logging::Logged || self.options.read_only {
+                doubts.note_length(file, found);
+            }
+        }
+        if !doubts.is_empty() {
+            log.for_each_record(checkpoint.redo, |record, end| {
+                doubts.weigh(record).map_err(|why| why.at(end))
+            })?;
+        }
+        Ok(doubts)
     }
 
     fn into_shared(self, log: Log) -> Result<Shared> {
@@ -210,10 +234,10 @@ fn prepare_dir(dir: &Dir, may_create: bool) -> Result<()> {
     }
 }
 
-fn open_log_if_any(options: &StoreOptions, dir: &Dir) -> Result<Option<Log>> {
-    match options.log_options().open(dir.log_path()) {
+fn inspect_log_if_any(options: &StoreOptions, dir: &Dir) -> Result<Option<InspectedLog>> {
+    match options.log_options().inspect(&dir.log_path()) {
         Err(LogError::NotFound { .. }) => Ok(None),
-        opened => Ok(Some(opened?)),
+        inspected => Ok(Some(inspected?)),
     }
 }
 
@@ -226,8 +250,8 @@ fn create(
     may_create: bool,
 ) -> Result<Control> {
     let contents = dir.contents()?;
-    let is_used = |log: Log| log.end() > log.start();
-    if !contents.data.is_empty() || open_log_if_any(options, dir)?.is_some_and(is_used) {
+    let is_used = |log: InspectedLog| !log.span().is_empty();
+    if !contents.data.is_empty() || inspect_log_if_any(options, dir)?.is_some_and(is_used) {
         return Err(StoreError::ControlDamaged { dir: dir.path.clone() });
     }
     if !may_create {

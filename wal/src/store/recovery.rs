@@ -6,7 +6,6 @@ use pagecache::Lsn;
 
 use super::catalog::Catalog;
 use super::control::Checkpoint;
-use super::doubts::Doubts;
 use super::error::Result;
 use super::record::Record;
 use super::replay::{PREFETCH_RECORDS, Replay};
@@ -55,25 +54,6 @@ impl Batch {
 }
 
 impl Shared {
-    /// Finds the files that have less on the disk than `checkpoint` and the log account for.
-    pub(super) fn inspect_files(&self, checkpoint: &Checkpoint) -> Result<Doubts> {
-        let mut doubts = Doubts::default();
-        for file in &checkpoint.files {
-            let found = self.dir.pages_on_disk(file.id)?;
-            // An emptied unlogged file has nothing to lose.
-            if file.pages > 0 || file.logging == super::Logging::Logged || self.options.read_only {
-                doubts.note_length(file, found);
-            }
-        }
-        if !doubts.is_empty() {
-            let mut reader = self.log.read_from(checkpoint.redo)?;
-            while let Some(record) = reader.next()? {
-                doubts.weigh(record.bytes()).map_err(|why| why.at(record.end()))?;
-            }
-        }
-        Ok(doubts)
-    }
-
     pub(super) fn attach_files(&self, checkpoint: &Checkpoint) -> Result<()> {
         let mut catalog = Catalog::new(checkpoint.last_file);
         for file in &checkpoint.files {

@@ -8,7 +8,8 @@ use super::control::State;
 use super::error::{At, Result, StoreError, if_found};
 use super::open::{Opening, Purpose};
 use super::{Logging, Store, StoreFile, StoreOptions};
-use crate::{Durability, Log, LogError};
+use crate::log::InspectedLog;
+use crate::{Durability, LogError};
 
 /// What [`StoreOptions::salvage`] could not save.
 #[derive(Clone, Debug, Default)]
@@ -16,7 +17,8 @@ use crate::{Durability, Log, LogError};
 pub struct StoreSalvage {
     /// The commits up to this position were kept.
     pub end: Lsn,
-    /// How much log after `end` was known to be durable, and is lost.
+    /// How much log after `end` was known to be durable, and is lost. More may be lost: the damage
+    /// can take with it the only sign of the last commits.
     pub lost_log_bytes: u64,
     /// What was wrong with the log.
     pub log_damage: Option<LogError>,
@@ -87,11 +89,9 @@ impl StoreOptions {
 
 impl Opening {
     /// Marks the store as being salvaged, and returns a log that reaches its last checkpoint.
-    fn salvage_log(&mut self, report: &mut StoreSalvage) -> Result<Log> {
+    fn salvage_log(&mut self, report: &mut StoreSalvage) -> Result<InspectedLog> {
         let (path, options) = (self.dir.log_path(), self.options.log_options());
-        if options.id_in(&path)?.is_some_and(|id| id != self.control.log_id) {
-            return Err(StoreError::LogMismatch { dir: path, reason: "it is another store's" });
-        }
+        options.id_in(&path)?.map_or(Ok(()), |id| self.check_log_id(id))?;
         let redo = self.control.checkpoint.redo;
         let mut durable = self.control.log_end_min;
         let was_closed = self.control.state == State::Closed;
@@ -106,7 +106,7 @@ impl Opening {
             Ok(salvage) => {
                 durable = durable.max(Lsn::new(salvage.end.get() + salvage.lost_bytes));
                 report.log_damage = salvage.damage;
-                Some(options.open(&path)?)
+                Some(options.inspect(&path)?)
             }
             Err(
                 error @ (LogError::NotFound { .. }
@@ -118,13 +118,12 @@ impl Opening {
             }
             Err(error) => return Err(error.into()),
         };
-        durable = log.iter().fold(durable, |durable, log| durable.max(log.end()));
-        let log = match log.filter(|log| self.log_misfit(log).is_none()) {
+        let log = match log.filter(|log| self.check_fit(log).is_ok()) {
             Some(log) => log,
             None => self.replace_log()?,
         };
-        report.end = log.end();
-        report.lost_log_bytes = durable.get().saturating_sub(log.end().get());
+        report.end = log.span().end;
+        report.lost_log_bytes = durable.get().saturating_sub(report.end.get());
         if was_closed && durable == redo {
             // Only in memory, where it spares the unlogged files.
             self.control.state = State::Closed;
@@ -133,7 +132,7 @@ impl Opening {
     }
 
     /// Starts an empty log at the last checkpoint.
-    fn replace_log(&self) -> Result<Log> {
+    fn replace_log(&self) -> Result<InspectedLog> {
         let (fs, path) = (&self.dir.fs, self.dir.log_path());
         if let Some(names) = if_found(fs.list(&path)).at("list", &path)? {
             for file in names.iter().map(|name| path.join(name)) {
@@ -142,7 +141,7 @@ impl Opening {
             fs.sync_dir(&path).at("sync", &path)?;
         }
         let options = self.options.log_options().create(true);
-        Ok(options.create_at(self.control.log_id, self.control.checkpoint.redo).open(&path)?)
+        Ok(options.create_at(self.control.log_id, self.control.checkpoint.redo).inspect(&path)?)
     }
 }
 
@@ -159,6 +158,8 @@ impl Store {
                     change.restamp(held);
                     change.commit()?;
                     report.pages_ahead.push(id);
+                    // The log was synced that far before the page was written.
+                    report.lost_log_bytes = report.lost_log_bytes.max(lsn.get() - report.end.get());
                 }
                 Ok(_) => {}
                 Err(StoreError::Pool(Checksum { .. } | Misplaced { .. })) => {

@@ -181,6 +181,36 @@ fn older_control_files_hide_no_damage_from_an_open_or_a_salvage() {
 }
 
 #[test]
+fn control_files_from_before_a_recovery_or_a_cut_are_an_error() {
+    for (recoveries, cut) in [(1, false), (3, false), (0, true)] {
+        let mut disk = synced_log(20, true);
+        let older = CONTROL.map(|path| (path, disk.contents(path).unwrap()));
+        for _ in 0..recoveries {
+            let _crashes = open(&disk);
+            disk = disk.restart();
+        }
+        let log = open(&disk);
+        if cut {
+            append_all(&log, &records([99]));
+            log.cut_back(start_of(20)).unwrap();
+        }
+        append_all(&log, &records(20..40));
+        drop(log);
+        older.iter().for_each(|(path, bytes)| disk.damage(path, 0, bytes).unwrap());
+        assert_eq!(damaged_place(&disk), (CONTROL[0].into(), 0));
+
+        let report = options(&disk).salvage(DIR).unwrap();
+        assert_eq!((report.end, report.lost_bytes), (start_of(20), start_of(19).get()));
+        // What was given up stays so, through as many epochs as it could have come from.
+        for _ in 0..5 {
+            let log = open(&disk);
+            assert_eq!(contents(&log), records(0..20));
+            disk = disk.restart();
+        }
+    }
+}
+
+#[test]
 fn a_log_without_its_control_file_is_never_taken_for_a_new_one() {
     for count in [0, 20] {
         let disk = synced_log(count, true);
@@ -219,6 +249,15 @@ fn salvage_keeps_the_good_prefix_and_reports_the_loss() {
     append_all(&log, &records(200..204));
     let kept = contents(&open(&after_power_cut(&disk)));
     assert_eq!(kept, records((0..40).chain(200..204)));
+}
+
+#[test]
+fn salvage_counts_the_records_behind_a_damaged_segment_header() {
+    let disk = synced_log(30, false);
+    disk.flip_byte(place(start_of(16)).0, 0).unwrap();
+    let report = options(&disk).salvage(DIR).unwrap();
+    // Nothing has recorded that the last sync returned.
+    assert_eq!((report.end, report.lost_bytes), (start_of(16), start_of(13).get()));
 }
 
 #[test]

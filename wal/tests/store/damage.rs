@@ -1,7 +1,7 @@
 //! Damage at rest is an error that changes nothing, and salvage reports what it gives up.
 
 use pagecache::PageId;
-use pagecache::fs::{Access, Caching, FileSystem, SimDisk, Survivors};
+use pagecache::fs::{Access, Caching, FileSystem, Ios, SimDisk, Survivors};
 use wal::{LogError, Logging, Lsn, StoreError};
 
 use crate::support::*;
@@ -35,6 +35,16 @@ fn replace_log(disk: &SimDisk, files: Vec<(String, Vec<u8>)>) {
     }
 }
 
+/// The result of an open that has changed nothing.
+#[track_caller]
+fn refusal(disk: &SimDisk) -> Result<(), StoreError> {
+    let (before, changes) = (snapshot(disk, DIR), disk.count(Ios::changes()));
+    let result = options(disk).open(DIR).map(drop);
+    assert!(snapshot(disk, DIR) == before, "files changed before {result:?}");
+    assert_eq!(disk.count(Ios::changes()), changes, "writes came before {result:?}");
+    result
+}
+
 /// Flips a byte of the log where it holds `marker`.
 fn damage_log(disk: &SimDisk, marker: &[u8]) {
     let found = snapshot(disk, "/log/").into_iter().find_map(|(path, bytes)| {
@@ -49,11 +59,10 @@ fn a_missing_or_short_data_file_is_never_taken_for_a_new_one() {
     let disk = crashed_store();
     for bytes in [3 * 8192 + 100, 0] {
         resize(&disk, DATA, bytes);
-        assert_fails!(options(&disk).open(DIR), StoreError::FileShort { expected: 4, .. });
-        assert_eq!(disk.contents(DATA).unwrap().len() as u64, bytes);
+        assert_fails!(refusal(&disk), StoreError::FileShort { expected: 4, .. });
     }
     disk.remove(DATA.as_ref()).unwrap();
-    assert_fails!(options(&disk).open(DIR), StoreError::FileMissing { .. });
+    assert_fails!(refusal(&disk), StoreError::FileMissing { .. });
 
     assert_eq!(options(&disk).salvage(DIR).unwrap().short_files, ["main"]);
     let (_store, file) = open(&disk);
@@ -87,6 +96,14 @@ fn a_store_without_a_control_file_is_never_taken_for_a_new_one() {
 }
 
 #[test]
+fn a_used_log_is_left_alone_if_nothing_else_of_its_store_is_intact() {
+    let disk = crashed_store();
+    disk.remove(DATA.as_ref()).unwrap();
+    CONTROLS.iter().for_each(|path| disk.flip_byte(path, 40).unwrap());
+    assert_fails!(refusal(&disk), StoreError::ControlDamaged { .. });
+}
+
+#[test]
 fn a_salvage_that_finds_another_stores_log_changes_nothing() {
     let disk = crashed_store();
     let own = snapshot(&disk, "/log/");
@@ -108,12 +125,42 @@ fn a_log_that_is_missing_foreign_or_stale_is_refused() {
     store.close().unwrap();
     for files in [stale, snapshot(&crashed_store(), "/log/"), vec![]] {
         replace_log(&disk, files);
-        assert_fails!(options(&disk).open(DIR), StoreError::LogMismatch { .. });
+        assert_fails!(refusal(&disk), StoreError::LogMismatch { .. });
     }
 
     let report = options(&disk).salvage(DIR).unwrap();
     assert!(report.lost_log_bytes == 0 && report.log_damage.is_some());
     assert_eq!(get(&open(&disk).1, 1), 2);
+}
+
+#[test]
+fn a_log_that_lacks_a_part_is_refused_with_its_file_and_offset() {
+    let (disk, store, file) = new_store(1);
+    store.checkpoint().unwrap();
+    let (earlier, gap) = (disk.fork(0), store.position().get());
+    add(&store, &file, &[(0, 1)]).unwrap();
+    store.close().unwrap();
+    let logs = [&disk, &earlier].map(|disk| snapshot(disk, "/log/"));
+
+    // The later log starts too late for the earlier store, and the earlier one ends too early.
+    let place = format!("{DIR}/log/0000000000000000.seg from offset {}", 512 + gap);
+    for (disk, log) in [earlier, disk].into_iter().zip(logs) {
+        replace_log(&disk, log);
+        assert_fails!(refusal(&disk), error @ StoreError::LogMismatch { .. }
+            if error.to_string().ends_with(&place));
+    }
+}
+
+#[test]
+fn salvage_counts_the_lost_log_that_only_pages_tell_of() {
+    let (disk, store, file) = new_store(1);
+    store.checkpoint().unwrap();
+    let (kept, last) = (store.position(), add(&store, &file, &[(0, 1)]).unwrap());
+    store.pool().flush().unwrap();
+    let disk = disk.restart();
+    remove_log(&disk);
+    let report = options(&disk).salvage(DIR).unwrap();
+    assert_eq!((report.end, report.lost_log_bytes), (kept, last.get() - kept.get()));
 }
 
 #[test]

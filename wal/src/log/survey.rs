@@ -1,0 +1,81 @@
+//! Finding a log's end, and telling a torn tail from damage. Nothing here changes a file.
+
+use std::sync::Arc;
+
+use pagecache::fs::Access;
+
+use super::control::Found;
+use super::dir::segment_name;
+use super::error::{LogError, Result};
+use super::format::Mark;
+use super::scan::Scanner;
+use super::segments::Segments;
+
+const CHUNK_BYTES: u64 = 128 << 10;
+
+/// How far beyond the control file's epoch a mark is believed. Any 16 bytes are a mark of some
+/// epoch, so each doubling of this costs a mark's check one of its 64 bits.
+const EPOCHS_AHEAD_MAX: u64 = 1024;
+
+pub(super) struct Survey {
+    /// The end of the last whole group.
+    pub(super) end: u64,
+    /// How far the log is known to have been synced.
+    pub(super) synced: u64,
+    /// How many epochs the segments are ahead of the control file.
+    pub(super) epochs_ahead: u64,
+    /// Why the log cannot simply end at `end`.
+    pub(super) damage: Option<LogError>,
+}
+
+impl Survey {
+    /// Verifies every record. It looks past the end of a closed log too, since the control file may
+    /// be older than the segments.
+    pub(super) fn of(segments: &Arc<Segments>, found: &Found) -> Result<Self> {
+        let control = &found.control;
+        let mut scanner = Scanner::new(segments.clone(), control.epochs.clone(), control.start);
+        let mut end = control.start;
+        let defect = loop {
+            match scanner.advance(u64::MAX) {
+                // A cut inside a group leaves the group's front as a whole one.
+                Ok(frame) if frame.continues() && !scanner.ends_epoch() => {}
+                Ok(_) => end = scanner.position(),
+                Err(error) if error.is_defect() => break error,
+                Err(error) => return Err(error),
+            }
+        };
+        let mut survey = Self { end, synced: control.synced, epochs_ahead: 0, damage: None };
+        survey.read_marks(segments, control.epochs.current())?;
+        survey.damage = if survey.epochs_ahead > 0 {
+            // An epoch is in the control file before it writes anything, so that file was put back.
+            Some(found.damaged(&segments.dir))
+        } else {
+            // Intact bytes after bad ones prove nothing: a power cut keeps any unsynced sectors.
+            (end < survey.synced).then_some(defect)
+        };
+        Ok(survey)
+    }
+
+    /// Takes in the marks of `epoch` and later ones, from the segment where the scan stopped on.
+    fn read_marks(&mut self, segments: &Segments, epoch: u64) -> Result<()> {
+        let mut chunk = vec![0; CHUNK_BYTES.min(segments.file_bytes()) as usize];
+        let first = segments.start(self.end.saturating_sub(1));
+        for start in segments.dir.segment_starts()?.into_iter().filter(|&start| start >= first) {
+            // A mark proves itself, even in a segment whose header is damaged.
+            let file = segments.dir.open_if_present(&segment_name(start), Access::Read)?;
+            let Some(file) = file else { continue };
+            let limit = start.saturating_add(segments.bytes);
+            for offset in (0..segments.file_bytes()).step_by(chunk.len()) {
+                let read = file.read(&mut chunk, offset)?;
+                for (its_epoch, synced) in Mark::candidates(segments.id, &chunk[..read], limit) {
+                    let ahead = its_epoch.wrapping_sub(epoch);
+                    if ahead <= EPOCHS_AHEAD_MAX {
+                        self.synced = self.synced.max(synced);
+                        self.epochs_ahead = self.epochs_ahead.max(ahead);
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
