@@ -4,13 +4,12 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
-use std::thread::{self, JoinHandle};
 
 use pagecache::{Lsn, Pool};
-use parking_lot::Mutex;
 
 use super::catalog::FileState;
-use super::error::{At, Result, StoreError};
+use super::error::{Result, StoreError};
+use super::owner::Owner;
 use super::shared::{Mode, Shared};
 use super::{Change, FileKind, Logging, StoreFile, StoreOptions, StoreStats};
 use crate::Durability;
@@ -43,34 +42,6 @@ pub struct Store {
     durability: Durability,
 }
 
-/// Closes the store when the handles are gone. The background thread has no share in it.
-struct Owner {
-    shared: Arc<Shared>,
-    thread: Mutex<Option<JoinHandle<()>>>,
-}
-
-impl Owner {
-    fn close(&self) -> Result<()> {
-        self.shared.schedule.stop();
-        if let Some(thread) = self.thread.lock().take() {
-            // If it panicked, it poisoned the store, and closing says so.
-            _ = thread.join();
-        }
-        self.shared.close()
-    }
-}
-
-impl Drop for Owner {
-    fn drop(&mut self) {
-        if thread::panicking() {
-            self.shared.stop("the store was dropped in a panic");
-        }
-        if let Err(error) = self.close() {
-            tracing::warn!(%error, "the store was not closed cleanly");
-        }
-    }
-}
-
 impl Store {
     /// Opens the store in `dir` with the default options, creating it if needed.
     ///
@@ -83,12 +54,7 @@ impl Store {
 
     pub(super) fn new(shared: Shared) -> Result<Self> {
         let shared = Arc::new(shared);
-        let owner = Arc::new(Owner { shared: Arc::clone(&shared), thread: Mutex::new(None) });
-        if shared.options.background && !shared.options.read_only {
-            let (builder, its) = (thread::Builder::new(), Arc::clone(&shared));
-            let thread = builder.name("wal-checkpoint".into()).spawn(move || its.run_checkpoints());
-            *owner.thread.lock() = Some(thread.at("start a thread for", &shared.dir.path)?);
-        }
+        let owner = Arc::new(Owner::new(&shared)?);
         Ok(Self { durability: shared.options.durability, shared, owner })
     }
 
@@ -183,7 +149,11 @@ impl Store {
         self.shared.wait(lsn, durability)
     }
 
-    /// Like [`Store::wait`], as a future that needs no particular runtime.
+    /// Like [`Store::wait`], as a future that needs no particular runtime. It does not keep the store
+    /// open.
+    ///
+    /// Its waker runs on whichever thread syncs the log, perhaps in a checkpoint, and must not call
+    /// the store. It may drop the last handle, and the store then closes on a thread of its own.
     ///
     /// # Errors
     ///
@@ -193,8 +163,15 @@ impl Store {
         lsn: Lsn,
         durability: Durability,
     ) -> impl Future<Output = Result<()>> + Send + use<> {
-        let (store, commit) = (self.clone(), self.shared.log.wait_async(lsn, durability));
-        async move { commit.await.map(drop).map_err(|error| store.shared.log_failed(error)) }
+        // Weak, for a waker may drop the future on a thread that dropping the pool would join.
+        let (shared, commit) =
+            (Arc::downgrade(&self.shared), self.shared.log.wait_async(lsn, durability));
+        async move {
+            commit.await.map_err(|error| match shared.upgrade() {
+                Some(shared) => shared.log_failed(error),
+                None => error.into(),
+            })
+        }
     }
 
     /// Writes every changed page and trims the log, while other threads go on committing. The

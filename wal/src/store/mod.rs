@@ -32,6 +32,7 @@ mod ledger;
 mod listing;
 mod open;
 mod options;
+mod owner;
 mod quick;
 mod quota;
 mod record;

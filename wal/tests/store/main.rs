@@ -17,4 +17,5 @@ mod standby;
 mod streams;
 mod support;
 mod threads;
+mod wakers;
 mod workload;
