@@ -15,6 +15,8 @@ use super::{FileKind, QuickChange, Store};
 
 /// How long growth waits behind a truncation that may itself be waiting for the grower's latch.
 const TRUNCATION_PATIENCE: Duration = Duration::from_secs(10);
+/// How often a truncation that waits for its turn looks whether another has made it needless.
+const TRUNCATION_POLL: Duration = Duration::from_millis(10);
 
 /// Whether a file's changes go through the log.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -160,14 +162,23 @@ impl StoreFile {
 
     /// Cuts the file to at most `pages` pages, durably, and gives their disk space back.
     ///
-    /// Waits for the latches on those pages, so the caller must hold none. A change that holds one
-    /// fails to commit.
+    /// Waits for the latches on the pages that go, and a change that holds one fails to commit. So
+    /// the caller must hold none of those, and no latch that comes after them in its latch order.
     ///
     /// # Errors
     ///
     /// If the store is not writable, or on an I/O error, which poisons it.
     pub fn truncate(&self, pages: u32) -> Result<()> {
-        let _resizing = self.state.resizing.lock();
+        let _resizing = loop {
+            if let Some(guard) = self.state.resizing.try_lock_for(TRUNCATION_POLL) {
+                break guard;
+            }
+            // A deeper cut may be waiting for the caller's latch. It is durable by then, and does
+            // this one's work too.
+            if self.page_count() <= pages && self.state.cutting.load(Ordering::Relaxed) {
+                return self.state.check_exists();
+            }
+        };
         self.state.check_exists()?;
         if pages < self.page_count() { self.resize(Action::Truncate { pages }) } else { Ok(()) }
     }

@@ -93,6 +93,22 @@ fn a_change_fails_if_its_page_is_truncated_under_it() {
 }
 
 #[test]
+fn a_truncation_under_a_latch_does_not_deadlock_with_one_that_waits_for_the_latch() {
+    let (disk, _store, file) = new_store(10);
+    let both = thread::spawn(move || {
+        thread::scope(|scope| {
+            let _latch = file.read(page(5)).unwrap();
+            scope.spawn(|| file.truncate(2).unwrap());
+            wait_until("the other truncation is logged", || file.page_count() == 2);
+            file.truncate(8).unwrap();
+            assert_eq!(open(&reboot(&disk.fork(0), Survivors::none())).1.page_count(), 2);
+        });
+    });
+    wait_until("both truncations return", || both.is_finished());
+    both.join().unwrap();
+}
+
+#[test]
 fn creating_a_file_under_a_latch_does_not_deadlock_with_closing() {
     let (_disk, store, file) = new_store(1);
     add(&store, &file, &[(0, 1)]).unwrap();
