@@ -23,7 +23,7 @@ pub(super) const PREFETCH_RECORDS: usize = 32;
 struct File {
     state: Arc<FileState>,
     /// What replay has yet to add to the file's tallies.
-    deltas: [i64; Tally::COUNT],
+    deltas: Option<[i64; Tally::COUNT]>,
 }
 
 /// A page that the current record lists.
@@ -39,6 +39,8 @@ pub(super) struct Replay<'a> {
     latches: Latches<'a>,
     /// The logged files, in the order of their ids.
     files: Vec<File>,
+    /// The places of those that have deltas. A standby publishes them after every record.
+    tallied: Vec<usize>,
     listed: Vec<Listed>,
     /// The end of the current record.
     end: Lsn,
@@ -48,8 +50,8 @@ impl<'a> Replay<'a> {
     /// A replay that holds no more than `latches_max` pages.
     pub(super) fn new(shared: &'a Shared, latches_max: usize) -> Self {
         let latches = Latches::new(shared, latches_max);
-        let (files, listed) = (Vec::new(), Vec::new());
-        let mut replay = Self { shared, latches, files, listed, end: Lsn::default() };
+        let (files, tallied, listed) = Default::default();
+        let mut replay = Self { shared, latches, files, tallied, listed, end: Lsn::default() };
         replay.load_files();
         replay
     }
@@ -57,14 +59,15 @@ impl<'a> Replay<'a> {
     fn load_files(&mut self) {
         let catalog = self.shared.catalog.read();
         let logged = catalog.files().filter(|file| file.is_logged());
-        let file = |state| File { state: Arc::clone(state), deltas: Default::default() };
+        let file = |state| File { state: Arc::clone(state), deltas: None };
         self.files = logged.map(file).collect();
     }
 
     /// Publishes the tallies, and then the pages.
     pub(super) fn release(&mut self) {
-        for File { state, deltas } in &mut self.files {
-            for (tally, delta) in Tally::ALL.into_iter().zip(std::mem::take(deltas)) {
+        for place in self.tallied.drain(..) {
+            let File { state, deltas } = &mut self.files[place];
+            for (tally, delta) in Tally::ALL.into_iter().zip(deltas.take().unwrap_or_default()) {
                 if delta != 0 {
                     state.add(0, tally, delta);
                 }
@@ -151,7 +154,11 @@ impl<'a> Replay<'a> {
                 Item::Edit(edit, source) => self.edit(self.selected(page)?, edit, source)?,
                 Item::Tally(tally, delta) => {
                     let file = self.selected(file)?;
-                    let sum = &mut self.files[file].deltas[tally.index()];
+                    let deltas = self.files[file].deltas.get_or_insert_with(|| {
+                        self.tallied.push(file);
+                        Default::default()
+                    });
+                    let sum = &mut deltas[tally.index()];
                     *sum = sum.wrapping_add(delta);
                 }
                 Item::Check(expected) => self.check(self.selected(page)?.id, expected)?,

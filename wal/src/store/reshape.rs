@@ -91,19 +91,13 @@ impl Shared {
             }
             Action::Grow { pages } => {
                 let state = self.file_state(file)?;
-                self.extend(&state, pages).map_err(|error| self.explain(error))?;
+                self.pool.extend(file, pages).map_err(|error| self.explain(error))?;
                 let _inside = self.gate.enter(Counter::shard());
                 log().inspect(|_| state.set_pages(pages))
             }
             Action::Truncate { pages } => self.give_up(file, Some(pages), log),
             Action::Remove => self.give_up(file, None, log),
         }
-    }
-
-    fn extend(&self, file: &FileState, pages: u32) -> Result<(), pagecache::Error> {
-        // A failed extension may have taken what was left of the disk, which the log needs.
-        let give_back = |error| self.pool.truncate(file.id, file.pages()).and(Err(error));
-        self.pool.extend(file.id, pages).or_else(give_back)
     }
 
     /// Cuts a file to the pages that are `kept`, or removes it.
