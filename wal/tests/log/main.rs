@@ -3,6 +3,7 @@
 #[macro_use]
 mod support;
 
+mod allocation;
 mod appends;
 mod concurrency;
 mod crashes;

@@ -9,6 +9,7 @@ use pagecache::{BODY_BYTES, Body};
 use wal::{BadOp, LogError, Redo, Store, StoreError, StoreFile};
 
 use crate::support::*;
+use crate::workload::State;
 
 fn log_bytes_on(disk: &SimDisk) -> usize {
     snapshot(disk, "/log/").iter().map(|(_, bytes)| bytes.len()).sum()
@@ -109,6 +110,29 @@ fn the_log_is_trimmed_only_after_the_pages_are_synced() {
     store.checkpoint().unwrap();
     assert_eq!(store.records().unwrap().count(), 0);
     assert_eq!(get(&open(&reboot(&disk, Survivors::none())).1, 0), 1);
+}
+
+#[test]
+fn the_first_commit_after_a_checkpoint_syncs() {
+    // The second checkpoint in a row is idle, and the longest op enters a new segment.
+    for (checkpoints, bytes) in [(1, 1), (2, 1), (1, 9000)] {
+        let (disk, store, file) = new_store(2);
+        add(&buffered(&store), &file, &[(0, 1)]).unwrap();
+        (0..checkpoints).for_each(|_| store.checkpoint().unwrap());
+        stir(&store, &file, 1, &vec![7; bytes]).unwrap();
+        let committed = State::of(&store).unwrap();
+        assert!(State::of(&open(&reboot(&disk, Survivors::none())).0).unwrap() == committed);
+    }
+}
+
+#[test]
+fn the_first_commit_after_a_checkpoint_is_synced_before_its_pages_are_written() {
+    let (disk, store, file) = new_store(2);
+    store.checkpoint().unwrap();
+    add(&buffered(&store), &file, &[(0, 1), (1, 1)]).unwrap();
+    store.pool().flush().unwrap();
+    let (_store, file) = open(&reboot(&disk, Survivors::none()));
+    assert_eq!([get(&file, 0), get(&file, 1), file.tally(TOTAL)], [1, 1, 2]);
 }
 
 #[test]

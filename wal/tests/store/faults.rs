@@ -108,6 +108,37 @@ fn a_failure_at_any_io_of_recovery_is_mended_by_a_retry() {
 }
 
 #[test]
+fn a_failed_read_in_recovery_cuts_only_what_the_log_rebuilds() {
+    let (disk, store, file) = new_store(2);
+    add(&store, &file, &[(0, 1), (1, 1)]).unwrap();
+    store.checkpoint().unwrap();
+    file.grow_to(12).unwrap();
+    let newer = store.create_file("newer", KIND, Logging::Logged).unwrap();
+    newer.grow_to(1).unwrap();
+    add(&store, &newer, &[(0, 1)]).unwrap();
+    (2..12).chain(2..12).for_each(|number| _ = add(&store, &file, &[(number, 1)]).unwrap());
+    store.pool().flush().unwrap();
+    let (state, crashed) = (State::of(&store).unwrap(), disk.restart());
+    let checkpointed =
+        |disk: &SimDisk| disk.contents(data_path(&file)).unwrap()[..2 * 8192].to_vec();
+
+    for at in 0.. {
+        let disk = crashed.fork(at);
+        let fault = disk.inject(Ios::of(IoKind::Read).nth(at), Fault::Fail);
+        let opened = options(&disk).open(DIR);
+        assert_eq!(opened.is_ok(), fault.strikes() == 0, "read {at}");
+        if opened.is_ok() {
+            assert!(at > 20);
+            break;
+        }
+        assert!(snapshot(&disk, ".seg") == snapshot(&crashed, ".seg"), "read {at}");
+        assert!(checkpointed(&disk) == checkpointed(&crashed), "read {at}");
+        let (store, _) = open(&reboot(&disk, Survivors::random()));
+        assert!(State::of(&store).unwrap() == state, "read {at}");
+    }
+}
+
+#[test]
 fn a_full_disk_refuses_growth_and_leaves_the_store_usable() {
     let (disk, store, file) = new_store(2);
     add(&store, &file, &[(0, 1)]).unwrap();
