@@ -130,14 +130,15 @@ fn an_insert_and_a_shrink_cannot_both_have_a_frame() {
 
 #[test]
 fn halves_of_two_keys_are_not_taken_for_a_third_when_another_lock_reuses_the_frame() {
-    let evict_and_reuse = |table: &Table| {
+    // The lookup starts last, so that loom runs it after both writers and shows it stale values.
+    let evict = |table: &Table| {
         let handle = table.clone();
-        let reusing = thread::spawn(move || handle.insert(&[1, 2, 2], frame(0)).is_ok());
+        let reading = thread::spawn(move || handle.lookup(&[0, 1, 2]));
         assert!(table.remove(&[0, 1, 1], frame(0)));
-        reusing.join().unwrap()
+        reading.join().unwrap()
     };
-    let reader = |table: &Table| table.lookup(&[0, 1, 2]);
-    check(1, (20, vec![[0, 1, 1]]), evict_and_reuse, reader, |table, reused, found| {
+    let reuse = |table: &Table| table.insert(&[1, 2, 2], frame(0)).is_ok();
+    check(1, (20, vec![[0, 1, 1]]), evict, reuse, |table, found, reused| {
         assert_eq!((found, table.lookup(&[0, 1, 1])), (None, None));
         assert_eq!(table.lookup(&[1, 2, 2]), reused.then_some(frame(0)));
     });
@@ -156,4 +157,17 @@ fn inserts_under_different_locks_cannot_both_have_a_frame() {
             assert_eq!(table.lookup(&[1, 2, 2]), second.then_some(frame(0)));
         },
     );
+}
+
+#[test]
+fn a_key_is_not_overwritten_by_the_one_that_another_lock_had_in_its_frame() {
+    let come_and_go = |table: &Table| {
+        if table.insert(&[0, 1, 1], frame(0)).is_ok() {
+            assert!(table.remove(&[0, 1, 1], frame(0)));
+        }
+    };
+    let reuse = |table: &Table| table.insert(&[1, 2, 2], frame(0)).is_ok();
+    check(3, (20, Vec::new()), come_and_go, reuse, |table, (), reused| {
+        assert_eq!(table.lookup(&[1, 2, 2]), reused.then_some(frame(0)));
+    });
 }
