@@ -10,6 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::Parser;
 
 use crate::cli::{Cli, Command};
+use crate::groups;
 use crate::harness::{Case, Keys, Plan, Scratch, Suite};
 use crate::machine::Machine;
 use crate::progress::Progress;
@@ -90,16 +91,18 @@ fn run_suite(plan: Plan, cli: &Cli, scratch: &Scratch) -> SuiteReport {
     let start = Instant::now();
     let runs = |case: &Case| cli.rounds(case) * runs_per_round(case);
     let mut progress = Progress::new(plan.cases.iter().map(runs).sum());
+    let declared: Vec<_> = plan.cases.iter().map(|case| case.name.clone()).collect();
     let mut cases = Vec::new();
-    // Each case is dropped before the next one starts, and with it the input that only it held.
-    for mut case in plan.cases {
-        let (name, rounds) = (case.name.clone(), cli.rounds(&case));
-        progress.begin_case(&name, runs(&case));
-        let outcome =
-            measure(&mut case, rounds, scratch.run(), |arm| progress.begin_run(&name, arm));
+    // Each group is dropped before the next one starts, and with it the input that only it held.
+    for mut group in groups::gather(plan.cases) {
+        let names: Vec<_> = group.iter().map(|case| case.name.as_str()).collect();
+        progress.begin_group(&names, group.iter().map(runs).sum());
+        let announce = |case: &str, arm: &str| progress.begin_run(case, arm);
+        let outcomes = measure(&mut group, |case| cli.rounds(case), scratch.run(), announce);
         scratch.settle();
-        cases.push(CaseReport::new(&case, outcome));
+        cases.extend(CaseReport::of_group(&group, outcomes));
     }
+    cases.sort_by_key(|case| declared.iter().position(|name| *name == case.name));
     let (name, about) = (plan.suite.name().to_owned(), plan.suite.about.to_owned());
     SuiteReport { name, about, notes: plan.notes, cases, elapsed: start.elapsed() }
 }

@@ -5,13 +5,14 @@
 //! Invariants:
 //! - Declaring a case costs nothing: its input is built by the first run that needs it, and freed
 //!   after the last case that holds it.
-//! - A ratio compares runs of the same round. Nothing else of ours runs meanwhile, not even a
-//!   thread that draws the progress bar.
+//! - A ratio compares runs of the same round, also between two cases. Nothing else of ours runs
+//!   meanwhile, not even a thread that draws the progress bar.
 //! - A case with a wrong answer reports no figures, and makes the command fail.
 //! - Scratch data is removed on success, failure, panic and Ctrl-C.
 
 mod cli;
 mod command;
+mod groups;
 pub mod harness;
 mod machine;
 mod progress;

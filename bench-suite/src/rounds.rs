@@ -1,4 +1,4 @@
-//! Running the arms of a case in interleaved rounds.
+//! Running cases and their arms in interleaved rounds.
 
 use std::panic::{self, AssertUnwindSafe};
 
@@ -23,37 +23,68 @@ pub struct Measurements {
     pub control: Vec<Series>,
 }
 
+impl Measurements {
+    fn new(case: &Case) -> Self {
+        Self { arms: case.arms.iter().map(|_| Vec::new()).collect(), control: Vec::new() }
+    }
+}
+
 /// The runs in one round: each arm, and the control if there is more than one.
 pub fn runs_per_round(case: &Case) -> usize {
     case.arms.len() + usize::from(case.arms.len() > 1)
 }
 
-/// Runs `rounds` rounds, each starting one arm later than the last, so that no arm always has the
-/// same place. `announce` hears each arm's name before it runs.
+/// Runs as many `rounds` of each case as it asks for. The cases take turns, and each round starts
+/// one case later than the last. One that fails drops out, and the others go on.
+///
+/// `announce` hears the names of the case and the arm before each run.
 pub fn measure(
-    case: &mut Case,
-    rounds: usize,
+    cases: &mut [Case],
+    rounds: impl Fn(&Case) -> usize,
     run: &Run,
-    mut announce: impl FnMut(&str),
-) -> Result<Measurements> {
+    mut announce: impl FnMut(&str, &str),
+) -> Vec<Result<Measurements>> {
+    let mut outcomes: Vec<_> = cases.iter().map(|case| Ok(Measurements::new(case))).collect();
+    for round in 0..cases.iter().map(&rounds).max().unwrap_or(0) {
+        for turn in (0..cases.len()).cycle().skip(round).take(cases.len()) {
+            let (case, outcome) = (&mut cases[turn], &mut outcomes[turn]);
+            if round < rounds(case)
+                && let Ok(measured) = outcome
+                && let Err(error) = run_round(case, round, measured, run, &mut announce)
+            {
+                *outcome = Err(error);
+            }
+        }
+    }
+    outcomes
+}
+
+/// Each round starts one arm later than the last, so that no arm always has the same place.
+fn run_round(
+    case: &mut Case,
+    round: usize,
+    measured: &mut Measurements,
+    run: &Run,
+    announce: &mut impl FnMut(&str, &str),
+) -> Result<()> {
     let (arms, slots, reference) = (case.arms.len(), runs_per_round(case), case.reference());
-    let mut series: Vec<Vec<Series>> = (0..slots).map(|_| Vec::new()).collect();
     let mut order: Vec<_> = (reference..arms).chain(0..reference).collect();
     if slots > arms {
         // Far from the reference: next to it, the control would warm its caches and share its luck.
         order.insert(slots.div_ceil(2), arms);
     }
-    for round in 0..rounds {
-        for &slot in order.iter().cycle().skip(round).take(slots) {
-            let arm = &mut case.arms[if slot < arms { slot } else { reference }];
-            announce(&arm.name);
-            run_once(arm, run)
-                .and_then(|metrics| append(&mut series[slot], metrics))
-                .with_context(|| format!("arm {}", arm.name))?;
-        }
+    order.rotate_left(round % slots);
+    for slot in order {
+        let (arm, series) = match measured.arms.get_mut(slot) {
+            Some(series) => (&mut case.arms[slot], series),
+            None => (&mut case.arms[reference], &mut measured.control),
+        };
+        announce(&case.name, &arm.name);
+        run_once(arm, run)
+            .and_then(|metrics| append(series, metrics))
+            .with_context(|| format!("arm {}", arm.name))?;
     }
-    let control = series.split_off(arms).pop().unwrap_or_default();
-    Ok(Measurements { arms: series, control })
+    Ok(())
 }
 
 fn run_once(arm: &mut Arm, run: &Run) -> Result<Vec<Metric>> {

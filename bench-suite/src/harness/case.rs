@@ -21,6 +21,8 @@ pub struct Case {
     pub(crate) proposals: Vec<Proposal>,
     pub(crate) notes: Vec<String>,
     pub(crate) rounds: Option<usize>,
+    /// The whole name of the case that this one is divided by.
+    pub(crate) beside: Option<String>,
 }
 
 type Body = dyn FnMut(&Run) -> Result<Sample>;
@@ -54,6 +56,7 @@ impl Case {
             proposals: Vec::new(),
             notes: Vec::new(),
             rounds: None,
+            beside: None,
         }
     }
 
@@ -124,6 +127,16 @@ impl Case {
     pub fn rounds(&mut self, rounds: usize) -> &mut Self {
         assert!(rounds > 0, "{} needs at least one round", self.name);
         self.rounds = Some(rounds);
+        self
+    }
+
+    /// Takes turns, round by round, with the case `other` of this suite, and reports the ratio of
+    /// their `tuned` arms. `other` leaves out the suite, and must not run beside a third case.
+    ///
+    /// The inputs of both are in memory together. Choosing this case does not choose `other`.
+    pub fn beside(&mut self, other: &str) -> &mut Self {
+        let (suite, _) = self.name.split_once('/').expect("a name starts with its suite");
+        self.beside = Some(format!("{suite}/{other}"));
         self
     }
 

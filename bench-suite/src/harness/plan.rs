@@ -113,7 +113,8 @@ impl Plan {
         self.settings.keys.clone()
     }
 
-    /// Adds a case. `name` leaves out the suite: `insert-1/t2`. Cases run in the order declared.
+    /// Adds a case. `name` leaves out the suite: `insert-1/t2`. Cases run in the order declared,
+    /// but those that run [beside](Case::beside) each other wait for the last of them.
     ///
     /// # Panics
     /// If the suite already has a case of that name.

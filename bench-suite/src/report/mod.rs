@@ -76,7 +76,27 @@ pub struct Figure {
 }
 
 impl CaseReport {
-    pub fn new(case: &Case, outcome: Result<Measurements>) -> Self {
+    /// The reports of cases that took turns. Each tells its ratio to the one that it ran beside.
+    pub fn of_group(cases: &[Case], outcomes: Vec<Result<Measurements>>) -> Vec<Self> {
+        let mut reports: Vec<_> =
+            cases.iter().zip(outcomes).map(|(case, outcome)| Self::new(case, outcome)).collect();
+        for (position, case) in cases.iter().enumerate() {
+            let other = reports.iter().find(|other| Some(&other.name) == case.beside.as_ref());
+            let note = other.and_then(|other| reports[position].describe_ratio_to(other));
+            reports[position].notes.extend(note);
+        }
+        reports
+    }
+
+    fn describe_ratio_to(&self, other: &Self) -> Option<String> {
+        let headline = &self.figures.first()?.metric;
+        let (own, by) = (self.figure("tuned", headline)?, other.figure("tuned", headline)?);
+        let Spread { value, low, high } = Spread::of_ratios(&own.rounds, &by.rounds)?;
+        let (ratio, low, high) = (text::times(value), text::digits(low), text::digits(high));
+        Some(format!("Over {} in the same rounds, tuned is {ratio} ({low} to {high}).", other.name))
+    }
+
+    fn new(case: &Case, outcome: Result<Measurements>) -> Self {
         let ran = |proposal: &&Proposal| case.arms.iter().any(|arm| arm.name == proposal.arm);
         let mut report = Self {
             name: case.name.clone(),

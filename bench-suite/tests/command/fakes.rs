@@ -1,6 +1,8 @@
 //! Suites that return fixed figures, and tell on standard error what they do.
 
+use std::cell::Cell;
 use std::fs;
+use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -12,6 +14,7 @@ pub const SUITES: &[Suite] = &[
     Suite::new("words", "the user's keys", words).taking_keys(),
     Suite::new("trouble", "arms that go wrong", trouble),
     Suite::new("rivals", "other projects", |_| {}).with_peers(rivals).only_on_request(),
+    Suite::new("turns", "cases that are compared", turns).only_on_request(),
     Suite::new("absent", "a server that is not there", absent).only_on_request(),
 ];
 
@@ -46,6 +49,23 @@ fn rivals(plan: &mut Plan) {
     plan.missing_peer("far", "get far");
     let arms = [("tuned", 10), ("peer:near:slow", 2), ("peer:near:fast", 5), ("peer:near:fair", 4)];
     plan.case("race").arms(arms, |&ops, _| Ok(rate(ops)));
+}
+
+/// On a machine whose speed doubles after every second run.
+fn turns(plan: &mut Plan) {
+    let runs = Rc::new(Cell::new(0));
+    let arm = |name: &'static str, ops: usize| {
+        let runs = Rc::clone(&runs);
+        move |_: &Run| {
+            eprintln!("event: {name}");
+            Ok(rate(ops << (runs.replace(runs.get() + 1) / 2)))
+        }
+    };
+    plan.case("one").arm("tuned", arm("one", 10));
+    plan.case("apart").rounds(1).arm("tuned", arm("apart", 1));
+    plan.case("two").beside("one").arm("tuned", arm("two", 20));
+    plan.case("brief").beside("one").rounds(1).arm("tuned", arm("brief", 1));
+    plan.case("wrong").beside("one").arm("tuned", |_| bail!("found 1 of 2"));
 }
 
 fn absent(plan: &mut Plan) {

@@ -9,3 +9,4 @@ mod page;
 mod peers;
 mod process;
 mod report;
+mod turns;

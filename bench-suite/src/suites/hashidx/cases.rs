@@ -86,6 +86,9 @@ impl<'a> Cases<'a> {
                 let about = format!("{rows} rows into {}, {batch} a commit", self.preload.count);
                 let case = self.contest(&format!("insert-{batch}"), &about, ALL_ARMS, &workload);
                 patches::quote_inserts(case, batch, threads);
+                if (batch, threads) == (1, 16) {
+                    case.beside("insert-1/t2");
+                }
             }
         }
     }
@@ -103,7 +106,8 @@ impl<'a> Cases<'a> {
         }
         for threads in self.plan.threads(&[1]) {
             let workload = Workload::new(Work::Get(256), &self.preload, ops, threads);
-            self.contest("get-many", "the same, 256 keys a call", TUNED, &workload);
+            self.contest("get-many", "the same, 256 keys a call", TUNED, &workload)
+                .beside(&format!("get/t{threads}"));
         }
     }
 
@@ -123,9 +127,11 @@ impl<'a> Cases<'a> {
             let workload = Workload::new(Work::InsertDuplicates, &preload, values, threads);
             let about = format!("{values} values under one key");
             let case = self.case("insert-duplicates", threads, &about);
+            case.beside(&format!("insert-1/t{threads}"));
             enter_arms(case, TUNED, Ours::default(), &workload);
         }
         self.case("recover", 1, &format!("replay {replayed} commits of 1 row after a kill"))
+            .beside("insert-1/t1")
             .arm("tuned", recovery::arm(&preload, replayed));
     }
 
@@ -180,7 +186,8 @@ impl<'a> Cases<'a> {
         let preload = Preload::new(Rows::Random, rows, rows / 100);
         for threads in self.plan.threads(&[1]) {
             let workload = Workload::new(Work::Get(1), &preload, rows / 5, threads);
-            self.contest("get-20m", &format!("random hits in {rows} rows"), TUNED, &workload);
+            self.contest("get-20m", &format!("random hits in {rows} rows"), TUNED, &workload)
+                .beside(&format!("get/t{threads}"));
             for (name, work) in [("get-cold", Work::Get(1)), ("insert-cold", Work::Insert(1))] {
                 let mut workload = Workload::new(work, &preload, preload.growth, threads);
                 workload.setup.cache_bytes = rows * SMALL_CACHE_BYTES_PER_ROW;

@@ -92,6 +92,7 @@ fn declare_spill(plan: &mut Plan, inputs: &Lazy<Inputs>) {
         Lazy::new(move |run| Ok(measure(sized.get(run)?, JoinOptions::new())?.1.peak_memory_bytes));
     long_case(plan, "spill/t1")
         .about("sparse, in an eighth of the memory that it needs, spilling to tmpfs")
+        .beside("sparse/t1")
         .arm("limit:memory", move |run| Ok(measure(unbounded.get(run)?, JoinOptions::new())?.0))
         .arm("tuned", move |run| {
             let (dir, budget) = (run.tmpfs_dir()?, (needed.get(run)? / 8).max(256 << 10));

@@ -41,14 +41,18 @@ pub fn declare_with(plan: &mut Plan, peers: Peers<'_>) {
     case(plan, "small", small).about("2 weak locks");
     case(plan, "after-bloat", Workload { locks_before: BLOAT_LOCKS, ..small })
         .arm("tuned:no-bloat", move |_| small.throughput(None))
+        .beside("small/t1")
         .about("2 weak locks, after one transaction of 8,192")
         .proposal("patched", 1.80, "a whole SELECT that prunes 8,192 partitions, one client");
     contest(plan, "wide", workload(WIDE, 1), peers)
         .about("281 weak locks: a table, 140 partitions and their indexes")
         .proposal("patched", 0.949, "a whole SELECT on 140 partitions, one client");
     for threads in plan.threads(plan.size().pick(&[1, 2], &[1, 2], &[1, 2, 4, 16, 64])) {
-        contest(plan, "hot", workload(SMALL, threads), peers)
+        let case = contest(plan, "hot", workload(SMALL, threads), peers)
             .about("every thread takes the same 2 weak locks");
+        if threads > 1 {
+            case.beside("hot/t1");
+        }
     }
     for threads in plan.threads(plan.size().pick(&[1, 16], &[1, 2, 16], &[1, 2, 4, 16, 64, 256])) {
         contest(plan, "rows", workload(Shape::Rows, threads), peers).about(

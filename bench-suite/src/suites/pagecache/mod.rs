@@ -60,6 +60,9 @@ fn declare_hits(plan: &mut Plan, data: &Lazy<Data>, workload: Workload, peers: P
             .arm("tuned:no-lookup-cache", move |run| {
                 latches(table_only.get(run)?, threads, reads * 16)
             });
+        if threads == 2 {
+            case.beside("hit/t1");
+        }
         peers(case, &Workload { threads, reads: reads * 2, ..workload });
     }
 }
