@@ -9,6 +9,7 @@ mod lazy;
 mod peer;
 mod plan;
 mod sample;
+mod sampler;
 mod scratch;
 #[cfg_attr(not(feature = "postgres"), expect(dead_code))]
 mod server;
@@ -19,6 +20,7 @@ pub use keys::Keys;
 pub use lazy::Lazy;
 pub use plan::{Plan, Size, Suite};
 pub use sample::{Latencies, Sample};
+pub use sampler::Sampler;
 pub use scratch::{Run, ScratchDir};
 pub use timing::{Timed, Worker, on_threads, time, wake_memory};
 

@@ -1,7 +1,6 @@
 //! One run: enter the orders, join them to their lines, and check everything.
 
 use std::sync::Mutex;
-use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use hashjoin::plain::{Matches, Rows};
@@ -13,10 +12,9 @@ use super::database::{Database, Writer};
 use super::heap;
 use super::input::{Digest, Input};
 use super::parts::Parts;
-use crate::harness::{Latencies, Run, Sample, Timed, cores, on_threads, time};
+use crate::harness::{Latencies, Run, Sample, Sampler, Timed, cores, on_threads, time};
 
-/// A prime, so that the sample keeps no step with what happens every so many commits.
-const TRANSACTIONS_PER_SAMPLE: usize = 7;
+const TRANSACTIONS_PER_SAMPLE: u32 = 7;
 const BATCH_ROWS: usize = 8192;
 
 const O_CUSTKEY: usize = 1;
@@ -54,26 +52,18 @@ pub fn run(parts: Parts, input: &Input, threads: usize, run: &Run) -> Result<Sam
 fn enter(db: &Database, input: &Input, threads: usize) -> Result<Timed<Vec<Latencies>>> {
     on_threads(threads, |worker| {
         let share = &input.orders[worker.share(input.orders.len())];
-        let (mut locks, mut latencies) = (db.locks.handle(), Latencies::new());
+        let mut locks = db.locks.handle();
+        let mut sampler = Sampler::new(worker.index(), TRANSACTIONS_PER_SAMPLE);
         let (mut orders, mut lines) = (Writer::new(&db.orders), Writer::new(&db.lines));
-        let mut count = worker.index();
-        let mut enter = |writer: &mut Writer, row| -> Result<()> {
-            count += 1;
-            let began = count.is_multiple_of(TRANSACTIONS_PER_SAMPLE).then(Instant::now);
-            writer.enter(&mut locks, row)?;
-            if let Some(began) = began {
-                latencies.record(began.elapsed());
-            }
-            Ok(())
-        };
+        let mut enter = |writer: &mut Writer, row| sampler.commit(|| writer.enter(&mut locks, row));
         worker.timed(|| -> Result<()> {
             for order in share {
                 enter(&mut orders, &order.row)?;
-                order.lines.iter().try_for_each(|line| enter(&mut lines, line))?;
+                order.lines.iter().try_for_each(|line| enter(&mut lines, line).map(drop))?;
             }
             Ok(db.store.wait(db.store.position(), Durability::Written)?)
         })?;
-        Ok(latencies)
+        Ok(sampler.finish())
     })
 }
 

@@ -5,9 +5,9 @@ use std::ops::Range;
 use anyhow::{Result, ensure};
 use fastrand::Rng;
 
-use super::writes::Sampler;
+use super::writes::COMMITS_PER_SAMPLE;
 use super::{Db, Engine, Row, Rows, Session, Workload};
-use crate::harness::{Run, Sample, Timed, on_threads};
+use crate::harness::{Run, Sample, Sampler, Timed, on_threads};
 
 /// A lost row also shows in the count, so it is enough to look up one row in so many.
 const ROWS_PER_CHECK: usize = 37;
@@ -82,7 +82,8 @@ pub(super) fn mixed(workload: &Workload, engine: &impl Engine, run: &Run) -> Res
         // A rank whose logarithm is uniform follows Zipf's law.
         let ranks = worker.share(ops).map(|_| (count as f64).powf(random.f64()) as usize);
         let numbers: Vec<_> = ranks.map(|rank| rank - 1).collect();
-        let (mut session, mut sampler) = (db.session()?, Sampler::new(worker.index(), false));
+        let (mut session, mut sampler) =
+            (db.session()?, Sampler::new(worker.index(), COMMITS_PER_SAMPLE));
         let mut row = Row::default();
         worker.timed(|| {
             for (op, &number) in numbers.iter().enumerate() {
@@ -101,7 +102,7 @@ pub(super) fn mixed(workload: &Workload, engine: &impl Engine, run: &Run) -> Res
             }
             session.drain()
         })?;
-        Ok(sampler.latencies)
+        Ok(sampler.finish())
     })?;
     expect_count(&db, count)?;
     db.close()?;

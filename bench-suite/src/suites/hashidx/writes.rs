@@ -1,50 +1,20 @@
 //! The workloads that insert and remove.
 
 use std::ops::Range;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use hashidx::Durability;
 
 use super::reads::{expect_count, expect_rows};
 use super::{Db, Engine, Row, Rows, Session, Work, Workload};
-use crate::harness::{Latencies, Run, Sample, Timed, on_threads, time, wake_memory};
+use crate::harness::{Latencies, Run, Sample, Sampler, Timed, on_threads, time, wake_memory};
 use crate::machine::resident_bytes;
 
-/// A prime, so that the sample keeps no step with what a store does every so many commits.
-const COMMITS_PER_SAMPLE: u32 = 61;
+pub(super) const COMMITS_PER_SAMPLE: u32 = 61;
 /// About what a row adds to the cache, the file and the log.
 const FRESH_BYTES_PER_ROW: usize = 128;
 const DISK_SIZES: usize = 16;
-
-/// Times one commit in so many.
-pub(super) struct Sampler {
-    pub latencies: Latencies,
-    period: u32,
-    left: u32,
-}
-
-impl Sampler {
-    /// Each `thread` starts at another point of the period, as some have fewer commits than that.
-    pub fn new(thread: usize, times_every_commit: bool) -> Self {
-        let period = if times_every_commit { 1 } else { COMMITS_PER_SAMPLE };
-        Self { latencies: Latencies::new(), period, left: thread as u32 % period + 1 }
-    }
-
-    /// Runs `commit`, and returns when it ended if it was timed.
-    #[inline]
-    pub fn commit(&mut self, commit: impl FnOnce() -> Result<()>) -> Result<Option<Instant>> {
-        self.left -= 1;
-        let began = (self.left == 0).then(Instant::now);
-        commit()?;
-        Ok(began.map(|began| {
-            let ended = Instant::now();
-            self.latencies.record(ended - began);
-            self.left = self.period;
-            ended
-        }))
-    }
-}
 
 /// The numbers that one thread got through, and its latencies.
 type Done = (Range<usize>, Latencies);
@@ -62,11 +32,11 @@ struct Commits<'a> {
 
 impl Commits<'_> {
     fn run(&self, db: &impl Db) -> Result<Timed<Vec<Done>>> {
+        let period = if self.times_every_commit { 1 } else { COMMITS_PER_SAMPLE };
         on_threads(self.threads, |worker| {
             let share = worker.share(self.numbers.len());
             let (first, end) = (self.numbers.start + share.start, self.numbers.start + share.end);
-            let (mut session, mut sampler) =
-                (db.session()?, Sampler::new(worker.index(), self.times_every_commit));
+            let (mut session, mut sampler) = (db.session()?, Sampler::new(worker.index(), period));
             let (mut buffer, mut next) = (vec![Row::default(); self.rows_per_commit], first);
             worker.timed_from(|start| {
                 let deadline = self.time_limit.map(|limit| start + limit);
@@ -84,7 +54,7 @@ impl Commits<'_> {
                 }
                 session.drain()
             })?;
-            Ok((first..next, sampler.latencies))
+            Ok((first..next, sampler.finish()))
         })
     }
 }
