@@ -83,8 +83,8 @@ fn every_real_suite_declares_cases_at_every_size() {
         let mut program = Command::new(env!("CARGO_BIN_EXE_dbparts-bench"));
         let names = dbparts_bench::suites::ALL.iter().map(|suite| suite.name());
         // That one has cases only where PostgreSQL is installed.
-        program.args(["--list", size]).args(names.filter(|&name| name != "postgres"));
-        let output = program.output().unwrap();
-        assert_eq!(output.status.success(), !dbparts_bench::suites::ALL.is_empty(), "{output:?}");
+        let names: Vec<_> = names.filter(|&name| name != "postgres").collect();
+        let output = program.args(["--list", size]).args(&names).output().unwrap();
+        assert_eq!(output.status.success(), !names.is_empty(), "{output:?}");
     }
 }

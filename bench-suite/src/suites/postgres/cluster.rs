@@ -16,7 +16,7 @@ const USER: &str = "bench";
 const START_LIMIT: Duration = Duration::from_secs(60);
 
 /// As in the proposals: nothing waits for a disk, and all data fits in the buffers.
-const SETTINGS: [&str; 11] = [
+const SETTINGS: [&str; 12] = [
     "listen_addresses=",
     "synchronous_commit=off",
     "shared_buffers=1GB",
@@ -24,6 +24,8 @@ const SETTINGS: [&str; 11] = [
     "max_connections=300",
     "max_locks_per_transaction=256",
     "max_parallel_workers_per_gather=0",
+    // Keeps a parallel join's memory in the scratch directory.
+    "dynamic_shared_memory_type=mmap",
     "autovacuum=off",
     "jit=off",
     "work_mem=1GB",
@@ -73,7 +75,7 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    pub fn start(programs: &Programs, run: &Run) -> Result<Self> {
+    pub fn start(programs: &Programs, wal_buffers: &str, run: &Run) -> Result<Self> {
         let dir = run.tmpfs_dir()?;
         let (data, log) = (dir.join("data"), dir.join("log"));
         fs::create_dir(&data)?;
@@ -93,6 +95,7 @@ impl Cluster {
         let mut postgres = as_owner("postgres");
         // Only the owner can enter `data`, so only the owner can reach the socket.
         postgres.arg("-k").arg(&data).args(SETTINGS.iter().flat_map(|setting| ["-c", setting]));
+        postgres.arg("-c").arg(format!("wal_buffers={wal_buffers}"));
         let server = Server::start(postgres.stderr(File::create(&log)?))?;
         let mut cluster = Self { programs: programs.clone(), server, dir };
         cluster.wait_until_ready(&log)?;
@@ -129,7 +132,7 @@ impl Cluster {
     /// `pgbench` with prepared statements, awaiting more arguments.
     pub fn pgbench(&self, database: &str, script: &str) -> Result<Command> {
         let path = self.dir.join("script.sql");
-        fs::write(&path, format!("{script};\n"))?;
+        fs::write(&path, format!("{script}\n"))?;
         let mut pgbench = self.client("pgbench", database);
         pgbench.args(["--no-vacuum", "--protocol=prepared", "--file"]).arg(path);
         Ok(pgbench)

@@ -5,36 +5,56 @@ use std::thread;
 use anyhow::{Result, ensure};
 
 use super::cluster::{Cluster, number_after, output};
-use crate::harness::{Lazy, Plan, Sample, cores};
+use super::preload::{RANDOM_KEY, Table, Template, count_rows};
+use crate::harness::{Case, Lazy, Plan, Run, Sample, cores};
 
-const RANDOM_KEY: &str = "(random() * 9e18)::int8";
+/// Several times what a core inserts in a second through SQL.
+const ROOM_PER_CORE_SECOND: usize = 500_000;
+/// The proposal's 64 cores insert no more than this many would at that rate.
+const ROOMY_CORES_MAX: usize = 16;
 
 #[derive(Clone, Copy)]
 struct Inserts {
-    preloaded: usize,
     rows_per_statement: usize,
     clients: usize,
-    seconds: u32,
+    seconds: usize,
+    /// The rows that an index which must not split was built on.
+    rows_max: Option<usize>,
 }
 
-pub fn declare(plan: &mut Plan, cluster: &Lazy<Cluster>) {
+type Arms = Vec<(String, Lazy<Template>)>;
+
+/// `large_buffers` is like `cluster`, but has 256 MB of log buffers in place of 16.
+pub fn declare(plan: &mut Plan, cluster: &Lazy<Cluster>, large_buffers: &Lazy<Cluster>) {
     let size = plan.size();
-    let (preloaded, seconds) = (size.pick(20_000, 2_000_000, 2_000_000), size.pick(1, 2, 2));
-    let arms = ["btree", "hash"].map(|method| {
-        let cluster = cluster.clone();
-        (method, Lazy::new(move |run| preload(cluster.get(run)?, method, preloaded)))
-    });
+    let (rows, seconds) = (size.pick(20_000, 2_000_000, 2_000_000), size.pick(1, 2, 2));
+    let logged = arms(Table::Logged, cluster, rows, "");
+    let tens = |clients| Inserts { rows_per_statement: 10, clients, seconds, rows_max: None };
     for rows_per_statement in [1, 10] {
         for clients in plan.threads(size.pick(&[16], &[1, 16], &[1, 16, 64])) {
-            let inserts = Inserts { preloaded, rows_per_statement, clients, seconds };
-            let cluster = cluster.clone();
-            plan.case(format!("insert-{rows_per_statement}/t{clients}"))
-                .about(format!("random keys into {preloaded} rows; an op is a row"))
-                .rounds(size.pick(2, 3, 3))
-                .arms(arms.clone(), move |template, run| {
-                    inserts.run(cluster.get(run)?, template.get(run)?)
-                });
+            Inserts { rows_per_statement, ..tens(clients) }
+                .case(plan, &format!("insert-{rows_per_statement}"), &logged)
+                .about(format!("random keys into {rows} rows; an op is a row"));
         }
+    }
+
+    let room = ROOM_PER_CORE_SECOND * cores().min(ROOMY_CORES_MAX) * seconds;
+    let unlogged = arms(Table::Unlogged, cluster, rows, "");
+    let emptied = arms(Table::Emptied, cluster, room, "");
+    let buffers = [logged, arms(Table::Logged, large_buffers, rows, ":256MB")].concat();
+    for clients in plan.threads(size.pick(&[16], &[16], &[64])) {
+        tens(clients)
+            .case(plan, "unlogged", &unlogged)
+            .about(format!("10 rows a statement into {rows}, in an UNLOGGED table"))
+            .note("Reported for the patched hash index over btree, at 64 clients: 1.82.");
+        Inserts { rows_max: Some(room), ..tens(clients) }
+            .case(plan, "no-split", &emptied)
+            .about(format!("10 rows a statement, into an index of {room} that kept one in 64"))
+            .note("Reported for the patched hash index over btree, at 64 clients: 1.07.");
+        tens(clients)
+            .case(plan, "wal-buffers", &buffers)
+            .about(format!("10 rows a statement into {rows}, with wal_buffers of 16 or 256 MB"))
+            .note("Reported for 256 MB over 16: 0.68 for the patched hash index, 0.92 for btree.");
     }
     plan.note(
         "The metapage's symptom is hash falling behind btree as clients are added, with a rising \
@@ -42,20 +62,23 @@ pub fn declare(plan: &mut Plan, cluster: &Lazy<Cluster>) {
     );
 }
 
-/// Returns the name of a database to copy for each run.
-fn preload(cluster: &Cluster, method: &str, rows: usize) -> Result<String> {
-    let name = format!("preloaded_{method}");
-    let table = format!("create table t as select {RANDOM_KEY} k from generate_series(1, {rows})");
-    let index = format!("create index on t using {method} (k)");
-    cluster.create_database(&name, &[&table, &index, "vacuum freeze t"]).map(|()| name)
+fn arms(table: Table, cluster: &Lazy<Cluster>, rows: usize, suffix: &str) -> Arms {
+    let arm = |method| (format!("{method}{suffix}"), table.template(cluster, method, rows));
+    vec![arm("btree"), arm("hash")]
 }
 
 impl Inserts {
-    fn run(self, cluster: &Cluster, template: &str) -> Result<Sample> {
-        let copy = format!("create database inserts template {template}");
+    fn case<'a>(self, plan: &'a mut Plan, name: &str, arms: &Arms) -> &'a mut Case {
+        plan.case(format!("{name}/t{}", self.clients))
+            .arms(arms.clone(), move |template, run| self.run(template.get(run)?, run))
+    }
+
+    fn run(self, template: &Template, run: &Run) -> Result<Sample> {
+        let cluster = template.cluster.get(run)?;
+        let copy = format!("create database inserts template {}", template.name);
         cluster.sql("postgres", &["drop database if exists inserts", &copy, "checkpoint"])?;
         let values = vec![format!("({RANDOM_KEY})"); self.rows_per_statement].join(", ");
-        let mut pgbench = cluster.pgbench("inserts", &format!("insert into t values {values}"))?;
+        let mut pgbench = cluster.pgbench("inserts", &format!("insert into t values {values};"))?;
         pgbench.arg(format!("--client={}", self.clients)).arg(format!("--time={}", self.seconds));
         pgbench.arg(format!("--jobs={}", self.clients.min(cores())));
         let (report, waiting) = thread::scope(|scope| {
@@ -65,15 +88,17 @@ impl Inserts {
         let report = report?;
 
         let statements = number_after(&report, "actually processed:")? as usize;
-        let rows: usize = cluster.sql("inserts", &["select count(*) from t"])?.parse()?;
-        let expected = self.preloaded + statements * self.rows_per_statement;
+        let rows = count_rows(cluster, "inserts")?;
+        let expected = template.rows + statements * self.rows_per_statement;
         ensure!(rows == expected, "the table holds {rows} rows, not {expected}");
+        // A hash index splits by its count of rows alone.
+        ensure!(self.rows_max.is_none_or(|max| rows <= max), "{rows} rows outgrew the index");
         let rate = number_after(&report, "tps =")? * self.rows_per_statement as f64;
         Ok(Sample::new().higher("ops_per_s", rate).lower("buffer_wait_share", waiting?))
     }
 }
 
-fn buffer_wait_share(cluster: &Cluster, seconds: u32) -> Result<f64> {
+fn buffer_wait_share(cluster: &Cluster, seconds: usize) -> Result<f64> {
     // The wait is called BufferContent from version 13 to 18, and has a type of its own after.
     let sampler = format!(
         "do $$ declare active int := 0; waiting int := 0; begin
