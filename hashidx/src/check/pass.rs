@@ -164,9 +164,7 @@ impl<'a> Pass<'a> {
                     )));
                 }
                 (last, end) = (at, page.ordinals().end);
-                live +=
-                    page.values().flatten().filter(|&(ordinal, _)| stub.floor <= ordinal).count()
-                        as u64;
+                live += page.values_from(stub.floor.get()).flatten().count() as u64;
                 Ok(None)
             },
         )?;

@@ -123,6 +123,11 @@ impl ListPage {
         })
     }
 
+    /// Like [`ListPage::values`], without those below `floor`, which a stub counts as removed.
+    pub fn values_from(&self, floor: u64) -> impl Iterator<Item = Result<(u64, &[u8]), Malformed>> {
+        self.values().skip_while(move |value| value.is_ok_and(|(ordinal, _)| ordinal < floor))
+    }
+
     /// Checks that the header agrees with the values.
     pub fn verify(&self) -> Result<(), Malformed> {
         let Range { start, end } = self.ordinals();

@@ -135,9 +135,9 @@ impl Cursor {
         if let Some(stub) = bucket.stub(hash, &list.key)?.filter(|stub| stub.id == list.id) {
             let unread = list.unread.start.max(stub.floor.get())..list.unread.end;
             page_read = list.seek(core, bucket.trail(), &stub, unread.start, |at, page| {
-                for value in page.values() {
+                for value in page.values_from(unread.start) {
                     let (ordinal, value) = value.map_err(core.corrupt(at))?;
-                    if unread.contains(&ordinal) {
+                    if ordinal < unread.end {
                         self.chunk.push(&[], value);
                         self.ordinals.push(ordinal.into());
                     }

@@ -134,9 +134,7 @@ impl BucketView<'_> {
             stub.id.get(),
             self.ends(at, stub)?.0,
             |at, page| {
-                let live = page
-                    .values()
-                    .find(|value| value.map_or(true, |(ordinal, _)| stub.floor <= ordinal));
+                let live = page.values_from(stub.floor.get()).next();
                 Ok(live
                     .transpose()
                     .map_err(self.core.corrupt(at))?

@@ -109,7 +109,7 @@ impl Copier<'_> {
                     self.survey.damaged.insert(part.page);
                     continue;
                 };
-                for (_, value) in list.values().flatten().filter(|&(ordinal, _)| ordinal >= floor) {
+                for (_, value) in list.values_from(floor).flatten() {
                     match head {
                         Some((_, key, _)) if key.len() + value.len() <= ENTRY_BYTES_MAX => {
                             self.push(load, key, value)?;

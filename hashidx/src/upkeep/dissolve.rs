@@ -38,11 +38,8 @@ impl Chain<'_, '_> {
     fn dissolve_if_small(&mut self, tag: Tag, key: &[u8], list: StubAt) -> Result<()> {
         let (head, mut values) = (self.latch_head(&list)?, Pairs::default());
         let page = self.list_page(head, list.stub.id.get())?;
-        for value in page.values() {
-            let (ordinal, value) = value.map_err(self.core.corrupt(head.page))?;
-            if list.stub.floor <= ordinal {
-                values.push(&[], value);
-            }
+        for value in page.values_from(list.stub.floor.get()) {
+            values.push(&[], value.map_err(self.core.corrupt(head.page))?.1);
         }
         let entries =
             || values.iter().map(|(_, value)| Entry { key, payload: Payload::Value(value) });

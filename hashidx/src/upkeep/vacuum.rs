@@ -54,9 +54,9 @@ impl Core {
         let trail = chain.trail().through(list.at.page);
         let found = cursor.seek(self, trail, &list.stub, first.get(), |at, page| {
             let mut doomed = Vec::new();
-            for value in page.values() {
+            for value in page.values_from(list.stub.floor.get()) {
                 let ordinal = U64::new(value.map_err(self.corrupt(at))?.0);
-                if ordinal >= list.stub.floor && ordinals.binary_search(&ordinal).is_ok() {
+                if ordinals.binary_search(&ordinal).is_ok() {
                     doomed.push(ordinal);
                 }
             }

@@ -314,14 +314,12 @@ fn find_listed(
     value: &[u8],
 ) -> Result<Option<(Latched, u64)>> {
     let (id, mut trail) = (list.stub.id.get(), chain.trail());
-    let is_live =
-        |ordinal| ordinal >= list.stub.floor.get() && taken.iter().all(|it| it.1 != ordinal);
     let mut next = list.stub.head.get();
     while let Some(page) = next {
         let at = chain.latch_list(&mut trail, page, id)?;
-        for stored in chain.list_page(at, id)?.values() {
+        for stored in chain.list_page(at, id)?.values_from(list.stub.floor.get()) {
             let (ordinal, stored) = stored.map_err(chain.core.corrupt(page))?;
-            if stored == value && is_live(ordinal) {
+            if stored == value && taken.iter().all(|it| it.1 != ordinal) {
                 return Ok(Some((at, ordinal)));
             }
         }
