@@ -39,6 +39,14 @@ fn remove_takes_a_key_or_one_value() {
 }
 
 #[test]
+fn stats_gives_the_cache_hit_rate_in_both_forms() {
+    let sandbox = Sandbox::loaded("a\t1\n");
+    sandbox.run("stats db --json").exits(0).says("cache_hit_rate");
+    let out = sandbox.run("stats db").exits(0).out;
+    assert!(out.lines().any(|row| row.starts_with("cache hit rate  ") && row.ends_with('%')));
+}
+
+#[test]
 fn only_load_creates_an_index() {
     let sandbox = Sandbox::new();
     for command in READERS.into_iter().chain(["remove db a", "vacuum db", "salvage db copy"]) {

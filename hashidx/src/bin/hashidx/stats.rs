@@ -45,11 +45,12 @@ fn as_json(stats: &Stats, keys: &str) -> serde_json::Value {
     })
 }
 
-fn as_rows(stats: &Stats, keys: &str) -> [(&'static str, String); 10] {
+fn as_rows(stats: &Stats, keys: &str) -> [(&'static str, String); 11] {
     let chains = (1..).zip(&stats.chain_lengths).filter(|&(_, &buckets)| buckets > 0);
     let chains: Vec<_> = chains
         .map(|(pages, buckets)| format!("{buckets} of {}", counted(pages, "page", "pages")))
         .collect();
+    let hit_rate = stats.cache_hit_rate.map(|rate| format!("{:.0}%", rate * 100.0));
     [
         ("entries", stats.entries.to_string()),
         ("keys", keys.to_owned()),
@@ -61,5 +62,6 @@ fn as_rows(stats: &Stats, keys: &str) -> [(&'static str, String); 10] {
         ("list pages", stats.list_pages.to_string()),
         ("free pages", stats.free_pages.to_string()),
         ("file size", HumanBytes(file_bytes(stats)).to_string()),
+        ("cache hit rate", hit_rate.unwrap_or_else(|| "unknown".to_owned())),
     ]
 }
