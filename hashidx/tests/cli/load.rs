@@ -2,7 +2,9 @@
 
 use std::io::Write;
 
+use hashidx::wal::LogOptions;
 use hashidx::{ENTRY_BYTES_MAX, IndexOptions, Keys};
+use pagecache::fs::{Fault, IoKind, Ios, SimDisk, Survivors};
 
 use crate::program::{Ran, Sandbox, sorted, write};
 
@@ -103,6 +105,70 @@ fn load_leaves_other_peoples_files_alone() {
         sandbox.run("remove db a").exits(2);
         assert_eq!(sandbox.files("db"), before, "{name}");
     }
+}
+
+/// With what a power cut at `io` leaves of a new store in `db`; `None` if there is no such I/O.
+fn cut_short(io: Ios, seed: u64) -> Option<Sandbox> {
+    let (sandbox, disk) = (Sandbox::new(), SimDisk::new(seed));
+    disk.inject(io, Fault::PowerCut(Survivors::random()));
+    let options = hashidx::store_options(0).file_system(disk.file_system()).background(false);
+    let _store = options.log(LogOptions::new().segment_bytes(64 << 10)).open("/db");
+    let disk = disk.has_crashed().then(|| disk.restart())?;
+    for path in disk.files() {
+        write(&sandbox.path(&path.to_str().unwrap()[1..]), disk.contents(&path).unwrap());
+    }
+    Some(sandbox)
+}
+
+/// With a store in `db` whose creation stopped when its first control file held `bytes`.
+fn torn_control(bytes: &[u8]) -> Sandbox {
+    let sandbox = cut_short(Ios::of(IoKind::Write).path_contains("/db/control"), 1).unwrap();
+    write(&sandbox.path("db/control"), bytes);
+    sandbox
+}
+
+#[test]
+fn load_finishes_a_creation_that_a_power_cut_interrupted() {
+    let anywhere = (0..).map_while(|io| cut_short(Ios::changes().nth(io), io));
+    for sandbox in anywhere.chain([&[0; 4096][..], b"dbpst"].map(torn_control)) {
+        sandbox.feed("load db", "a\t1\n").exits(0);
+        assert_eq!(sandbox.entries("db"), sorted([("a", "1")]));
+    }
+}
+
+#[test]
+fn load_takes_no_other_file_for_a_torn_control_file() {
+    let zeros_first = [&[0; 512][..], b"mine"].concat();
+    let among_own = |name: &str, bytes: &[u8]| {
+        let sandbox = torn_control(b"dbpst");
+        write(&sandbox.path("db").join(name), bytes);
+        sandbox
+    };
+    let alone = |files: &[(&str, &[u8])]| {
+        let sandbox = Sandbox::new();
+        files.iter().for_each(|(name, bytes)| write(&sandbox.path("db").join(name), bytes));
+        sandbox
+    };
+    let cases = [
+        alone(&[("control", &zeros_first)]),
+        alone(&[("control", b"dbpst")]),
+        alone(&[("control", &zeros_first), ("control.copy", b"")]),
+        alone(&[("control", &zeros_first), ("control.copy", b""), ("log/today", b"mine")]),
+        alone(&[("control", &zeros_first), ("log/control.0", b"mine")]),
+        alone(&[("control", b""), ("log/today", b"mine")]),
+        alone(&[("control", b""), ("folder/file", b"mine")]),
+        alone(&[("control", b""), ("empty", b"")]),
+        alone(&[("control", &zeros_first), ("1.pages", b"mine")]),
+        among_own("log/today", b"mine"),
+        among_own("control", &zeros_first.repeat(10)),
+        among_own("control.copy", &zeros_first),
+        among_own("notes.txt", b"mine"),
+    ];
+    let changed = cases.iter().enumerate().filter(|(_, sandbox)| {
+        let before = sandbox.files("db");
+        sandbox.feed("load db", "a\t1\n").code != Some(2) || sandbox.files("db") != before
+    });
+    assert_eq!(changed.map(|(case, _)| case).collect::<Vec<_>>(), [0; 0]);
 }
 
 #[test]

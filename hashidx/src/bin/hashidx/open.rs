@@ -1,7 +1,6 @@
 //! Opening an index for reading, for writing, or to create it.
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use anyhow::{Result, anyhow, bail};
@@ -9,6 +8,7 @@ use hashidx::wal::{Store, StoreError, StoreOptions};
 use hashidx::{DEFAULT_CACHE_BYTES, DEFAULT_NAME, Error, HashIndex, IndexOptions};
 
 use crate::progress;
+use crate::vacancy::is_vacant;
 
 /// Where an index is.
 #[derive(Debug, clap::Args)]
@@ -40,7 +40,9 @@ impl Place {
 
     pub fn write(&self) -> Result<HashIndex> {
         // A reader finds out what the directory is without adding a file to it.
-        if let Err(error @ StoreError::NotAStore { .. }) = self.open_read_only() {
+        if let Err(error @ (StoreError::NotAStore { .. } | StoreError::ControlDamaged { .. })) =
+            self.open_read_only()
+        {
             return Err(explain(error));
         }
         self.index_in(&self.open_writable(false).map_err(explain)?, false)
@@ -51,10 +53,12 @@ impl Place {
         if self.dir.is_file() {
             bail!("{} is a file; the order is `load DIR FILE`", self.dir.display());
         }
-        if matches!(self.open_read_only(), Err(StoreError::NotAStore { .. }))
-            && holds_data(&self.dir)
-        {
-            return Err(explain(StoreError::NotEmpty { dir: self.dir.clone() }));
+        match self.open_read_only() {
+            Err(StoreError::NotAStore { dir }) if !is_vacant(&dir) => {
+                return Err(explain(StoreError::NotEmpty { dir }));
+            }
+            Err(error @ StoreError::ControlDamaged { .. }) => return Err(explain(error)),
+            _ => {}
         }
         self.index_in(&self.open_writable(true).map_err(explain)?, true)
     }
@@ -88,12 +92,6 @@ impl Place {
             opened => Ok(opened?),
         }
     }
-}
-
-/// Whether `dir` has a file with something in it, even one that is named like those of a store.
-fn holds_data(dir: &Path) -> bool {
-    let mut files = fs::read_dir(dir).into_iter().flatten().flatten();
-    files.any(|file| file.metadata().is_ok_and(|file| !file.is_dir() && file.len() > 0))
 }
 
 /// Puts the errors that are about the directory in the program's terms.
