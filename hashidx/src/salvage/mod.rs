@@ -30,6 +30,9 @@ pub struct Salvage {
     /// Why the log was replayed only in part, or not at all. The latest commits may be missing, so
     /// entries that they removed may be back.
     pub log_damage: Option<String>,
+    /// Whether neither control file was intact. None of the log can be replayed then, however sound
+    /// it is, and `lost_log_bytes` does not count it.
+    pub has_lost_control: bool,
     /// How much durable log is known to be lost.
     pub lost_log_bytes: u64,
     /// The indexes of the new store.
@@ -153,6 +156,10 @@ fn replay(
         Err(error)
             if error.is_damage() || matches!(error, Error::Store(StoreError::NotAStore { .. })) =>
         {
+            report.has_lost_control = matches!(
+                error,
+                Error::Store(StoreError::ControlDamaged { .. } | StoreError::NotAStore { .. })
+            );
             report.log_damage = Some(error.to_string());
             Ok(None)
         }

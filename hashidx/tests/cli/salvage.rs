@@ -15,6 +15,7 @@ const PRIMARY: u8 = 2;
 const OVERFLOW: u8 = 3;
 const LIST: u8 = 4;
 const MANY: &[u8] = b"the key with many values";
+const NO_CONTROL: &str = "none of the log was replayed: that needs an intact control file";
 const SMALL_CACHE_BYTES: usize = 256 << 10;
 
 fn row(number: usize) -> (Vec<u8>, Vec<u8>) {
@@ -146,7 +147,10 @@ fn a_short_file_gives_what_it_has() {
 
 #[test]
 fn a_closed_index_needs_neither_log_nor_control_file() {
-    for lost in [&["log"][..], &["control", "control.copy"]] {
+    for (lost, report) in [
+        (&["log"][..], "the log could not be replayed in full"),
+        (&["control", "control.copy"], NO_CONTROL),
+    ] {
         let (sandbox, all) = eventful();
         for path in lost.iter().map(|name| sandbox.path("db").join(name)) {
             fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path)).unwrap();
@@ -154,7 +158,7 @@ fn a_closed_index_needs_neither_log_nor_control_file() {
         sandbox.run("check db").exits(1);
         sandbox.run("get db a").exits(2).says("hashidx salvage");
         let (ran, saved) = salvage(&sandbox);
-        ran.says("the log could not be replayed in full");
+        ran.says(report);
         assert!(saved == all, "{lost:?}");
     }
 }
@@ -200,6 +204,19 @@ fn a_damaged_log_gives_the_commits_before_the_damage() {
     ran.says("bytes of log");
     let end = 500 + saved.len();
     assert!((7000..=7500).contains(&end) && saved == sorted((500..end).map(row)), "{end}");
+}
+
+#[test]
+fn without_a_control_file_the_report_says_that_an_intact_log_was_of_no_use() {
+    for lost in [&["control", "control.copy"][..], &["control", "control.copy", "log"]] {
+        let sandbox = killed(8 << 20);
+        for path in lost.iter().map(|name| sandbox.path("db").join(name)) {
+            fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path)).unwrap();
+        }
+        let (ran, saved) = salvage(&sandbox);
+        ran.says(NO_CONTROL).says("its latest changes are missing").says("lost: unknown");
+        assert!(saved == sorted((500..3000).map(row)));
+    }
 }
 
 #[test]

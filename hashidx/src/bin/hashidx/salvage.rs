@@ -16,7 +16,11 @@ const PAGES_SHOWN_MAX: usize = 20;
 pub fn run(dir: &Path, dest: &Path, out: &mut impl Write) -> Result<Outcome> {
     let report = progress::during("salvaging", || hashidx::salvage(dir, dest)).map_err(explain)?;
     if let Some(damage) = &report.log_damage {
-        writeln!(out, "the log could not be replayed in full: {damage}")?;
+        if report.has_lost_control {
+            writeln!(out, "none of the log was replayed: that needs an intact control file")?;
+        } else {
+            writeln!(out, "the log could not be replayed in full: {damage}")?;
+        }
         if report.lost_log_bytes > 0 {
             writeln!(out, "  lost: {} bytes of log", report.lost_log_bytes)?;
         }
