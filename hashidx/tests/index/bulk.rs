@@ -7,6 +7,19 @@ use crate::support::{Model, Setup, fill, key, value};
 
 on_every_arm!(a_bulk_load_past_its_memory_adds_every_entry);
 
+#[test]
+fn a_bulk_load_past_its_memory_adds_every_entry_when_all_keys_collide() {
+    let (setup, disk) = (Setup::tuned().hash_mask(0), SimDisk::new(1));
+    let index = setup.open(&disk);
+    // Few keys, since each lengthens the one chain, and large values, so that they spill.
+    let entry = |number| (key(if number < 300 { number } else { number % 5 }), value(number, 2000));
+    let (mut load, used) = (index.bulk_load(0), disk.used_bytes());
+    (0..2_500).map(entry).for_each(|(key, value)| load.push(&key, &value).unwrap());
+    assert!(disk.used_bytes() > used);
+    assert_eq!(load.finish().unwrap().inserted(), 2_500);
+    setup.assert_holds(&index, &(0..2_500).map(entry).collect());
+}
+
 fn a_bulk_load_past_its_memory_adds_every_entry(setup: Setup) {
     let index = setup.cache_pages(256).create();
     fill(&index, 0..1_000, 100);

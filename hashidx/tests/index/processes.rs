@@ -20,6 +20,11 @@ on_every_arm!(
     a_standby_in_another_process_ends_with_the_primarys_rows_metapages_and_probes,
 );
 
+when_all_keys_collide!(
+    a_kill_under_16_writers_loses_no_synced_commit,
+    a_standby_in_another_process_ends_with_the_primarys_rows_metapages_and_probes,
+);
+
 const WRITERS: u64 = 16;
 const ARMS: [Option<Arm>; 3] = [Some(Arm::Baseline), Some(Arm::Patched), None];
 
@@ -32,6 +37,7 @@ impl Process {
             .args(["--ignored", "--exact", "--nocapture", &format!("processes::{test}")])
             .env("HASHIDX_TEST_DIR", dir)
             .env("HASHIDX_TEST_ARM", format!("{:?}", setup.arm))
+            .env("HASHIDX_TEST_MASK", setup.hash_mask.to_string())
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn();
@@ -54,7 +60,8 @@ impl Drop for Process {
 fn from_parent() -> (Setup, PathBuf) {
     let arm = std::env::var("HASHIDX_TEST_ARM").expect("only another test may start this one");
     let arm = ARMS.into_iter().find(|it| format!("{it:?}") == arm).unwrap();
-    (Setup::of(arm), std::env::var_os("HASHIDX_TEST_DIR").unwrap().into())
+    let mask = std::env::var("HASHIDX_TEST_MASK").unwrap().parse().unwrap();
+    (Setup::of(arm).hash_mask(mask), std::env::var_os("HASHIDX_TEST_DIR").unwrap().into())
 }
 
 /// Small enough that pages are evicted and checkpoints run.
@@ -86,7 +93,7 @@ fn write_until_killed() {
 
 fn a_kill_under_16_writers_loses_no_synced_commit(setup: Setup) {
     let (dir, mut acknowledged) = (tempfile::tempdir().unwrap(), Vec::new());
-    for commits in [50, 1_000, 3_000] {
+    for commits in [50, 1_000, 3_000].map(|commits| setup.scaled(commits) as usize) {
         let mut writer = Process::spawn("write_until_killed", setup, dir.path());
         let mut numbers = writer.messages().map(|message| message.parse::<u64>().unwrap());
         assert_eq!(
@@ -107,13 +114,15 @@ fn a_kill_under_16_writers_loses_no_synced_commit(setup: Setup) {
 }
 
 /// The rows, the metapage and the answers to probes of each index, in a line.
-fn summary(store: &Store) -> Vec<String> {
+fn summary(setup: Setup, store: &Store) -> Vec<String> {
     let describe = |name: String| {
         let index = IndexOptions::new().reference(Arm::Patched).open_in(store, &name).unwrap();
         assert_sound(&index);
         let rows = hash(format!("{:?}", Model::of(&index)).as_bytes());
         let meta = hash(&store.file(&name).unwrap().read(PageNo::new(0)).unwrap()[..]);
-        let probes = (0..20_000).filter(|&number| index.contains(&key(number)).unwrap()).count();
+        let probes = (0..setup.scaled(20_000))
+            .filter(|&number| index.contains(&key(number)).unwrap())
+            .count();
         format!(
             "{name}: {} rows {rows:x}, metapage {meta:x}, {probes} probes",
             index.len().unwrap()
@@ -128,23 +137,24 @@ fn replay_standard_input() {
     let (setup, dir) = from_parent();
     let standby = store_options().checking(true).open_standby(dir).unwrap();
     let [index, lists] = ["first", "second"].map(|name| open(setup, standby.store(), name));
-    let done = AtomicBool::new(false);
+    let (done, old) = (AtomicBool::new(false), setup.scaled(2_000));
     thread::scope(|scope| {
         // The backup has these, and they stay, so no split or compaction may hide one.
         scope.spawn(|| {
             while !done.load(SeqCst) {
-                assert!((0..500).all(|number| index.contains(&key(number * 4)).unwrap()));
+                assert!((0..old / 4).all(|number| index.contains(&key(number * 4)).unwrap()));
                 let scanned = index.scan().map(|entry| number(&entry.unwrap().0));
-                assert_eq!(scanned.filter(|it| *it < 2_000 && it % 4 == 0).count(), 500);
+                assert_eq!(scanned.filter(|it| *it < old && it % 4 == 0).count() as u64, old / 4);
                 let rows = lists.values(&key(0)).unwrap().map(|row| number(&row.unwrap()));
-                assert_eq!(rows.filter(|row| *row < 2_000 && row % 3 == 0).count(), 667);
+                let rows = rows.filter(|row| *row < old && row % 3 == 0);
+                assert_eq!(rows.count() as u64, old.div_ceil(3));
             }
         });
         let applied = standby.apply(io::stdin());
         done.store(true, SeqCst);
         applied.unwrap();
     });
-    summary(standby.store()).iter().for_each(|line| println!(">{line}"));
+    summary(setup, standby.store()).iter().for_each(|line| println!(">{line}"));
 }
 
 fn a_standby_in_another_process_ends_with_the_primarys_rows_metapages_and_probes(setup: Setup) {
@@ -152,8 +162,9 @@ fn a_standby_in_another_process_ends_with_the_primarys_rows_metapages_and_probes
     let options = store_options().checking(true).durability(Durability::Buffered);
     let store = options.open(dir.path().join("primary")).unwrap();
     let [first, second] = ["first", "second"].map(|name| open(setup, &store, name));
-    fill(&first, 0..2_000, 30);
-    (0..2_000).for_each(|row| _ = second.insert(&key(0), &key(row)).unwrap());
+    let [old, middle, end] = [2_000, 14_000, 18_000].map(|rows| setup.scaled(rows));
+    fill(&first, 0..old, 30);
+    (0..old).for_each(|row| _ = second.insert(&key(0), &key(row)).unwrap());
     let start = store.position();
     store.keep_log("standby", start).unwrap();
     store.backup(dir.path().join("standby")).unwrap();
@@ -175,17 +186,18 @@ fn a_standby_in_another_process_ends_with_the_primarys_rows_metapages_and_probes
             }
         });
     };
-    write(2_000..14_000);
-    assert_eq!(first.retain(|key, _| number(key).is_multiple_of(4)).unwrap(), 10_500);
-    assert_eq!(second.retain(|_, row| number(row).is_multiple_of(3)).unwrap(), 9_333);
+    write(old..middle);
+    assert_eq!(first.retain(|key, _| number(key).is_multiple_of(4)).unwrap(), middle / 4 * 3);
+    assert_eq!(second.retain(|_, row| number(row).is_multiple_of(3)).unwrap(), middle * 2 / 3);
     first.compact().unwrap();
-    write(14_000..18_000);
+    write(middle..end);
     let mut load = open(setup, &store, "third").bulk_load(0);
-    (0..10_000).for_each(|number| load.push(&key(number), &key(number)).unwrap());
+    (0..setup.scaled(10_000)).for_each(|number| load.push(&key(number), &key(number)).unwrap());
     load.finish().unwrap();
 
-    let expected = summary(&store);
-    assert!(expected.len() == 3 && expected[0].ends_with(" 7500 probes"), "{expected:?}");
+    let expected = summary(setup, &store);
+    let probes = format!(" {} probes", setup.scaled(7_500));
+    assert!(expected.len() == 3 && expected[0].ends_with(&probes), "{expected:?}");
     store.close().unwrap();
     shipper.join().unwrap();
     assert_eq!(standby.messages().collect::<Vec<_>>(), expected);

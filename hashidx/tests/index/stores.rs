@@ -8,6 +8,7 @@ use wal::{FileKind, Logging, Store};
 use crate::support::{DIR, Model, Setup, assert_sound, fill, key, number};
 
 on_every_arm!(a_row_and_its_index_entries_commit_together_or_not_at_all);
+when_all_keys_collide!(a_row_and_its_index_entries_commit_together_or_not_at_all);
 
 /// Counts a row in the user's page, and enters it in two indexes.
 fn add_rows(setup: Setup, store: &Store, rows: u64) -> Result<(), Error> {

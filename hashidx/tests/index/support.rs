@@ -27,6 +27,19 @@ macro_rules! on_every_arm {
     };
 }
 
+/// Expands functions of a [`Setup`] into a test each, on the tuned arm under a constant hash.
+macro_rules! when_all_keys_collide {
+    ($($test:ident),+ $(,)?) => {
+        mod colliding {
+            $(#[test]
+            fn $test() {
+                let setup = crate::support::Setup::tuned().hash_mask(0);
+                crate::support::within_time(move || super::$test(setup));
+            })+
+        }
+    };
+}
+
 pub const DIR: &str = "/db";
 pub const SEED: u64 = 7;
 
@@ -57,6 +70,11 @@ impl Setup {
 
     pub fn fill_percent(self, fill_percent: u8) -> Self {
         Self { fill_percent, ..self }
+    }
+
+    /// A tenth of `count` under a constant hash, where each call walks over all entries.
+    pub fn scaled(self, count: u64) -> u64 {
+        if self.hash_mask == 0 { count / 10 } else { count }
     }
 
     /// The patch loses counts by design.
