@@ -17,8 +17,11 @@ const LOAD: Tally = Tally::new(1);
 
 /// How far the splits may fall behind the fill factor, in bytes of entries, apart from the commits
 /// still in progress. It holds for any number of writers, however short-lived, whose handles are
-/// clones of one. Each further opening of the same index may add 64 KiB. After a crash, the splits
-/// that the last commits still owed wait for the next insert.
+/// clones of one. Each further opening of the same index may add 64 KiB.
+///
+/// It holds after a crash too, since opening the index in a writable store catches up. If the disk
+/// is nearly full, that is left to the next insert. A standby lags as its primary did until it is
+/// promoted and the index is opened again or inserted into.
 pub const LAG_BYTES_MAX: u64 = 256 << 10;
 
 /// A thread compares load and capacity each time its shard has taken this much more load.
@@ -95,8 +98,15 @@ pub(crate) struct Tallied {
 }
 
 impl Tallied {
-    pub fn new(core: &Core) -> Result<Self> {
-        Ok(Self { load_in_meta: core.meta()?.load.get(), added_load: Arc::default() })
+    /// Also catches up on a backlog that no writer would have left, so an ordinary open writes
+    /// nothing.
+    pub fn open(core: &Core) -> Result<Self> {
+        let count = Self { load_in_meta: core.meta()?.load.get(), added_load: Arc::default() };
+        let excess = core.excess(count.load(core));
+        if excess > BACKLOG_BYTES_MAX && core.store.is_writable() {
+            core.catch_up(excess);
+        }
+        Ok(count)
     }
 
     fn load(&self, core: &Core) -> i64 {

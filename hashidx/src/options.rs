@@ -200,7 +200,7 @@ impl IndexOptions {
         }
         let core =
             Core::open(store, file, settings, Box::<Pooled>::default(), Instruments::default())?;
-        let count = Box::new(Tallied::new(&core)?);
+        let count = Box::new(Tallied::open(&core)?);
         Ok(HashIndex::new(core, count, durability))
     }
 

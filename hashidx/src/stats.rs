@@ -35,8 +35,8 @@ pub struct Stats {
     pub free_pages: u64,
     /// The share of the store's page requests that the cache has served, before this call.
     pub cache_hit_rate: Option<f64>,
-    /// How often a split or the like failed after a commit, since the index was opened. The commit
-    /// stood, and the cause went to `tracing`.
+    /// How often a split or the like failed after a commit or in the open, since the index was
+    /// opened. The call succeeded, and the cause went to `tracing`.
     pub failed_upkeep: u64,
 }
 

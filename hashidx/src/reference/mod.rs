@@ -59,7 +59,7 @@ impl Choice {
         };
         let core = Core::open(store, file, if_new, space, Instruments::new(self.timing))?;
         let count: Box<dyn Count> = match self.arm {
-            None => Box::new(Tallied::new(&core)?),
+            None => Box::new(Tallied::open(&core)?),
             Some(Arm::Baseline | Arm::PatchedOverflow) => Box::new(InMetapage::every(1, &core)),
             Some(Arm::Patched | Arm::PatchedCount) => Box::new(InMetapage::every(64, &core)),
         };

@@ -44,7 +44,7 @@ impl Core {
     }
 
     /// A corrupt count must not grow the file without end.
-    fn expect_load_to_fit(&self) -> Result<()> {
+    pub fn expect_load_to_fit(&self) -> Result<()> {
         for _ in 0..LOAD_READINGS {
             if self.totals()?.load <= i64::from(self.file.page_count()) * HEAP_BYTES as i64 {
                 return Ok(());

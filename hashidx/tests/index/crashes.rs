@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex};
 
 use fastrand::Rng;
-use hashidx::{Batch, Durability, HashIndex};
+use hashidx::{Batch, DEFAULT_NAME, Durability, HashIndex, LAG_BYTES_MAX};
 use pagecache::Lsn;
 use pagecache::fs::{Fault, Ios, SimDisk, Survivors};
 use wal::LogOptions;
@@ -18,6 +18,8 @@ on_every_arm!(
     a_split_that_is_interrupted_again_and_again_completes_without_growing_the_file,
     a_full_disk_loses_nothing,
 );
+
+when_all_keys_collide!(a_power_cut_at_any_io_keeps_each_acknowledged_commit_and_no_part_of_another,);
 
 /// Calls that split, make and drop a list, vacuum, and compact, between random ones.
 fn script(edits_max: usize) -> Vec<Call> {
@@ -49,15 +51,6 @@ fn is_possible(found: &Model, call: Option<&Call>, before: &Model, after: &Model
 }
 
 fn a_power_cut_at_any_io_keeps_each_acknowledged_commit_and_no_part_of_another(setup: Setup) {
-    cut_power_at_every_io(setup);
-}
-
-#[test]
-fn a_power_cut_at_any_io_is_survived_when_all_keys_collide() {
-    cut_power_at_every_io(Setup::tuned().hash_mask(0));
-}
-
-fn cut_power_at_every_io(setup: Setup) {
     let (setup, disk) = (setup.cache_pages(40), SimDisk::new(1));
     let forks = Arc::new(Mutex::new(Vec::new()));
     let (taken, seeds) = (Arc::clone(&forks), Mutex::new(Rng::with_seed(1)));
@@ -183,6 +176,79 @@ fn a_split_that_is_interrupted_again_and_again_completes_without_growing_the_fil
     setup.assert_holds(&index, &Model::numbered(0..128, 600));
 }
 
+/// The entries of one batch that needs more splits than the index may lag by.
+const OWING: std::ops::Range<u64> = 0..300;
+
+/// Commits that batch, and returns the end of its record, which the splits follow.
+fn commit_owing_splits(index: &HashIndex) -> Lsn {
+    let mut batch = Batch::new();
+    OWING.for_each(|number| _ = batch.insert(&key(number), &value(number, 2_000)));
+    index.commit(&batch).unwrap().position()
+}
+
+fn killed_owing_splits(setup: Setup, file_pages_min: u32) -> SimDisk {
+    let disk = SimDisk::new(1);
+    let index = setup.open(&disk);
+    index.store().file(DEFAULT_NAME).unwrap().grow_to(file_pages_min).unwrap();
+    index.store().checkpoint().unwrap();
+    cut_at(&disk, &index, commit_owing_splits(&index))
+}
+
+#[test]
+fn the_lag_is_within_its_bound_as_soon_as_a_crashed_index_is_open() {
+    let setup = Setup::tuned();
+    let index = setup.open(&killed_owing_splits(setup, 0));
+    let stats = index.stats().unwrap();
+    assert_eq!((stats.lag_bytes, stats.failed_upkeep), (0, 0));
+    setup.assert_holds(&index, &Model::numbered(OWING, 2_000));
+}
+
+#[test]
+fn an_index_that_owes_splits_opens_and_answers_on_a_full_disk() {
+    let setup = Setup::tuned();
+    // With pages in reserve, it is the log that runs out of space.
+    for (reserve, spare_pages) in [(0, 0), (0, 40), (500, 0), (500, 8), (500, 40)] {
+        let disk = killed_owing_splits(setup, reserve);
+        disk.set_capacity(disk.used_bytes() + spare_pages * 8192);
+        let index = setup.open(&disk);
+        index.store().wait(index.store().position(), Durability::Sync).unwrap();
+        setup.assert_holds(&index, &Model::numbered(OWING, 2_000));
+        assert_eq!(index.stats().unwrap().failed_upkeep, 1);
+
+        disk.set_capacity(u64::MAX);
+        index.insert(b"one", b"more").unwrap();
+        assert_eq!(index.stats().unwrap().lag_bytes, 0);
+    }
+}
+
+#[test]
+fn a_promoted_standby_makes_the_splits_that_its_primary_owed() {
+    let (setup, disk) = (Setup::tuned(), SimDisk::new(1));
+    let primary = setup.open(&disk);
+    let start = primary.store().position();
+    primary.store().keep_log("standby", start).unwrap();
+    primary.store().backup("/standby").unwrap();
+    let disk = cut_at(&disk, &primary, commit_owing_splits(&primary));
+    for by_opening in [true, false] {
+        let disk = disk.fork(1);
+        let primary = setup.store_options(&disk).open(DIR).unwrap();
+        let standby = setup.store_options(&disk).open_standby("/standby").unwrap();
+        standby.apply(primary.ship(start).unwrap()).unwrap();
+        let open = || setup.index_options().open_in(standby.store(), DEFAULT_NAME).unwrap();
+        let index = open();
+        let stats = index.stats().unwrap();
+        assert!(stats.lag_bytes > LAG_BYTES_MAX && stats.failed_upkeep == 0, "{stats:?}");
+
+        standby.promote().unwrap();
+        if by_opening {
+            open();
+        } else {
+            index.insert(b"one", b"more").unwrap();
+        }
+        assert_eq!(index.stats().unwrap().lag_bytes, 0);
+    }
+}
+
 fn a_full_disk_loses_nothing(setup: Setup) {
     let setup = setup.cache_pages(24);
     for spare_pages in (0..90).step_by(2) {
@@ -267,20 +333,31 @@ fn a_synced_remove_that_finds_nothing_outlasts_a_power_cut() {
 
 #[test]
 fn a_power_cut_in_a_bulk_load_leaves_a_sound_index_with_some_of_its_entries() {
-    let setup = Setup::tuned().cache_pages(32);
+    cut_power_in_a_bulk_load(Setup::tuned(), 1_500, 200);
+}
+
+#[test]
+fn a_power_cut_in_a_bulk_load_is_survived_when_all_keys_collide() {
+    cut_power_in_a_bulk_load(Setup::tuned().hash_mask(0), 150, 2_000);
+}
+
+fn cut_power_in_a_bulk_load(setup: Setup, entries: u64, value_bytes: usize) {
+    let setup = setup.cache_pages(32);
     for io in (0..).step_by(7) {
         let disk = SimDisk::new(io);
         let index = setup.open(&disk).with_durability(Durability::Sync);
         let mut load = index.bulk_load(0);
-        (0..1_500).for_each(|number| load.push(&key(number), &value(number, 200)).unwrap());
+        (0..entries)
+            .for_each(|number| load.push(&key(number), &value(number, value_bytes)).unwrap());
         disk.inject(Ios::changes().nth(io), Fault::PowerCut(Survivors::random()));
         let finished = load.finish().is_ok();
         disk.cut_power(Survivors::random());
         disk.heal();
 
         let index = setup.open(&disk.restart());
-        let found = (0..1_500).filter(|&number| finished || index.contains(&key(number)).unwrap());
-        setup.assert_holds(&index, &Model::numbered(found, 200));
+        let found =
+            (0..entries).filter(|&number| finished || index.contains(&key(number)).unwrap());
+        setup.assert_holds(&index, &Model::numbered(found, value_bytes));
         if finished {
             return assert!(io > 20);
         }

@@ -3,14 +3,12 @@
 use fastrand::Rng;
 use hashidx::{Batch, Error, HashIndex};
 use pagecache::fs::SimDisk;
-use pagecache::{BODY_BYTES, Body, PageNo};
+use pagecache::{BODY_BYTES, PageNo};
 
+use crate::pages::{BITMAP, DIRECTORY, META, PAGES_OFFSET, read, write};
 use crate::support::{DIR, Setup, fill, hash, key, value, within_time};
 use crate::workload::Call;
 
-const META: u32 = 0;
-const BITMAP: u32 = 1;
-const DIRECTORY: u32 = 2;
 const NEXT: usize = 4;
 const PRIMARY: u8 = 2;
 const OVERFLOW: u8 = 3;
@@ -27,18 +25,6 @@ fn specimen() -> (Setup, SimDisk) {
     index.remove(b"old").unwrap();
     index.close().unwrap();
     (setup, disk)
-}
-
-fn read(index: &HashIndex, page: u32) -> Body {
-    *index.store().file("index").unwrap().read(PageNo::new(page)).unwrap()
-}
-
-fn write(index: &HashIndex, page: u32, offset: usize, bytes: &[u8]) {
-    let (file, store) = (index.store().file("index").unwrap(), index.store());
-    let mut change = store.change();
-    let held = change.latch(&file, PageNo::new(page)).unwrap();
-    change.write(held, offset, bytes);
-    change.commit().unwrap();
 }
 
 fn next(index: &HashIndex, page: u32) -> u32 {
@@ -262,7 +248,8 @@ fn an_impossible_load_does_not_make_the_index_split_without_end() {
         let index = damaged("the index counts", |index| bump(index, META, 54));
         fill(&index, 1_000..1_001, 8);
         let stats = index.stats().unwrap();
-        assert!(stats.failed_upkeep == 1 && stats.buckets < 20, "{stats:?}");
+        // Once in the open, and once after the insert.
+        assert!(stats.failed_upkeep == 2 && stats.buckets < 20, "{stats:?}");
     });
 }
 
@@ -297,7 +284,7 @@ fn a_page_wrongly_left_out_of_the_index_is_not_waited_for_without_end() {
         let index = setup.open(&disk);
         let pages = index.stats().unwrap().pages as u32;
         write(&index, BITMAP, 8, &[0; 100]);
-        write(&index, META, 36, &(pages - 1).to_le_bytes());
+        write(&index, META, PAGES_OFFSET, &(pages - 1).to_le_bytes());
         assert_corrupt([insert_beside_holder_of(&index, pages - 1)]);
     });
 }
