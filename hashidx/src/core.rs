@@ -77,6 +77,7 @@ impl Core {
             return Err(Error::NewerFormat { name, version, version_max: FORMAT_VERSION });
         }
         core.settings = core.meta()?.settings();
+        core.directory.reserve();
         Ok(core)
     }
 

@@ -48,6 +48,12 @@ impl Directory {
         }
     }
 
+    /// Makes room for the present buckets, so that no read has to.
+    pub fn reserve(&self) {
+        let (last, _) = Self::position(Bucket(self.buckets() - 1));
+        (0..=last).for_each(|segment| _ = self.entry_or_new(Bucket((1 << segment) - 1)));
+    }
+
     /// The likely primary page of `hash`; the metapage's number if there is no guess.
     #[inline]
     pub fn guess(&self, hash: KeyHash) -> PageNo {

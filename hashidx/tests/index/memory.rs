@@ -5,8 +5,10 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
-use hashidx::{Durability, IndexOptions};
+use hashidx::{DEFAULT_NAME, Durability, HashIndex, IndexOptions};
+use pagecache::PageNo;
 use twox_hash::XxHash3_64;
+use wal::Store;
 
 use crate::support::{Setup, fill, key};
 
@@ -46,10 +48,12 @@ fn peak_bytes(work: impl FnOnce()) -> isize {
     HELD.get().1
 }
 
-#[test]
-fn a_read_allocates_nothing() {
-    let index = Setup::tuned().create();
-    fill(&index, (0..3_000).chain([7; 500]), 50);
+fn fill_with_a_list(index: &HashIndex) {
+    fill(index, (0..3_000).chain([7; 500]), 50);
+}
+
+#[track_caller]
+fn assert_reads_allocate_nothing(index: &HashIndex) {
     let keys: Vec<_> = (0..4_000).map(key).collect();
     let mut found = 0;
     let reads = || {
@@ -59,6 +63,35 @@ fn a_read_allocates_nothing() {
     };
     assert_eq!((peak_bytes(reads), found), (0, 6_000));
     assert!(peak_bytes(|| drop(index.get(&keys[0]))) > 0);
+}
+
+#[test]
+fn a_read_allocates_nothing() {
+    let index = Setup::tuned().create();
+    fill_with_a_list(&index);
+    assert_reads_allocate_nothing(&index);
+}
+
+#[test]
+fn nor_does_the_first_read_after_an_open() {
+    let dir = tempfile::tempdir().unwrap();
+    let [primary, standby] = ["primary", "standby"].map(|name| dir.path().join(name));
+    let options = hashidx::store_options(4 << 20).durability(Durability::Buffered);
+    let open = |store: &Store| {
+        let index = Setup::tuned().index_options().open_in(store, DEFAULT_NAME).unwrap();
+        // The cache may allocate as it loads pages, so they are loaded without the index's help.
+        let file = store.file(DEFAULT_NAME).unwrap();
+        (0..file.page_count()).for_each(|page| drop(file.read(PageNo::new(page)).unwrap()));
+        index
+    };
+    let index = open(&options.open(&primary).unwrap());
+    fill_with_a_list(&index);
+    index.store().backup(&standby).unwrap();
+    index.close().unwrap();
+
+    assert_reads_allocate_nothing(&open(&options.open(&primary).unwrap()));
+    assert_reads_allocate_nothing(&open(&options.clone().read_only(true).open(&primary).unwrap()));
+    assert_reads_allocate_nothing(&open(options.open_standby(&standby).unwrap().store()));
 }
 
 #[test]
