@@ -1,22 +1,29 @@
 //! Whether time and memory grow faster than the job: each job at two sizes, compared per item.
 
+mod growth;
 mod jobs;
 
+use std::collections::HashMap;
 use std::hint::black_box;
 use std::path::Path;
 use std::time::Instant;
 use std::{fs, io};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::{Args, value_parser};
 use pagecache::memory::Region;
 use serde::{Deserialize, Serialize};
 
+use self::growth::Growth;
 pub use self::jobs::Job;
 use self::jobs::Phase;
 use crate::supervisor::{Scratch, Supervisor};
 
 const FACTOR: u64 = 10;
+
+const TIME: &str = "in all, ns each";
+const MEMORY: &str = "peak memory, bytes each";
+const RANDOM_READ: &str = "a random read in that much, ns";
 
 #[derive(Args, Debug)]
 pub struct Options {
@@ -25,7 +32,7 @@ pub struct Options {
     /// Runs of each job at each size; the least figure counts
     #[arg(long, default_value_t = 3, value_parser = value_parser!(u32).range(1..))]
     runs: u32,
-    /// Both sizes, in percent of the usual ones
+    /// Both sizes, in percent of the usual ones; growth is judged only at 100
     #[arg(long, default_value_t = 100, value_parser = value_parser!(u64).range(1..=1000))]
     percent: u64,
 }
@@ -42,22 +49,40 @@ struct Report {
 type Figure = (String, f64);
 
 pub fn run(options: &Options, supervisor: &Supervisor) -> Result<()> {
+    let mut failures = Vec::new();
     for &job in if options.jobs.is_empty() { &Job::ALL[..] } else { &options.jobs } {
-        let usual = job.usual_items() * options.percent / 100;
-        let (mut small, mut large) = (Vec::new(), Vec::new());
-        for _ in 0..options.runs {
-            for (items, runs) in [(usual, &mut small), (usual * FACTOR, &mut large)] {
-                runs.push(supervisor.run(move |scratch| measure(job, items, scratch))??);
-            }
+        let growth = compare(job, options, supervisor)?;
+        // At other sizes, fixed costs and the rounding of tables can outweigh the allowances.
+        if options.percent != 100 {
+            continue;
         }
-        println!("{:<34}{usual:>10}{:>10}{:>7}", job.name(), usual * FACTOR, "ratio");
-        for (at, (name, _)) in small[0].iter().enumerate() {
-            let [small, large] = [&small, &large]
-                .map(|runs| runs.iter().map(|figures| figures[at].1).fold(f64::INFINITY, f64::min));
-            println!("  {name:<32}{small:>10.1}{large:>10.1}{:>7.2}", large / small);
+        if growth.is_suspect() {
+            println!("  warning: time grew more than a random read's; is the machine busy?");
+        }
+        failures.extend(growth.failure().map(|failure| format!("{}: {failure}", job.name())));
+    }
+    ensure!(failures.is_empty(), "{}", failures.join("; "));
+    Ok(())
+}
+
+/// Runs the job at both sizes, and prints its table.
+fn compare(job: Job, options: &Options, supervisor: &Supervisor) -> Result<Growth> {
+    let usual = job.usual_items() * options.percent / 100;
+    let (mut small, mut large) = (Vec::new(), Vec::new());
+    for _ in 0..options.runs {
+        for (items, runs) in [(usual, &mut small), (usual * FACTOR, &mut large)] {
+            runs.push(supervisor.run(move |scratch| measure(job, items, scratch))??);
         }
     }
-    Ok(())
+    println!("{:<34}{usual:>10}{:>10}{:>7}", job.name(), usual * FACTOR, "ratio");
+    let mut ratios = HashMap::new();
+    for (at, (name, _)) in small[0].iter().enumerate() {
+        let [small, large] = [&small, &large]
+            .map(|runs| runs.iter().map(|figures| figures[at].1).fold(f64::INFINITY, f64::min));
+        println!("  {name:<32}{small:>10.1}{large:>10.1}{:>7.2}", large / small);
+        ratios.insert(name.as_str(), large / small);
+    }
+    Ok(Growth { time: ratios[TIME], memory: ratios[MEMORY], random_read: ratios[RANDOM_READ] })
 }
 
 /// Runs the job in a process of its own, whose peak of memory is thus the job's.
@@ -75,9 +100,9 @@ fn measure(job: Job, items: u64, scratch: &Scratch) -> Result<Vec<Figure>> {
     let mut figures: Vec<Figure> =
         report.phases.iter().map(|it| (format!("{}, ns each", it.name), per_item(it))).collect();
     figures.extend([
-        ("in all, ns each".into(), report.phases.iter().map(per_item).sum()),
-        ("peak memory, bytes each".into(), report.peak_bytes as f64 / items as f64),
-        ("a random read in that much, ns".into(), random_read_ns(report.peak_bytes)?),
+        (TIME.into(), report.phases.iter().map(per_item).sum()),
+        (MEMORY.into(), report.peak_bytes as f64 / items as f64),
+        (RANDOM_READ.into(), random_read_ns(report.peak_bytes)?),
     ]);
     Ok(figures)
 }
