@@ -1,5 +1,6 @@
 //! The checks that every change must pass.
 
+use std::process::Command;
 use std::time::Instant;
 
 use crate::cargo::{self, command, run, run_tests};
@@ -10,7 +11,7 @@ type Step = fn() -> Result;
 /// The quickest first.
 const STEPS: [(&str, Step); 12] = [
     ("fmt", || run(&mut command("fmt --all --check"))),
-    ("clippy", || clippy("--workspace --all-targets --all-features")),
+    ("clippy", lint),
     ("doc", doc),
     ("alone", alone),
     ("test", || run_tests(&mut command("test --locked --workspace --no-fail-fast"))),
@@ -62,8 +63,20 @@ pub fn arm(name: &str) -> Result {
     run(cargo::program("dbparts-bench").args(["--quick", "--arms", &format!("{name}*")]))
 }
 
-fn clippy(scope: &str) -> Result {
-    run(&mut command(&format!("clippy --locked {scope} -- --deny warnings")))
+/// The second run reaches what the first leaves out: the loom models and the portable twins.
+fn lint() -> Result {
+    run(&mut clippy("--workspace --all-targets --all-features"))?;
+    run(clippy("--workspace --lib --all-features --profile test").args([
+        "--cfg",
+        "dbparts_loom",
+        "--cfg",
+        "dbparts_portable",
+    ]))
+}
+
+/// Further arguments go to the compiler, for our own crates alone.
+fn clippy(scope: &str) -> Command {
+    command(&format!("clippy --locked {scope} -- --deny warnings"))
 }
 
 fn doc() -> Result {
@@ -73,13 +86,15 @@ fn doc() -> Result {
 
 /// A workspace build unites all features, which hides what a user of one crate would see.
 fn alone() -> Result {
-    CRATES.iter().try_for_each(|name| clippy(&format!("--package dbparts-{name}")))
+    CRATES.iter().try_for_each(|name| run(&mut clippy(&format!("--package dbparts-{name}"))))
 }
 
 /// Only lints the targets, so that they keep up with the API. Fuzzing takes too long for CI.
 fn fuzz() -> Result {
     run(&mut command("fmt --manifest-path fuzz/Cargo.toml --check"))?;
-    clippy("--manifest-path fuzz/Cargo.toml --target-dir target --no-default-features")
+    // In the workspace's target folder, to share the builds of common dependencies.
+    run(clippy("--manifest-path fuzz/Cargo.toml --no-default-features")
+        .env("CARGO_TARGET_DIR", cargo::target_dir()?))
 }
 
 /// A wrapper gives the `cfg` to our crates alone, and cargo keeps their builds apart from the plain

@@ -1,21 +1,21 @@
 //! Packages the crates, then uses them as a stranger would: outside the checkout, once from the
 //! packages and once from a git URL.
 
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{self, Command};
-use std::{env, fs};
+use std::process::Command;
 
 use crate::cargo::{self, output, run, run_tests};
+use crate::stranger::{Scratch, VERSION, unpack, write};
 use crate::{CRATES, Result};
-
-const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 pub fn check() -> Result {
     let scratch = Scratch::create()?;
     for source in [Source::packages(&scratch)?, Source::git(&scratch)?] {
         for name in CRATES {
-            run_readme_examples(&source, name)?;
+            run_readme_examples(&source, name, name, &source.folder_of(name))?;
         }
+        run_readme_examples(&source, "dbparts", "hashidx", cargo::root())?;
         use_hashidx(&source.install("hashidx", &["--features", "cli"])?, &source.home)?;
         use_bench(&source.install("bench", &[])?, &source.home)?;
     }
@@ -45,31 +45,20 @@ impl Source {
         let source = Self { home: scratch.folder("packages")?, origin: Origin::Packages };
         let mut patches = String::from("[patch.crates-io]\n");
         for name in CRATES.into_iter().chain(["bench"]) {
-            let folder = format!("dbparts-{name}-{VERSION}");
-            let archive = target_dir()?.join(format!("package/{folder}.crate"));
-            // With fresh times, or cargo would take a changed file for the one it built before.
-            run(Command::new("tar").arg("-xmzf").arg(archive).current_dir(&source.home))?;
+            let folder = unpack(&format!("dbparts-{name}"), &target_dir()?, &source.home)?;
             for file in ["README.md", "LICENSE-APACHE", "LICENSE-MIT"] {
-                if !source.folder_of(name).join(file).is_file() {
+                if !folder.join(file).is_file() {
                     return Err(format!("the package dbparts-{name} lacks {file}").into());
                 }
             }
-            patches += &format!("dbparts-{name}.path = \"{folder}\"\n");
+            patches += &format!("dbparts-{name}.path = \"dbparts-{name}-{VERSION}\"\n");
         }
         write(&source.home.join(".cargo/config.toml"), &patches)?;
         Ok(source)
     }
 
-    /// A new repository of the files as they are, committed or not.
     fn git(scratch: &Scratch) -> Result<Self> {
-        let repository = scratch.folder("dbparts.git")?;
-        for args in ["init --quiet", "add --all", "commit --quiet --no-verify --message=dbparts"] {
-            let mut git = Command::new("git");
-            git.args(["-c", "user.name=dist", "-c", "user.email=", "-c", "commit.gpgsign=false"]);
-            git.arg("--git-dir").arg(&repository).arg("--work-tree").arg(cargo::root());
-            run(git.args(args.split(' ')).current_dir(cargo::root()))?;
-        }
-        let url = format!("file://{}", repository.display());
+        let url = scratch.repository()?;
         Ok(Self { home: scratch.folder("git")?, origin: Origin::Git { url } })
     }
 
@@ -101,17 +90,17 @@ impl Source {
     }
 }
 
-/// In a new project that depends on this crate and on no sibling.
-fn run_readme_examples(source: &Source, name: &str) -> Result {
+/// Those of the README in `folder`, in a new project that depends on one crate and on no sibling.
+fn run_readme_examples(source: &Source, name: &str, dependency: &str, folder: &Path) -> Result {
     let project = source.home.join(format!("uses-{name}"));
     let manifest = format!(
         "[package]\nname = \"uses-{name}\"\nedition = \"2024\"\n\n\
          [dependencies]\n{}\ntempfile = \"3\"\n",
-        source.dependency(name)
+        source.dependency(dependency)
     );
     write(&project.join("Cargo.toml"), &manifest)?;
     // An example is `no_run` because it leaves files behind, which does no harm here.
-    let readme = fs::read_to_string(source.folder_of(name).join("README.md"))?;
+    let readme = fs::read_to_string(folder.join("README.md"))?;
     write(&project.join("README.md"), &readme.replace(",no_run", ""))?;
     write(&project.join("src/lib.rs"), "#![doc = include_str!(\"../README.md\")]\n")?;
     run_tests(cargo_in(&project)?.args(["test", "--doc"]))
@@ -151,32 +140,4 @@ fn cargo_in(folder: &Path) -> Result<Command> {
 /// One for all these builds, so that each dependency is compiled once.
 fn target_dir() -> Result<PathBuf> {
     Ok(cargo::target_dir()?.join("dist"))
-}
-
-fn write(path: &Path, text: &str) -> Result {
-    fs::create_dir_all(path.parent().expect("a file lies in a folder"))?;
-    Ok(fs::write(path, text)?)
-}
-
-/// A temporary folder, outside the checkout and so outside its workspace and its cargo settings.
-struct Scratch(PathBuf);
-
-impl Scratch {
-    fn create() -> Result<Self> {
-        let path = env::temp_dir().join(format!("dbparts-dist-{}", process::id()));
-        fs::create_dir(&path)?;
-        Ok(Self(path))
-    }
-
-    fn folder(&self, name: &str) -> Result<PathBuf> {
-        let path = self.0.join(name);
-        fs::create_dir(&path)?;
-        Ok(path)
-    }
-}
-
-impl Drop for Scratch {
-    fn drop(&mut self) {
-        let _ = fs::remove_dir_all(&self.0);
-    }
 }

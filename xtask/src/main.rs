@@ -7,6 +7,7 @@ mod dist;
 mod loom;
 mod peers;
 mod soak;
+mod stranger;
 
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;

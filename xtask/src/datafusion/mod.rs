@@ -1,6 +1,8 @@
 //! The DataFusion package, a workspace of its own. Its dependencies take many minutes to build, so
 //! they are built once for all checks, in a folder that outlives the checkout.
 
+mod dist;
+
 use std::env;
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -9,20 +11,30 @@ use std::process::Command;
 use crate::Result;
 use crate::cargo::{self, run, run_tests};
 
+const FOLDER: &str = "hashjoin/datafusion";
+
 const SUITE: &str = "datafusion";
 
 const PATH_OPTIONS: [&str; 4] = ["--keys", "--dir", "--json", "--html"];
 
 const TARGET_DIR_VARIABLE: &str = "DBPARTS_DATAFUSION_TARGET_DIR";
 
-/// Formatting, lints and tests.
+/// Formatting, lints, tests, documentation, and use from outside the checkout.
 pub fn check() -> Result {
     // Without `--all`, which would follow path dependencies into the main workspace.
     run(&mut command(
         "fmt --check -p dbparts-hashjoin-datafusion -p dbparts-tpch -p dbparts-bench-datafusion",
     )?)?;
     run(&mut linting("build --locked --workspace --all-targets")?)?;
-    run_tests(&mut linting("test --locked --workspace --no-fail-fast")?)
+    run_tests(&mut linting("test --locked --workspace --no-fail-fast")?)?;
+    doc()?;
+    dist::check()
+}
+
+/// `cargo doc` would check every dependency anew, whereas doctests are given the ones just built.
+fn doc() -> Result {
+    run(linting("test --locked --workspace --doc")?
+        .env("RUSTDOC", cargo::root().join("xtask/documenting-rustdoc")))
 }
 
 /// Whether a benchmark's arguments name this suite, or a case of it.
@@ -54,7 +66,7 @@ fn command(args: &str) -> Result<Command> {
 }
 
 fn folder() -> PathBuf {
-    cargo::root().join("hashjoin/datafusion")
+    cargo::root().join(FOLDER)
 }
 
 fn target_dir() -> Result<PathBuf> {
