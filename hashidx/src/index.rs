@@ -119,8 +119,9 @@ impl HashIndex {
 
     /// Lends one of the values of `key` to `read`, and allocates nothing.
     ///
-    /// The cache may allocate if it has to load a page. And where the index grows elsewhere, on a
-    /// standby's primary or through another opening, a read allocates once for each doubling.
+    /// The cache may allocate if it must write a page back to make room. And where the index grows
+    /// elsewhere, on a standby's primary or through another opening, a read allocates once for each
+    /// doubling.
     ///
     /// `read` runs under the bucket's latch, so it should be short and must not use the store.
     #[inline]

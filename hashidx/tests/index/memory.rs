@@ -6,7 +6,6 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
 use hashidx::{DEFAULT_NAME, Durability, HashIndex, IndexOptions};
-use pagecache::PageNo;
 use twox_hash::XxHash3_64;
 use wal::Store;
 
@@ -77,13 +76,7 @@ fn nor_does_the_first_read_after_an_open() {
     let dir = tempfile::tempdir().unwrap();
     let [primary, standby] = ["primary", "standby"].map(|name| dir.path().join(name));
     let options = hashidx::store_options(4 << 20).durability(Durability::Buffered);
-    let open = |store: &Store| {
-        let index = Setup::tuned().index_options().open_in(store, DEFAULT_NAME).unwrap();
-        // The cache may allocate as it loads pages, so they are loaded without the index's help.
-        let file = store.file(DEFAULT_NAME).unwrap();
-        (0..file.page_count()).for_each(|page| drop(file.read(PageNo::new(page)).unwrap()));
-        index
-    };
+    let open = |store: &Store| Setup::tuned().index_options().open_in(store, DEFAULT_NAME).unwrap();
     let index = open(&options.open(&primary).unwrap());
     fill_with_a_list(&index);
     index.store().backup(&standby).unwrap();
@@ -92,6 +85,23 @@ fn nor_does_the_first_read_after_an_open() {
     assert_reads_allocate_nothing(&open(&options.open(&primary).unwrap()));
     assert_reads_allocate_nothing(&open(&options.clone().read_only(true).open(&primary).unwrap()));
     assert_reads_allocate_nothing(&open(options.open_standby(&standby).unwrap().store()));
+}
+
+#[test]
+fn nor_does_a_read_that_evicts_a_page() {
+    let dir = tempfile::tempdir().unwrap();
+    let open = |cache_bytes| {
+        let store = hashidx::store_options(cache_bytes).durability(Durability::Buffered);
+        Setup::tuned().index_options().open_in(&store.open(&dir).unwrap(), DEFAULT_NAME).unwrap()
+    };
+    let index = open(16 << 20);
+    fill_with_a_list(&index);
+    fill(&index, 10_000..50_000, 50);
+    index.close().unwrap();
+
+    let index = open(1 << 20);
+    assert_reads_allocate_nothing(&index);
+    assert!(index.store().pool().stats().evictions > 1_000);
 }
 
 #[test]

@@ -13,11 +13,11 @@ use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crossbeam::queue::SegQueue;
 use crossbeam::utils::CachePadded;
 
 use super::Core;
 use super::load::Use;
+use super::queue::FrameQueue;
 use super::stats::Event;
 use crate::frame::{Exclusive, Frame};
 use crate::memory::Region;
@@ -36,21 +36,26 @@ pub(super) struct Replacement {
     /// Frames from here on have held nothing since the pool gained them.
     fresh: CachePadded<AtomicUsize>,
     hand: CachePadded<AtomicUsize>,
-    free: SegQueue<FrameId>,
-    probation: SegQueue<FrameId>,
+    free: CachePadded<FrameQueue>,
+    probation: CachePadded<FrameQueue>,
     /// Fingerprints of pages that failed probation, by hash; a newer one displaces an older.
     ghosts: Region<AtomicU32>,
 }
 
 impl Replacement {
-    pub(super) fn new(frames_max: usize) -> io::Result<Self> {
-        Ok(Self {
+    pub(super) fn new(frames: usize, frames_max: usize) -> io::Result<Self> {
+        let replacement = Self {
             fresh: CachePadded::default(),
             hand: CachePadded::default(),
-            free: SegQueue::new(),
-            probation: SegQueue::new(),
+            free: CachePadded::default(),
+            probation: CachePadded::default(),
             ghosts: Region::zeroed_sparse(frames_max)?,
-        })
+        };
+        replacement.resize_queues(frames).map(|()| replacement)
+    }
+
+    pub(super) fn resize_queues(&self, frames: usize) -> io::Result<()> {
+        self.free.resize(frames).and_then(|()| self.probation.resize(frames))
     }
 
     /// Notes that the frames from `frames` on were emptied.
@@ -142,15 +147,13 @@ impl Core {
             fresh.fetch_update(Relaxed, Relaxed, advance).ok().map(|next| FrameId::new(next as u32))
         };
         // A frame that is missed here, because its last holder has yet to let go, is left to the clock.
-        std::iter::from_fn(|| free.pop().or_else(next_fresh))
+        std::iter::from_fn(|| free.pop_beyond(0).or_else(next_fresh))
             .filter(|&id| !self.frames[id].state().is_labelled())
             .find_map(|id| self.evict(id))
     }
 
     fn take_from_probation(&self) -> Option<Exclusive<'_>> {
-        let probation = &self.replacement.probation;
-        while probation.len() > self.probation_frames() {
-            let id = probation.pop()?;
+        while let Some(id) = self.replacement.probation.pop_beyond(self.probation_frames()) {
             let (state, page) = (self.frames[id].dequeue(), self.frames[id].page());
             if state.credit() <= 1
                 && let Some(victim) = self.evict(id)

@@ -7,6 +7,7 @@ mod guard;
 mod hints;
 mod load;
 mod options;
+mod queue;
 mod resize;
 mod scan;
 mod stats;
@@ -105,7 +106,7 @@ impl Pool {
             poison_cause: OnceLock::new(),
             counters: stats::Counters::new(),
             files: files::Files::new(options.file_system.clone(), options.caching).into(),
-            replacement: evict::Replacement::new(frames_max).map_err(Error::Resources)?,
+            replacement: evict::Replacement::new(frames, frames_max).map_err(Error::Resources)?,
             write_back: write_back::WriteBack::new(options.log.clone()),
             writer: options.background_writer.then(writer::Signal::default),
         });

@@ -76,6 +76,7 @@ impl Core {
     }
 
     fn grow(&self, frames: usize) -> Result<()> {
+        self.replacement.resize_queues(frames).map_err(Error::Resources)?;
         self.table.resize(frames).map_err(Error::Resources)?;
         self.hints.resize(frames);
         self.size.reach.store(frames, Ordering::Release);
@@ -97,8 +98,9 @@ impl Core {
         self.size.reach.store(surplus.start, Ordering::Release);
         self.hints.resize(surplus.start);
         self.frames.release(surplus.clone());
-        if let Err(error) = self.table.resize(surplus.start) {
-            tracing::warn!(%error, "the page table stays larger than the pool needs");
+        let queues = self.replacement.resize_queues(surplus.start);
+        if let Err(error) = self.table.resize(surplus.start).and(queues) {
+            tracing::warn!(%error, "the pool's bookkeeping stays larger than it needs");
         }
         Ok(())
     }
