@@ -22,10 +22,7 @@ impl Owner {
         let thread = Mutex::new(None);
         // It exists before the thread does, to close the store if that cannot start.
         let mut owner = Self(Some(Owned { shared: Arc::clone(shared), thread }));
-        if let Some(owned) = &mut owner.0
-            && shared.options.background
-            && !shared.options.read_only
-        {
+        if let Some(owned) = owner.0.as_mut().filter(|owned| owned.has_threads()) {
             let (builder, its) = (thread::Builder::new(), Arc::clone(shared));
             let thread = builder.name("wal-checkpoint".into()).spawn(move || its.run_checkpoints());
             *owned.thread.get_mut() = Some(thread.at("start a thread for", &shared.dir.path)?);
@@ -40,11 +37,11 @@ impl Owner {
 
 impl Drop for Owner {
     fn drop(&mut self) {
-        let Some(mut owned) = self.0.take() else { return };
+        let Some(owned) = self.0.take() else { return };
         if thread::panicking() {
             owned.shared.stop("the store was dropped in a panic");
         }
-        if is_waking() && owned.thread.get_mut().is_some() {
+        if is_waking() && owned.has_threads() {
             owned.close_elsewhere();
         } else {
             owned.close_or_warn();
@@ -53,6 +50,11 @@ impl Drop for Owner {
 }
 
 impl Owned {
+    /// The pool's writer outlives a close, so `thread` does not tell.
+    fn has_threads(&self) -> bool {
+        self.shared.options.background && !self.shared.options.read_only
+    }
+
     fn close(&self) -> Result<()> {
         self.shared.schedule.stop();
         if let Some(thread) = self.thread.lock().take() {
