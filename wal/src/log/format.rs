@@ -204,6 +204,10 @@ impl SegmentHeader {
         }
     }
 
+    pub(super) fn start(&self) -> u64 {
+        self.start.get()
+    }
+
     pub(super) fn newer_version(&self) -> Option<u32> {
         Some(self.version.get()).filter(|&version| self.magic == Self::MAGIC && version > VERSION)
     }

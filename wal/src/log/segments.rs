@@ -49,13 +49,18 @@ impl Segments {
         let file = self.dir.open_if_present(&self.name(position), access)?.ok_or_else(|| {
             LogError::Missing { path: self.path(position), offset: self.offset(position) }
         })?;
-        let mut header = SegmentHeader::new_zeroed();
-        file.read(header.as_mut_bytes(), 0)?;
+        let header = read_header(&file)?;
         match header.newer_version() {
             Some(version) => Err(LogError::NewerFormat { path: file.path, version }),
             None if header != self.header(position) => Err(file.damaged(0)),
             None => Ok(file),
         }
+    }
+
+    /// Whether `file` still has the header of a segment that ends by `position`.
+    pub(super) fn was_last_used_before(&self, file: &NamedFile, position: u64) -> Result<bool> {
+        let header = read_header(file)?;
+        Ok(header.start() < self.start(position) && header == self.header(header.start()))
     }
 
     /// Readies a new, recycled or partly filled segment for writing. Nothing is synced yet.
@@ -78,4 +83,9 @@ impl Segments {
     fn name(&self, position: u64) -> String {
         segment_name(self.start(position))
     }
+}
+
+fn read_header(file: &NamedFile) -> Result<SegmentHeader> {
+    let mut header = SegmentHeader::new_zeroed();
+    file.read(header.as_mut_bytes(), 0).map(|_| header)
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use pagecache::fs::Access;
 
-use super::control::Found;
+use super::control::{Control, Found};
 use super::dir::segment_name;
 use super::error::{LogError, Result};
 use super::format::Mark;
@@ -45,7 +45,7 @@ impl Survey {
             }
         };
         let mut survey = Self { end, synced: control.synced, epochs_ahead: 0, damage: None };
-        survey.read_marks(segments, control.epochs.current())?;
+        survey.read_marks(segments, control)?;
         survey.damage = if survey.epochs_ahead > 0 {
             // An epoch is in the control file before it writes anything, so that file was put back.
             Some(found.damaged(&segments.dir))
@@ -56,14 +56,19 @@ impl Survey {
         Ok(survey)
     }
 
-    /// Takes in the marks of `epoch` and later ones, from the segment where the scan stopped on.
-    fn read_marks(&mut self, segments: &Segments, epoch: u64) -> Result<()> {
+    /// Takes in the marks of the current epoch and later ones, from where the scan stopped on.
+    fn read_marks(&mut self, segments: &Segments, control: &Control) -> Result<()> {
+        let epoch = control.epochs.current();
         let mut chunk = vec![0; CHUNK_BYTES.min(segments.file_bytes()) as usize];
         let first = segments.start(self.end.saturating_sub(1));
         for start in segments.dir.segment_starts()?.into_iter().filter(|&start| start >= first) {
             // A mark proves itself, even in a segment whose header is damaged.
             let file = segments.dir.open_if_present(&segment_name(start), Access::Read)?;
             let Some(file) = file else { continue };
+            // A spare gets its new header before any record, so no sync has finished in this one.
+            if segments.was_last_used_before(&file, control.start.min(start))? {
+                continue;
+            }
             let limit = start.saturating_add(segments.bytes);
             for offset in (0..segments.file_bytes()).step_by(chunk.len()) {
                 let read = file.read(&mut chunk, offset)?;

@@ -59,6 +59,19 @@ fn a_trimmed_log_reuses_its_files_and_gives_the_spare_ones_back_on_close() {
 }
 
 #[test]
+fn recovery_reads_only_the_header_of_a_spare_segment() {
+    let (disk, log) = new_log();
+    append_all(&log, &records(0..200));
+    log.trim_front(log.end()).unwrap();
+    disk.kill();
+    let disk = disk.restart();
+    let spare = segment_files(&disk).into_iter().max().unwrap();
+    assert!(spare > place(start_of(200)).0);
+    let _log = open(&disk);
+    assert_eq!(disk.count(Ios::of(IoKind::Read).path_contains(spare.to_str().unwrap())), 1);
+}
+
+#[test]
 fn a_synced_segment_has_all_its_space() {
     let disk = SimDisk::new(0);
     let log = options(&disk).segment_bytes(1 << 20).open(DIR).unwrap();
