@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
 
 use pagecache::fs::{Fault, IoKind, Ios, Survivors};
-use pagecache::{Error, Lsn, PAGE_BYTES};
+use pagecache::{Error, Lsn, PAGE_BYTES, PageTable};
 
 use crate::support::*;
 
@@ -149,10 +149,12 @@ fn a_failed_sync_is_never_retried() {
     assert!(matches!(second.join(), Err(Error::Poisoned)));
 }
 
-/// A pool full of dirty pages, whose clock has just begun to evict them.
+const CHANGED: u64 = u64::MAX;
+
+/// A pool full of dirty pages, whose clock has just begun to evict them. Frame `n` got page `n`.
 fn under_pressure(fault: Option<Fault>) -> Rig {
     let (rig, log) = logged(256, 512, true);
-    (0..256).for_each(|n| log.put(&rig, page(n), n.into()).unwrap());
+    (0..256).for_each(|n| log.put(&rig, page(n), CHANGED).unwrap());
     assert_eq!(rig.stats().writes, 0);
     fault.map(|fault| rig.disk.inject(Ios::of(WRITE).skip(1), fault));
     let _ = rig.read(page(256));
@@ -162,7 +164,14 @@ fn under_pressure(fault: Option<Fault>) -> Rig {
 #[test]
 fn the_background_writer_cleans_pages_before_misses_need_their_frames() {
     let rig = under_pressure(None);
-    eventually(|| rig.stats().background_writes >= 32);
+    // The hand passes frames that are being written, so where it stopped varies from run to run.
+    let hand = rig.table.lookup(page(256)).unwrap().get() + 1;
+    let is_written = |&n: &u32| rig.on_disk(n) == CHANGED;
+    eventually(|| (hand..hand + 16).all(|n| is_written(&n)));
+    // A write is counted once its frame can be evicted, which is after it reaches the disk.
+    let written = (0..256).filter(is_written).count() as u64;
+    eventually(|| rig.stats().writes >= written);
+
     let before = rig.stats();
     (300..316).for_each(|n| rig.put(n, 1));
     assert_eq!(rig.stats().evictions - before.evictions, 16);
