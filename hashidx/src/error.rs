@@ -108,11 +108,14 @@ pub enum Error {
 impl Error {
     /// Whether it says that stored data is damaged or missing, which calls for a [`salvage`](crate::salvage()).
     pub fn is_damage(&self) -> bool {
-        use pagecache::Error::{Checksum, Misplaced};
-        let Self::Store(error) = self else { return matches!(self, Self::Corrupt { .. }) };
+        let error = match self {
+            Self::Store(StoreError::Pool(error)) => return error.damaged_page().is_some(),
+            Self::Store(error) => error,
+            _ => return matches!(self, Self::Corrupt { .. }),
+        };
         matches!(
             error,
-            StoreError::Pool(Checksum { .. } | Misplaced { .. })
+            StoreError::VersionsDamaged { .. }
                 | StoreError::Log(LogError::Damaged { .. } | LogError::Missing { .. })
                 | StoreError::ControlDamaged { .. }
                 | StoreError::LogMismatch { .. }
@@ -123,6 +126,16 @@ impl Error {
                 | StoreError::BadRecord { .. }
                 | StoreError::BadOp { .. }
         )
+    }
+
+    /// Whether the call failed for lack of disk space. It has then changed no entry, reads go on,
+    /// and removals followed by [`compact`](crate::HashIndex::compact) make room.
+    pub fn is_disk_full(&self) -> bool {
+        match self {
+            Self::Store(error) => error.is_disk_full(),
+            Self::Scratch(error) => pagecache::fs::is_disk_full(error),
+            _ => false,
+        }
     }
 
     /// Whether the file had no such page. Only the error can tell: by the time anyone looks at the

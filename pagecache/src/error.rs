@@ -4,7 +4,7 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::{FileId, Lsn, PageId};
+use crate::{FileId, Lsn, PageId, PageVersion};
 
 /// The result of a call on a pool.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -35,6 +35,18 @@ pub enum Error {
         found: PageId,
     },
 
+    /// An intact or blank page is not the one that was last written there.
+    #[error("{page} is not what was last written: a write was lost, or the file is an old copy")]
+    #[non_exhaustive]
+    Stale {
+        /// The page that was asked for.
+        page: PageId,
+        /// The version that is there.
+        found: PageVersion,
+        /// That version's position in the log.
+        lsn: Lsn,
+    },
+
     /// A page was written in a format that this release does not know.
     #[error("{page} has format version {version}, which needs a newer release")]
     #[non_exhaustive]
@@ -62,6 +74,14 @@ pub enum Error {
     /// A file is open under this id already.
     #[error("file {0} is open already")]
     FileIdTaken(FileId),
+
+    /// Another pool, in this process or another, has the file open for writing.
+    #[error("{} is already open for writing", path.display())]
+    #[non_exhaustive]
+    Locked {
+        /// The file.
+        path: Arc<Path>,
+    },
 
     /// The file was opened for reading only.
     #[error("file {0} is open for reading only")]
@@ -110,4 +130,25 @@ pub enum Error {
     /// The pool has stopped, for the reason that [`poison_cause`](crate::Pool::poison_cause) gives.
     #[error("the pool has stopped after a failure; its files must be opened again")]
     Poisoned,
+
+    /// The pool belongs to the process that this one was forked from.
+    #[error("the pool belongs to the parent of this forked process")]
+    Forked,
+}
+
+impl Error {
+    /// The page, if the error says that what the disk holds of it is damaged.
+    pub fn damaged_page(&self) -> Option<PageId> {
+        match *self {
+            Self::Checksum { page } | Self::Misplaced { page, .. } | Self::Stale { page, .. } => {
+                Some(page)
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether the call failed for lack of disk space.
+    pub fn is_disk_full(&self) -> bool {
+        matches!(self, Self::Io { source, .. } if crate::fs::is_disk_full(source))
+    }
 }

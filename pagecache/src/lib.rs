@@ -5,7 +5,8 @@
 //! - A page is in at most one frame, and its bytes are touched only under that frame's latch.
 //! - A page is written only after the log is flushed to its position, and leaves the pool only
 //!   after its last change is written, unless its file is cut or dropped.
-//! - After a failed write or sync, or a panic in mid-change, no further write starts.
+//! - After a failed sync, a write that fails other than for space, or a panic in mid-change, no
+//!   further write starts.
 //! - No I/O happens under a lock of the page table, and a miss never waits for another page's latch.
 //! - The pool never waits for a latch while it holds one, so the latch order is its caller's alone.
 //! - Disks may tear, reorder or lose any write that has not been synced.
@@ -18,15 +19,17 @@ mod ids;
 pub mod memory;
 mod page;
 mod pool;
+mod process;
 mod seams;
 mod sync;
 mod table;
+mod worker;
 
 // For the other dbparts crates.
-#[doc(hidden)]
-pub use counter::Counter;
 pub use error::{Error, Result};
 pub use ids::{FileId, FrameId, Lsn, PageId, PageNo};
-pub use page::{BODY_BYTES, Body, PAGE_BYTES, verify_page};
+pub use page::{BODY_BYTES, Body, PAGE_BYTES, PageVersion, verify_page, verify_page_lsn};
 pub use pool::{Located, Pool, PoolOptions, ReadGuard, Scan, Stats, WriteGuard};
-pub use seams::{LogFlush, PageTable, TableSize};
+pub use seams::{LogFlush, PageTable, PageVersions, TableSize};
+#[doc(hidden)]
+pub use {counter::Counter, process::Process, worker::Worker};

@@ -40,6 +40,38 @@ static_assertions::const_assert_eq!(HEADER_BYTES, 24);
 #[repr(C, align(4096))]
 pub(crate) struct Buffer(pub(crate) Page);
 
+/// Tells apart the contents that one page has had on the disk: 32 bits of its checksum.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PageVersion(u32);
+
+impl PageVersion {
+    /// That of a page that was never written.
+    pub const BLANK: Self = Self(0);
+
+    /// The version that a stored page claims in its header.
+    pub fn of(bytes: &[u8; PAGE_BYTES]) -> Self {
+        let header = Header::of(bytes);
+        let [low @ .., _, _] = header.checksum;
+        if header.version == 0 { Self::BLANK } else { Self(u32::from_le_bytes(low).max(1)) }
+    }
+
+    /// Wraps a plain number.
+    pub const fn new(number: u32) -> Self {
+        Self(number)
+    }
+
+    /// The plain number.
+    pub const fn get(self) -> u32 {
+        self.0
+    }
+}
+
+impl Header {
+    fn of(bytes: &Page) -> &Self {
+        Self::ref_from_prefix(bytes).expect("a page holds a header").0
+    }
+}
+
 /// Checks a page that was read from a file without a pool, and returns its body.
 ///
 /// A page of nothing but zeros has never been written, and is valid anywhere.
@@ -48,12 +80,16 @@ pub(crate) struct Buffer(pub(crate) Page);
 ///
 /// [`Error::Checksum`], [`Error::Version`] or [`Error::Misplaced`].
 pub fn verify_page(bytes: &[u8; PAGE_BYTES], page: PageId) -> Result<&Body> {
-    verify(bytes, page).map(|_| body(bytes))
+    verify_page_lsn(bytes, page).map(|_| body(bytes))
 }
 
-/// Checks a page and returns its position in the log.
-pub(crate) fn verify(bytes: &Page, page: PageId) -> Result<Lsn> {
-    let (header, _) = Header::ref_from_prefix(bytes).expect("a page holds a header");
+/// Like [`verify_page`], but returns the log position of the page's last change.
+///
+/// # Errors
+///
+/// Those of [`verify_page`].
+pub fn verify_page_lsn(bytes: &[u8; PAGE_BYTES], page: PageId) -> Result<Lsn> {
+    let header = Header::of(bytes);
     if header.version == 0 && *bytes == [0; PAGE_BYTES] {
         return Ok(Lsn::default());
     }

@@ -1,9 +1,9 @@
-//! The two places where other crates plug into a pool.
+//! The places where other crates plug into a pool.
 
 use std::error::Error;
 use std::io;
 
-use crate::{FrameId, Lsn, PageId};
+use crate::{FrameId, Lsn, PageId, PageVersion};
 
 /// The map from a page to the frame that holds it.
 ///
@@ -64,4 +64,14 @@ pub trait LogFlush: Send + Sync + 'static {
     ///
     /// If the log has failed or ends before `lsn`. The pool then leaves the page unwritten.
     fn flush_to(&self, lsn: Lsn) -> Result<(), Box<dyn Error + Send + Sync>>;
+}
+
+/// A memory of which version of each page is on the disk. With one, a pool notices a write that the
+/// disk has lost, a page that has become zeros, and a file from an older copy.
+pub trait PageVersions: Send + Sync + 'static {
+    /// Whether `version` is the one that was last written to `page`, or blank if none was.
+    fn is_current(&self, page: PageId, version: PageVersion) -> bool;
+
+    /// Called after each write of `page`, before the page can be read again.
+    fn set(&self, page: PageId, version: PageVersion);
 }

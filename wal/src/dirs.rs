@@ -1,51 +1,89 @@
-//! Creating the directory of a log or a store.
+//! What a log and a store both do with their directory.
 
 use std::io::{self, ErrorKind};
-use std::iter;
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
 
-use pagecache::fs::FileSystem;
+use pagecache::fs::{Directory, FileSystem, Sharing};
 
-/// How the sync of a directory fails if we cannot have created anything in it.
-const NOT_OURS: [ErrorKind; 4] = [
+use crate::LogId;
+
+/// How a sync fails where this process cannot have written anything.
+const NOT_WRITABLE: [ErrorKind; 4] = [
     ErrorKind::PermissionDenied,
     ErrorKind::ReadOnlyFilesystem,
     ErrorKind::InvalidInput,
     ErrorKind::Unsupported,
 ];
 
-/// Creates `dir` and its missing ancestors, and makes the whole path durable: a process that was
-/// killed may have created any part of it. `error` gets the action that failed, and its place.
-pub(crate) fn create<E>(
-    fs: &dyn FileSystem,
-    dir: &Path,
-    error: impl Fn(&'static str, &Path, io::Error) -> E,
-) -> Result<(), E> {
-    create_unsynced(fs, dir).map_err(|(path, source)| error("create", path, source))?;
-    for (height, ancestor) in iter::successors(parent(dir), |dir| parent(dir)).enumerate() {
-        match fs.sync_dir(ancestor) {
-            Err(source) if height > 0 && NOT_OURS.contains(&source.kind()) => {}
-            synced => synced.map_err(|source| error("sync", ancestor, source))?,
+pub(crate) fn is_not_writable(error: &io::Error) -> bool {
+    NOT_WRITABLE.contains(&error.kind())
+}
+
+/// Turns "not found" into `None`.
+pub(crate) fn if_found<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// Opens `dir`, first creating it and its ancestors if they are missing. Their names are durable
+/// only after [`sync_ancestors`].
+pub(crate) fn open_or_create(fs: &dyn FileSystem, dir: &Path) -> io::Result<Arc<dyn Directory>> {
+    if_found(fs.open_dir(dir))?.map_or_else(|| create(fs, dir).and_then(|()| fs.open_dir(dir)), Ok)
+}
+
+fn create(fs: &dyn FileSystem, dir: &Path) -> io::Result<()> {
+    let mut created = fs.create_dir(dir);
+    if let (Err(error), Some(parent)) = (&created, dir.parent())
+        && error.kind() == ErrorKind::NotFound
+    {
+        create(fs, parent)?;
+        created = fs.create_dir(dir);
+    }
+    match created {
+        Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error),
+        _ => Ok(()),
+    }
+}
+
+/// Makes the whole path of `dir` durable: a process that was killed may have created any part of
+/// it. An error comes with the directory that could not be synced.
+pub(crate) fn sync_ancestors(dir: &dyn Directory) -> Result<(), (PathBuf, io::Error)> {
+    let names = dir.path().components().filter(|part| matches!(part, Component::Normal(_)));
+    let mut up = PathBuf::new();
+    for height in 0..names.count() {
+        up.push("..");
+        match dir.sync_dir(&up) {
+            Err(error) if height > 0 && is_not_writable(&error) => {}
+            synced => synced.map_err(|error| (dir.path().join(&up), error))?,
         }
     }
     Ok(())
 }
 
-fn create_unsynced<'a>(fs: &dyn FileSystem, dir: &'a Path) -> Result<(), (&'a Path, io::Error)> {
-    let Some(parent) = parent(dir) else { return Ok(()) };
-    let mut created = fs.create_dir(dir);
-    if created.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound) {
-        create_unsynced(fs, parent)?;
-        created = fs.create_dir(dir);
-    }
-    match created {
-        Err(error) if error.kind() != ErrorKind::AlreadyExists => Err((dir, error)),
-        _ => Ok(()),
+/// Frees a name that is needed, without destroying a file that may be somebody else's.
+pub(crate) fn set_aside(dir: &dyn Directory, name: &str) -> io::Result<()> {
+    let new_name = format!("{name}.aside-{}", LogId::random());
+    dir.rename(name.as_ref(), new_name.as_ref())?;
+    tracing::warn!(dir = %dir.path().display(), name, new_name, "set a file aside");
+    Ok(())
+}
+
+/// The lock on a directory. A lock on a file in it would end with that file's name.
+#[derive(Debug)]
+pub(crate) struct DirLock(Arc<dyn Directory>);
+
+impl DirLock {
+    /// `None` if somebody else holds the directory.
+    pub(crate) fn take(dir: &Arc<dyn Directory>, sharing: Sharing) -> io::Result<Option<Self>> {
+        Ok(dir.try_lock(sharing)?.then(|| Self(Arc::clone(dir))))
     }
 }
 
-fn parent(dir: &Path) -> Option<&Path> {
-    let parent = dir.parent()?;
-    let parent = if parent == Path::new("") { Path::new(".") } else { parent };
-    (parent != dir).then_some(parent)
+impl Drop for DirLock {
+    fn drop(&mut self) {
+        self.0.unlock();
+    }
 }

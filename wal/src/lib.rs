@@ -6,6 +6,7 @@
 //!   append reported as synced.
 //! - A record's position depends only on the log's first position and the lengths before it.
 //! - No mark on disk calls a byte synced before that byte's sync has returned.
+//! - Disk space is secured before a record gets its position, so a full disk refuses it cleanly.
 //! - After a failed write or sync nothing more is written until the log is reopened.
 //! - Progress never depends on a background thread: whoever waits does the I/O.
 
@@ -18,7 +19,7 @@ mod store;
 mod sync;
 
 pub use log::{
-    Durability, FRAMING_BYTES, Follower, Log, LogError, LogId, LogOptions, LogSalvage,
+    DroppedTail, Durability, FRAMING_BYTES, Follower, Log, LogError, LogId, LogOptions, LogSalvage,
     RECORD_BYTES_MAX, Reader, Record, WaitFuture,
 };
 pub use pagecache::{self, Lsn};

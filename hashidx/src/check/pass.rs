@@ -223,7 +223,7 @@ impl<'a> Pass<'a> {
 
     /// Turns an error that is about a page into a problem, and passes any other on.
     fn note(&mut self, outcome: Result<()>) -> Result<()> {
-        use pagecache::Error::{Checksum, Misplaced};
+        use pagecache::Error::{Checksum, Misplaced, Stale};
         let (page, description) = match outcome {
             Ok(()) => return Ok(()),
             Err(Error::Corrupt { page, problem }) => (page, problem),
@@ -232,6 +232,9 @@ impl<'a> Pass<'a> {
             }
             Err(Error::Store(StoreError::Pool(Misplaced { page, .. }))) => {
                 (page, "it holds another page's bytes")
+            }
+            Err(Error::Store(StoreError::Pool(Stale { page, .. }))) => {
+                (page, "it is not what was last written there")
             }
             Err(Error::Store(StoreError::OutOfRange { page, .. })) => {
                 self.doubt(page.page(), "it lies past the end of the file".into());

@@ -13,7 +13,7 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-use pagecache::fs::{Access, Caching, File, FileSystem, OsFileSystem, Sharing};
+use pagecache::fs::{Access, Caching, Directory, File, FileSystem, OsFileSystem, Sharing};
 use pagecache::{FileId, Lsn, PageNo};
 use wal::{LogOptions, Store, StoreError};
 
@@ -33,6 +33,9 @@ pub struct Salvage {
     /// Whether neither control file was intact. None of the log can be replayed then, however sound
     /// it is, and `lost_log_bytes` does not count it.
     pub has_lost_control: bool,
+    /// Whether the record of what each page should hold was lost. A page whose last write the disk
+    /// lost was then copied as it is.
+    pub has_lost_versions: bool,
     /// How much durable log is known to be lost.
     pub lost_log_bytes: u64,
     /// The indexes of the new store.
@@ -62,7 +65,8 @@ pub struct SalvagedIndex {
 }
 
 /// Copies the readable entries of every index in the store in `dir` to a new store in `dest`, and
-/// never changes `dir`. Files that are not indexes are left behind.
+/// never changes `dir`. Files that are not indexes are left behind. The copy is open to its owner
+/// alone.
 ///
 /// While it runs, the disk of `dest` needs room for a copy of `dir` as well.
 ///
@@ -101,16 +105,15 @@ pub fn salvage(dir: impl AsRef<Path>, dest: impl AsRef<Path>) -> Result<Salvage>
 ///
 /// As for [`salvage`].
 pub fn salvage_on(fs: Arc<dyn FileSystem>, dir: &Path, dest: &Path) -> Result<Salvage> {
-    let (names, _lock) = (names_in(&*fs, dir)?, keep_writers_out(&*fs, dir)?);
+    let not_a_store = || StoreError::NotAStore { dir: dir.into() };
+    let source = open_dir(&*fs, dir)?.ok_or_else(not_a_store)?;
+    let (names, _locks) = (names_in(&*source, "")?, keep_writers_out(&*source)?);
     let on_disk: BTreeSet<_> = names.iter().filter_map(|name| pages::file_named(name)).collect();
     if on_disk.is_empty() && !names.iter().any(|name| name == "control.copy") {
-        return Err(StoreError::NotAStore { dir: dir.into() }.into());
+        return Err(not_a_store().into());
     }
-    if names_in(&*fs, dest)?.iter().any(|name| name != "lost+found") {
-        return Err(StoreError::NotEmpty { dir: dest.into() }.into());
-    }
-    let new = store_options(DEFAULT_CACHE_BYTES).file_system(Arc::clone(&fs)).open(dest)?;
-    let bench: Arc<dyn FileSystem> = Arc::new(Workbench::copy(&fs, dir, dest)?);
+    let (new, dest) = create_store(&fs, dest)?;
+    let bench: Arc<dyn FileSystem> = Arc::new(Workbench::copy(&*source, &dest)?);
     let mut report = Salvage::default();
     let is_at_rest = lost_control_at_rest(&bench, dir);
     let replayed = replay(&bench, dir, &mut report)?;
@@ -118,7 +121,7 @@ pub fn salvage_on(fs: Arc<dyn FileSystem>, dir: &Path, dest: &Path) -> Result<Sa
     let (old, end) = replayed.map_or((None, Lsn::default()), |(old, end)| (Some(old), end));
     let files = old.iter().flat_map(Store::files).collect::<Vec<_>>();
     for file in files.iter().filter(|file| file.kind() == FILE_KIND) {
-        let pages = Pages::open(&fs, dir, file.id(), Some(file.clone()), end)?;
+        let pages = Pages::open(&source, file.id(), Some(file.clone()), end)?;
         let mut index = copy::index(&pages, false, &new, file.name())?;
         let old = old.as_ref().filter(|_| !index.is_mixed);
         let opened = old.map(|old| IndexOptions::new().create(false).open_in(old, file.name()));
@@ -128,7 +131,7 @@ pub fn salvage_on(fs: Arc<dyn FileSystem>, dir: &Path, dest: &Path) -> Result<Sa
     // With a sound log, a file that the store does not list is one that it has removed.
     let is_unlisted = |&&id: &&FileId| files.iter().all(|file| file.id() != id);
     for &id in on_disk.iter().filter(is_unlisted).filter(|_| report.log_damage.is_some()) {
-        let pages = Pages::open(&fs, dir, id, None, end)?;
+        let pages = Pages::open(&source, id, None, end)?;
         if on_disk.len() == 1 || pages.settings()?.is_some() {
             let is_taken = new.file(DEFAULT_NAME).is_some();
             let name = if is_taken { format!("file-{id}") } else { DEFAULT_NAME.to_owned() };
@@ -149,6 +152,7 @@ fn replay(
     match options.salvage(dir).map_err(Error::from) {
         Ok(saved) => {
             report.lost_log_bytes = saved.lost_log_bytes;
+            report.has_lost_versions = saved.has_lost_versions;
             let is_short = (saved.lost_log_bytes > 0).then(|| "the log ends too early".to_owned());
             report.log_damage = saved.log_damage.map(|damage| damage.to_string()).or(is_short);
             Ok(Some((options.read_only(true).open(dir)?, saved.end)))
@@ -176,25 +180,49 @@ fn lost_control_at_rest(fs: &Arc<dyn FileSystem>, dir: &Path) -> bool {
         && log.open(dir.join("log")).is_ok_and(|log| log.was_closed_cleanly())
 }
 
-/// Takes the lock that a reader of the store takes, as far as its files still exist.
-fn keep_writers_out(fs: &dyn FileSystem, dir: &Path) -> Result<Vec<Box<dyn File>>> {
-    let paths = ["control", "control.copy"].map(|name| dir.join(name));
-    let open = |path| fs.open(path, Access::Read, Caching::Cached).ok();
-    let files: Vec<_> = paths.iter().filter_map(|path| open(path)).collect();
-    for file in &files {
-        if !file.try_lock(Sharing::Shared).map_err(at("lock", dir))? {
-            return Err(StoreError::Locked { dir: dir.into() }.into());
+/// Creates a store in `dest`, which must be missing or empty, for its owner alone.
+fn create_store(fs: &Arc<dyn FileSystem>, dest: &Path) -> Result<(Store, Arc<dyn Directory>)> {
+    if let Some(dir) = open_dir(&**fs, dest)? {
+        // The store sees to other people's files, but would open one of its own.
+        if names_in(&*dir, "")?.iter().any(|name| name.starts_with("control")) {
+            return Err(StoreError::NotEmpty { dir: dest.into() }.into());
+        }
+    }
+    let store = store_options(DEFAULT_CACHE_BYTES).file_system(Arc::clone(fs)).open(dest)?;
+    let dir = fs.open_dir(dest).map_err(at("open", dest))?;
+    let made_private =
+        dir.make_private().and_then(|()| dir.open_dir("log".as_ref())?.make_private());
+    made_private.map_err(at("restrict access to", dest))?;
+    Ok((store, dir))
+}
+
+/// Takes the locks that a reader of the store takes, as far as its files still exist.
+fn keep_writers_out(dir: &dyn Directory) -> Result<Vec<Box<dyn File>>> {
+    let open = |name: &str| dir.open(name.as_ref(), Access::Read, Caching::Cached).ok();
+    let files: Vec<_> = ["control", "control.copy"].into_iter().filter_map(open).collect();
+    let on_files = files.iter().map(|file| file.try_lock(Sharing::Shared));
+    for is_locked in on_files.chain([dir.try_lock(Sharing::Shared)]) {
+        if !is_locked.map_err(at("lock", dir.path()))? {
+            return Err(StoreError::Locked { dir: dir.path().into() }.into());
         }
     }
     Ok(files)
 }
 
-/// The names in `dir`; none if it is missing.
-fn names_in(fs: &dyn FileSystem, dir: &Path) -> Result<Vec<String>> {
-    match fs.list(dir) {
+/// `None` if it is missing.
+fn open_dir(fs: &dyn FileSystem, path: &Path) -> Result<Option<Arc<dyn Directory>>> {
+    match fs.open_dir(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        opened => opened.map(Some).map_err(at("open", path)),
+    }
+}
+
+/// The names in the directory `inner` of `dir`; none if it is missing.
+fn names_in(dir: &dyn Directory, inner: &str) -> Result<Vec<String>> {
+    match dir.list(inner.as_ref()) {
         Ok(names) => Ok(names.iter().map(|name| name.to_string_lossy().into_owned()).collect()),
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
-        Err(error) => Err(at("list", dir)(error)),
+        Err(error) => Err(at("list", &dir.path().join(inner))(error)),
     }
 }
 

@@ -1,9 +1,8 @@
 //! The newest readable version of each page of an index.
 
-use std::path::Path;
 use std::sync::Arc;
 
-use pagecache::fs::{Access, FileSystem};
+use pagecache::fs::{Access, Directory};
 use pagecache::{FileId, Lsn, PageId, PageNo, Pool, ReadGuard};
 use wal::StoreFile;
 
@@ -34,17 +33,16 @@ pub(super) struct Pages {
 
 impl Pages {
     pub fn open(
-        fs: &Arc<dyn FileSystem>,
-        dir: &Path,
+        dir: &Arc<dyn Directory>,
         id: FileId,
         recovered: Option<StoreFile>,
         log_end: Lsn,
     ) -> Result<Self> {
-        let options = pool_options(CACHE_BYTES).file_system(Arc::clone(fs));
+        let options = pool_options(CACHE_BYTES).file_system(dir.clone());
         let (original, name) = (options.background_writer(false).build()?, format!("{id}{SUFFIX}"));
         let mut original_count = 0;
-        if super::names_in(&**fs, dir)?.contains(&name) {
-            original.open_file(id, dir.join(name), Access::Read)?;
+        if super::names_in(&**dir, "")?.contains(&name) {
+            original.open_file(id, name, Access::Read)?;
             original_count = original.page_count(id)?;
         }
         Ok(Self { id, original, original_count, recovered, log_end })

@@ -7,7 +7,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use pagecache::fs::{Access, Caching, File, FileSystem, Sharing};
+use pagecache::fs::{Access, Caching, Directory, File, FileSystem, Sharing};
 use parking_lot::Mutex;
 
 use super::{at, names_in, pages};
@@ -18,30 +18,33 @@ const BLOCK_BYTES: usize = 4096;
 /// Stands for unreadable bytes. Zeros would not do: a page of them passes as never written.
 const RUBBLE: u8 = 0xA5;
 
-/// Knows files by their whole paths, so every directory exists.
-#[derive(Debug)]
+/// One directory of the copy. Files are known by their whole paths, so every directory exists.
+#[derive(Clone, Debug)]
 pub(super) struct Workbench {
-    disk: Arc<dyn FileSystem>,
-    scratch_dir: PathBuf,
-    files: Mutex<BTreeMap<PathBuf, Scratch>>,
+    path: PathBuf,
+    scratch_dir: Arc<dyn Directory>,
+    files: Arc<Mutex<BTreeMap<PathBuf, Scratch>>>,
 }
 
 impl Workbench {
     /// Copies the store in `dir` to the disk of `scratch_dir`. The files keep their paths.
-    pub fn copy(disk: &Arc<dyn FileSystem>, dir: &Path, scratch_dir: &Path) -> Result<Self> {
-        let (scratch_dir, files) = (scratch_dir.to_owned(), Mutex::default());
-        let bench = Self { disk: Arc::clone(disk), scratch_dir, files };
-        let is_ours =
-            |name: &String| name.starts_with("control") || pages::file_named(name).is_some();
-        let own = names_in(&**disk, dir)?.into_iter().filter(is_ours).map(|name| dir.join(name));
-        let log = dir.join("log");
-        for path in own.chain(names_in(&**disk, &log)?.into_iter().map(|name| log.join(name))) {
-            let from =
-                disk.open(&path, Access::Read, Caching::Cached).map_err(at("open", &path))?;
+    pub fn copy(dir: &dyn Directory, scratch_dir: &Arc<dyn Directory>) -> Result<Self> {
+        let (path, scratch_dir) = (PathBuf::new(), Arc::clone(scratch_dir));
+        let bench = Self { path, scratch_dir, files: Arc::default() };
+        let is_ours = |name: &String| {
+            name.starts_with("control")
+                || name.ends_with(".versions")
+                || pages::file_named(name).is_some()
+        };
+        let own = names_in(dir, "")?.into_iter().filter(is_ours).map(PathBuf::from);
+        let log = names_in(dir, "log")?.into_iter().map(|name| Path::new("log").join(name));
+        for name in own.chain(log) {
+            let path = dir.path().join(&name);
+            let from = dir.open(&name, Access::Read, Caching::Cached).map_err(at("open", &path))?;
             let bytes = from.size().map_err(at("measure", &path))?;
             let to = bench.open(&path, Access::CreateNew, Caching::Cached);
             to.and_then(|to| copy_bytes(&*from, &*to, bytes))
-                .map_err(at("write a scratch file in", &bench.scratch_dir))?;
+                .map_err(at("write a scratch file in", bench.scratch_dir.path()))?;
         }
         Ok(bench)
     }
@@ -67,7 +70,7 @@ fn copy_bytes(from: &dyn File, to: &dyn File, bytes: u64) -> io::Result<()> {
 
 impl FileSystem for Workbench {
     fn open(&self, path: &Path, access: Access, _: Caching) -> io::Result<Box<dyn File>> {
-        let mut files = self.files.lock();
+        let (mut files, path) = (self.files.lock(), &self.path.join(path));
         match (files.get(path), access) {
             (Some(_), Access::CreateNew) => Err(ErrorKind::AlreadyExists.into()),
             (Some(file), _) => Ok(Box::new(file.clone())),
@@ -81,7 +84,7 @@ impl FileSystem for Workbench {
     }
 
     fn scratch(&self, _: &Path) -> io::Result<Box<dyn File>> {
-        self.disk.scratch(&self.scratch_dir)
+        self.scratch_dir.scratch("".as_ref())
     }
 
     fn create_dir(&self, _: &Path) -> io::Result<()> {
@@ -89,7 +92,7 @@ impl FileSystem for Workbench {
     }
 
     fn list(&self, dir: &Path) -> io::Result<Vec<OsString>> {
-        let files = self.files.lock();
+        let (files, dir) = (self.files.lock(), &self.path.join(dir));
         let names = files.keys().filter_map(|path| path.strip_prefix(dir).ok()?.iter().next());
         let mut names: Vec<_> = names.map(OsString::from).collect();
         names.dedup();
@@ -98,16 +101,41 @@ impl FileSystem for Workbench {
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
         let mut files = self.files.lock();
-        let file = files.remove(from).ok_or(ErrorKind::NotFound)?;
-        files.insert(to.to_owned(), file);
+        let file = files.remove(&self.path.join(from)).ok_or(ErrorKind::NotFound)?;
+        files.insert(self.path.join(to), file);
         Ok(())
     }
 
     fn remove(&self, path: &Path) -> io::Result<()> {
-        self.files.lock().remove(path).map(drop).ok_or(ErrorKind::NotFound.into())
+        self.files.lock().remove(&self.path.join(path)).map(drop).ok_or(ErrorKind::NotFound.into())
     }
 
     fn sync_dir(&self, _: &Path) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn open_dir(&self, path: &Path) -> io::Result<Arc<dyn Directory>> {
+        Ok(Arc::new(Self { path: self.path.join(path), ..self.clone() }))
+    }
+}
+
+/// Nobody else can reach it.
+impl Directory for Workbench {
+    fn path(&self) -> &Path {
+        &self.path
+    }
+
+    fn try_lock(&self, _: Sharing) -> io::Result<bool> {
+        Ok(true)
+    }
+
+    fn unlock(&self) {}
+
+    fn free_bytes(&self) -> io::Result<u64> {
+        self.scratch_dir.free_bytes()
+    }
+
+    fn make_private(&self) -> io::Result<()> {
         Ok(())
     }
 }

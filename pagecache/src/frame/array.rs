@@ -38,7 +38,7 @@ impl Frames {
         // Pages a power of two apart would put all their first lines in the same few cache sets.
         let stride = if caching == Caching::Direct { PAGE_BYTES } else { PAGE_BYTES + LINE_BYTES };
         let bytes = frames_max.checked_mul(stride).ok_or(io::ErrorKind::OutOfMemory)?;
-        let blocks = Region::zeroed(bytes.div_ceil(BLOCK_BYTES))?;
+        let blocks = Region::zeroed_growing(bytes.div_ceil(BLOCK_BYTES))?;
         Ok(Self { descriptors: Array::zeroed(frames_max)?, blocks, stride })
     }
 

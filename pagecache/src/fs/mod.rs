@@ -20,7 +20,8 @@ mod sim;
 use std::ffi::OsString;
 use std::fmt::Debug;
 use std::io::{self, IoSlice};
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::sync::Arc;
 
 pub use os::OsFileSystem;
 #[cfg(feature = "sim")]
@@ -73,7 +74,8 @@ pub trait FileSystem: Debug + Send + Sync + 'static {
     /// dropped or the process dies.
     fn scratch(&self, dir: &Path) -> io::Result<Box<dyn File>>;
 
-    /// Creates one directory; fails if the name is taken or the parent is missing.
+    /// Creates one directory, for its owner alone; fails if the name is taken or the parent is
+    /// missing.
     fn create_dir(&self, path: &Path) -> io::Result<()>;
 
     /// The names in a directory, in no particular order.
@@ -88,11 +90,34 @@ pub trait FileSystem: Debug + Send + Sync + 'static {
     /// Makes the names in a directory durable.
     fn sync_dir(&self, dir: &Path) -> io::Result<()>;
 
-    /// A path that goes on naming what `path` names now, even if the current directory changes.
-    /// The default suits a file system whose current directory is fixed.
-    fn absolute(&self, path: &Path) -> io::Result<PathBuf> {
-        Ok(path.to_owned())
+    /// Opens the directory at `path`. Logs, stores and pools that create files need this; a file
+    /// system that only provides scratch files can leave it out.
+    fn open_dir(&self, _path: &Path) -> io::Result<Arc<dyn Directory>> {
+        let reason = "this file system does not implement `FileSystem::open_dir`";
+        Err(io::Error::new(io::ErrorKind::Unsupported, reason))
     }
+}
+
+/// An open directory: a [`FileSystem`] whose relative paths start there. It stays the same
+/// directory, whatever happens to its path or to the process's current directory.
+///
+/// The empty path names the directory itself, and syncing that needs no new file descriptor.
+pub trait Directory: FileSystem {
+    /// The path that it was opened by, for messages.
+    fn path(&self) -> &Path;
+
+    /// Like [`File::try_lock`]. No change to the names in the directory may let another holder in.
+    fn try_lock(&self, sharing: Sharing) -> io::Result<bool>;
+
+    /// Gives up the lock, if it is held.
+    fn unlock(&self);
+
+    /// How much more this process could store on the directory's disk; `u64::MAX` if that is not
+    /// known.
+    fn free_bytes(&self) -> io::Result<u64>;
+
+    /// Takes away the permissions of all but the owner.
+    fn make_private(&self) -> io::Result<()>;
 }
 
 /// An open file. Until [`File::sync`] succeeds, its writes may vanish, tear at a sector boundary
@@ -120,6 +145,12 @@ pub trait File: Debug + Send + Sync + 'static {
     ///
     /// A failure may leave the file partly extended, holding all the space that was free.
     fn allocate(&self, offset: u64, bytes: u64) -> io::Result<()>;
+
+    /// Makes a range within the file read as zeros, and gives its disk space back where the file
+    /// system can. The default writes zeros.
+    fn deallocate(&self, offset: u64, bytes: u64) -> io::Result<()> {
+        write_zeros(self, offset, bytes)
+    }
 
     /// Makes the file's bytes and length durable. A failure may have discarded unsynced writes, so
     /// a later success proves nothing about them.
@@ -172,6 +203,23 @@ pub trait File: Debug + Send + Sync + 'static {
         }
         Ok(())
     }
+}
+
+/// Whether `error` says that the disk, or the user's share of it, is full.
+pub fn is_disk_full(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
+}
+
+fn write_zeros(file: &(impl File + ?Sized), offset: u64, bytes: u64) -> io::Result<()> {
+    /// Aligned for direct I/O.
+    #[repr(align(4096))]
+    struct Zeros([u8; 64 << 10]);
+    static ZEROS: Zeros = Zeros([0; _]);
+
+    (0..bytes).step_by(ZEROS.0.len()).try_for_each(|done| {
+        let len = (bytes - done).min(ZEROS.0.len() as u64) as usize;
+        file.write_all_at(&ZEROS.0[..len], offset + done)
+    })
 }
 
 fn locked_already() -> io::Error {

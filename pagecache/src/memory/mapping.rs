@@ -42,13 +42,15 @@ pub fn reset_mapped_bytes_peak() {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Paging {
     Huge,
+    /// Small pages for as much as the first huge page would hold.
+    HugeOnceGrown,
     Small,
 }
 
 /// Maps zeros for `layout`, whose size is not zero.
 pub(super) fn map(layout: Layout, paging: Paging) -> io::Result<NonNull<u8>> {
     let bytes = layout.size().next_multiple_of(page_size());
-    let huge = paging == Paging::Huge && bytes >= HUGE_PAGE_BYTES;
+    let huge = paging != Paging::Small && bytes >= HUGE_PAGE_BYTES;
     let align = layout.align().max(if huge { HUGE_PAGE_BYTES } else { page_size() });
     let slack = align - page_size();
     let padded = bytes.checked_add(slack).ok_or(io::ErrorKind::OutOfMemory)?;
@@ -67,6 +69,10 @@ pub(super) fn map(layout: Layout, paging: Paging) -> io::Result<NonNull<u8>> {
         let advice = if huge { mm::Advice::LinuxHugepage } else { mm::Advice::LinuxNoHugepage };
         // SAFETY: the advice changes no contents. A kernel without huge pages refuses it.
         let _ = unsafe { mm::madvise(start, bytes, advice) };
+        if paging == Paging::HugeOnceGrown {
+            // SAFETY: as above.
+            let _ = unsafe { mm::madvise(start, HUGE_PAGE_BYTES, mm::Advice::LinuxNoHugepage) };
+        }
     }
     PEAK.fetch_max(MAPPED.fetch_add(bytes, Ordering::Relaxed) + bytes, Ordering::Relaxed);
     Ok(NonNull::new(start.cast()).expect("no mapping starts at address zero"))

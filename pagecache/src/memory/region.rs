@@ -59,6 +59,11 @@ impl<T: FromZeros> Region<T> {
         Self::new(len, Paging::Small)
     }
 
+    /// For a region that fills from the front, so that a small part in use takes little memory.
+    pub(crate) fn zeroed_growing(len: usize) -> io::Result<Self> {
+        Self::new(len, Paging::HugeOnceGrown)
+    }
+
     fn new(len: usize, paging: Paging) -> io::Result<Self> {
         let layout = Layout::array::<T>(len).map_err(|_| io::ErrorKind::OutOfMemory)?;
         let start = if layout.size() == 0 {

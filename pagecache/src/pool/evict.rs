@@ -223,8 +223,10 @@ impl Core {
 
     fn advance_hand(&self) -> usize {
         let hand = self.replacement.hand.fetch_add(1, Relaxed);
-        if self.writer.is_some() && hand.is_multiple_of(self.writer_lead().div_ceil(4)) {
-            self.wake_writer();
+        if let Some(writer) = &self.writer
+            && hand.is_multiple_of(self.writer_lead().div_ceil(4))
+        {
+            writer.wake_if_running();
         }
         hand
     }

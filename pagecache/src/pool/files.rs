@@ -1,18 +1,18 @@
 //! The files of a pool: opening, growing, cutting and dropping them.
 
+use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
-use std::collections::{BTreeMap, BTreeSet};
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use parking_lot::{Mutex, MutexGuard, RwLock};
-use rustix::io::Errno;
+use zerocopy::{FromZeros, IntoBytes};
 
 use super::{Core, Pool};
-use crate::fs::{Access, Caching, File, FileSystem};
-use crate::page::{self, PAGE_BYTES};
+use crate::fs::{Access, Caching, File, FileSystem, Sharing};
+use crate::page::{self, Buffer, PAGE_BYTES};
 use crate::{Error, FileId, PageId, PageNo, Result};
 
 pub(super) struct Files {
@@ -25,7 +25,8 @@ pub(super) struct Files {
 pub(super) struct OpenFile {
     id: FileId,
     path: Arc<Path>,
-    file: Box<dyn File>,
+    /// Read-locked for each I/O, and `None` once the pool is closed.
+    file: RwLock<Option<Box<dyn File>>>,
     writable: bool,
     /// Raised (Release) once the space exists; lowered only under the write lock of `Files::open`.
     page_count: AtomicU32,
@@ -33,36 +34,73 @@ pub(super) struct OpenFile {
     resizing: Mutex<bool>,
     /// Set (Release) after each write, and cleared (Acquire) before the sync that covers it.
     unsynced: AtomicBool,
-    /// The file's directory, while its name may not be durable.
-    unsynced_dir: Mutex<Option<PathBuf>>,
 }
 
 impl Pool {
     /// Opens the file at `path` under the id `file`.
     ///
-    /// Each page records the id, so a file must be opened under the same one every time. The pool
-    /// takes no lock: its owner must keep other writers away. Bytes past the last whole page, as a
-    /// crash in mid-extension may leave, are not counted as a page.
+    /// Each page records the id, so a file must be opened under the same one every time. A file
+    /// that is open for writing is locked against other writers. Bytes past the last whole page, as
+    /// a crash in mid-extension may leave, are not counted as a page.
     ///
-    /// With [`Access::Create`] or [`Access::CreateNew`], the next [`Pool::flush`] also makes the
-    /// file's name durable.
+    /// With [`Access::Create`] or [`Access::CreateNew`], this also makes the file's name durable.
     ///
     /// # Errors
     ///
-    /// [`Error::FileIdTaken`], [`Error::Poisoned`], or [`Error::Io`], as at the process's limit of
-    /// open files: each file keeps a descriptor until [`Pool::drop_file`].
+    /// [`Error::Locked`], [`Error::FileIdTaken`], [`Error::Poisoned`], or [`Error::Io`], as at the
+    /// process's limit of open files: each file keeps a descriptor until [`Pool::drop_file`].
     pub fn open_file(&self, file: FileId, path: impl AsRef<Path>, access: Access) -> Result<()> {
+        let (path, file_system) = (path.as_ref(), &self.core.files.file_system);
+        self.open_file_with(file, path, access, |caching| match (access, path.file_name()) {
+            (Access::Create | Access::CreateNew, Some(name)) => {
+                let dir = file_system.open_dir(path.parent().unwrap_or(path))?;
+                let file = dir.open(name.as_ref(), access, caching)?;
+                dir.sync_dir("".as_ref()).map(|()| file)
+            }
+            _ => file_system.open(path, access, caching),
+        })
+    }
+
+    /// Like [`Pool::open_file`], for a file that `open` provides, such as one in an open
+    /// [`Directory`](crate::fs::Directory). Here `path` only serves messages.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Pool::open_file`].
+    pub fn open_file_with(
+        &self,
+        file: FileId,
+        path: &Path,
+        access: Access,
+        open: impl FnOnce(Caching) -> io::Result<Box<dyn File>>,
+    ) -> Result<()> {
         self.core.check_poison()?;
-        let files = &self.core.files;
+        let (files, path) = (&self.core.files, Arc::from(path));
         if files.get(file).is_ok() {
             return Err(Error::FileIdTaken(file));
         }
-        let opened = Arc::new(OpenFile::open(files, file, path.as_ref().into(), access)?);
+        let opened = open(files.caching).map_err(failed("open", &path))?;
+        let opened = Arc::new(OpenFile::new(file, path, opened, access != Access::Read)?);
         match files.open.write().entry(file) {
             Entry::Vacant(entry) => _ = entry.insert(opened.clone()),
             Entry::Occupied(_) => return Err(Error::FileIdTaken(file)),
         }
         Ok(())
+    }
+
+    /// Fills `into` with the pages that the file holds from `first` on, unchecked and whatever the
+    /// pool has cached, and returns how many there were. A page that is being written may be torn.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::UnknownFile`], [`Error::Io`] or [`Error::Poisoned`].
+    pub fn read_stored(&self, first: PageId, into: &mut [[u8; PAGE_BYTES]]) -> Result<usize> {
+        self.core.check_poison()?;
+        let (file, offset) = (self.core.files.get(first.file())?, page::offset(first.page().get()));
+        let mut aligned = vec![Buffer::new_zeroed(); into.len()];
+        let bytes = file.io("read", |file| file.read_full_at(aligned.as_mut_bytes(), offset))?;
+        into.as_flattened_mut().copy_from_slice(aligned.as_bytes());
+        Ok(bytes / PAGE_BYTES)
     }
 
     /// The length of a file in pages.
@@ -71,6 +109,7 @@ impl Pool {
     ///
     /// [`Error::UnknownFile`].
     pub fn page_count(&self, file: FileId) -> Result<u32> {
+        self.core.check_process()?;
         let open = self.core.files.open.read();
         open.get(&file).map(|open| open.page_count()).ok_or(Error::UnknownFile(file))
     }
@@ -93,10 +132,11 @@ impl Pool {
             let (offset, bytes) = (page::offset(before), page::offset(pages - before));
             // A failure may have taken the rest of the disk. If that cannot be given back, the
             // file only ends in zeros.
-            let give_back = |_: &io::Error| _ = file.file.set_size(offset);
-            let allocated = file.file.allocate(offset, bytes).inspect_err(give_back);
+            let allocated = file.io("extend", |file| {
+                file.allocate(offset, bytes).inspect_err(|_| _ = file.set_size(offset))
+            });
             file.unsynced.store(true, Ordering::Release);
-            allocated.map_err(failed("extend", &file.path))?;
+            allocated?;
             file.page_count.store(pages, Ordering::Release);
         }
         Ok(())
@@ -119,8 +159,8 @@ impl Pool {
         if pages <= file.page_count() {
             self.core.discard_from(&file, pages);
             self.core.check_poison()?;
-            let cut = file.file.set_size(page::offset(pages));
-            cut.map_err(failed("truncate", &file.path)).map_err(|error| self.core.fail(error))?;
+            let cut = file.io("truncate", |file| file.set_size(page::offset(pages)));
+            cut.map_err(|error| self.core.fail(error))?;
             file.unsynced.store(true, Ordering::Release);
         }
         Ok(())
@@ -135,6 +175,7 @@ impl Pool {
     ///
     /// [`Error::UnknownFile`].
     pub fn drop_file(&self, file: FileId) -> Result<()> {
+        self.core.check_process()?;
         let open = self.core.files.get(file)?;
         // Not held while discarding, which waits for latches: a holder may be about to resize.
         if std::mem::replace(&mut *open.resizing.lock(), true) {
@@ -142,36 +183,24 @@ impl Pool {
         }
         self.core.discard_from(&open, 0);
         self.core.files.open.write().remove(&file);
+        open.close();
         Ok(())
     }
 }
 
 impl Core {
-    /// Syncs the files that were changed, and the directories of those that may be new.
+    /// Syncs the files that were changed.
     pub(super) fn sync_files(&self) -> Result<()> {
-        let files = self.files.all();
-        for file in files.iter().filter(|file| file.unsynced.swap(false, Ordering::Acquire)) {
-            file.file.sync().map_err(|error| self.fail(failed("sync", &file.path)(error)))?;
-        }
-        let mut synced = BTreeSet::new();
-        for file in &files {
-            let mut unsynced_dir = file.unsynced_dir.lock();
-            if let Some(dir) = unsynced_dir.as_deref().filter(|&dir| !synced.contains(dir)) {
-                self.sync_dir(dir)?;
+        for file in self.files.all() {
+            if file.unsynced.swap(false, Ordering::Acquire) {
+                match file.io("sync", |file| file.sync()) {
+                    // It has been dropped meanwhile.
+                    Err(Error::UnknownFile(_)) => self.check_poison()?,
+                    synced => synced.map_err(|error| self.fail(error))?,
+                }
             }
-            synced.extend(unsynced_dir.take());
         }
         Ok(())
-    }
-
-    fn sync_dir(&self, dir: &Path) -> Result<()> {
-        self.files.file_system.sync_dir(dir).map_err(|source| {
-            // Without a descriptor no sync was tried, so nothing can have been lost.
-            let untried =
-                matches!(Errno::from_io_error(&source), Some(Errno::MFILE | Errno::NFILE));
-            let error = failed("sync", &dir.into())(source);
-            if untried { error } else { self.fail(error) }
-        })
     }
 
     /// Lowers a file's page count, and returns once no frame holds or writes a page past it.
@@ -226,6 +255,10 @@ impl Files {
         self.open.read().values().cloned().collect()
     }
 
+    pub(super) fn close(&self) {
+        self.all().iter().for_each(|file| file.close());
+    }
+
     /// Returns once every change of length that was under way has ended.
     pub(super) fn wait_for_resizes(&self) {
         self.all().iter().for_each(|file| drop(file.resizing.lock()));
@@ -233,28 +266,37 @@ impl Files {
 }
 
 impl OpenFile {
-    fn open(files: &Files, id: FileId, path: Arc<Path>, access: Access) -> Result<Self> {
-        let may_be_new = matches!(access, Access::Create | Access::CreateNew);
-        let dir = path.parent().filter(|dir| !dir.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        let dir = may_be_new.then(|| files.file_system.absolute(dir)).transpose();
-        let unsynced_dir = Mutex::new(dir.map_err(failed("open", &path))?);
-        let file = files.file_system.open(&path, access, files.caching);
-        let file = file.map_err(failed("open", &path))?;
+    fn new(id: FileId, path: Arc<Path>, file: Box<dyn File>, writable: bool) -> Result<Self> {
+        if writable && !file.try_lock(Sharing::Exclusive).map_err(failed("lock", &path))? {
+            return Err(Error::Locked { path });
+        }
         let pages = file.size().and_then(|bytes| {
             u32::try_from(bytes / PAGE_BYTES as u64).map_err(|_| io::ErrorKind::FileTooLarge.into())
         });
-        let writable = access != Access::Read;
         Ok(Self {
             id,
             page_count: AtomicU32::new(pages.map_err(failed("open", &path))?),
             path,
-            file,
+            file: RwLock::new(Some(file)),
             writable,
             resizing: Mutex::new(false),
             // A process that was killed may have left writes that only the system's cache holds.
             unsynced: AtomicBool::new(writable),
-            unsynced_dir,
         })
+    }
+
+    fn io<T>(
+        &self,
+        action: &'static str,
+        io: impl FnOnce(&dyn File) -> io::Result<T>,
+    ) -> Result<T> {
+        let file = self.file.read();
+        io(file.as_deref().ok_or(Error::UnknownFile(self.id))?).map_err(failed(action, &self.path))
+    }
+
+    /// Releases the file's lock now, whoever still refers to it.
+    fn close(&self) {
+        *self.file.write() = None;
     }
 
     pub(super) fn is_writable(&self) -> bool {
@@ -275,16 +317,16 @@ impl OpenFile {
 
     /// Reads whole pages. A file that somebody else has cut short is an error, not zeros.
     pub(super) fn read(&self, first: PageNo, into: &mut [u8]) -> Result<()> {
-        let whole = self.file.read_full_at(into, page::offset(first.get())).and_then(|bytes| {
+        self.io("read", |file| {
+            let bytes = file.read_full_at(into, page::offset(first.get()))?;
             if bytes == into.len() { Ok(()) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
-        });
-        whole.map_err(failed("read", &self.path))
+        })
     }
 
     pub(super) fn write(&self, first: PageNo, bytes: &[u8]) -> Result<()> {
-        let written = self.file.write_all_at(bytes, page::offset(first.get()));
+        let written = self.io("write", |file| file.write_all_at(bytes, page::offset(first.get())));
         self.unsynced.store(true, Ordering::Release);
-        written.map_err(failed("write", &self.path))
+        written
     }
 }
 

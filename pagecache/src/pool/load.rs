@@ -6,7 +6,7 @@ use super::Core;
 use super::files::OpenFile;
 use super::stats::Event;
 use crate::frame::{Exclusive, Frame, Latch, Refusal};
-use crate::{Error, FrameId, PageId, Result, page};
+use crate::{Error, FrameId, PageId, PageVersion, Result, page};
 
 /// What an access says about the page's future.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -66,8 +66,13 @@ impl<'a> Load<'a> {
     }
 
     fn verify(mut self) -> Result<Exclusive<'a>> {
-        let latch = self.latch();
-        latch.frame().set_lsn(page::verify(latch.bytes(), latch.frame().page())?);
+        let (versions, latch) = (&self.core.versions, self.latch());
+        let (page, found) = (latch.frame().page(), PageVersion::of(latch.bytes()));
+        let lsn = page::verify_page_lsn(latch.bytes(), page)?;
+        if versions.as_ref().is_some_and(|versions| !versions.is_current(page, found)) {
+            return Err(Error::Stale { page, found, lsn });
+        }
+        latch.frame().set_lsn(lsn);
         Ok(self.finish())
     }
 

@@ -15,9 +15,9 @@ mod write_back;
 mod writer;
 
 use std::fmt;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, OnceLock};
-use std::thread::{self, JoinHandle};
+use std::thread;
 use std::time::Duration;
 
 use crossbeam::utils::CachePadded;
@@ -29,7 +29,7 @@ pub use scan::Scan;
 pub use stats::Stats;
 
 use crate::frame::Frames;
-use crate::{Error, PageTable, Result, TableSize};
+use crate::{Error, PageTable, PageVersions, Process, Result, TableSize, Worker};
 
 /// A cache of the pages of many files, shared by many threads. Clones are handles to one pool.
 ///
@@ -71,8 +71,10 @@ static_assertions::assert_impl_all!(Pool: Send, Sync);
 struct Core {
     hints: hints::Hints,
     frames: Frames,
-    poisoned: AtomicBool,
+    /// The number of `process` until the pool is poisoned, so that one comparison tells both.
+    running_in: AtomicU32,
     table: Box<dyn PageTable>,
+    process: Process,
     size: resize::Size,
     frame_wait: Duration,
     poison_cause: OnceLock<String>,
@@ -80,14 +82,12 @@ struct Core {
     files: CachePadded<files::Files>,
     replacement: evict::Replacement,
     write_back: write_back::WriteBack,
-    writer: Option<writer::Signal>,
+    versions: Option<Arc<dyn PageVersions>>,
+    writer: Option<Worker>,
 }
 
 /// Shuts the pool down when its last handle goes. The background writer holds only the core.
-struct Owner {
-    core: Arc<Core>,
-    writer: Option<JoinHandle<()>>,
-}
+struct Owner(Arc<Core>);
 
 impl Pool {
     fn new(options: &PoolOptions) -> Result<Self> {
@@ -100,7 +100,8 @@ impl Pool {
                 .map_err(Error::Resources)?,
             hints: hints::Hints::new(options.lookup_cache, frames, frames_max)
                 .map_err(Error::Resources)?,
-            poisoned: AtomicBool::new(false),
+            running_in: Process::current().0.into(),
+            process: Process::current(),
             size: resize::Size::new(frames),
             frame_wait: options.frame_wait,
             poison_cause: OnceLock::new(),
@@ -108,16 +109,29 @@ impl Pool {
             files: files::Files::new(options.file_system.clone(), options.caching).into(),
             replacement: evict::Replacement::new(frames, frames_max).map_err(Error::Resources)?,
             write_back: write_back::WriteBack::new(options.log.clone()),
-            writer: options.background_writer.then(writer::Signal::default),
+            versions: options.versions.clone(),
+            writer: options.background_writer.then(|| Worker::new("pagecache-writer")),
         });
-        let writer = options.background_writer.then(|| writer::spawn(core.clone())).transpose()?;
-        Ok(Self { core: core.clone(), _owner: Arc::new(Owner { core, writer }) })
+        writer::start(&core);
+        Ok(Self { core: core.clone(), _owner: Arc::new(Owner(core)) })
     }
 
     /// Stops the pool for good: no further write starts, and every request for a latch fails with
     /// [`Error::Poisoned`]. A failed write or sync does the same, as does a panic in mid-change.
     pub fn poison(&self) {
         self.core.poison("its owner stopped it");
+    }
+
+    /// Stops the pool like [`Pool::poison`], waits for the I/O that is under way, and closes the
+    /// files, so that they can be opened again while handles of this pool live on. It writes
+    /// nothing: [flush](Pool::flush) first.
+    pub fn close(&self) {
+        if self.core.process.is_current() {
+            self.core.poison_cause.get_or_init(|| "it was closed".into());
+            self.poison();
+            self.core.writer.iter().for_each(Worker::stop);
+            self.core.files.close();
+        }
     }
 
     /// Whether the pool has stopped.
@@ -141,7 +155,7 @@ impl Core {
         });
         // Release publishes the cause. The flag itself is ordered by what the poisoner lets go of
         // next: a latch, a write in progress or the flush lock.
-        self.poisoned.store(true, Ordering::Release);
+        self.running_in.store(u32::MAX, Ordering::Release);
     }
 
     /// Poisons the pool because of `error`, and hands it back.
@@ -152,24 +166,33 @@ impl Core {
 
     #[inline(always)]
     fn is_poisoned(&self) -> bool {
-        self.poisoned.load(Ordering::Acquire)
+        !Process(self.running_in.load(Ordering::Acquire)).is_current()
     }
 
     fn check_poison(&self) -> Result<()> {
+        self.check_process()?;
         if self.is_poisoned() { Err(Error::Poisoned) } else { Ok(()) }
+    }
+
+    /// Comes before any lock, which a thread of the parent may have held at the fork.
+    fn check_process(&self) -> Result<()> {
+        if self.process.is_current() { Ok(()) } else { Err(Error::Forked) }
     }
 }
 
 impl Drop for Owner {
     fn drop(&mut self) {
-        if let (Some(signal), Some(writer)) = (&self.core.writer, self.writer.take()) {
-            signal.stop();
-            // A writer that panicked has poisoned the pool already.
-            let _ = writer.join();
+        let Self(core) = self;
+        if !core.process.is_current() {
+            // The threads and the dirty pages are the parent's.
+            return std::mem::forget(Arc::clone(core));
         }
-        if !self.core.write_back.has_log() && !thread::panicking() {
-            // Only a leaked guard can be in the way. A failure poisons, which reports it to `tracing`.
-            let _ = self.core.flush(write_back::IfBusy::Skip);
+        core.writer.iter().for_each(Worker::join);
+        if !core.write_back.has_log() && !thread::panicking() {
+            // Only a leaked guard can be in the way.
+            if let Err(error) = core.flush(write_back::IfBusy::Skip) {
+                tracing::warn!(%error, "a pool was dropped with changes that it could not write");
+            }
         }
     }
 }

@@ -7,7 +7,7 @@ use std::{fmt, io};
 use super::Pool;
 use crate::fs::{Caching, FileSystem, OsFileSystem};
 use crate::table::ShardedTable;
-use crate::{LogFlush, PageTable, Result, TableSize};
+use crate::{LogFlush, PageTable, PageVersions, Result, TableSize};
 
 type MakeTable = dyn Fn(TableSize) -> io::Result<Box<dyn PageTable>> + Send + Sync;
 
@@ -29,6 +29,7 @@ pub struct PoolOptions {
     pub(super) memory_bytes_max: usize,
     pub(super) file_system: Arc<dyn FileSystem>,
     pub(super) log: Option<Arc<dyn LogFlush>>,
+    pub(super) versions: Option<Arc<dyn PageVersions>>,
     pub(super) caching: Caching,
     pub(super) background_writer: bool,
     pub(super) lookup_cache: bool,
@@ -44,6 +45,7 @@ impl PoolOptions {
             memory_bytes_max: 0,
             file_system: Arc::new(OsFileSystem),
             log: None,
+            versions: None,
             caching: Caching::Cached,
             background_writer: true,
             lookup_cache: true,
@@ -78,6 +80,12 @@ impl PoolOptions {
         self
     }
 
+    /// Where the version of each written page is noted, and checked when it is read.
+    pub fn page_versions(mut self, versions: Arc<dyn PageVersions>) -> Self {
+        self.versions = Some(versions);
+        self
+    }
+
     /// Whether reads and writes go around the operating system's cache. Off by default.
     pub fn direct_io(mut self, direct: bool) -> Self {
         self.caching = if direct { Caching::Direct } else { Caching::Cached };
@@ -85,7 +93,7 @@ impl PoolOptions {
     }
 
     /// Whether a thread writes dirty pages shortly before they are due for eviction. On by
-    /// default; without it the pool starts no thread.
+    /// default. It runs only while dirty pages are being evicted, and is the pool's only thread.
     pub fn background_writer(mut self, enabled: bool) -> Self {
         self.background_writer = enabled;
         self

@@ -62,6 +62,7 @@ impl Pool {
     pub fn resize(&self, bytes: usize) -> Result<()> {
         let core = &*self.core;
         let frames = frames_in(bytes, core.frames.len())?;
+        core.check_process()?;
         let _resizing = core.size.resizing.lock();
         core.check_poison()?;
         let before = core.size.frames();

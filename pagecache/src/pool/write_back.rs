@@ -14,7 +14,7 @@ use super::stats::Event;
 use super::{Core, Pool};
 use crate::frame::{Frame, Latch, Refusal, Shared};
 use crate::page::{self, Buffer};
-use crate::{Error, FrameId, LogFlush, Lsn, PageId, Result};
+use crate::{Error, FrameId, LogFlush, Lsn, PageId, PageVersion, Result};
 
 /// The most pages that share one flush of the log and, if adjacent, one write.
 const BATCH_PAGES_MAX: usize = 128;
@@ -48,17 +48,16 @@ impl WriteBack {
 
 impl Pool {
     /// Makes every change durable that was made before the call: writes the dirty pages in file
-    /// order, joining neighbours, and then syncs the files and the names of those it created.
+    /// order, joining neighbours, and then syncs the files.
     ///
     /// It waits for the latch of each dirty page, and for truncations under way, so the caller
     /// must hold no latch.
     ///
     /// # Errors
     ///
-    /// [`Error::Log`] leaves pages dirty. [`Error::Io`] poisons the pool, because the system may
-    /// have dropped the data that it failed to write. The exception is a directory that cannot be
-    /// opened for lack of a file descriptor, which the next flush tries again. From a pool that has
-    /// stopped, [`Error::Poisoned`].
+    /// [`Error::Log`], and a write that finds the disk full, leave pages dirty. Any other
+    /// [`Error::Io`] poisons the pool, because the system may have dropped the data that it failed
+    /// to write. From a pool that has stopped, [`Error::Poisoned`].
     pub fn flush(&self) -> Result<()> {
         self.core.flush(IfBusy::Wait)
     }
@@ -73,6 +72,7 @@ pub(super) enum IfBusy {
 
 impl Core {
     pub(super) fn flush(&self, if_busy: IfBusy) -> Result<()> {
+        self.check_process()?;
         let _flushing = self.write_back.flushing.lock();
         self.check_poison()?;
         self.write_frames(self.all_frames(), if_busy, None)?;
@@ -201,7 +201,14 @@ impl<'a, 'b> Batch<'a, 'b> {
             }
             self.core.check_poison()?;
             let file = self.core.files.get(run[0].page.file())?;
-            file.write(run[0].page.page(), buffers.as_bytes()).map_err(|e| self.core.fail(e))?;
+            // A write that finds no space drops nothing, so the pages can stay dirty.
+            let fail = |e: Error| if e.is_disk_full() { e } else { self.core.fail(e) };
+            file.write(run[0].page.page(), buffers.as_bytes()).map_err(fail)?;
+            if let Some(versions) = &self.core.versions {
+                let written = run.iter().zip(&*buffers);
+                written
+                    .for_each(|(copy, bytes)| versions.set(copy.page, PageVersion::of(&bytes.0)));
+            }
         }
         let pages = self.copies.len() as u64;
         self.finish(true);

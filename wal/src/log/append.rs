@@ -1,4 +1,4 @@
-//! Appending: checksum, reserve, copy, release.
+//! Appending: checksum, claim, reserve, copy, release.
 
 use zerocopy::IntoBytes;
 
@@ -7,6 +7,7 @@ use super::error::{LogError, Result};
 use super::format::{FRAMING_BYTES, Frame, RECORD_BYTES_MAX, Salt};
 use super::ring::Reservation;
 use super::shared::Shared;
+use super::space::{Claim, Urgency};
 use super::stage::Turn;
 use super::tail::Tail;
 use crate::checksum::crc;
@@ -56,12 +57,26 @@ impl Shared {
     #[inline(always)]
     pub(super) fn append(&self, group: &[Checksummed<'_>]) -> Result<u64> {
         let bytes = group.iter().map(Checksummed::log_bytes).sum();
+        let claim =
+            self.try_claim(bytes).map_or_else(|| self.claim(bytes, Urgency::Ordinary), Ok)?;
+        self.append_claimed(claim, group)
+    }
+
+    /// The same for a group whose space has been claimed.
+    #[inline(always)]
+    pub(super) fn append_claimed(
+        &self,
+        claim: Claim<'_>,
+        group: &[Checksummed<'_>],
+    ) -> Result<u64> {
+        let bytes = group.iter().map(Checksummed::log_bytes).sum();
         let mut reservation = loop {
             match self.ring.reserve(bytes, || self.admits_appends()) {
                 Some(reservation) => break reservation,
                 None => self.wait_for_admission()?,
             }
         };
+        claim.spend(bytes);
         let (range, eighth) = (reservation.range(), self.ring.capacity() / 8);
         self.quota.note_end(range.end);
         if bytes > 4 * eighth {

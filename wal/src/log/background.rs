@@ -1,86 +1,117 @@
-//! The log's own thread. It drains the ring before appenders have to, does the I/O that futures
-//! wait for, and bounds the time for which a record stays unsynced.
+//! The log's background work. It drains the ring before appenders have to, does the I/O that futures
+//! wait for, and bounds the time for which a record stays unsynced. An idle log rests: it gives up
+//! its thread, its ring's memory and its spare disk space.
 
-use std::mem;
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use super::error::Result;
+use pagecache::Worker;
+use parking_lot::Mutex;
+
+use super::error::{LogError, Result};
 use super::shared::Shared;
-use crate::sync::{Condvar, Mutex};
 
 /// Half of the promised 200 ms; the other half is for the sync itself.
 const SYNC_INTERVAL: Duration = Duration::from_millis(100);
+/// The log rests once it has not grown for this many intervals.
+const IDLE_TICKS: u32 = 10;
 
+/// The flags are relaxed: the worker's lock orders each before the run that it wakes.
 pub(super) struct Requests {
-    pending: Mutex<Pending>,
-    arrived: Condvar,
-}
-
-#[derive(Default, PartialEq, Eq)]
-struct Pending {
-    write: bool,
-    sync: bool,
-    stop: bool,
+    pub(super) worker: Worker,
+    write: AtomicBool,
+    sync: AtomicBool,
 }
 
 impl Requests {
     pub(super) fn new() -> Self {
-        Self { pending: Mutex::new(Pending::default()), arrived: Condvar::new() }
+        Self { worker: Worker::new("wal-flush"), write: false.into(), sync: false.into() }
     }
 
     pub(super) fn write(&self) {
-        self.post(|pending| pending.write = true);
+        self.post(&self.write);
     }
 
     pub(super) fn sync(&self) {
-        self.post(|pending| pending.sync = true);
+        self.post(&self.sync);
     }
 
-    pub(super) fn stop(&self) {
-        self.post(|pending| pending.stop = true);
-    }
-
-    fn post(&self, request: impl FnOnce(&mut Pending)) {
-        request(&mut self.pending.lock());
-        self.arrived.notify_one();
-    }
-
-    fn take(&self, deadline: Instant) -> Pending {
-        let mut pending = self.pending.lock();
-        if *pending == Pending::default() {
-            self.arrived.wait_until(&mut pending, deadline);
-        }
-        mem::take(&mut pending)
+    fn post(&self, request: &AtomicBool) {
+        request.store(true, Ordering::Relaxed);
+        // Only a resting log has no thread, and that has nothing to write.
+        self.worker.wake_if_running();
     }
 }
 
+/// What one run leaves for the next.
+#[derive(Default)]
+struct Progress {
+    /// `None` while the log rests.
+    next_tick: Option<Instant>,
+    idle_ticks: u32,
+    /// A mark of this position is on the disk.
+    marked: u64,
+}
+
 impl Shared {
-    pub(super) fn run_background(&self) {
+    pub(super) fn start_background(self: &Arc<Self>) {
         let Some(requests) = &self.requests else { return };
-        let mut next_sync = Instant::now() + SYNC_INTERVAL;
-        loop {
-            let pending = requests.take(next_sync);
-            if pending.stop {
-                return;
+        let (shared, marked) = (Arc::clone(self), self.synced.position());
+        let progress = Mutex::new(Progress { marked, ..Progress::default() });
+        requests.worker.start(move || shared.run_background(&mut progress.lock()));
+    }
+
+    /// Ends a rest. Without a thread the log could not keep its promise of time.
+    pub(super) fn wake_background(&self) -> Result<()> {
+        if self.requests.as_ref().is_none_or(|requests| requests.worker.wake()) {
+            return Ok(());
+        }
+        let path = self.segments.dir.path();
+        Err(LogError::io("start a thread for", path, io::ErrorKind::WouldBlock.into()))
+    }
+
+    /// A failure has poisoned the log, which tells the callers and stops the worker.
+    fn run_background(&self, progress: &mut Progress) -> Option<Instant> {
+        let (requests, now) = (self.requests.as_ref()?, Instant::now());
+        let next_tick = *progress.next_tick.get_or_insert(now + SYNC_INTERVAL);
+        if requests.write.swap(false, Ordering::Relaxed) {
+            _ = self.write_to(self.ring.end());
+            self.written.wake_covered();
+            self.secure_ahead();
+        }
+        if requests.sync.swap(false, Ordering::Relaxed) || now >= next_tick {
+            _ = self.sync_to(self.ring.end());
+        }
+        if now >= next_tick {
+            progress.next_tick = Some(now + SYNC_INTERVAL);
+            self.tick(progress);
+        }
+        progress.next_tick
+    }
+
+    fn tick(&self, progress: &mut Progress) {
+        let synced = self.synced.position();
+        if synced != progress.marked {
+            progress.idle_ticks = 0;
+            if self.mark_durably(synced).unwrap_or(false) {
+                progress.marked = synced;
             }
-            let now = Instant::now();
-            // A failure has poisoned the log, which tells the callers and stops this thread.
-            if pending.write {
-                let _ = self.write_to(self.ring.end());
-                self.written.wake_covered();
-            }
-            if now >= next_sync {
-                next_sync = now + SYNC_INTERVAL;
-                let _ = self.sync_and_mark();
-            } else if pending.sync {
-                let _ = self.sync_to(self.ring.end());
+        } else if progress.idle_ticks < IDLE_TICKS {
+            progress.idle_ticks += 1;
+        } else if self.try_rest() {
+            (progress.next_tick, progress.idle_ticks) = (None, 0);
+            if let Err(error) = self.shrink() {
+                tracing::debug!(%error, "an idle log keeps its spare space");
             }
         }
     }
 
     /// No write may follow the last sync to carry its mark, so an idle log gets one from here.
-    fn sync_and_mark(&self) -> Result<()> {
-        self.sync_to(self.ring.end())?;
-        self.with_writer(|writer| writer.tail.mark_header(self.synced.position()))
+    /// Returns `false` if it leaves the mark to a sync that is on its way.
+    fn mark_durably(&self, synced: u64) -> Result<bool> {
+        self.with_writer(|writer| writer.tail.mark_header(self.synced.position()))?;
+        if self.ring.end() > synced { Ok(false) } else { self.sync_unless_led() }
     }
 }

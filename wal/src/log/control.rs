@@ -15,7 +15,7 @@ use super::format::{LogId, Salt, VERSION};
 use crate::checksum::crc;
 
 /// In the order of their creation: once the second exists, the first has been whole.
-const NAMES: [&str; 2] = ["control.0", "control.1"];
+pub(super) const NAMES: [&str; 2] = ["control.0", "control.1"];
 const MAGIC: [u8; 8] = *b"dbpt.log";
 const FILE_BYTES_MIN: u64 = 4096;
 
@@ -183,9 +183,17 @@ impl Control {
     }
 }
 
-/// Whether a directory with these names holds a log, or the beginnings of one.
-pub(super) fn may_hold_log(names: &[String]) -> bool {
-    names.iter().any(|name| name == NAMES[0]) || must_hold_log(names)
+/// Refuses to create a log over somebody else's file. An interrupted creation of our own has left
+/// its lock file.
+pub(super) fn check_vacant(dir: &Dir, has_lock_file: bool) -> Result<()> {
+    let Some(file) = dir.open_if_present(NAMES[0], Access::Read)? else { return Ok(()) };
+    let mut bytes = [0; FILE_BYTES_MIN as usize + 1];
+    let len = file.read(&mut bytes, 0)?;
+    let is_torn = has_lock_file && len < bytes.len() && bytes.iter().all(|&byte| byte == 0);
+    if len == 0 || is_torn || bytes.starts_with(&MAGIC) {
+        return Ok(());
+    }
+    Err(LogError::NameTaken { path: file.path })
 }
 
 fn must_hold_log(names: &[String]) -> bool {
@@ -202,7 +210,7 @@ impl Found {
     /// `None` if no log has been created in `dir`, or its creation was interrupted.
     pub(super) fn in_dir(dir: &Dir) -> Result<Option<Self>> {
         let mut newest: Option<Self> = None;
-        let mut defect = LogError::Missing { path: dir.path.join(NAMES[0]), offset: 0 };
+        let mut defect = LogError::Missing { path: dir.path().join(NAMES[0]), offset: 0 };
         for (copy, name) in NAMES.into_iter().enumerate() {
             let Some(file) = dir.open_if_present(name, Access::Read)? else { continue };
             match (Control::read(&file), &newest) {
@@ -222,14 +230,14 @@ impl Found {
     /// Writes the first copy of a new log's control file. [`Found::save`] adds the second.
     pub(super) fn create(dir: &Dir, control: Control) -> Result<Self> {
         let file = dir.open(NAMES[0], Access::Create)?;
-        file.allocate(FILE_BYTES_MIN)?;
+        file.allocate(0..FILE_BYTES_MIN)?;
         file.write(&control.encode(), 0)?;
         Ok(Self { control, copy: 0 })
     }
 
     /// The error for a copy that is whole, and yet not what the log wrote last.
     pub(super) fn damaged(&self, dir: &Dir) -> LogError {
-        LogError::Damaged { path: dir.path.join(NAMES[self.copy]), offset: 0 }
+        LogError::Damaged { path: dir.path().join(NAMES[self.copy]), offset: 0 }
     }
 
     /// Saves the control data over both copies, and keeps them open.
@@ -243,7 +251,7 @@ impl Found {
         let other = dir.open(NAMES[1 - self.copy], Access::Create)?;
         let is_new = other.size()? < FILE_BYTES_MIN;
         if is_new {
-            other.allocate(FILE_BYTES_MIN)?;
+            other.allocate(0..FILE_BYTES_MIN)?;
             dir.sync()?;
         }
         let files = ControlFiles([other, whole]);
@@ -256,6 +264,14 @@ impl Found {
 pub(super) struct ControlFiles([NamedFile; 2]);
 
 impl ControlFiles {
+    /// Secures the space to save `control` with one more epoch.
+    pub(super) fn make_room_for_epoch(&self, control: &Control) -> Result<()> {
+        match (control.encode().len() + size_of::<Epoch>()) as u64 {
+            ..=FILE_BYTES_MIN => Ok(()),
+            bytes => self.0.iter().try_for_each(|file| file.allocate(0..bytes)),
+        }
+    }
+
     pub(super) fn save(&self, control: &mut Control) -> Result<()> {
         control.sequence = control.sequence.wrapping_add(1);
         let bytes = control.encode();

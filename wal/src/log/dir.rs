@@ -1,36 +1,37 @@
 //! A log's directory and files, with errors that name them.
 
-use std::io::{self, ErrorKind, IoSlice};
-use std::path::PathBuf;
+use std::io::{self, IoSlice};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use pagecache::fs::{Access, Caching, File, FileSystem, Sharing};
+use pagecache::fs::{Access, Caching, Directory, File, Sharing};
 
 use super::error::{LogError, Result};
+use crate::dirs::{self, DirLock, if_found};
 
-const LOCK_NAME: &str = "lock";
+pub(super) const LOCK_NAME: &str = "lock";
 const SEGMENT_SUFFIX: &str = ".seg";
 
 #[derive(Clone, Debug)]
-pub(super) struct Dir {
-    pub(super) fs: Arc<dyn FileSystem>,
-    pub(super) path: PathBuf,
+pub(super) struct Dir(pub(super) Arc<dyn Directory>);
+
+/// Keeps others out of a log's directory.
+#[derive(Debug)]
+pub(super) struct Lock {
+    _dir: DirLock,
+    /// Programs of the first release lock only this file.
+    pub(super) file: Option<NamedFile>,
 }
 
 impl Dir {
-    pub(super) fn create(&self) -> Result<()> {
-        crate::dirs::create(&*self.fs, &self.path, |action, path, error| {
-            LogError::io(action, path, error)
-        })
+    pub(super) fn path(&self) -> &Path {
+        self.0.path()
     }
 
-    /// The names in the directory; none if it does not exist.
     pub(super) fn names(&self) -> Result<Vec<String>> {
-        match self.fs.list(&self.path) {
-            Ok(names) => Ok(names.into_iter().filter_map(|name| name.into_string().ok()).collect()),
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
-            Err(error) => Err(LogError::io("list", &self.path, error)),
-        }
+        let names = self.named("list", "", self.0.list("".as_ref()))?;
+        Ok(names.into_iter().filter_map(|name| name.into_string().ok()).collect())
     }
 
     /// The first position of each segment file, in order.
@@ -41,37 +42,61 @@ impl Dir {
     }
 
     pub(super) fn open(&self, name: &str, access: Access) -> Result<NamedFile> {
-        let path = self.path.join(name);
-        match self.fs.open(&path, access, Caching::Cached) {
-            Ok(file) => Ok(NamedFile { file, path }),
-            Err(error) => Err(LogError::io("open", path, error)),
-        }
+        let file = self.named("open", name, self.0.open(name.as_ref(), access, Caching::Cached))?;
+        Ok(NamedFile { file, path: self.path().join(name) })
     }
 
     pub(super) fn open_if_present(&self, name: &str, access: Access) -> Result<Option<NamedFile>> {
-        match self.open(name, access) {
-            Err(LogError::Io { source, .. }) if source.kind() == ErrorKind::NotFound => Ok(None),
-            opened => opened.map(Some),
-        }
+        let opened = if_found(self.0.open(name.as_ref(), access, Caching::Cached));
+        let file = self.named("open", name, opened)?;
+        Ok(file.map(|file| NamedFile { file, path: self.path().join(name) }))
     }
 
-    /// Locks the directory for as long as the returned file lives. A reader creates nothing, so it
-    /// goes without if the lock file is missing.
-    pub(super) fn lock(&self, sharing: Sharing) -> Result<Option<NamedFile>> {
-        let lock = match sharing {
-            Sharing::Exclusive => Some(self.open(LOCK_NAME, Access::Create)?),
-            Sharing::Shared => self.open_if_present(LOCK_NAME, Access::Read)?,
-        };
-        match &lock {
-            Some(lock) if !lock.named("lock", lock.file.try_lock(sharing))? => {
-                Err(LogError::Locked { dir: self.path.clone() })
-            }
-            _ => Ok(lock),
-        }
+    /// Says whether there was such a file.
+    pub(super) fn remove(&self, name: &str) -> Result<bool> {
+        Ok(self.named("remove", name, if_found(self.0.remove(name.as_ref())))?.is_some())
+    }
+
+    pub(super) fn rename(&self, from: &str, to: &str) -> Result<()> {
+        self.named("rename", from, self.0.rename(from.as_ref(), to.as_ref()))
+    }
+
+    pub(super) fn set_aside(&self, name: &str) -> Result<()> {
+        self.named("rename", name, dirs::set_aside(&*self.0, name))
+    }
+
+    /// Locks the directory, and its lock file if there is one.
+    pub(super) fn lock(&self, sharing: Sharing) -> Result<Lock> {
+        let dir = self.named("lock", "", DirLock::take(&self.0, sharing))?;
+        let _dir = dir.ok_or_else(|| self.locked())?;
+        let access = if sharing == Sharing::Shared { Access::Read } else { Access::Write };
+        let file = self.open_if_present(LOCK_NAME, access)?;
+        Ok(Lock { _dir, file: file.map(|file| self.lock_file(file, sharing)).transpose()? })
+    }
+
+    pub(super) fn create_lock_file(&self) -> Result<NamedFile> {
+        self.lock_file(self.open(LOCK_NAME, Access::Create)?, Sharing::Exclusive)
+    }
+
+    fn lock_file(&self, file: NamedFile, sharing: Sharing) -> Result<NamedFile> {
+        if file.named("lock", file.file.try_lock(sharing))? { Ok(file) } else { Err(self.locked()) }
+    }
+
+    fn locked(&self) -> LogError {
+        LogError::Locked { dir: self.path().into() }
     }
 
     pub(super) fn sync(&self) -> Result<()> {
-        self.fs.sync_dir(&self.path).map_err(|error| LogError::io("sync", &self.path, error))
+        self.named("sync", "", self.0.sync_dir("".as_ref()))
+    }
+
+    pub(super) fn sync_ancestors(&self) -> Result<()> {
+        dirs::sync_ancestors(&*self.0).map_err(|(path, error)| LogError::io("sync", path, error))
+    }
+
+    fn named<T>(&self, action: &'static str, name: &str, result: io::Result<T>) -> Result<T> {
+        let path = || if name.is_empty() { self.path().into() } else { self.path().join(name) };
+        result.map_err(|error| LogError::io(action, path(), error))
     }
 }
 
@@ -109,8 +134,16 @@ impl NamedFile {
         self.named("measure", self.file.size())
     }
 
-    pub(super) fn allocate(&self, bytes: u64) -> Result<()> {
-        self.named("allocate", self.file.allocate(0, bytes))
+    pub(super) fn set_size(&self, bytes: u64) -> Result<()> {
+        self.named("resize", self.file.set_size(bytes))
+    }
+
+    pub(super) fn allocate(&self, bytes: Range<u64>) -> Result<()> {
+        self.named("find space for", self.file.allocate(bytes.start, bytes.end - bytes.start))
+    }
+
+    pub(super) fn deallocate(&self, bytes: Range<u64>) -> Result<()> {
+        self.named("wipe a part of", self.file.deallocate(bytes.start, bytes.end - bytes.start))
     }
 
     pub(super) fn sync(&self) -> Result<()> {

@@ -41,6 +41,11 @@ pub enum LogError {
     #[non_exhaustive]
     NotFound { dir: PathBuf },
 
+    /// A log was to be created where the file at `path`, which is no log's, has a name that it needs.
+    #[error("{} is not a log's file, so no log is created there", path.display())]
+    #[non_exhaustive]
+    NameTaken { path: PathBuf },
+
     /// Another handle, in this process or another, has the log in `dir` open.
     #[error("the log in {} is already open", dir.display())]
     #[non_exhaustive]
@@ -84,6 +89,10 @@ pub enum LogError {
     #[error("the log is closed")]
     Closed,
 
+    /// The handle belongs to the process that this one was forked from.
+    #[error("the log belongs to the parent of this forked process")]
+    Forked,
+
     /// The log takes no more work until it is reopened. The `cause` is the failed I/O, or `None`
     /// after a panic or a call of [`Log::poison`](crate::Log::poison).
     #[error("the log is poisoned and must be reopened{}", because(.cause.as_deref()))]
@@ -97,6 +106,11 @@ pub enum LogError {
 pub(super) type Result<T> = std::result::Result<T, LogError>;
 
 impl LogError {
+    /// Whether the call failed for lack of disk space.
+    pub fn is_disk_full(&self) -> bool {
+        matches!(self, Self::Io { source, .. } if pagecache::fs::is_disk_full(source))
+    }
+
     pub(super) fn io(action: &'static str, path: impl Into<PathBuf>, source: io::Error) -> Self {
         Self::Io { action, path: path.into(), source: Arc::new(source) }
     }

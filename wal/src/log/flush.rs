@@ -57,7 +57,15 @@ impl Shared {
         Ok(())
     }
 
+    /// Syncs even if no record needs it, unless somebody else is syncing. Says whether it did.
+    pub(super) fn sync_unless_led(&self) -> Result<bool> {
+        let Some(lead) = self.synced.try_lead() else { return Ok(false) };
+        lead.finish(self.or_poison(|| self.sync_reserved())?);
+        Ok(true)
+    }
+
     pub(super) fn check_reserved(&self, position: u64) -> Result<()> {
+        self.check_process()?;
         if position > self.ring.end() { Err(self.out_of_range(position)) } else { Ok(()) }
     }
 

@@ -22,7 +22,7 @@ pub(super) const RECORDS_OFFSET: u64 = 512;
 pub(super) const HEADER_MARK_OFFSET: u64 = 32;
 
 /// The size and the alignment of a [`Mark`], which therefore never straddles two sectors.
-const MARK_BYTES: usize = 16;
+pub(super) const MARK_BYTES: usize = 16;
 
 /// The most that a write puts after its last record: padding, and a [`Mark`].
 pub(super) const TRAILER_BYTES: usize = 2 * MARK_BYTES;
@@ -147,19 +147,23 @@ impl Mark {
         Self { synced: synced.into(), check: (!scramble(salt.0 ^ synced)).into() }
     }
 
-    /// The epoch and the position of each slot in `bytes`, which start aligned, that could be a mark
-    /// of at most `limit`. It is the epoch that proves one: other bytes give a random number.
+    /// The offset, the epoch and the position of each slot in `bytes`, which start aligned, that
+    /// could be a mark of at most `limit`.
+    /// It is the epoch that proves one: other bytes give a random number.
     pub(super) fn candidates(
         id: LogId,
         bytes: &[u8],
         limit: u64,
-    ) -> impl Iterator<Item = (u64, u64)> {
+    ) -> impl Iterator<Item = (u64, u64, u64)> {
         let (slots, _) = bytes.as_chunks::<MARK_BYTES>();
         let marks = slots.iter().map(|slot| -> Self { zerocopy::transmute!(*slot) });
-        marks.filter(move |mark| mark.check != 0 && mark.synced.get() <= limit).map(move |mark| {
-            let salt = unscramble(!mark.check.get()) ^ mark.synced.get();
-            (unscramble(salt).wrapping_sub(scramble(id.0)), mark.synced.get())
-        })
+        let slots = (0..).step_by(MARK_BYTES).zip(marks);
+        slots.filter(move |(_, it)| it.check != 0 && it.synced.get() <= limit).map(
+            move |(at, mark)| {
+                let salt = unscramble(!mark.check.get()) ^ mark.synced.get();
+                (at, unscramble(salt).wrapping_sub(scramble(id.0)), mark.synced.get())
+            },
+        )
     }
 }
 
@@ -206,6 +210,12 @@ impl SegmentHeader {
 
     pub(super) fn start(&self) -> u64 {
         self.start.get()
+    }
+
+    /// Whether the log `id` wrote this header, or may have been about to.
+    pub(super) fn may_belong_to(&self, id: LogId) -> bool {
+        let is_begun = self.magic == Self::MAGIC && (self.id == id.0 || self.id == 0);
+        is_begun || self.as_bytes().iter().all(|&byte| byte == 0)
     }
 
     pub(super) fn newer_version(&self) -> Option<u32> {

@@ -40,6 +40,7 @@ impl Future for WaitFuture {
         else {
             return Poll::Ready(shared.wait(*position, *durability));
         };
+        shared.check_process()?;
         match stage(shared, *durability).watch(*position, ticket, context.waker()) {
             Watch::Reached => Poll::Ready(Ok(())),
             Watch::Halted => Poll::Ready(Err(shared.stopped())),
@@ -59,7 +60,9 @@ impl Future for WaitFuture {
 
 impl Drop for WaitFuture {
     fn drop(&mut self) {
-        stage(&self.shared, self.durability).unwatch(self.ticket);
+        if self.shared.process.is_current() {
+            stage(&self.shared, self.durability).unwatch(self.ticket);
+        }
     }
 }
 

@@ -4,16 +4,20 @@ use std::error::Error;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
-use std::thread::{self, JoinHandle};
 
 use pagecache::{LogFlush, Lsn};
 use smallvec::SmallVec;
 
+#[cfg(doc)]
+use super::LogError;
 use super::append::Checksummed;
-use super::error::{LogError, Result};
+use super::error::Result;
 use super::recover::Recovered;
 use super::shared::{Bar, Shared};
-use super::{Durability, Follower, LogId, LogOptions, Reader, WaitFuture};
+use super::space::{Claim, Urgency};
+use super::{
+    DroppedTail, Durability, FRAMING_BYTES, Follower, LogId, LogOptions, Reader, WaitFuture,
+};
 
 /// A handle to a log. Clones share the log, and dropping the last of them closes it.
 ///
@@ -40,20 +44,18 @@ pub struct Log {
 }
 
 /// Closes the log when the last handle goes. Readers and futures do not keep it open.
-struct Owner {
-    shared: Arc<Shared>,
-    background: Option<JoinHandle<()>>,
-}
+struct Owner(Arc<Shared>);
 
 impl Drop for Owner {
     fn drop(&mut self) {
-        // `Log::close` is there for those who want the error.
-        let _ = self.shared.close();
-        // A waker that owns the last handle is dropped on the background thread itself.
-        let other = |handle: &mut JoinHandle<()>| handle.thread().id() != thread::current().id();
-        if let Some(background) = self.background.take_if(other) {
-            let _ = background.join();
+        let Self(shared) = self;
+        if !shared.process.is_current() {
+            // The thread and the unwritten records are the parent's.
+            return std::mem::forget(Arc::clone(shared));
         }
+        // `Log::close` is there for those who want the error.
+        let _ = shared.close();
+        shared.requests.iter().for_each(|requests| requests.worker.join());
     }
 }
 
@@ -69,15 +71,8 @@ impl Log {
 
     pub(super) fn start_up(recovered: Recovered, options: &LogOptions) -> Result<Self> {
         let shared = Arc::new(Shared::new(recovered, options)?);
-        let spawn = || {
-            let shared = shared.clone();
-            thread::Builder::new().name("wal-flush".into()).spawn(move || shared.run_background())
-        };
-        let background = shared.requests.is_some().then(spawn).transpose();
-        let background = background.map_err(|error| {
-            LogError::io("start a thread for", &shared.segments.dir.path, error)
-        })?;
-        let owner = Arc::new(Owner { shared: shared.clone(), background });
+        shared.start_background();
+        let owner = Arc::new(Owner(shared.clone()));
         Ok(Self { shared, durability: options.durability, _owner: owner })
     }
 
@@ -96,8 +91,9 @@ impl Log {
     ///
     /// # Errors
     ///
-    /// [`LogError::TooLarge`] and [`LogError::Full`] append nothing. After failed I/O the log is
-    /// poisoned, and reopening it may or may not find the record.
+    /// [`LogError::TooLarge`], [`LogError::Full`], a [full disk](LogError::is_disk_full) and a lack
+    /// of file descriptors append nothing, and leave the log usable. After a failed write or sync it
+    /// is poisoned, and reopening it may or may not find the record.
     #[inline]
     pub fn append(&self, record: &[u8]) -> Result<Lsn> {
         self.append_with(record, self.durability)
@@ -120,6 +116,43 @@ impl Log {
     #[inline]
     pub(crate) fn append_past_limit(&self, record: &[u8]) -> Result<Lsn> {
         self.shared.append(&[Checksummed::new(record)?]).map(Lsn::new)
+    }
+
+    /// Claims the space for a record of up to `len` bytes, if that takes no lock and no I/O.
+    #[inline]
+    pub(crate) fn try_claim(&self, len: usize) -> Option<Claim<'_>> {
+        self.shared.try_claim((FRAMING_BYTES + len) as u64)
+    }
+
+    /// Claims the space for a record of up to `len` bytes. A failure leaves the log as it was.
+    pub(crate) fn claim(&self, len: usize, urgency: Urgency) -> Result<Claim<'_>> {
+        self.shared.claim((FRAMING_BYTES + len) as u64, urgency)
+    }
+
+    /// Like [`Log::append_past_limit`], but fails only if the log has stopped.
+    #[inline]
+    pub(crate) fn append_claimed(&self, claim: Claim<'_>, record: &[u8]) -> Result<Lsn> {
+        self.shared.append_claimed(claim, &[Checksummed::new(record)?]).map(Lsn::new)
+    }
+
+    /// The position at which the disk would be full, as of the last change to the log's space.
+    pub(crate) fn disk_limit(&self) -> Lsn {
+        Lsn::new(self.shared.space.limit())
+    }
+
+    /// Sets aside the space that the log falls back on when the disk is full.
+    pub(crate) fn keep_reserve(&self) -> Result<()> {
+        self.shared.keep_reserve()
+    }
+
+    /// Gives back the disk space that no record takes, and wipes the records that were trimmed or
+    /// cut. A log does so by itself when it closes, and with its thread after an idle second.
+    ///
+    /// # Errors
+    ///
+    /// If the log is not writable, or I/O fails, which leaves it usable.
+    pub fn shrink(&self) -> Result<()> {
+        self.shared.shrink()
     }
 
     /// Appends records next to each other, so that a crash keeps all of them or none, and returns
@@ -209,6 +242,7 @@ impl Log {
     ///
     /// If `lsn` is outside the log or inside a record.
     pub fn read_from(&self, lsn: Lsn) -> Result<Reader> {
+        self.shared.check_process()?;
         Reader::new(self.shared.clone(), lsn.get())
     }
 
@@ -218,6 +252,7 @@ impl Log {
     ///
     /// Those of [`Log::read_from`].
     pub fn follow(&self, lsn: Lsn) -> Result<Follower> {
+        self.shared.check_process()?;
         Follower::new(self.shared.clone(), lsn.get())
     }
 
@@ -255,7 +290,9 @@ impl Log {
 
     /// Stops the log as a failed write would: nothing more is written, and waiters fail.
     pub fn poison(&self) {
-        self.shared.poison(None);
+        if self.shared.process.is_current() {
+            self.shared.poison(None);
+        }
     }
 
     /// Whether the log has to be reopened before it takes more work.
@@ -266,6 +303,11 @@ impl Log {
     /// Whether this log was new when it was opened, or had been closed after its last use.
     pub fn was_closed_cleanly(&self) -> bool {
         self.shared.was_clean
+    }
+
+    /// What the open dropped of a torn tail, if it found one.
+    pub fn dropped_tail(&self) -> Option<&DroppedTail> {
+        self.shared.dropped_tail.as_ref()
     }
 
     /// The id that the log was given when it was created.
@@ -304,7 +346,7 @@ impl LogFlush for Log {
 impl fmt::Debug for Log {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Log")
-            .field("dir", &self.shared.segments.dir.path)
+            .field("dir", &self.shared.segments.dir.path())
             .field("start", &self.start())
             .field("synced", &self.synced())
             .field("end", &self.end())

@@ -10,6 +10,7 @@ use super::tail::Tail;
 
 impl Shared {
     pub(super) fn trim_front(&self, start: u64) -> Result<()> {
+        self.check_process()?;
         let _maintenance = self.maintenance.lock();
         self.check_writable()?;
         if start > self.start() {
@@ -19,10 +20,14 @@ impl Shared {
             self.update_control(|control| control.start_at(start, synced))?;
             self.quota.note_start(start);
         }
-        self.retire_segments()
+        self.retire_segments()?;
+        // A resting log must look again at what it can give up.
+        _ = self.wake_background();
+        Ok(())
     }
 
     pub(super) fn cut_back(&self, end: u64) -> Result<()> {
+        self.check_process()?;
         let _maintenance = self.maintenance.lock();
         self.check_writable()?;
         self.raise(Bar::Paused);
@@ -30,6 +35,7 @@ impl Shared {
         let result = self.cut_paused(end);
         self.lift(Bar::Paused);
         self.quota.wake();
+        _ = self.wake_background();
         result
     }
 
@@ -41,6 +47,13 @@ impl Shared {
         if end == old_end {
             return Ok(());
         }
+        if let (control, Some(files)) = &*self.control.lock() {
+            files.make_room_for_epoch(control)?;
+        }
+        self.rewind_space(old_end, end, || self.rewind(end))
+    }
+
+    fn rewind(&self, end: u64) -> Result<()> {
         let leads = (self.synced.turn(u64::MAX), self.written.turn(u64::MAX));
         let (Turn::Lead(sync_lead), Turn::Lead(write_lead)) = leads else {
             return Err(self.stopped());
@@ -50,7 +63,8 @@ impl Shared {
         write_lead.rewind(end);
         self.update_control(|control| control.end_at(end))?;
         self.with_writer(|writer| {
-            writer.tail = Tail::new(self.segments.clone(), self.salt(), end);
+            writer.tail =
+                Tail::new(self.segments.clone(), self.space.open.clone(), self.salt(), end);
             self.ring.rewind(&mut writer.drain, end);
             Ok(())
         })?;
@@ -62,6 +76,7 @@ impl Shared {
     }
 
     pub(super) fn close(&self) -> Result<()> {
+        self.check_process()?;
         let mut directory_lock = self.maintenance.lock();
         if self.is(Bar::Closed) {
             return self.check_not_poisoned();
@@ -72,11 +87,12 @@ impl Shared {
         // In this order, so that no write can follow the release of the directory.
         self.control.lock().1 = None;
         *self.writer.lock() = None;
+        self.close_segments();
         *directory_lock = None;
         result
     }
 
-    /// Syncs everything, marks the log as closed cleanly, and gives back its spare segments.
+    /// Syncs everything, marks the log as closed cleanly, and gives back its spare space.
     fn seal(&self) -> Result<()> {
         self.ring.quiesce();
         self.check_not_poisoned()?;
@@ -85,27 +101,9 @@ impl Shared {
         if !std::thread::panicking() {
             self.update_control(|control| (control.synced, control.clean) = (end, true))?;
         }
-        let in_use = self.segments.start(self.start())..end;
-        let segments = self.segments.dir.segment_starts()?;
-        let mut unused = segments.into_iter().filter(|segment| !in_use.contains(segment));
-        unused.try_for_each(|segment| self.segments.remove(segment))
-    }
-
-    /// Recycles or removes the segments before the start. If that is lost in a crash or fails,
-    /// the next trim finds them again.
-    fn retire_segments(&self) -> Result<()> {
-        let first = self.segments.start(self.start());
-        let segments = self.segments.dir.segment_starts()?;
-        let (trimmed, mut kept): (Vec<_>, Vec<_>) = segments.into_iter().partition(|&s| s < first);
-        for segment in trimmed {
-            // The lock keeps the tail from entering the segment whose name is about to be taken.
-            let recycled = match &*self.writer.lock() {
-                Some(writer) => writer.tail.recycle(segment, self.spare_segments, &mut kept)?,
-                None => false,
-            };
-            if !recycled {
-                self.segments.remove(segment)?;
-            }
+        // The log is whole whether or not this works.
+        if let Err(error) = self.shrink_to_close() {
+            tracing::debug!(%error, "a closed log keeps its spare space");
         }
         Ok(())
     }

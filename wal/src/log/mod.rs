@@ -21,6 +21,7 @@ mod ring;
 mod scan;
 mod segments;
 mod shared;
+mod space;
 mod stage;
 mod survey;
 mod tail;
@@ -36,6 +37,8 @@ pub use self::options::{Durability, LogOptions};
 pub use self::reader::{Follower, Reader, Record};
 pub(crate) use self::recover::InspectedLog;
 pub use self::recover::LogSalvage;
+pub(crate) use self::space::{Claim, Urgency};
+pub use self::survey::DroppedTail;
 pub(crate) use self::waking::is_waking;
 
 assert_impl_all!(Log: Send, Sync, Clone);

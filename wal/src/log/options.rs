@@ -5,13 +5,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pagecache::Lsn;
-use pagecache::fs::{FileSystem, OsFileSystem};
+use pagecache::fs::{Directory, FileSystem, OsFileSystem};
 
-use super::control::{Found, SEGMENT_BYTES, START_MAX};
-use super::dir::Dir;
+use super::control::{self, Found, SEGMENT_BYTES, START_MAX};
+use super::dir::{Dir, LOCK_NAME, segment_name};
 use super::error::{LogError, Result};
 use super::recover::{InspectedLog, OnDamage};
+use super::segments::Segments;
 use super::{Log, LogId, LogSalvage};
+use crate::dirs;
 #[cfg(feature = "reference")]
 use crate::reference::Arm;
 
@@ -55,6 +57,8 @@ pub struct LogOptions {
     pub(super) read_only: bool,
     pub(super) create: bool,
     pub(super) origin: Option<(LogId, Lsn)>,
+    /// A store's log keeps space back for checkpoints.
+    pub(crate) is_a_stores: bool,
     #[cfg(feature = "reference")]
     pub(super) arm: Option<Arm>,
 }
@@ -73,6 +77,7 @@ impl Default for LogOptions {
             read_only: false,
             create: true,
             origin: None,
+            is_a_stores: false,
             #[cfg(feature = "reference")]
             arm: None,
         }
@@ -101,7 +106,7 @@ impl LogOptions {
         Self { segment_bytes, ..self }
     }
 
-    /// How many trimmed segments are kept for reuse while the log is open. Default: 4.
+    /// How many trimmed segments are kept for reuse while the log is busy. Default: 4.
     pub fn spare_segments(self, spare_segments: u32) -> Self {
         Self { spare_segments, ..self }
     }
@@ -124,15 +129,15 @@ impl LogOptions {
         Self { full_timeout, ..self }
     }
 
-    /// Whether the log has a thread of its own. Without one, I/O happens only inside calls:
+    /// Whether the log has a thread while it is busy. Without one, I/O happens only inside calls:
     /// `Buffered` and `Written` records are not synced until somebody waits for that, and polling
     /// a [`WaitFuture`](crate::WaitFuture) blocks. Default: `true`.
     pub fn background(self, background: bool) -> Self {
         Self { background, ..self }
     }
 
-    /// Opens the log without writing or syncing anything. Read-only handles exclude a writer, but
-    /// not each other. Default: `false`.
+    /// Opens the log without writing anything. Read-only handles exclude a writer, but not each
+    /// other. Default: `false`.
     pub fn read_only(self, read_only: bool) -> Self {
         Self { read_only, ..self }
     }
@@ -154,18 +159,18 @@ impl LogOptions {
         Self { arm: Some(arm), ..self }
     }
 
-    /// Opens the log in `dir`, verifies all of it, and drops a torn tail.
+    /// Opens the log in `dir`, verifies all of it, and drops a [torn tail](Log::dropped_tail).
     ///
     /// # Errors
     ///
     /// [`LogError::Damaged`] or [`LogError::Missing`] if synced data is lost, in which case nothing
     /// has been changed; [`LogError::Locked`] if the log is open already.
     pub fn open(&self, dir: impl AsRef<Path>) -> Result<Log> {
-        self.inspect(dir.as_ref())?.open()
+        self.inspect(self.open_dir(dir.as_ref())?)?.open()
     }
 
     /// The part of [`LogOptions::open`] that changes nothing in a log that exists.
-    pub(crate) fn inspect(&self, dir: &Path) -> Result<InspectedLog> {
+    pub(crate) fn inspect(&self, dir: Arc<dyn Directory>) -> Result<InspectedLog> {
         self.clone().inspect_with(dir, OnDamage::Refuse)
     }
 
@@ -189,25 +194,70 @@ impl LogOptions {
     ///
     /// If there is no log, if I/O fails, or if both copies of the control file are lost.
     pub fn salvage(&self, dir: impl AsRef<Path>) -> Result<LogSalvage> {
-        self.salvage_needing(dir.as_ref(), Lsn::default())
+        self.salvage_needing(self.clone().create(false).open_dir(dir.as_ref())?, Lsn::default())
     }
 
     /// Like [`LogOptions::salvage`] for a caller who needs nothing before `needed`, the start of a
     /// group. Damage before it costs the front of the log, and not the rest.
-    pub(crate) fn salvage_needing(&self, dir: &Path, needed: Lsn) -> Result<LogSalvage> {
+    pub(crate) fn salvage_needing(
+        &self,
+        dir: Arc<dyn Directory>,
+        needed: Lsn,
+    ) -> Result<LogSalvage> {
         let on_damage = OnDamage::KeepPrefix { needed: needed.get() };
         Ok(self.clone().create(false).inspect_with(dir, on_damage)?.recover()?.report)
     }
 
     /// The id of the log in `dir`, read without changing anything. `None` if no control file is whole.
-    pub(crate) fn id_in(&self, dir: &Path) -> Result<Option<LogId>> {
-        match Found::in_dir(&Dir { fs: self.fs.clone(), path: dir.into() }) {
+    pub(crate) fn id_in(dir: Arc<dyn Directory>) -> Result<Option<LogId>> {
+        match Found::in_dir(&Dir(dir)) {
             Err(LogError::Damaged { .. } | LogError::Missing { .. }) => Ok(None),
             found => Ok(found?.map(|found| found.control.id)),
         }
     }
 
-    fn inspect_with(self, dir: &Path, on_damage: OnDamage) -> Result<InspectedLog> {
+    /// Whether creating a log writes a file of this name.
+    pub(crate) fn is_first_name(name: &str) -> bool {
+        name == LOCK_NAME || control::NAMES.contains(&name)
+    }
+
+    /// Clears `dir` of the log `id`, however damaged, so that a new one can be created there.
+    pub(crate) fn discard(dir: Arc<dyn Directory>, id: LogId) -> Result<()> {
+        // Each position then names a segment.
+        let segments = Segments { dir: Dir(dir), id, bytes: 1 };
+        let dir = &segments.dir;
+        for start in dir.segment_starts()? {
+            match segments.owns(start)? {
+                true => segments.remove(start)?,
+                false => dir.set_aside(&segment_name(start))?,
+            }
+        }
+        for name in control::NAMES {
+            dir.remove(name)?;
+        }
+        dir.sync()
+    }
+
+    pub(super) fn may_create(&self) -> bool {
+        self.create && !self.read_only
+    }
+
+    fn open_dir(&self, path: &Path) -> Result<Arc<dyn Directory>> {
+        self.check()?;
+        if self.may_create() {
+            return dirs::open_or_create(&*self.fs, path)
+                .map_err(|e| LogError::io("open", path, e));
+        }
+        let dir = dirs::if_found(self.fs.open_dir(path)).map_err(|e| LogError::io("open", path, e));
+        dir?.ok_or_else(|| LogError::NotFound { dir: path.into() })
+    }
+
+    fn inspect_with(self, dir: Arc<dyn Directory>, on_damage: OnDamage) -> Result<InspectedLog> {
+        self.check()?;
+        InspectedLog::new(Dir(dir), self, on_damage)
+    }
+
+    fn check(&self) -> Result<()> {
         let start = self.origin.map_or(0, |(_, start)| start.get());
         let limits = [
             ("segment_bytes", self.segment_bytes, SEGMENT_BYTES, "from 256 bytes to 1 GiB"),
@@ -220,6 +270,6 @@ impl LogOptions {
                 return Err(LogError::BadOption { option, value, allowed });
             }
         }
-        InspectedLog::new(Dir { fs: self.fs.clone(), path: dir.into() }, self, on_damage)
+        Ok(())
     }
 }

@@ -66,6 +66,7 @@ impl Shared {
 
     #[cold]
     fn wait_while_full(&self) -> Result<()> {
+        self.check_process()?;
         let (quota, since) = (&self.quota, Instant::now());
         let mut parking = quota.parking.lock();
         while self.is_full() {

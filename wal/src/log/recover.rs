@@ -9,14 +9,15 @@ use pagecache::fs::{Access, Sharing};
 use zerocopy::IntoBytes;
 
 use super::Log;
-use super::control::{Control, ControlFiles, Found, may_hold_log};
-use super::dir::{Dir, NamedFile};
+use super::control::{Control, ControlFiles, Found, check_vacant};
+use super::dir::{Dir, Lock};
 use super::error::{LogError, Result};
 use super::format::LogId;
 use super::options::LogOptions;
 use super::scan::Scanner;
 use super::segments::Segments;
-use super::survey::Survey;
+use super::survey::{DroppedTail, Survey};
+use crate::dirs::is_not_writable;
 
 const CHUNK_BYTES: u64 = 128 << 10;
 
@@ -48,8 +49,9 @@ pub(super) struct Recovered {
     pub(super) control: Control,
     /// `None` if the log is read-only.
     pub(super) files: Option<ControlFiles>,
-    pub(super) lock: Option<NamedFile>,
+    pub(super) lock: Lock,
     pub(super) was_clean: bool,
+    pub(super) dropped_tail: Option<DroppedTail>,
     pub(super) report: LogSalvage,
 }
 
@@ -59,7 +61,7 @@ pub(crate) struct InspectedLog {
     options: LogOptions,
     segments: Arc<Segments>,
     found: Found,
-    lock: Option<NamedFile>,
+    lock: Lock,
     survey: Survey,
 }
 
@@ -117,49 +119,85 @@ impl InspectedLog {
         Log::start_up(self.recover()?, &options)
     }
 
-    /// Makes the end that was found the log's end: durably, unless the log is read-only.
+    /// Makes the end that was found the log's end: durably, as far as a read-only log can.
     pub(super) fn recover(self) -> Result<Recovered> {
         let Self { options, segments, mut found, lock, survey } = self;
-        let Survey { end, synced, epochs_ahead, damage } = survey;
+        let dropped_tail = survey.dropped_tail(&segments);
+        dropped_tail.iter().for_each(|dropped| tracing::warn!("{dropped}"));
+        let Survey { end, synced, epochs_ahead, damage, .. } = survey;
         let control = &mut found.control;
         let was_clean = control.clean && end == control.synced && damage.is_none();
         let lost_bytes = synced.saturating_sub(end);
         let report = LogSalvage { end: Lsn::new(end), lost_bytes, damage };
         if options.read_only {
+            sync_for_reading(&segments, synced..end)?;
             control.synced = end;
-            let control = found.control;
-            return Ok(Recovered { segments, control, files: None, lock, was_clean, report });
+            let (control, files) = (found.control, None);
+            return Ok(Recovered {
+                segments,
+                control,
+                files,
+                lock,
+                was_clean,
+                dropped_tail,
+                report,
+            });
         }
         if !was_clean {
-            tracing::info!(dir = %segments.dir.path.display(), end, "recovering a log");
+            tracing::info!(dir = %segments.dir.path().display(), end, "recovering a log");
             adopt(&segments, synced, end)?;
             control.end_at_skipping(end, epochs_ahead);
         }
         control.clean = false;
         let (control, files) = found.save(&segments.dir)?;
-        Ok(Recovered { segments, control, files: Some(files), lock, was_clean, report })
+        Ok(Recovered {
+            segments,
+            control,
+            files: Some(files),
+            lock,
+            was_clean,
+            dropped_tail,
+            report,
+        })
     }
 }
 
-fn find_or_create(dir: &Dir, options: &LogOptions) -> Result<(Option<NamedFile>, Found)> {
-    let may_create = options.create && !options.read_only;
-    let not_found = || LogError::NotFound { dir: dir.path.clone() };
-    if !may_hold_log(&dir.names()?) {
-        if !may_create {
-            return Err(not_found());
+fn find_or_create(dir: &Dir, options: &LogOptions) -> Result<(Lock, Found)> {
+    let mut lock =
+        dir.lock(if options.read_only { Sharing::Shared } else { Sharing::Exclusive })?;
+    let found = Found::in_dir(dir)?;
+    if found.is_none() {
+        if !options.may_create() {
+            return Err(LogError::NotFound { dir: dir.path().into() });
         }
-        dir.create()?;
+        check_vacant(dir, lock.file.is_some())?;
     }
-    let lock = dir.lock(if options.read_only { Sharing::Shared } else { Sharing::Exclusive })?;
-    let found = match Found::in_dir(dir)? {
-        Some(found) => found,
-        None if may_create => {
-            let (id, start) = options.origin.unwrap_or_else(|| (LogId::random(), Lsn::default()));
-            Found::create(dir, Control::new(id, options.segment_bytes, start.get()))?
-        }
-        None => return Err(not_found()),
-    };
-    Ok((lock, found))
+    if lock.file.is_none() && !options.read_only {
+        lock.file = Some(dir.create_lock_file()?);
+    }
+    // A store locks files of its own, and many stores must fit the limit on descriptors.
+    lock.file.take_if(|_| options.is_a_stores);
+    Ok((lock, found.map_or_else(|| create(dir, options), Ok)?))
+}
+
+fn create(dir: &Dir, options: &LogOptions) -> Result<Found> {
+    dir.sync_ancestors()?;
+    dir.sync()?;
+    let (id, start) = options.origin.unwrap_or_else(|| (LogId::random(), Lsn::default()));
+    Found::create(dir, Control::new(id, options.segment_bytes, start.get()))
+}
+
+/// What a killed writer left may be only in the cache, and a reader must not act on that.
+fn sync_for_reading(segments: &Segments, unsynced: Range<u64>) -> Result<()> {
+    let starts = segments.covering(unsynced).step_by(segments.bytes as usize);
+    let mut syncs = starts.map(|start| {
+        segments.open(start, Access::Read)?.sync()?;
+        segments.dir.sync()
+    });
+    match syncs.try_for_each(|synced| synced) {
+        Err(LogError::Io { action: "sync", source, .. }) if is_not_writable(&source) => Ok(()),
+        outcome => outcome,
+    }
 }
 
 /// Makes the bytes from `position` to `end` durable. A sync alone would not do: after one has

@@ -1,5 +1,6 @@
 //! Which file holds a position, and where.
 
+use std::ops::Range;
 use std::path::PathBuf;
 
 use pagecache::fs::Access;
@@ -31,13 +32,24 @@ impl Segments {
         RECORDS_OFFSET + position % self.bytes
     }
 
+    /// A range that contains the first positions of just those segments that hold `positions`.
+    pub(super) fn covering(&self, positions: Range<u64>) -> Range<u64> {
+        if positions.is_empty() { 0..0 } else { self.start(positions.start)..positions.end }
+    }
+
+    /// The bytes of a file that `positions`, which lie in one segment, and a trailer after them take.
+    pub(super) fn file_range(&self, positions: Range<u64>) -> Range<u64> {
+        let offset = self.offset(positions.start);
+        offset..offset + (positions.end - positions.start) + TRAILER_BYTES as u64
+    }
+
     /// The length of a segment file that is allocated whole.
     pub(super) fn file_bytes(&self) -> u64 {
         RECORDS_OFFSET + self.bytes + TRAILER_BYTES as u64
     }
 
     pub(super) fn path(&self, position: u64) -> PathBuf {
-        self.dir.path.join(self.name(position))
+        self.dir.path().join(self.name(position))
     }
 
     pub(super) fn header(&self, position: u64) -> SegmentHeader {
@@ -63,21 +75,30 @@ impl Segments {
         Ok(header.start() < self.start(position) && header == self.header(header.start()))
     }
 
-    /// Readies a new, recycled or partly filled segment for writing. Nothing is synced yet.
-    pub(super) fn prepare(&self, position: u64) -> Result<NamedFile> {
-        let file = self.dir.open(&self.name(position), Access::Create)?;
-        file.write(self.header(position).as_bytes(), 0)?;
-        Ok(file)
+    /// Opens a segment for writing, creating it if it is missing.
+    pub(super) fn open_or_create(&self, position: u64) -> Result<NamedFile> {
+        let name = self.name(position);
+        let file = self.dir.open(&name, Access::Create)?;
+        if read_header(&file)?.may_belong_to(self.id) {
+            return Ok(file);
+        }
+        drop(file);
+        self.dir.set_aside(&name)?;
+        self.dir.open(&name, Access::CreateNew)
+    }
+
+    /// Whether the file that has the segment's name is this log's to remove or reuse.
+    pub(super) fn owns(&self, position: u64) -> Result<bool> {
+        let file = self.dir.open(&self.name(position), Access::Read)?;
+        Ok(read_header(&file)?.may_belong_to(self.id))
     }
 
     pub(super) fn remove(&self, position: u64) -> Result<()> {
-        let path = self.path(position);
-        self.dir.fs.remove(&path).map_err(|error| LogError::io("remove", path, error))
+        self.dir.remove(&self.name(position)).map(drop)
     }
 
     pub(super) fn rename(&self, from: u64, to: u64) -> Result<()> {
-        let (from, to) = (self.path(from), self.path(to));
-        self.dir.fs.rename(&from, &to).map_err(|error| LogError::io("rename", from, error))
+        self.dir.rename(&self.name(from), &self.name(to))
     }
 
     fn name(&self, position: u64) -> String {

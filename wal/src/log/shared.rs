@@ -1,15 +1,16 @@
 //! The state that all handles of a log share, and how it stops taking work.
 //!
-//! Lock order: `maintenance`, the sync lead, the write lead, `control`, `writer`. An appender may
-//! need the write lead while it holds a lane, so nobody waits for a lane from the write lead on.
+//! Lock order: `maintenance`, `space`, the sync lead, the write lead, `control`, `writer`. An
+//! appender may need the write lead while it holds a lane, so nobody waits for a lane from the write
+//! lead on.
 
 use std::sync::Arc;
 
-use pagecache::Lsn;
+use pagecache::{Lsn, Process};
 
 use super::background::Requests;
 use super::control::{Control, ControlFiles};
-use super::dir::NamedFile;
+use super::dir::Lock;
 use super::error::{LogError, Result};
 use super::format::Salt;
 use super::options::LogOptions;
@@ -17,7 +18,9 @@ use super::quota::Quota;
 use super::recover::Recovered;
 use super::ring::{Drain, Ring};
 use super::segments::Segments;
+use super::space::Space;
 use super::stage::Stage;
+use super::survey::DroppedTail;
 use super::tail::Tail;
 use crate::sync::Mutex;
 use crate::sync::atomic::{AtomicU8, AtomicU64, Ordering};
@@ -37,11 +40,14 @@ pub(super) struct Shared {
     pub(super) written: Stage,
     pub(super) synced: Stage,
     pub(super) quota: Quota,
+    pub(super) space: Space,
+    pub(super) process: Process,
     pub(super) segments: Arc<Segments>,
     /// `None` without a background thread.
     pub(super) requests: Option<Requests>,
     pub(super) spare_segments: u32,
     pub(super) was_clean: bool,
+    pub(super) dropped_tail: Option<DroppedTail>,
 
     /// A set of [`Bar`]s. Changed with Release and read with Acquire, so that an appender who is
     /// admitted after a cut sees all of it.
@@ -55,7 +61,7 @@ pub(super) struct Shared {
     cause: Mutex<Option<Arc<LogError>>>,
 
     /// Held to trim, cut or close. It owns the directory's lock.
-    pub(super) maintenance: Mutex<Option<NamedFile>>,
+    pub(super) maintenance: Mutex<Option<Lock>>,
     pub(super) control: Mutex<(Control, Option<ControlFiles>)>,
     /// `None` once the log is closed.
     pub(super) writer: Mutex<Option<Writer>>,
@@ -68,29 +74,33 @@ pub(super) struct Writer {
 
 impl Shared {
     pub(super) fn new(recovered: Recovered, options: &LogOptions) -> Result<Self> {
-        let Recovered { segments, control, files, lock, was_clean, .. } = recovered;
+        let Recovered { segments, control, files, lock, was_clean, dropped_tail, .. } = recovered;
         let end = control.synced;
         let (ring, drain) = Ring::new(options.ring_bytes.next_power_of_two(), end)
-            .map_err(|error| LogError::io("find memory for", &segments.dir.path, error))?;
+            .map_err(|error| LogError::io("find memory for", segments.dir.path(), error))?;
         #[cfg(feature = "reference")]
         let ring = if options.arm.is_some() { ring.into_baseline() } else { ring };
-        let tail = Tail::new(segments.clone(), control.salt(), end);
+        let space = Space::new(&segments, end, options.is_a_stores);
+        let tail = Tail::new(segments.clone(), space.open.clone(), control.salt(), end);
         Ok(Self {
             ring,
             written: Stage::new(end),
             synced: Stage::new(end),
             quota: Quota::new(options, control.start..end),
+            space,
+            process: Process::current(),
             segments,
             requests: (options.background && !options.read_only).then(Requests::new),
             spare_segments: options.spare_segments,
             was_clean,
+            dropped_tail,
             bars: if options.read_only { Bar::ReadOnly as u8 } else { 0 }.into(),
             start: control.start.into(),
             recorded: end.into(),
             epoch: control.epochs.current().into(),
             salt: control.salt().0.into(),
             cause: Mutex::new(None),
-            maintenance: Mutex::new(lock),
+            maintenance: Mutex::new(Some(lock)),
             control: Mutex::new((control, files)),
             writer: Mutex::new(Some(Writer { tail, drain })),
         })
@@ -155,8 +165,15 @@ impl Shared {
         if self.is(Bar::Poisoned) { Err(self.stopped()) } else { Ok(()) }
     }
 
+    /// Comes before any lock, which a thread of the parent may have held at the fork.
+    #[inline]
+    pub(super) fn check_process(&self) -> Result<()> {
+        if self.process.is_current() { Ok(()) } else { Err(LogError::Forked) }
+    }
+
     /// Fails if appends are barred for good.
     pub(super) fn check_writable(&self) -> Result<()> {
+        self.check_process()?;
         let lasting = [Bar::Poisoned, Bar::Closed, Bar::ReadOnly];
         if lasting.into_iter().any(|bar| self.is(bar)) { Err(self.stopped()) } else { Ok(()) }
     }
@@ -197,7 +214,7 @@ impl Shared {
         if !self.is(Bar::Poisoned) {
             *cause = error.cloned().map(Arc::new);
             self.raise(Bar::Poisoned);
-            tracing::error!(dir = %self.segments.dir.path.display(), ?error, "poisoned a log");
+            tracing::error!(dir = %self.segments.dir.path().display(), ?error, "poisoned a log");
         }
     }
 
@@ -206,7 +223,7 @@ impl Shared {
         self.synced.halt();
         self.quota.wake();
         if let Some(requests) = &self.requests {
-            requests.stop();
+            requests.worker.stop();
         }
     }
 }

@@ -1,13 +1,16 @@
 //! Finding a log's end, and telling a torn tail from damage. Nothing here changes a file.
 
+use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 
+use pagecache::Lsn;
 use pagecache::fs::Access;
 
 use super::control::{Control, Found};
 use super::dir::segment_name;
 use super::error::{LogError, Result};
-use super::format::Mark;
+use super::format::{MARK_BYTES, Mark, RECORDS_OFFSET};
 use super::scan::Scanner;
 use super::segments::Segments;
 
@@ -17,11 +20,36 @@ const CHUNK_BYTES: u64 = 128 << 10;
 /// epoch, so each doubling of this costs a mark's check one of its 64 bits.
 const EPOCHS_AHEAD_MAX: u64 = 1024;
 
+/// What an open found after the last whole group, and dropped: a write that a crash tore, or a
+/// record of the last moments before the crash that has since been damaged.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct DroppedTail {
+    /// Where the log now ends.
+    pub end: Lsn,
+    /// About how many bytes had been written after that.
+    pub bytes: u64,
+    /// The file that held the first of them.
+    pub path: PathBuf,
+    /// Where in that file.
+    pub offset: u64,
+}
+
+impl fmt::Display for DroppedTail {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (Self { end, bytes, offset, .. }, path) = (self, self.path.display());
+        write!(f, "dropped about {bytes} bytes of torn log at position {end}")?;
+        write!(f, " ({path}, offset {offset})")
+    }
+}
+
 pub(super) struct Survey {
     /// The end of the last whole group.
     pub(super) end: u64,
     /// How far the log is known to have been synced.
     pub(super) synced: u64,
+    /// How far it is known to have been written, if that is beyond `end`.
+    pub(super) written: u64,
     /// How many epochs the segments are ahead of the control file.
     pub(super) epochs_ahead: u64,
     /// Why the log cannot simply end at `end`.
@@ -44,7 +72,8 @@ impl Survey {
                 Err(error) => return Err(error),
             }
         };
-        let mut survey = Self { end, synced: control.synced, epochs_ahead: 0, damage: None };
+        let (synced, written) = (control.synced, scanner.position());
+        let mut survey = Self { end, synced, written, epochs_ahead: 0, damage: None };
         survey.read_marks(segments, control)?;
         survey.damage = if survey.epochs_ahead > 0 {
             // An epoch is in the control file before it writes anything, so that file was put back.
@@ -54,6 +83,15 @@ impl Survey {
             (end < survey.synced).then_some(defect)
         };
         Ok(survey)
+    }
+
+    pub(super) fn dropped_tail(&self, segments: &Segments) -> Option<DroppedTail> {
+        (self.written > self.end).then(|| DroppedTail {
+            end: Lsn::new(self.end),
+            bytes: self.written - self.end,
+            path: segments.path(self.end),
+            offset: segments.offset(self.end),
+        })
     }
 
     /// Takes in the marks of the current epoch and later ones, from where the scan stopped on.
@@ -72,11 +110,19 @@ impl Survey {
             let limit = start.saturating_add(segments.bytes);
             for offset in (0..segments.file_bytes()).step_by(chunk.len()) {
                 let read = file.read(&mut chunk, offset)?;
-                for (its_epoch, synced) in Mark::candidates(segments.id, &chunk[..read], limit) {
+                for (at, its_epoch, synced) in Mark::candidates(segments.id, &chunk[..read], limit)
+                {
                     let ahead = its_epoch.wrapping_sub(epoch);
                     if ahead <= EPOCHS_AHEAD_MAX {
                         self.synced = self.synced.max(synced);
                         self.epochs_ahead = self.epochs_ahead.max(ahead);
+                    }
+                    // A trailer follows each write. A recycled segment still ends in an old one.
+                    let place = (start + offset + at).saturating_sub(RECORDS_OFFSET);
+                    let is_trailer =
+                        offset + at >= RECORDS_OFFSET && (place < limit || synced > control.start);
+                    if ahead == 0 && is_trailer && place >= self.end + MARK_BYTES as u64 {
+                        self.written = self.written.max(place);
                     }
                 }
             }

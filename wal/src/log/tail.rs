@@ -1,4 +1,4 @@
-//! The end of the log on disk: writing across segments, leaving marks, and recycling old files.
+//! The end of the log on disk: writing across segments, and leaving marks.
 
 use std::io::IoSlice;
 use std::mem;
@@ -9,8 +9,9 @@ use zerocopy::IntoBytes;
 
 use super::dir::NamedFile;
 use super::error::Result;
-use super::format::{HEADER_MARK_OFFSET, Mark, RECORDS_OFFSET, Salt, TRAILER_BYTES, Trailer};
+use super::format::{HEADER_MARK_OFFSET, Mark, Salt, TRAILER_BYTES, Trailer};
 use super::segments::Segments;
+use super::space::OpenSegments;
 
 /// How far the mark in a segment's header may lag while the log is busy. Refreshing it with every
 /// sync would make each one write a second block.
@@ -24,6 +25,7 @@ const ZERO_AHEAD_BYTES: u64 = 256 << 10;
 
 pub(super) struct Tail {
     segments: Arc<Segments>,
+    open: Arc<OpenSegments>,
     salt: Salt,
     /// The position of the next byte to write.
     end: u64,
@@ -41,7 +43,6 @@ pub(super) struct Tail {
 struct Current {
     file: Arc<NamedFile>,
     end: u64,
-    allocated: bool,
     /// Up to here, the blocks ahead of the log have been written before.
     initialised: u64,
 }
@@ -55,9 +56,15 @@ pub(super) struct Unsynced {
 }
 
 impl Tail {
-    pub(super) fn new(segments: Arc<Segments>, salt: Salt, end: u64) -> Self {
+    pub(super) fn new(
+        segments: Arc<Segments>,
+        open: Arc<OpenSegments>,
+        salt: Salt,
+        end: u64,
+    ) -> Self {
         Self {
             segments,
+            open,
             salt,
             end,
             current: None,
@@ -108,7 +115,7 @@ impl Tail {
     /// Begins a sync. The previous one must have succeeded.
     pub(super) fn take_unsynced(&mut self) -> Result<Unsynced> {
         self.mark_last_sync()?;
-        self.preallocate()?;
+        self.zero_ahead()?;
         self.last_sync = self.end;
         let current = self.current.iter().map(|segment| segment.file.clone());
         Ok(Unsynced {
@@ -118,15 +125,11 @@ impl Tail {
         })
     }
 
-    /// Renames a trimmed segment to follow the log's end, if one of the next `spares` places is
-    /// not `taken`, and says whether it did. Overwriting a file is cheaper than filling a new one.
-    pub(super) fn recycle(&self, old: u64, spares: u32, taken: &mut Vec<u64>) -> Result<bool> {
-        let next = self.segments.end(self.end);
-        let mut places = (0..u64::from(spares)).map(|ahead| next + ahead * self.segments.bytes);
-        let Some(place) = places.find(|place| !taken.contains(place)) else { return Ok(false) };
-        self.segments.rename(old, place)?;
-        taken.push(place);
-        Ok(true)
+    /// Notes that the space after the end is being given up; and the last segment too, if the log
+    /// `is_empty`.
+    pub(super) fn forget_space_ahead(&mut self, is_empty: bool) {
+        self.current.take_if(|_| is_empty);
+        self.current.iter_mut().for_each(|segment| segment.initialised = self.end);
     }
 
     /// Makes each sync store a mark of the one before, even if all it covers was written earlier.
@@ -142,18 +145,13 @@ impl Tail {
         Ok(())
     }
 
-    /// A sync that follows a change of length, or the first write of a block, also commits the
-    /// file system's journal. So a segment is allocated whole at its first sync, and zeroed ahead
-    /// of small ones. Neither pays in a log that fills whole segments between syncs.
-    fn preallocate(&mut self) -> Result<()> {
+    /// A sync that follows the first write of a block also commits the file system's journal. So
+    /// the secured space is zeroed ahead of small syncs.
+    fn zero_ahead(&mut self) -> Result<()> {
         let Some(segment) = &mut self.current else { return Ok(()) };
         let sync_bytes = self.end - self.last_sync;
-        if !segment.allocated && sync_bytes < self.segments.bytes {
-            segment.file.allocate(self.segments.file_bytes())?;
-            segment.allocated = true;
-        }
         let from = self.end + TRAILER_BYTES as u64;
-        let to = (from + ZERO_AHEAD_BYTES).min(segment.end);
+        let to = (from + ZERO_AHEAD_BYTES).min(segment.end).min(self.open.secured());
         if sync_bytes <= ZERO_AHEAD_BYTES / 16 && (segment.initialised..to).contains(&from) {
             segment.file.write(&vec![0; (to - from) as usize], self.segments.offset(from))?;
             segment.initialised = to;
@@ -178,10 +176,9 @@ impl Tail {
             self.filled.remove(0).sync()?;
         }
         self.entered_segment = true;
-        let (file, end) = (self.segments.prepare(self.end)?, self.segments.end(self.end));
-        let is_recycled = self.end == self.segments.start(self.end)
-            && file.size()? >= RECORDS_OFFSET + self.segments.bytes;
-        let initialised = if is_recycled { end } else { self.end };
-        Ok(Current { file: Arc::new(file), end, allocated: is_recycled, initialised })
+        let (segment, end) = (self.open.enter(self.end)?, self.segments.end(self.end));
+        segment.file.write(self.segments.header(self.end).as_bytes(), 0)?;
+        let initialised = if segment.is_recycled { end } else { self.end };
+        Ok(Current { file: segment.file, end, initialised })
     }
 }

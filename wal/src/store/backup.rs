@@ -2,23 +2,22 @@
 
 use std::path::Path;
 
-use pagecache::fs::{Access, File, Sharing};
-use pagecache::{Lsn, PAGE_BYTES, PageId, PageNo, verify_page};
+use pagecache::fs::{Access, Sharing};
+use pagecache::{Lsn, PAGE_BYTES, PageId, PageNo, PageVersion, PageVersions, verify_page};
 
 use super::control::{Control, FileEntry, State};
 use super::control_file::ControlFile;
-use super::dir::{Dir, page_offset};
+use super::dir::{Dir, data_name};
 use super::doubts::Doubts;
-use super::error::{At, Result, StoreError, if_found};
+use super::error::{At, Result, StoreError};
+use super::files::{CHUNK_PAGES, Versions, VersionsFile, page_offset};
 use super::shared::{Mode, Shared};
 use super::{Logging, Store};
-
-const CHUNK_PAGES: u32 = 128;
 
 impl Store {
     /// Copies the store to `dest`, a missing or empty directory, while other threads go on.
     ///
-    /// The copy is durable, has had its checksums verified, and holds every commit up to the
+    /// The copy is durable, open to its owner alone, verified page by page, and holds every commit up to the
     /// returned position, which covers all that finished before the call. Open it with
     /// [`StoreOptions::open`](super::StoreOptions::open) to restore it, or with
     /// [`StoreOptions::open_standby`](super::StoreOptions::open_standby). Unlogged files are empty
@@ -43,17 +42,19 @@ impl Store {
     /// should then be deleted.
     pub fn backup(&self, dest: impl AsRef<Path>) -> Result<Lsn> {
         let shared = &*self.shared;
-        let dest = shared.options.dir(dest.as_ref());
         let (_pin, mut control) = Pin::new(shared)?;
         control.checkpoint.empty_unlogged_files();
+        let dest = Dir::open_or_create(&*shared.options.fs, dest.as_ref())?;
         let mut control_file = claim(&dest)?;
         control.state = State::Copying;
         control_file.save(&control)?;
         dest.sync()?;
 
         let mut doubts = Doubts::default();
+        let versions = VersionsFile::new(&dest, control.log_id, Versions::default());
+        versions.open(&dest, control.log_id)?;
         for file in &control.checkpoint.files {
-            copy_file(&shared.dir, &dest, file, &mut doubts)?;
+            shared.copy_file(&dest, file, &versions, &mut doubts)?;
         }
         // Whatever was copied had been logged before it was written, so this end covers it.
         let end = shared.sync_log()?;
@@ -65,7 +66,10 @@ impl Store {
         control.log_end_min = end;
         control.history = shared.ledger.lock().control.history.clone();
         control.kept.clear();
-        control_file.save(&control).map(|()| end)
+        control.checkpoint.removed.clear();
+        versions
+            .save(|digest| control_file.save(&Control { versions: Some(digest), ..control }))?;
+        Ok(end)
     }
 }
 
@@ -77,6 +81,7 @@ struct Pin<'a> {
 
 impl<'a> Pin<'a> {
     fn new(shared: &'a Shared) -> Result<(Self, Control)> {
+        shared.check_process()?;
         let mut ledger = shared.ledger.lock();
         shared.check_open()?;
         let from = ledger.control.checkpoint.redo;
@@ -98,64 +103,69 @@ impl Drop for Pin<'_> {
     }
 }
 
-/// Creates and locks the destination.
+/// Locks the destination, and makes it as private as any store can be.
 fn claim(dest: &Dir) -> Result<ControlFile> {
-    let not_empty = || StoreError::NotEmpty { dir: dest.path.clone() };
-    if !dest.contents()?.is_empty() {
-        return Err(not_empty());
-    }
-    dest.create()?;
+    let check_empty = || match dest.contents()?.is_empty() {
+        true => Ok(()),
+        false => Err(StoreError::NotEmpty { dir: dest.path.clone() }),
+    };
+    check_empty()?;
     let mut file = ControlFile::lock(dest, Sharing::Exclusive)?;
     // Somebody else may have been quicker.
-    if file.load()?.is_some() { Err(not_empty()) } else { Ok(file) }
-}
-
-fn copy_file(source: &Dir, dest: &Dir, file: &FileEntry, doubts: &mut Doubts) -> Result<()> {
-    let (from_path, to_path) = (source.data_path(file.id), dest.data_path(file.id));
-    let to = dest.open(&to_path, Access::CreateNew).at("open", &to_path)?;
-    if file.logging == Logging::Unlogged {
-        return Ok(());
+    check_empty()?;
+    for dir in dest.log()?.iter().chain([&dest.fs]) {
+        dir.make_private().at("restrict access to", dir.path())?;
     }
-    let Some(from) = if_found(source.open(&from_path, Access::Read)).at("open", &from_path)? else {
-        doubts.note_length(file, None);
-        return Ok(());
-    };
-    let mut buffer = vec![[0; PAGE_BYTES]; CHUNK_PAGES.min(file.pages) as usize];
-    let mut copied = 0;
-    while copied < file.pages {
-        let wanted = &mut buffer[..CHUNK_PAGES.min(file.pages - copied) as usize];
-        let chunk = read_pages(&*from, copied, wanted).at("read", &from_path)?;
-        if chunk.is_empty() {
-            break;
-        }
-        for (page, number) in chunk.iter().zip(copied..) {
-            let id = PageId::new(file.id, PageNo::new(number));
-            if verify_page(page, id).is_err() {
-                doubts.note_damage(id);
-            }
-        }
-        to.write_all_at(chunk.as_flattened(), page_offset(copied)).at("write", &to_path)?;
-        copied += chunk.len() as u32;
-    }
-    doubts.note_length(file, Some(copied));
-    to.sync().at("sync", &to_path)
-}
-
-/// Reads as many whole pages as the file has, from `first` on.
-fn read_pages<'b>(
-    file: &dyn File,
-    first: u32,
-    pages: &'b mut [[u8; PAGE_BYTES]],
-) -> std::io::Result<&'b [[u8; PAGE_BYTES]]> {
-    let bytes = file.read_full_at(pages.as_flattened_mut(), page_offset(first))?;
-    Ok(&pages[..bytes / PAGE_BYTES])
+    dest.sync_ancestors()?;
+    file.open(dest, Sharing::Exclusive).map(|()| file)
 }
 
 impl Shared {
+    /// Reads through the pool's descriptor, as the file's name may since lead elsewhere. A page that
+    /// is written meanwhile may look damaged, and then the log has its image.
+    fn copy_file(
+        &self,
+        dest: &Dir,
+        file: &FileEntry,
+        versions: &VersionsFile,
+        doubts: &mut Doubts,
+    ) -> Result<()> {
+        let to = dest.open_file(&data_name(file.id), Access::CreateNew)?;
+        if file.logging == Logging::Unlogged {
+            return Ok(());
+        }
+        versions.grow(file.id, file.pages)?;
+        let (path, id) = (dest.data_path(file.id), |page| PageId::new(file.id, PageNo::new(page)));
+        let mut buffer = vec![[0; PAGE_BYTES]; CHUNK_PAGES.min(file.pages) as usize];
+        let mut copied = 0;
+        while copied < file.pages {
+            let wanted = &mut buffer[..CHUNK_PAGES.min(file.pages - copied) as usize];
+            let chunk = match self.pool.read_stored(id(copied), wanted) {
+                // The file has been cut or removed.
+                Ok(0) | Err(pagecache::Error::UnknownFile(_)) => break,
+                read => &wanted[..read.map_err(|error| self.explain(error))?],
+            };
+            for (bytes, page) in chunk.iter().zip((copied..).map(id)) {
+                let version = PageVersion::of(bytes);
+                if verify_page(bytes, page).is_err()
+                    || !self.versions.table.is_current(page, version)
+                {
+                    doubts.note_damage(page);
+                }
+                versions.table.set(page, version);
+            }
+            to.write_all_at(chunk.as_flattened(), page_offset(copied)).at("write", &path)?;
+            copied += chunk.len() as u32;
+        }
+        self.check_open()?;
+        doubts.note_length(file, Some(copied));
+        to.sync().at("sync", &path)
+    }
+
     fn copy_log(&self, dest: &Dir, control: &Control, end: Lsn, doubts: &mut Doubts) -> Result<()> {
         let redo = control.checkpoint.redo;
-        let options = self.options.log_options().read_only(false).background(false);
-        let copy = options.create(true).create_at(control.log_id, redo).open(dest.log_path())?;
+        let options = self.options.bare_log_options().create_at(control.log_id, redo);
+        let copy = options.inspect(dest.log_or_create()?)?.open()?;
         let mut reader = self.log.read_from(redo)?;
         while copy.end() < end {
             let Some(record) = reader.next()? else {

@@ -1,6 +1,6 @@
 //! The files of an open store.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU32, Ordering};
 
@@ -120,6 +120,8 @@ pub(super) struct Catalog {
     files: BTreeMap<FileId, Arc<FileState>>,
     /// Ids are never reused, so that the log means one file by each.
     last_file: FileId,
+    /// Removed files that have yet to be deleted.
+    removed: BTreeSet<FileId>,
 }
 
 impl Catalog {
@@ -153,12 +155,23 @@ impl Catalog {
         if let Some(file) = self.files.remove(&id) {
             file.removed.store(true, Ordering::Relaxed);
             file.set_pages(0);
+            self.removed.insert(id);
         }
+    }
+
+    pub(super) fn note_deleted(&mut self, id: FileId) {
+        self.removed.remove(&id);
+    }
+
+    /// The most that the files take in the control file.
+    pub(super) fn encoded_bytes_max(&self) -> usize {
+        let names = self.files().map(|file| &*file.name).chain(self.removed.iter().map(|_| ""));
+        names.map(FileEntry::encoded_bytes_max).sum()
     }
 
     /// The files as they are, which is as of `redo` if the gate has been closed since.
     pub(super) fn snapshot(&self, redo: Lsn) -> Checkpoint {
         let files = self.files().map(|file| file.entry()).collect();
-        Checkpoint { redo, last_file: self.last_file, files }
+        Checkpoint { redo, last_file: self.last_file, files, removed: self.removed.clone() }
     }
 }

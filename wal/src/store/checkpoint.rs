@@ -1,7 +1,7 @@
 //! Checkpoints, and the last one, which closes the store.
 //!
 //! The order is all: move the redo point, sync the log, write and sync the pages, sync the
-//! directory, save the control file, and only then trim the log.
+//! directory, save the page versions and the control file, and only then trim the log.
 
 use pagecache::Lsn;
 
@@ -11,11 +11,28 @@ use super::gate::Closed;
 use super::record;
 use super::shared::{Mode, Shared};
 use crate::Durability;
+use crate::log::Urgency;
 
 impl Shared {
     pub(super) fn checkpoint(&self) -> Result<()> {
+        self.check_process()?;
         let _checkpointing = self.checkpointing.lock();
         self.run_checkpoint(State::Running)
+    }
+
+    /// Returns once the checkpoint that a lack of space calls for has run, on any thread.
+    pub(super) fn make_space(&self) -> Result<()> {
+        let waited = self.options.log.full_timeout;
+        let checkpointing = self.checkpointing.try_lock_for(waited);
+        let _checkpointing = checkpointing.ok_or(StoreError::CheckpointOverdue { waited })?;
+        if !self.schedule.lacks_space() {
+            return Ok(());
+        }
+        match self.run_checkpoint(State::Running) {
+            // The change may fit all the same, and otherwise says so itself.
+            Err(error) if error.is_disk_full() && self.check_open().is_ok() => Ok(()),
+            outcome => outcome,
+        }
     }
 
     /// Returns `false`, having done nothing, if another thread is checkpointing.
@@ -28,11 +45,22 @@ impl Shared {
     }
 
     fn run_checkpoint(&self, state: State) -> Result<()> {
+        let lacked_space = self.schedule.lacks_space();
+        let outcome = self.mark_and_finish(state);
+        if lacked_space {
+            // A claim or an extension that needs the space tries this again.
+            _ = self.log.shrink();
+            self.schedule.note_space_made();
+        }
+        outcome
+    }
+
+    fn mark_and_finish(&self, state: State) -> Result<()> {
         let mut closed = self.gate.close();
         self.check_writable()?;
         // The marker tells recovery and standbys from where on pages have fresh images.
         let is_idle = self.log.end() == closed.redo();
-        let redo = if is_idle { closed.redo() } else { self.append(record::CHECKPOINT)? };
+        let redo = if is_idle { closed.redo() } else { self.append_marker()? };
         let checkpoint = self.begin_checkpoint(&mut closed, redo);
         self.restart_schedule(redo);
         if state == State::Closed {
@@ -40,6 +68,11 @@ impl Shared {
         }
         drop(closed);
         self.finish_checkpoint(checkpoint, state)
+    }
+
+    fn append_marker(&self) -> Result<Lsn> {
+        let claim = self.log.claim(record::CHECKPOINT.len(), Urgency::Checkpoint);
+        self.append(claim.map_err(|error| self.log_failed(error))?, record::CHECKPOINT)
     }
 
     /// On a standby, checkpoints at the primary's marker, which it has just appended at `redo`.
@@ -66,7 +99,7 @@ impl Shared {
     fn finish_checkpoint(&self, checkpoint: Checkpoint, state: State) -> Result<()> {
         let redo = checkpoint.redo;
         self.schedule.set_running(true);
-        let finished = self.make_durable(checkpoint, state).map_err(|error| self.poison(error));
+        let finished = self.make_durable(checkpoint, state);
         self.schedule.set_running(false);
         finished?;
         self.counters.checkpoints.add(1);
@@ -74,19 +107,25 @@ impl Shared {
         Ok(())
     }
 
+    /// A failure for lack of space or of descriptors leaves the last checkpoint in force.
     fn make_durable(&self, checkpoint: Checkpoint, state: State) -> Result<()> {
         self.wait(checkpoint.redo, Durability::Sync)?;
         self.pool.flush().map_err(|error| self.explain(error))?;
-        self.dir.sync()?;
+        self.dir.sync().map_err(|error| self.poison(error))?;
         let mut ledger = self.ledger.lock();
-        self.save(&mut ledger, |control| {
+        // An open trusts both copies of a closed store's versions, so those come first.
+        let is_state_deferred = state == State::Closed && self.versions.has_changes();
+        self.save_with_versions(&mut ledger, |control| {
             control.log_end_min = control.log_end_min.max(checkpoint.redo);
             control.checkpoint = checkpoint;
             // A salvage is not done before it closes the store.
-            if control.state != State::Salvaging || state == State::Closed {
+            if !is_state_deferred && (control.state != State::Salvaging || state == State::Closed) {
                 control.state = state;
             }
         })?;
+        if is_state_deferred {
+            self.save(&mut ledger, |control| control.state = state)?;
+        }
         self.trim(&ledger)
     }
 
@@ -104,8 +143,9 @@ impl Shared {
         let closed = self.gate.close();
         self.mode.set(Mode::Closed);
         drop(closed);
-        self.pool.poison();
+        self.pool.close();
         let log_closed = self.log.close();
+        self.versions.close();
         self.ledger.lock().file.close();
         flushed.and(log_closed.map_err(StoreError::Log))
     }

@@ -14,6 +14,7 @@ use super::scratch::{Scratch, Slot};
 use super::shared::{PoisonOnUnwind, Shared};
 use crate::RECORD_BYTES_MAX;
 use crate::checksum::crc;
+use crate::log::Claim;
 
 impl Change<'_> {
     /// Leaves the staged edits for the caller to clear.
@@ -69,14 +70,15 @@ impl Commit<'_, '_> {
         let inside = shared.gate.enter(self.scratch.shard);
         shared.check_writable()?;
         let is_logged = self.encode(&inside)?;
-        self.check_size()?;
+        let size = self.check_size()?;
+        let claim = is_logged.then(|| shared.claim(size)).transpose()?;
 
         let unwinding = PoisonOnUnwind(shared);
         let applied = self.apply();
         unwinding.disarm();
         applied.map_err(|error| shared.poison(error))?;
 
-        let lsn = if is_logged { Some(self.log(&inside)?) } else { None };
+        let lsn = claim.map(|claim| self.log(&inside, claim)).transpose()?;
         for delta in &self.scratch.deltas {
             delta.file.add(self.scratch.shard, delta.tally, delta.amount);
         }
@@ -120,10 +122,12 @@ impl Commit<'_, '_> {
         Ok(is_logged)
     }
 
+    /// Returns the most bytes that the record can take.
     #[inline]
-    fn check_size(&self) -> Result<()> {
+    fn check_size(&self) -> Result<usize> {
         let Scratch { record, in_commit, .. } = &*self.scratch;
-        let size = record.len() + in_commit.len() * CHECK_BYTES_MAX;
+        let checks = if self.shared.options.checking { in_commit.len() } else { 0 };
+        let size = record.len() + checks * CHECK_BYTES_MAX;
         if size > RECORD_BYTES_MAX {
             return Err(StoreError::ChangeTooLarge {
                 size,
@@ -131,7 +135,7 @@ impl Commit<'_, '_> {
                 unit: "bytes",
             });
         }
-        Ok(())
+        Ok(size)
     }
 
     #[inline(always)]
@@ -164,11 +168,11 @@ impl Commit<'_, '_> {
     }
 
     #[inline(always)]
-    fn log(&mut self, inside: &Shard) -> Result<Lsn> {
+    fn log(&mut self, inside: &Shard, claim: Claim<'_>) -> Result<Lsn> {
         if self.shared.options.checking {
             self.add_checks();
         }
-        let lsn = self.shared.append(&self.scratch.record)?;
+        let lsn = self.shared.append(claim, &self.scratch.record)?;
         inside.note_reached(lsn);
         for held in &self.scratch.in_commit {
             let slot = slot(&mut self.scratch.slots, held.slot);

@@ -1,12 +1,14 @@
 //! What the control file says: the last checkpoint, and the little else that is not in the log.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use pagecache::{FileId, Lsn};
 use zerocopy::little_endian::{I64, U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
+use super::files::VersionsDigest;
 use super::history::History;
+use super::upgrade::has_page_versions;
 use super::wire::{Input, Malformed, put_number, put_string};
 use super::{FileKind, Logging, Tally};
 use crate::LogId;
@@ -40,10 +42,24 @@ pub(super) struct Checkpoint {
     pub(super) redo: Lsn,
     /// The highest file id ever used.
     pub(super) last_file: FileId,
+    /// In the order of their ids.
     pub(super) files: Vec<FileEntry>,
+    /// Removed files that may still have their name in the directory.
+    pub(super) removed: BTreeSet<FileId>,
+}
+
+impl FileEntry {
+    /// The most that a file of this name takes in the control file, with its share of the counts.
+    pub(super) fn encoded_bytes_max(name: &str) -> usize {
+        size_of::<FileHead>() + name.len() + 4
+    }
 }
 
 impl Checkpoint {
+    pub(super) fn lists(&self, file: FileId) -> bool {
+        self.files.binary_search_by_key(&file, |entry| entry.id).is_ok()
+    }
+
     pub(super) fn empty_unlogged_files(&mut self) {
         for file in self.files.iter_mut().filter(|file| file.logging == Logging::Unlogged) {
             (file.pages, file.tallies) = Default::default();
@@ -61,6 +77,8 @@ pub(super) struct Control {
     pub(super) history: History,
     /// Where each standby needs the log from.
     pub(super) kept: BTreeMap<String, Lsn>,
+    /// `None` until the versions of the pages have been saved.
+    pub(super) versions: Option<VersionsDigest>,
 }
 
 #[derive(FromBytes, IntoBytes, Immutable)]
@@ -87,6 +105,11 @@ static_assertions::assert_eq_size!(Head, [u8; 29]);
 static_assertions::assert_eq_size!(FileHead, [u8; 43]);
 
 impl Control {
+    pub(super) fn without_files(&self) -> Self {
+        let (history, kept) = (self.history.clone(), self.kept.clone());
+        Self { checkpoint: Checkpoint::default(), history, kept, ..*self }
+    }
+
     pub(super) fn encode(&self) -> Vec<u8> {
         let head = Head {
             log_id: self.log_id.get().into(),
@@ -114,12 +137,16 @@ impl Control {
             put_string(&mut out, name.as_bytes());
             put_number(&mut out, from.get());
         }
+        out.push(self.versions.is_some().into());
+        out.extend_from_slice(self.versions.unwrap_or_default().as_bytes());
+        put_number(&mut out, self.checkpoint.removed.len() as u64);
+        self.checkpoint.removed.iter().for_each(|file| put_number(&mut out, file.get().into()));
         // Each open adds an era, and must be able to on a full disk.
         out.resize(out.len() + self.history.spare_bytes(), 0);
         out
     }
 
-    pub(super) fn decode(mut input: Input<'_>) -> Result<Self, Malformed> {
+    pub(super) fn decode(mut input: Input<'_>, format_version: u32) -> Result<Self, Malformed> {
         use State::{Backup, Closed, Copying, Running, Salvaging, Standby};
         let head: Head = input.fixed()?;
         let state = [Closed, Running, Backup, Standby, Salvaging, Copying]
@@ -132,14 +159,21 @@ impl Control {
         let kept = (0..input.number::<u32>()?)
             .map(|_| Ok((input.text()?.to_owned(), Lsn::new(input.number()?))))
             .collect::<Result<_, _>>()?;
+        let (mut versions, mut removed) = (None, BTreeSet::new());
+        if has_page_versions(format_version) {
+            versions = (input.byte()? != 0).then_some(input.fixed()?);
+            let ids = (0..input.number::<u32>()?).map(|_| input.number().map(FileId::new));
+            removed = ids.collect::<Result<_, _>>()?;
+        }
         let (redo, last_file) = (Lsn::new(head.redo.get()), FileId::new(head.last_file.get()));
         Ok(Self {
             state,
             log_id: LogId::new(head.log_id.get()),
             log_end_min: Lsn::new(head.log_end_min.get()),
-            checkpoint: Checkpoint { redo, last_file, files },
+            checkpoint: Checkpoint { redo, last_file, files, removed },
             history,
             kept,
+            versions,
         })
     }
 }

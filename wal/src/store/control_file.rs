@@ -11,16 +11,17 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::control::Control;
 use super::dir::{CONTROL_NAMES, Dir};
-use super::error::{At, Result, StoreError, if_found};
+use super::error::{At, Result, StoreError};
 use super::wire::Input;
 use crate::checksum::crc;
+use crate::dirs::DirLock;
 
 const MAGIC: [u8; 8] = *b"dbpstore";
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 /// Well above what the most files and the most kept positions take.
 const BYTES_MAX: u64 = 16 << 20;
 /// The file is padded to a multiple of this, so that it seldom needs new disk space.
-const PADDING_BYTES: usize = 4096;
+pub(super) const PADDING_BYTES: usize = 4096;
 
 /// The part that every version of the format begins with.
 #[derive(FromBytes, IntoBytes, Immutable)]
@@ -45,40 +46,47 @@ pub(super) struct ControlFile {
     /// In the order in which to write them.
     copies: Vec<(PathBuf, Box<dyn File>)>,
     sequence: u64,
+    /// Both copies have the space for this much.
+    secured_bytes: u64,
+    lock: Option<DirLock>,
 }
 
 impl ControlFile {
-    /// Whether a copy exists that the store may have written, or begun to write. A file of the same
-    /// name that starts otherwise is somebody else's.
-    pub(super) fn may_exist(dir: &Dir) -> Result<bool> {
-        for path in CONTROL_NAMES.map(|name| dir.path.join(name)) {
-            let Some(file) = if_found(dir.open(&path, Access::Read)).at("open", &path)? else {
-                continue;
-            };
+    /// Whether there is a copy that starts as a store's does.
+    pub(super) fn exists(dir: &Dir) -> Result<bool> {
+        for name in CONTROL_NAMES {
+            let Some(file) = dir.read_file(name)? else { continue };
             let mut start = [0; MAGIC.len()];
-            file.read_full_at(&mut start, 0).at("read", &path)?;
-            if start.iter().zip(MAGIC).all(|(&found, due)| found == due || found == 0) {
+            file.read_full_at(&mut start, 0).at("read", &dir.path.join(name))?;
+            if start == MAGIC {
                 return Ok(true);
             }
         }
         Ok(false)
     }
 
-    /// Locks the directory. For a writer, creates the copies that are missing.
+    /// Locks the directory, and opens no copy yet.
     pub(super) fn lock(dir: &Dir, sharing: Sharing) -> Result<Self> {
-        let access = if sharing == Sharing::Shared { Access::Read } else { Access::Create };
-        let mut copies = Vec::new();
-        for path in CONTROL_NAMES.map(|name| dir.path.join(name)) {
-            let Some(file) = if_found(dir.open(&path, access)).at("open", &path)? else { continue };
+        let lock = DirLock::take(&dir.fs, sharing).at("lock", &dir.path)?;
+        let lock = lock.ok_or_else(|| StoreError::Locked { dir: dir.path.clone() })?;
+        Ok(Self { copies: Vec::new(), sequence: 0, secured_bytes: 0, lock: Some(lock) })
+    }
+
+    /// Opens the copies, and locks them too, as programs of the first release lock nothing else.
+    /// For a writer, creates those that are missing.
+    pub(super) fn open(&mut self, dir: &Dir, sharing: Sharing) -> Result<()> {
+        for name in CONTROL_NAMES {
+            let file = match sharing {
+                Sharing::Shared => dir.read_file(name)?,
+                Sharing::Exclusive => Some(dir.open_file(name, Access::Create)?),
+            };
+            let (Some(file), path) = (file, dir.path.join(name)) else { continue };
             if !file.try_lock(sharing).at("lock", &path)? {
                 return Err(StoreError::Locked { dir: dir.path.clone() });
             }
-            copies.push((path, file));
+            self.copies.push((path, file));
         }
-        if copies.is_empty() {
-            return Err(StoreError::NotAStore { dir: dir.path.clone() });
-        }
-        Ok(Self { copies, sequence: 0 })
+        Ok(())
     }
 
     /// Reads the newest intact copy, if there is one.
@@ -96,6 +104,19 @@ impl ControlFile {
         Ok(newest.map(|copy| copy.1))
     }
 
+    /// Secures the space to save `control` with `more_bytes` added. A failure changes nothing.
+    pub(super) fn make_room(&mut self, control: &Control, more_bytes: usize) -> Result<()> {
+        let bytes = size_of::<Envelope>() + control.encode().len() + more_bytes;
+        let bytes = bytes.next_multiple_of(PADDING_BYTES) as u64;
+        if bytes > self.secured_bytes {
+            let mut copies = self.copies.iter();
+            copies
+                .try_for_each(|(path, file)| file.allocate(0, bytes).at("find space for", path))?;
+            self.secured_bytes = bytes;
+        }
+        Ok(())
+    }
+
     /// Makes `control` durable in both copies.
     pub(super) fn save(&mut self, control: &Control) -> Result<()> {
         let body = control.encode();
@@ -110,6 +131,7 @@ impl ControlFile {
     /// Releases the lock.
     pub(super) fn close(&mut self) {
         self.copies.clear();
+        self.lock = None;
     }
 }
 
@@ -136,7 +158,9 @@ fn read_copy(path: &Path, file: &dyn File) -> Result<Option<(u64, Control)>> {
     if envelope.version.get() > VERSION {
         return Err(StoreError::NewerFormat { path: path.into(), version: envelope.version.get() });
     }
-    Ok(Control::decode(Input(body)).ok().map(|control| (envelope.sequence.get(), control)))
+    Ok(Control::decode(Input(body), envelope.version.get())
+        .ok()
+        .map(|control| (envelope.sequence.get(), control)))
 }
 
 fn unseal(bytes: &[u8]) -> Option<(Envelope, &[u8])> {

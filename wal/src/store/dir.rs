@@ -1,22 +1,24 @@
 //! A store's directory, and the names in it.
 
-use std::ffi::OsStr;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use pagecache::fs::{Access, Caching, File, FileSystem};
-use pagecache::{FileId, PAGE_BYTES};
+use pagecache::FileId;
+use pagecache::fs::{Access, Caching, Directory, File, FileSystem};
 
-use super::error::{At, Result, StoreError, if_found};
+use super::error::{At, Result};
+use crate::dirs::{self, if_found};
 
 pub(super) const CONTROL_NAMES: [&str; 2] = ["control", "control.copy"];
 const LOG_NAME: &str = "log";
+pub(super) const VERSIONS_SUFFIX: &str = ".versions";
 const DATA_SUFFIX: &str = ".pages";
 
 #[derive(Clone, Debug)]
 pub(super) struct Dir {
-    pub(super) fs: Arc<dyn FileSystem>,
+    pub(super) fs: Arc<dyn Directory>,
+    /// Only for messages: the directory may have moved.
     pub(super) path: PathBuf,
 }
 
@@ -24,101 +26,111 @@ pub(super) struct Dir {
 #[derive(Debug, Default)]
 pub(super) struct Contents {
     pub(super) control: bool,
-    pub(super) log: bool,
+    /// The names in the log's directory.
+    pub(super) log: Vec<String>,
     pub(super) data: Vec<FileId>,
+    pub(super) versions: bool,
     pub(super) foreign: bool,
 }
 
 impl Contents {
     pub(super) fn is_empty(&self) -> bool {
-        !self.control && !self.log && self.data.is_empty() && !self.foreign
+        !(self.control || self.versions || self.foreign)
+            && self.log.is_empty()
+            && self.data.is_empty()
     }
 }
 
 impl Dir {
-    pub(super) fn new(fs: &Arc<dyn FileSystem>, path: &Path) -> Self {
-        Self { fs: Arc::clone(fs), path: path.to_owned() }
+    /// `None` if the directory is missing.
+    pub(super) fn open(fs: &dyn FileSystem, path: &Path) -> Result<Option<Self>> {
+        let dir = if_found(fs.open_dir(path)).at("open", path)?;
+        Ok(dir.map(|fs| Self { fs, path: path.into() }))
+    }
+
+    pub(super) fn open_or_create(fs: &dyn FileSystem, path: &Path) -> Result<Self> {
+        Ok(Self { fs: dirs::open_or_create(fs, path).at("open", path)?, path: path.into() })
     }
 
     pub(super) fn log_path(&self) -> PathBuf {
         self.path.join(LOG_NAME)
     }
 
-    pub(super) fn data_path(&self, file: FileId) -> PathBuf {
-        self.path.join(format!("{file}{DATA_SUFFIX}"))
+    /// `None` if the log's directory is missing.
+    pub(super) fn log(&self) -> Result<Option<Arc<dyn Directory>>> {
+        if_found(self.fs.open_dir(LOG_NAME.as_ref())).at("open", &self.log_path())
     }
 
-    /// What the directory holds; nothing if it is missing.
+    pub(super) fn log_or_create(&self) -> Result<Arc<dyn Directory>> {
+        dirs::open_or_create(&*self.fs, LOG_NAME.as_ref()).at("open", &self.log_path())
+    }
+
+    pub(super) fn data_path(&self, file: FileId) -> PathBuf {
+        self.path.join(data_name(file))
+    }
+
     pub(super) fn contents(&self) -> Result<Contents> {
         let mut contents = Contents::default();
-        for name in if_found(self.fs.list(&self.path)).at("list", &self.path)?.unwrap_or_default() {
-            if CONTROL_NAMES.iter().any(|control| name == *control) {
+        for name in self.list("").at("list", &self.path)? {
+            if CONTROL_NAMES.contains(&&*name) {
                 contents.control = true;
-            } else if name == LOG_NAME {
-                contents.log = true;
             } else if let Some(file) = data_file_id(&name) {
                 contents.data.push(file);
-            } else if name != "lost+found" {
+            } else if name.ends_with(VERSIONS_SUFFIX) {
+                contents.versions = true;
+            } else if name != LOG_NAME {
                 contents.foreign = true;
+            } else {
+                match self.list(LOG_NAME) {
+                    Err(error) if is_no_directory(&error) => contents.foreign = true,
+                    names => contents.log = names.at("list", &self.log_path())?,
+                }
             }
         }
         contents.data.sort_unstable();
         Ok(contents)
     }
 
-    /// Creates the directory and its missing parents, durably.
-    pub(super) fn create(&self) -> Result<()> {
-        crate::dirs::create(&*self.fs, &self.path, |action, path, source| StoreError::Io {
-            action,
-            path: path.into(),
-            source,
-        })
+    /// Leaves out what the root of every file system has.
+    fn list(&self, dir: &str) -> io::Result<Vec<String>> {
+        let names = self.fs.list(dir.as_ref())?.into_iter().filter(|name| name != "lost+found");
+        Ok(names.map(|name| name.to_string_lossy().into_owned()).collect())
     }
 
+    pub(super) fn set_aside(&self, file: FileId) -> Result<()> {
+        dirs::set_aside(&*self.fs, &data_name(file)).at("rename", &self.data_path(file))
+    }
+
+    /// Makes the names in the directory durable.
     pub(super) fn sync(&self) -> Result<()> {
-        self.fs.sync_dir(&self.path).at("sync", &self.path)
+        self.fs.sync_dir("".as_ref()).at("sync", &self.path)
     }
 
-    pub(super) fn open(&self, path: &Path, access: Access) -> io::Result<Box<dyn File>> {
-        self.fs.open(path, access, Caching::Cached)
+    /// Makes the directory's own name durable, and those of its parents.
+    pub(super) fn sync_ancestors(&self) -> Result<()> {
+        dirs::sync_ancestors(&*self.fs).or_else(|(path, error)| Err(error).at("sync", &path))
     }
 
-    /// The whole pages in a data file, or `None` if it is missing.
-    pub(super) fn pages_on_disk(&self, file: FileId) -> Result<Option<u32>> {
-        let path = self.data_path(file);
-        let bytes = if_found(self.open(&path, Access::Read).and_then(|file| file.size()));
-        Ok(bytes
-            .at("measure", &path)?
-            .map(|bytes| (bytes / PAGE_BYTES as u64).try_into().unwrap_or(u32::MAX)))
+    pub(super) fn open_file(&self, name: &str, access: Access) -> Result<Box<dyn File>> {
+        self.fs.open(name.as_ref(), access, Caching::Cached).at("open", &self.path.join(name))
     }
 
-    /// Makes a data file exist and have `pages` pages. Those that it lacks take no disk space: the
-    /// log may be about to give them up again, and their space may have been used since.
-    pub(super) fn fit_data_file(&self, file: FileId, pages: u32) -> Result<()> {
-        let path = self.data_path(file);
-        let file = self.open(&path, Access::Create).at("open", &path)?;
-        let (found, wanted) = (file.size().at("measure", &path)?, page_offset(pages));
-        let kept = wanted.min(found - found % PAGE_BYTES as u64);
-        if kept < found {
-            file.set_size(kept).at("resize", &path)?;
-        }
-        if kept < wanted { file.set_size(wanted).at("resize", &path) } else { Ok(()) }
-    }
-
-    /// Removes a data file that the store no longer lists. If that fails, the next open does it.
-    pub(super) fn discard_data_file(&self, file: FileId) {
-        let path = self.data_path(file);
-        if let Err(error) = if_found(self.fs.remove(&path)) {
-            tracing::warn!(path = %path.display(), %error, "cannot remove an unused data file");
-        }
+    /// Opens a file for reading, unless it is missing.
+    pub(super) fn read_file(&self, name: &str) -> Result<Option<Box<dyn File>>> {
+        let opened = self.fs.open(name.as_ref(), Access::Read, Caching::Cached);
+        if_found(opened).at("open", &self.path.join(name))
     }
 }
 
-pub(super) fn page_offset(page: u32) -> u64 {
-    u64::from(page) * PAGE_BYTES as u64
+fn is_no_directory(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
 }
 
-fn data_file_id(name: &OsStr) -> Option<FileId> {
-    let digits = name.to_str()?.strip_suffix(DATA_SUFFIX)?;
+pub(super) fn data_name(file: FileId) -> String {
+    format!("{file}{DATA_SUFFIX}")
+}
+
+fn data_file_id(name: &str) -> Option<FileId> {
+    let digits = name.strip_suffix(DATA_SUFFIX)?;
     digits.parse().ok().map(FileId::new).filter(|file| file.to_string() == digits)
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use pagecache::{FileId, PageId};
+use pagecache::{FileId, Lsn, PageId};
 
 use super::control::FileEntry;
 use super::dir::Dir;
@@ -23,6 +23,8 @@ struct Short {
 pub(super) struct Doubts {
     files: BTreeMap<FileId, Short>,
     pages: BTreeSet<PageId>,
+    /// A page that is newer than the whole log, which nothing explains.
+    ahead: Option<(PageId, Lsn)>,
 }
 
 impl Doubts {
@@ -35,6 +37,10 @@ impl Doubts {
 
     pub(super) fn note_damage(&mut self, page: PageId) {
         self.pages.insert(page);
+    }
+
+    pub(super) fn note_ahead(&mut self, page: PageId, lsn: Lsn) {
+        self.ahead.get_or_insert((page, lsn));
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -77,6 +83,9 @@ impl Doubts {
                 None => StoreError::FileMissing { path },
                 Some(found) => StoreError::FileShort { path, found, expected },
             });
+        }
+        if let Some((page, lsn)) = self.ahead {
+            return Err(StoreError::PageAhead { page, lsn });
         }
         self.pages.first().map_or(Ok(()), |&page| Err(StoreError::PageDamaged { page }))
     }

@@ -37,10 +37,6 @@ pub enum StoreError {
     /// Another handle, in this process or another, has the store open.
     #[error("the store in {} is already open", dir.display())]
     Locked { dir: PathBuf },
-    /// A read-only open found log that has yet to be replayed.
-    #[error("the store in {} needs recovery: open it for writing once", dir.display())]
-    #[non_exhaustive]
-    NeedsRecovery { dir: PathBuf },
     /// A salvage was interrupted, and must be run again.
     #[error("the salvage of {} did not finish: run it again", dir.display())]
     #[non_exhaustive]
@@ -66,6 +62,12 @@ pub enum StoreError {
     #[error("the store in {} has no intact control file", dir.display())]
     #[non_exhaustive]
     ControlDamaged { dir: PathBuf },
+    /// The file at `path`, which says what each page should hold, is lost, damaged, or from another
+    /// moment than the control file.
+    #[error("{} is missing, or does not fit the control file", path.display())]
+    #[non_exhaustive]
+    VersionsDamaged { path: PathBuf },
+
     /// The log is missing, is another store's, or lacks a part that recovery needs. `lacks` is the
     /// file and the offset where such a part begins.
     #[error("the log in {} does not fit the store: {reason}{}", dir.display(), needing(lacks.as_ref()))]
@@ -79,7 +81,7 @@ pub enum StoreError {
     #[error("the data file {} has {found} of its {expected} pages", path.display())]
     #[non_exhaustive]
     FileShort { path: PathBuf, found: u32, expected: u32 },
-    /// A backup met a page that fails its checksum, and that the log cannot rebuild.
+    /// A backup met a page that is not what was last written, and that the log cannot rebuild.
     #[error("{page} is damaged")]
     #[non_exhaustive]
     PageDamaged { page: PageId },
@@ -106,6 +108,10 @@ pub enum StoreError {
     /// The store has been closed through one of its handles.
     #[error("the store is closed")]
     Closed,
+    /// The handle belongs to the process that this one was forked from.
+    #[error("the store belongs to the parent of this forked process")]
+    Forked,
+
     /// An earlier failure stopped the store. Reopen it to recover.
     #[error("the store must be reopened after a failure: {cause}")]
     #[non_exhaustive]
@@ -181,11 +187,15 @@ impl<T> At<T> for io::Result<T> {
     }
 }
 
-/// Turns "not found" into `None`.
-pub(super) fn if_found<T>(result: io::Result<T>) -> io::Result<Option<T>> {
-    match result {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        other => other.map(Some),
+impl StoreError {
+    /// Whether the call failed for lack of disk space.
+    pub fn is_disk_full(&self) -> bool {
+        match self {
+            Self::Pool(error) => error.is_disk_full(),
+            Self::Log(error) => error.is_disk_full(),
+            Self::Io { source, .. } => pagecache::fs::is_disk_full(source),
+            _ => false,
+        }
     }
 }
 

@@ -12,7 +12,7 @@ use super::error::{Result, StoreError};
 use super::owner::Owner;
 use super::shared::{Mode, Shared};
 use super::{Change, FileKind, Logging, StoreFile, StoreOptions, StoreStats};
-use crate::Durability;
+use crate::{DroppedTail, Durability};
 
 /// Images of this many pages leave a quarter of the largest record for the ops.
 const CHANGE_PAGES_MAX: usize = 6144;
@@ -52,10 +52,10 @@ impl Store {
         StoreOptions::new().open(dir)
     }
 
-    pub(super) fn new(shared: Shared) -> Result<Self> {
+    pub(super) fn new(shared: Shared) -> Self {
         let shared = Arc::new(shared);
-        let owner = Arc::new(Owner::new(&shared)?);
-        Ok(Self { durability: shared.options.durability, shared, owner })
+        let owner = Arc::new(Owner::new(&shared));
+        Self { durability: shared.options.durability, shared, owner }
     }
 
     /// Creates a file without pages, at the handle's durability. `name` is any 1 to 255 bytes of
@@ -105,7 +105,7 @@ impl Store {
     ///
     /// Those of the file system.
     pub fn scratch_file(&self) -> std::io::Result<Box<dyn pagecache::fs::File>> {
-        self.shared.dir.fs.scratch(&self.shared.dir.path)
+        self.shared.dir.fs.scratch("".as_ref())
     }
 
     /// Begins a change.
@@ -179,9 +179,25 @@ impl Store {
     ///
     /// # Errors
     ///
-    /// If the store is not writable, or on an I/O error, which poisons it.
+    /// If the store is not writable, or on an I/O error. A failed write or sync poisons it.
     pub fn checkpoint(&self) -> Result<()> {
         self.shared.checkpoint()
+    }
+
+    /// Checkpoints, and then [shrinks](crate::Log::shrink) the log. No byte of an earlier commit is
+    /// left in its files, unless a standby or a running backup still needs it.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Store::checkpoint`].
+    pub fn shrink_log(&self) -> Result<()> {
+        self.checkpoint()?;
+        self.shared.log.shrink().map_err(|error| self.shared.log_failed(error))
+    }
+
+    /// What the open dropped of the log's torn tail, if it found one.
+    pub fn dropped_tail(&self) -> Option<&DroppedTail> {
+        self.shared.log.dropped_tail()
     }
 
     /// Keeps the log from `from` on for the standby called `name`, across restarts and up to

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use pagecache::Lsn;
 
-use super::control::Control;
+use super::control::{Control, FileEntry};
 use super::control_file::ControlFile;
 use super::error::{Result, StoreError};
 use super::reshape::check_name;
 use super::shared::Shared;
+use super::wire::NUMBER_BYTES_MAX;
 use crate::Durability;
 
 const KEPT_NAMES_MAX: usize = 1024;
@@ -34,15 +35,49 @@ impl Ledger {
 }
 
 impl Shared {
-    /// Changes the control file durably. A failure poisons the store.
+    /// Changes the control file durably. A failed write or sync poisons the store.
     pub(super) fn save(&self, ledger: &mut Ledger, edit: impl FnOnce(&mut Control)) -> Result<()> {
         let mut control = ledger.control.clone();
-        control.kept.append(&mut ledger.advanced);
+        control.kept.extend(ledger.advanced.clone());
         edit(&mut control);
+        ledger.file.make_room(&control, 0)?;
         ledger.file.save(&control).map_err(|error| self.poison(error))?;
         self.counters.recovery_from.set(control.checkpoint.redo.get());
         ledger.control = control;
+        ledger.advanced.clear();
         Ok(())
+    }
+
+    /// Like [`Shared::save`], together with the page versions. Any failure poisons the store.
+    pub(super) fn save_with_versions(
+        &self,
+        ledger: &mut Ledger,
+        edit: impl FnOnce(&mut Control),
+    ) -> Result<()> {
+        let saved = self.versions.save(|digest| {
+            self.save(ledger, |control| {
+                control.versions = Some(digest);
+                edit(control);
+            })
+        });
+        saved.map_err(|error| self.poison(error))
+    }
+
+    /// Secures the space for checkpoints to list one more file.
+    pub(super) fn make_room_for_file(&self, name: &str) -> Result<()> {
+        if self.options.read_only {
+            return Ok(());
+        }
+        self.make_room_in_control(&mut self.ledger.lock(), FileEntry::encoded_bytes_max(name))
+    }
+
+    /// Secures the space to save the files as they are now, with `more_bytes`.
+    fn make_room_in_control(&self, ledger: &mut Ledger, more_bytes: usize) -> Result<()> {
+        let Ledger { file, control, .. } = ledger;
+        let rest = control.without_files();
+        // A kept position takes more bytes as it advances.
+        let growth = more_bytes + rest.kept.len() * NUMBER_BYTES_MAX;
+        file.make_room(&rest, self.catalog.read().encoded_bytes_max() + growth)
     }
 
     /// Drops the log that no recovery, backup or standby needs.
@@ -58,6 +93,7 @@ impl Shared {
 
     pub(super) fn keep_log(&self, name: &str, from: Lsn) -> Result<()> {
         check_name(name)?;
+        self.check_process()?;
         let mut ledger = self.ledger.lock();
         self.check_writable()?;
         self.check_log_has(from)?;
@@ -65,7 +101,8 @@ impl Shared {
         self.log.read_from(from).map_err(|error| self.log_failed(error))?;
         // Any later save takes the position along, and a crash must not leave it past the log's end.
         self.wait(from, Durability::Sync)?;
-        let slack = self.options.kept_bytes_max() / UNSAVED_SHARE;
+        let space_left = self.log.disk_limit().get().saturating_sub(self.log.end().get());
+        let slack = space_left.min(self.options.kept_bytes_max() / UNSAVED_SHARE);
         let may_stand_in = |saved: Lsn| {
             (self.log.start()..=from).contains(&saved) && from.get() - saved.get() <= slack
         };
@@ -77,11 +114,18 @@ impl Shared {
             None if ledger.control.kept.len() >= KEPT_NAMES_MAX => {
                 Err(StoreError::LimitReached { what: "standbys", limit: KEPT_NAMES_MAX as u64 })
             }
-            _ => self.save(&mut ledger, |control| _ = control.kept.insert(name.to_owned(), from)),
+            _ => {
+                self.make_room_in_control(&mut ledger, name.len() + 2 * NUMBER_BYTES_MAX)?;
+                self.save(&mut ledger, |control| _ = control.kept.insert(name.to_owned(), from))?;
+                // The position is kept, whether or not the space before it comes back now.
+                _ = self.trim(&ledger);
+                Ok(())
+            }
         }
     }
 
     pub(super) fn release_log(&self, name: &str) -> Result<bool> {
+        self.check_process()?;
         let mut ledger = self.ledger.lock();
         self.check_writable()?;
         if !ledger.control.kept.contains_key(name) {

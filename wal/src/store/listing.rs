@@ -73,6 +73,7 @@ impl Store {
     /// If the store is closed or poisoned, or the log fails.
     pub fn records(&self) -> Result<Records> {
         let shared = &self.shared;
+        shared.check_process()?;
         let ledger = shared.ledger.lock();
         shared.check_open()?;
         shared.sync_log()?;

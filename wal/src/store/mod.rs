@@ -7,6 +7,9 @@
 //! - The first record after a marker to use a page brings its image or blanks it.
 //! - No page reaches the disk before its record does, and no log is trimmed before the control file
 //!   names a later checkpoint.
+//! - A record's space in the log is claimed before any page changes, so a full disk refuses a commit
+//!   whole.
+//! - A page that comes from the disk is the one that was last written there, or an error.
 //! - After a failed write or sync, or a panic in mid-change, no page is written again.
 
 mod backup;
@@ -16,11 +19,13 @@ mod checkpoint;
 mod commit;
 mod control;
 mod control_file;
+mod creation;
 mod dir;
 mod doubts;
 mod encoder;
 mod error;
 mod file;
+mod files;
 mod frame;
 mod gate;
 mod handle;
@@ -45,8 +50,10 @@ mod schedule;
 mod scratch;
 mod shared;
 mod ship;
+mod space;
 mod standby;
 mod stats;
+mod upgrade;
 mod wire;
 
 pub use change::{Change, Held};

@@ -4,21 +4,22 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use pagecache::Lsn;
 use pagecache::fs::Sharing;
+use pagecache::{Lsn, Process};
 use parking_lot::Mutex;
 
 use super::control::{Checkpoint, Control, State};
 use super::control_file::ControlFile;
-use super::dir::{Contents, Dir};
+use super::dir::Dir;
 use super::doubts::Doubts;
 use super::error::{Result, StoreError};
+use super::files::{self, CHUNK_PAGES, DataFiles, Unlisted, Versions, VersionsFile};
 use super::gate::Gate;
 use super::ledger::Ledger;
 use super::schedule::Schedule;
 use super::shared::{AtomicMode, Mode, Shared};
 use super::stats::Counters;
-use super::{Logging, Store, StoreOptions};
+use super::{Logging, Store, StoreOptions, creation};
 use crate::log::InspectedLog;
 use crate::{Log, LogError, LogId};
 
@@ -42,11 +43,10 @@ impl Purpose {
             (_, Copying) => Err(StoreError::UnfinishedBackup { dir }),
             (List | Salvage, _)
             | (Write, Closed | Running | Backup)
-            | (Read, Closed)
+            | (Read, Closed | Running | Backup | Standby)
             | (Follow, Backup | Standby) => Ok(()),
             (Write | Read | Follow, Salvaging) => Err(StoreError::NeedsSalvage { dir }),
-            (Write | Read, Standby) => Err(StoreError::IsStandby { dir }),
-            (Read, Running | Backup) => Err(StoreError::NeedsRecovery { dir }),
+            (Write, Standby) => Err(StoreError::IsStandby { dir }),
             (Follow, Closed | Running) => Err(StoreError::NotABackup { dir }),
         }
     }
@@ -68,14 +68,26 @@ impl Opening {
             return Err(StoreError::ReadOnly);
         }
         let options = options.clone().read_only(!writes);
-        let dir = options.dir(path);
         let may_create = purpose == Purpose::Write && options.create;
-        prepare_dir(&dir, may_create)?;
+        let dir = match may_create {
+            true => Dir::open_or_create(&*options.fs, path)?,
+            false => {
+                Dir::open(&*options.fs, path)?.ok_or(StoreError::NotAStore { dir: path.into() })?
+            }
+        };
         let sharing = if writes { Sharing::Exclusive } else { Sharing::Shared };
         let mut file = ControlFile::lock(&dir, sharing)?;
+        // A writer creates the control files, so it first makes sure that the place is its own.
+        if !ControlFile::exists(&dir)? {
+            creation::check_vacant(&dir, may_create)?;
+        }
+        file.open(&dir, sharing)?;
         let control = match file.load()? {
             Some(control) => control,
-            None => create(&options, &dir, &mut file, may_create)?,
+            None => {
+                creation::check_vacant(&dir, may_create)?;
+                creation::create(&options, &dir, &mut file)?
+            }
         };
         purpose.admit(control.state, &dir)?;
         Ok(Self { options, dir, file, control, purpose })
@@ -88,9 +100,13 @@ impl Opening {
 
     /// Makes sure that the log has all that recovery needs, and changes nothing.
     pub(super) fn inspect_log(&self) -> Result<InspectedLog> {
-        let log = inspect_log_if_any(&self.options, &self.dir)?;
-        let log = log.ok_or_else(|| self.mismatch("it is missing", None))?;
-        self.check_fit(&log).map(|()| log)
+        match self.dir.log()?.map(|dir| self.options.log_options().inspect(dir)) {
+            None | Some(Err(LogError::NotFound { .. })) => {
+                Err(self.mismatch("it is missing", None))
+            }
+            Some(Err(error)) => Err(error.into()),
+            Some(Ok(log)) => self.check_fit(&log).map(|()| log),
+        }
     }
 
     pub(super) fn check_fit(&self, log: &InspectedLog) -> Result<()> {
@@ -131,22 +147,37 @@ impl Opening {
         if !was_closed {
             checkpoint.empty_unlogged_files();
         }
-        judge(&self.inspect_files(&checkpoint, &log)?)?;
-        let shared = self.into_shared(log.open()?)?;
-        let recovered = shared.start(&checkpoint, purpose, was_closed);
+        let unlisted = Unlisted::find(&self.dir, &self.control, &log)?;
+        let mut doubts = self.inspect_files(&checkpoint, &log)?;
+        unlisted.ahead.iter().for_each(|&(page, lsn)| doubts.note_ahead(page, lsn));
+        judge(&doubts)?;
+        let (versions, are_versions_whole) = self.load_versions()?;
+
+        let shared = self.into_shared(log.open()?, versions)?;
+        let findings = Findings { checkpoint, unlisted, was_closed, are_versions_whole };
         // Nothing that a failed recovery left in the pool may reach the disk.
-        recovered.inspect_err(|_| shared.pool.poison())?;
-        Store::new(shared)
+        shared.start(&findings, purpose).inspect_err(|_| shared.pool.poison())?;
+        Ok(Store::new(shared))
     }
 
-    /// Finds the files that have less on the disk than `checkpoint` and the log account for.
+    /// Finds the files that have less on the disk than `checkpoint` and the log account for, or
+    /// have grown by pages that the log knows nothing of.
     fn inspect_files(&self, checkpoint: &Checkpoint, log: &InspectedLog) -> Result<Doubts> {
         let mut doubts = Doubts::default();
+        let is_read_as_it_is = self.options.read_only && self.control.state == State::Closed;
         for file in &checkpoint.files {
-            let found = self.dir.pages_on_disk(file.id)?;
+            let found = files::pages_on_disk(&self.dir, file.id)?;
             // An emptied unlogged file has nothing to lose.
-            if file.pages > 0 || file.logging == Logging::Logged || self.options.read_only {
+            if file.pages > 0 || file.logging == Logging::Logged || is_read_as_it_is {
                 doubts.note_length(file, found);
+            }
+            // Only a sample, as a crash may leave gigabytes of blank pages there.
+            let grown = file.pages..found.unwrap_or(0).min(file.pages.saturating_add(CHUNK_PAGES));
+            if !grown.is_empty()
+                && let Some((page, lsn)) =
+                    files::first_page_ahead(&self.dir, file.id, grown, log.span().end)?
+            {
+                doubts.note_ahead(page, lsn);
             }
         }
         if !doubts.is_empty() {
@@ -157,19 +188,38 @@ impl Opening {
         Ok(doubts)
     }
 
-    fn into_shared(self, log: Log) -> Result<Shared> {
+    /// Also says whether both copies are whole.
+    pub(super) fn load_versions(&self) -> Result<(VersionsFile, bool)> {
+        let (dir, id) = (&self.dir, self.control.log_id);
+        match (self.control.versions, self.options.read_only) {
+            (Some(digest), _) => VersionsFile::load(dir, id, digest),
+            (None, true) => Ok((VersionsFile::new(dir, id, Versions::unknown()), true)),
+            (None, false) => Ok((VersionsFile::new(dir, id, Versions::default()), true)),
+        }
+    }
+
+    fn into_shared(self, log: Log, versions: VersionsFile) -> Result<Shared> {
         let Self { options, dir, file, control, .. } = self;
         let redo = control.checkpoint.redo;
         let counters = Counters { opened_at: log.end(), ..Counters::default() };
         counters.recovery_from.set(redo.get());
+        let data_files = match (options.read_only, control.state) {
+            (false, _) => DataFiles::Writable(dir.clone()),
+            (true, State::Closed) => DataFiles::ReadOnly(dir.clone()),
+            (true, _) => DataFiles::overlaid(dir.clone(), &options.fs),
+        };
+        let pool = options.pool_options().log(Arc::new(log.clone()));
         Ok(Shared {
-            pool: options.pool_options().log(Arc::new(log.clone())).build()?,
+            pool: pool.page_versions(versions.table.clone()).build()?,
             log,
             gate: Gate::new(redo),
             mode: AtomicMode::new(Mode::ReadOnly),
+            process: Process::current(),
             schedule: Schedule::new(),
             options,
             dir,
+            data_files,
+            versions,
             catalog: Default::default(),
             naming: Mutex::new(()),
             checkpointing: Mutex::new(()),
@@ -181,19 +231,28 @@ impl Opening {
     }
 }
 
+/// What an open has learnt before it changes anything.
+struct Findings {
+    checkpoint: Checkpoint,
+    unlisted: Unlisted,
+    was_closed: bool,
+    are_versions_whole: bool,
+}
+
 impl Shared {
-    fn start(&self, checkpoint: &Checkpoint, purpose: Purpose, was_closed: bool) -> Result<()> {
+    fn start(&self, findings: &Findings, purpose: Purpose) -> Result<()> {
+        let checkpoint = &findings.checkpoint;
         if purpose == Purpose::Read {
-            return self.attach_files(checkpoint);
+            self.attach_files(checkpoint)?;
+            return self.recover(checkpoint.redo);
         }
-        // What this open found may have been only in the operating system's cache.
-        self.dir.sync()?;
-        if !was_closed {
-            self.save(&mut self.ledger.lock(), |_| {})?;
-        }
+        self.settle_directory(findings)?;
         self.attach_files(checkpoint)?;
-        self.discard_orphans()?;
+        if self.ledger.lock().control.versions.is_none() {
+            self.adopt_page_versions(&checkpoint.files)?;
+        }
         self.recover(checkpoint.redo)?;
+        self.secure_standing_space();
         match purpose {
             Purpose::Follow => {
                 self.save(&mut self.ledger.lock(), |control| control.state = State::Standby)?;
@@ -203,6 +262,22 @@ impl Shared {
             Purpose::Salvage => self.become_primary(State::Salvaging),
             _ => self.become_primary(State::Running),
         }
+    }
+
+    /// Clears away the unlisted files first, so that replay never needs more disk space than the
+    /// store did. Then makes durable what may have been only in the operating system's cache.
+    fn settle_directory(&self, findings: &Findings) -> Result<()> {
+        let Findings { unlisted, was_closed, are_versions_whole, .. } = findings;
+        unlisted.disposable.iter().try_for_each(|&file| self.data_files.remove(file))?;
+        // Only a salvage gets here with any.
+        let mut ahead = unlisted.ahead.iter().map(|(page, _)| page.file());
+        ahead.try_for_each(|file| self.dir.set_aside(file))?;
+        self.versions.open(&self.dir, self.log.id())?;
+        self.dir.sync()?;
+        if !was_closed {
+            self.save(&mut self.ledger.lock(), |_| {})?;
+        }
+        if *was_closed && *are_versions_whole { Ok(()) } else { self.versions.rewrite() }
     }
 
     /// Begins an era at the end of the log, and lets commits in.
@@ -218,61 +293,4 @@ impl Shared {
         self.schedule.note_growth(end);
         Ok(())
     }
-}
-
-/// Makes sure that `dir` holds a store, or that one may be created there.
-fn prepare_dir(dir: &Dir, may_create: bool) -> Result<()> {
-    let path = dir.path.clone();
-    match dir.contents()? {
-        Contents { control: true, .. } if ControlFile::may_exist(dir)? => Ok(()),
-        Contents { log: true, data, .. } if !data.is_empty() => {
-            Err(StoreError::ControlDamaged { dir: path })
-        }
-        _ if !may_create => Err(StoreError::NotAStore { dir: path }),
-        contents if contents.is_empty() => dir.create(),
-        _ => Err(StoreError::NotEmpty { dir: path }),
-    }
-}
-
-fn inspect_log_if_any(options: &StoreOptions, dir: &Dir) -> Result<Option<InspectedLog>> {
-    match options.log_options().inspect(&dir.log_path()) {
-        Err(LogError::NotFound { .. }) => Ok(None),
-        inspected => Ok(Some(inspected?)),
-    }
-}
-
-/// Creates a store in a directory without an intact control file, which is right only if no more
-/// is there than an interrupted creation leaves.
-fn create(
-    options: &StoreOptions,
-    dir: &Dir,
-    file: &mut ControlFile,
-    may_create: bool,
-) -> Result<Control> {
-    let contents = dir.contents()?;
-    let is_used = |log: InspectedLog| !log.span().is_empty();
-    if !contents.data.is_empty() || inspect_log_if_any(options, dir)?.is_some_and(is_used) {
-        return Err(StoreError::ControlDamaged { dir: dir.path.clone() });
-    }
-    if !may_create {
-        return Err(StoreError::NotAStore { dir: dir.path.clone() });
-    }
-    if contents.foreign {
-        return Err(StoreError::NotEmpty { dir: dir.path.clone() });
-    }
-    // The control files are named durably first, so that the log is never found without them.
-    dir.create()?;
-    dir.sync()?;
-    let log = options.log_options().create(true).open(dir.log_path())?;
-    let control = Control {
-        state: State::Closed,
-        log_id: log.id(),
-        log_end_min: log.end(),
-        checkpoint: Checkpoint { redo: log.end(), ..Checkpoint::default() },
-        history: Default::default(),
-        kept: Default::default(),
-    };
-    log.close()?;
-    file.save(&control)?;
-    Ok(control)
 }

@@ -8,7 +8,6 @@ use std::time::Duration;
 use pagecache::PoolOptions;
 use pagecache::fs::{FileSystem, OsFileSystem};
 
-use super::dir::Dir;
 use super::error::Result;
 use super::open::{Opening, Purpose};
 use super::redo::Handlers;
@@ -154,7 +153,11 @@ impl StoreOptions {
         self
     }
 
-    /// Opens a cleanly closed store without writing to it. Any number of readers can share one.
+    /// Opens the store without writing to it. Any number of readers can share one.
+    ///
+    /// A backup, a standby or a store that was not closed is recovered for this handle alone. Changed
+    /// pages that the pool cannot hold go to memory, and past 16 MiB to the system's temporary
+    /// directory if that takes them.
     pub fn read_only(mut self, read_only: bool) -> Self {
         self.read_only = read_only;
         self
@@ -201,18 +204,20 @@ impl StoreOptions {
     }
 
     pub(super) fn log_options(&self) -> LogOptions {
-        let options = self.log.clone().file_system(Arc::clone(&self.fs));
+        let mut options = self.log.clone();
+        options.is_a_stores = true;
         let options = if self.background { options } else { options.background(false) };
         options.read_only(self.read_only).create(false)
+    }
+
+    /// For a new log that is only filled and closed.
+    pub(super) fn bare_log_options(&self) -> LogOptions {
+        self.log.clone().background(false).read_only(false).create(true)
     }
 
     pub(super) fn pool_options(&self) -> PoolOptions {
         let options = self.pool.clone().file_system(Arc::clone(&self.fs));
         if self.background && !self.read_only { options } else { options.background_writer(false) }
-    }
-
-    pub(super) fn dir(&self, path: &Path) -> Dir {
-        Dir::new(&self.fs, path)
     }
 
     pub(super) fn kept_bytes_max(&self) -> u64 {

@@ -1,82 +1,77 @@
-//! Owns the checkpoint thread, and closes the store when the handles are gone.
+//! Starts the checkpoint worker, and closes the store when the handles are gone.
 
 use std::sync::Arc;
-use std::thread::{self, JoinHandle};
+use std::{mem, thread};
 
 use parking_lot::Mutex;
 
-use super::error::{At, Result};
+use super::error::Result;
+use super::schedule::Watch;
 use super::shared::Shared;
 use crate::log::is_waking;
 
-/// The handles share this, and the background thread does not. `None` only while it is dropped.
-pub(super) struct Owner(Option<Owned>);
-
-struct Owned {
-    shared: Arc<Shared>,
-    thread: Mutex<Option<JoinHandle<()>>>,
-}
+/// The handles share this, and the worker does not.
+pub(super) struct Owner(Arc<Shared>);
 
 impl Owner {
-    pub(super) fn new(shared: &Arc<Shared>) -> Result<Self> {
-        let thread = Mutex::new(None);
-        // It exists before the thread does, to close the store if that cannot start.
-        let mut owner = Self(Some(Owned { shared: Arc::clone(shared), thread }));
-        if let Some(owned) = owner.0.as_mut().filter(|owned| owned.has_threads()) {
-            let (builder, its) = (thread::Builder::new(), Arc::clone(shared));
-            let thread = builder.name("wal-checkpoint".into()).spawn(move || its.run_checkpoints());
-            *owned.thread.get_mut() = Some(thread.at("start a thread for", &shared.dir.path)?);
+    pub(super) fn new(shared: &Arc<Shared>) -> Self {
+        if has_threads(shared) {
+            let (its, watch) = (Arc::clone(shared), Mutex::new(Watch::new()));
+            shared.schedule.worker.start(move || its.run_checkpoints(&mut watch.lock()));
+            if shared.is_behind() || shared.stats().recovery_bytes > 0 {
+                // Without a thread now, the first commit asks again.
+                _ = shared.schedule.worker.wake();
+            }
         }
-        Ok(owner)
+        Self(Arc::clone(shared))
     }
 
     pub(super) fn close(&self) -> Result<()> {
-        self.0.as_ref().map_or(Ok(()), Owned::close)
+        close(&self.0)
     }
 }
 
 impl Drop for Owner {
     fn drop(&mut self) {
-        let Some(owned) = self.0.take() else { return };
-        if thread::panicking() {
-            owned.shared.stop("the store was dropped in a panic");
+        let shared = Arc::clone(&self.0);
+        if !shared.process.is_current() {
+            // The threads and the changes in memory are the parent's.
+            return mem::forget(shared);
         }
-        if is_waking() && owned.has_threads() {
-            owned.close_elsewhere();
+        if thread::panicking() {
+            shared.stop("the store was dropped in a panic");
+        }
+        if is_waking() && has_threads(&shared) {
+            close_elsewhere(shared);
         } else {
-            owned.close_or_warn();
+            close_or_warn(&shared);
         }
     }
 }
 
-impl Owned {
-    /// The pool's writer outlives a close, so `thread` does not tell.
-    fn has_threads(&self) -> bool {
-        self.shared.options.background && !self.shared.options.read_only
-    }
+fn has_threads(shared: &Shared) -> bool {
+    shared.options.background && !shared.options.read_only
+}
 
-    fn close(&self) -> Result<()> {
-        self.shared.schedule.stop();
-        if let Some(thread) = self.thread.lock().take() {
-            // If it panicked, it poisoned the store, and closing says so.
-            _ = thread.join();
-        }
-        self.shared.close()
-    }
+fn close(shared: &Shared) -> Result<()> {
+    shared.check_process()?;
+    // If it panicked, it poisoned the store, and closing says so.
+    shared.schedule.worker.join();
+    shared.close()
+}
 
-    fn close_or_warn(self) {
-        if let Err(error) = self.close() {
-            tracing::warn!(%error, "the store was not closed cleanly");
-        }
+fn close_or_warn(shared: &Shared) {
+    if let Err(error) = close(shared) {
+        tracing::warn!(%error, "the store was not closed cleanly");
     }
+}
 
-    /// A waker may run inside a checkpoint or the pool's write-back, and closing waits for both.
-    fn close_elsewhere(self) {
-        // Without a new thread, the store ends with its old ones, and the next open recovers.
-        self.shared.schedule.stop();
-        let builder = thread::Builder::new().name("wal-close".into());
-        if let Err(error) = builder.spawn(|| self.close_or_warn()) {
-            tracing::warn!(%error, "cannot start a thread to close the store");
-        }
+/// A waker may run inside a checkpoint or the pool's write-back, and closing waits for both.
+fn close_elsewhere(shared: Arc<Shared>) {
+    // Without a new thread, the store ends with its old ones, and the next open recovers.
+    shared.schedule.worker.stop();
+    let builder = thread::Builder::new().name("wal-close".into());
+    if let Err(error) = builder.spawn(move || close_or_warn(&shared)) {
+        tracing::warn!(%error, "cannot start a thread to close the store");
     }
 }

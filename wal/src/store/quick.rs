@@ -234,6 +234,7 @@ impl<'a> QuickChange<'a> {
         if !(is_plain && has_edit) {
             return Ok(None);
         }
+        let claim = shared.claim(record.len())?;
 
         for (QuickPage { guard, .. }, staged) in &mut *pages {
             let edit = match staged {
@@ -249,7 +250,7 @@ impl<'a> QuickChange<'a> {
             applied
                 .map_err(|cause| shared.poison(StoreError::BadOp { page: guard.id(), cause }))?;
         }
-        let lsn = shared.append(record)?;
+        let lsn = shared.append(claim, record)?;
         inside.note_reached(lsn);
         for (page, staged) in pages {
             if !matches!(staged, Staged::Touch) {

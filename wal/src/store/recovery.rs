@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use pagecache::Lsn;
+use pagecache::fs::Access;
 
 use super::catalog::Catalog;
 use super::control::Checkpoint;
@@ -55,9 +56,14 @@ impl Batch {
 
 impl Shared {
     pub(super) fn attach_files(&self, checkpoint: &Checkpoint) -> Result<()> {
+        // The versions were saved a little later than the files were listed.
+        self.versions.table.retain(|file| checkpoint.lists(file));
+        for file in &checkpoint.files {
+            self.versions.table.cut(file.id, file.pages);
+        }
         let mut catalog = Catalog::new(checkpoint.last_file);
         for file in &checkpoint.files {
-            catalog.insert(self.attach(file)?);
+            catalog.insert(self.attach(file, Access::Create)?);
         }
         *self.catalog.write() = catalog;
         Ok(())
@@ -99,15 +105,6 @@ impl Shared {
             }
         }
         self.counters.records_replayed.add(batch.records.len() as u64);
-        Ok(())
-    }
-
-    /// Removes the data files that the checkpoint does not list. Replay creates the newer ones
-    /// afresh, and so never needs more disk space than the store did before the crash.
-    pub(super) fn discard_orphans(&self) -> Result<()> {
-        let catalog = self.catalog.read();
-        let orphans = self.dir.contents()?.data.into_iter().filter(|&id| catalog.get(id).is_none());
-        orphans.for_each(|file| self.dir.discard_data_file(file));
         Ok(())
     }
 }

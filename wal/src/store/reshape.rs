@@ -12,10 +12,12 @@ use pagecache::{Counter, FileId, Lsn};
 use super::catalog::FileState;
 use super::control::FileEntry;
 use super::error::{Result, StoreError};
+use super::files::pages_on_disk;
 use super::record::{Action, Reshape};
 use super::shared::Shared;
 use super::{FileKind, Logging};
 use crate::Durability;
+use crate::log::Urgency;
 
 /// Each takes a file descriptor, and a place in the control file.
 const FILES_MAX: usize = 16_384;
@@ -38,6 +40,7 @@ impl Shared {
         if kind != FileKind::PLAIN && self.options.handlers.get(kind).is_none() {
             return Err(StoreError::NoRedo { kind });
         }
+        self.check_writable()?;
         let _naming = self.naming.lock();
         let file = self.id_for_new_file(name)?;
         let reshape = Reshape { file, action: Action::Create { name, kind, logging } };
@@ -53,11 +56,19 @@ impl Shared {
         if catalog.files().len() >= FILES_MAX {
             return Err(StoreError::LimitReached { what: "files", limit: FILES_MAX as u64 });
         }
-        let limit = StoreError::LimitReached { what: "files ever created", limit: u32::MAX.into() };
-        catalog.last_file().get().checked_add(1).map(FileId::new).ok_or(limit)
+        let last = catalog.last_file().get();
+        drop(catalog);
+        // A file that has the name already is somebody else's.
+        for id in (last..u32::MAX).map(|before| FileId::new(before + 1)) {
+            if pages_on_disk(&self.dir, id)?.is_none() {
+                return Ok(id);
+            }
+        }
+        Err(StoreError::LimitReached { what: "files ever created", limit: u32::MAX.into() })
     }
 
     pub(super) fn remove_file(&self, file: &FileState) -> Result<()> {
+        self.check_process()?;
         let _resizing = file.resizing.lock();
         let reshape = Reshape { file: file.id, action: Action::Remove };
         self.commit_reshape(reshape, Logging::Logged).map(drop)
@@ -66,12 +77,16 @@ impl Shared {
     /// Carries out a reshape that the user asked for.
     pub(super) fn commit_reshape(&self, reshape: Reshape<'_>, logging: Logging) -> Result<Lsn> {
         self.check_writable()?;
+        let urgency = match reshape.action {
+            Action::Create { .. } | Action::Grow { .. } => Urgency::Ordinary,
+            Action::Truncate { .. } | Action::Remove => Urgency::FreesFile,
+        };
+        let record = reshape.encode();
+        let claim = (logging == Logging::Logged).then(|| self.claim_as(record.len(), urgency));
+        let claim = claim.transpose()?;
         self.reshape(reshape, || {
             self.check_writable()?;
-            match logging {
-                Logging::Logged => self.append(&reshape.encode()),
-                Logging::Unlogged => Ok(Lsn::default()),
-            }
+            claim.map_or(Ok(Lsn::default()), |claim| self.append(claim, &record))
         })
     }
 
@@ -83,15 +98,16 @@ impl Shared {
     ) -> Result<Lsn> {
         match action {
             Action::Create { name, kind, logging } => {
+                self.make_room_for_file(name)?;
                 let (name, tallies) = (name.to_owned(), Default::default());
                 let entry = FileEntry { id: file, name, kind, logging, pages: 0, tallies };
-                let state = self.attach(&entry)?;
+                let state = self.attach(&entry, Access::CreateNew)?;
                 let _inside = self.gate.enter(Counter::shard());
                 log().inspect(|_| self.catalog.write().insert(state))
             }
             Action::Grow { pages } => {
                 let state = self.file_state(file)?;
-                self.pool.extend(file, pages).map_err(|error| self.explain(error))?;
+                self.extend(file, state.pages(), pages)?;
                 let _inside = self.gate.enter(Counter::shard());
                 log().inspect(|_| state.set_pages(pages))
             }
@@ -122,22 +138,26 @@ impl Shared {
         state.cutting.store(true, Ordering::Relaxed);
         let cut = match kept {
             Some(pages) => self.pool.truncate(file, pages),
-            None => self.pool.drop_file(file).map(|()| self.dir.discard_data_file(file)),
+            None => self.pool.drop_file(file).map(|()| self.delete(file)),
         };
         state.cutting.store(false, Ordering::Relaxed);
-        cut.map(|()| lsn).map_err(|error| self.poison(self.explain(error)))
+        cut.map_err(|error| self.poison(self.explain(error)))?;
+        self.versions.table.cut(file, kept.unwrap_or(0));
+        Ok(lsn)
     }
 
-    /// Opens a file in the pool, with exactly the pages that `entry` gives it. Any further pages
-    /// on the disk are newer than the entry, and the log rebuilds them from zeros.
-    pub(super) fn attach(&self, entry: &FileEntry) -> Result<FileState> {
-        let path = self.dir.data_path(entry.id);
-        if self.options.read_only {
-            self.pool.open_file(entry.id, &path, Access::Read)?;
-        } else {
-            self.dir.fit_data_file(entry.id, entry.pages)?;
-            self.pool.open_file(entry.id, &path, Access::Write)?;
+    /// Deletes a file that has been removed. If that fails, the next open does it.
+    fn delete(&self, file: FileId) {
+        match self.data_files.remove(file) {
+            Ok(()) => self.catalog.write().note_deleted(file),
+            Err(error) => tracing::warn!(%error, "a removed file stays on the disk"),
         }
+    }
+
+    /// Opens a file in the pool. `access` says whether it may exist.
+    pub(super) fn attach(&self, entry: &FileEntry, access: Access) -> Result<FileState> {
+        self.data_files.attach(&self.pool, entry, access)?;
+        self.versions.grow(entry.id, entry.pages)?;
         Ok(FileState::new(entry, &self.options.handlers))
     }
 

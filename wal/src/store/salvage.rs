@@ -2,14 +2,14 @@
 
 use std::path::Path;
 
-use pagecache::{Lsn, PageId, PageNo};
+use pagecache::{Lsn, PageId, PageNo, PageVersions};
 
 use super::control::State;
-use super::error::{At, Result, StoreError, if_found};
+use super::error::{Result, StoreError};
 use super::open::{Opening, Purpose};
 use super::{Logging, Store, StoreFile, StoreOptions};
 use crate::log::InspectedLog;
-use crate::{Durability, LogError};
+use crate::{Durability, LogError, LogOptions};
 
 /// What [`StoreOptions::salvage`] could not save.
 #[derive(Clone, Debug, Default)]
@@ -22,13 +22,17 @@ pub struct StoreSalvage {
     pub lost_log_bytes: u64,
     /// What was wrong with the log.
     pub log_damage: Option<LogError>,
-    /// The files that were missing or short. Pages that the log could not rebuild are now zeros.
+    /// The files that were missing or short. Their pages that held data, and that the log could not
+    /// rebuild, are among the damaged ones.
     pub short_files: Vec<String>,
     /// Pages that show lost commits, which cannot be undone. They are kept as they are, and may
     /// disagree with other pages and with tallies.
     pub pages_ahead: Vec<PageId>,
-    /// Pages that fail their checks. Reading one fails until a change blanks it.
+    /// Pages that are not what was last written. Reading one fails until a change blanks it.
     pub damaged_pages: Vec<PageId>,
+    /// The record of what each page should hold was lost, and has been made anew from the pages. A
+    /// lost write from before now passes for the page's contents.
+    pub has_lost_versions: bool,
     /// An earlier salvage was interrupted. What that one gave up may be missing from this report.
     pub resumed: bool,
 }
@@ -37,6 +41,7 @@ impl StoreSalvage {
     /// Whether nothing at all was found wrong.
     pub fn is_whole(&self) -> bool {
         !self.resumed
+            && !self.has_lost_versions
             && self.lost_log_bytes == 0
             && self.log_damage.is_none()
             && self.short_files.is_empty()
@@ -90,8 +95,8 @@ impl StoreOptions {
 impl Opening {
     /// Marks the store as being salvaged, and returns a log that reaches its last checkpoint.
     fn salvage_log(&mut self, report: &mut StoreSalvage) -> Result<InspectedLog> {
-        let (path, options) = (self.dir.log_path(), self.options.log_options());
-        options.id_in(&path)?.map_or(Ok(()), |id| self.check_log_id(id))?;
+        let (dir, options) = (self.dir.log_or_create()?, self.options.log_options());
+        LogOptions::id_in(dir.clone())?.map_or(Ok(()), |id| self.check_log_id(id))?;
         let redo = self.control.checkpoint.redo;
         let mut durable = self.control.log_end_min;
         let was_closed = self.control.state == State::Closed;
@@ -100,13 +105,19 @@ impl Opening {
         self.control.log_end_min = redo;
         self.control.history = Default::default();
         self.control.kept.clear();
+        match self.load_versions() {
+            Err(StoreError::VersionsDamaged { .. }) => {
+                (self.control.versions, report.has_lost_versions) = (None, true);
+            }
+            loaded => drop(loaded?),
+        }
         self.file.save(&self.control)?;
 
-        let log = match options.salvage_needing(&path, redo) {
+        let log = match options.salvage_needing(dir.clone(), redo) {
             Ok(salvage) => {
                 durable = durable.max(Lsn::new(salvage.end.get() + salvage.lost_bytes));
                 report.log_damage = salvage.damage;
-                Some(options.inspect(&path)?)
+                Some(options.inspect(dir.clone())?)
             }
             Err(
                 error @ (LogError::NotFound { .. }
@@ -120,7 +131,10 @@ impl Opening {
         };
         let log = match log.filter(|log| self.check_fit(log).is_ok()) {
             Some(log) => log,
-            None => self.replace_log()?,
+            None => {
+                LogOptions::discard(dir.clone(), self.control.log_id)?;
+                options.create(true).create_at(self.control.log_id, redo).inspect(dir)?
+            }
         };
         report.end = log.span().end;
         report.lost_log_bytes = durable.get().saturating_sub(report.end.get());
@@ -130,27 +144,24 @@ impl Opening {
         }
         Ok(log)
     }
-
-    /// Starts an empty log at the last checkpoint.
-    fn replace_log(&self) -> Result<InspectedLog> {
-        let (fs, path) = (&self.dir.fs, self.dir.log_path());
-        if let Some(names) = if_found(fs.list(&path)).at("list", &path)? {
-            for file in names.iter().map(|name| path.join(name)) {
-                fs.remove(&file).at("remove", &file)?;
-            }
-            fs.sync_dir(&path).at("sync", &path)?;
-        }
-        let options = self.options.log_options().create(true);
-        Ok(options.create_at(self.control.log_id, self.control.checkpoint.redo).inspect(&path)?)
-    }
 }
 
 impl Store {
+    /// Only the lost log would have shown that a page written after `log_end` is the right one.
+    fn position_of(&self, file: &StoreFile, page: PageNo, log_end: Lsn) -> Result<Lsn> {
+        match self.pool().read(PageId::new(file.id(), page)) {
+            Err(pagecache::Error::Stale { page, found, lsn, .. }) if lsn > log_end => {
+                self.shared.versions.table.set(page, found);
+                Ok(lsn)
+            }
+            read => Ok(read.map_err(|error| file.explain(page, error))?.lsn()),
+        }
+    }
+
     fn survey(&self, file: &StoreFile, report: &mut StoreSalvage) -> Result<()> {
-        use pagecache::Error::{Checksum, Misplaced};
         for page in (0..file.page_count()).map(PageNo::new) {
             let id = PageId::new(file.id(), page);
-            match file.read(page).map(|page| page.lsn()) {
+            match self.position_of(file, page, report.end) {
                 Ok(lsn) if lsn > report.end && file.logging() == Logging::Logged => {
                     // Its position would pass for one that the log has yet to hand out.
                     let mut change = self.change();
@@ -162,7 +173,7 @@ impl Store {
                     report.lost_log_bytes = report.lost_log_bytes.max(lsn.get() - report.end.get());
                 }
                 Ok(_) => {}
-                Err(StoreError::Pool(Checksum { .. } | Misplaced { .. })) => {
+                Err(StoreError::Pool(error)) if error.damaged_page().is_some() => {
                     report.damaged_pages.push(id);
                 }
                 Err(error) => return Err(error),

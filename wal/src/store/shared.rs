@@ -3,18 +3,20 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU8, Ordering};
 
-use pagecache::{Lsn, Pool};
+use pagecache::{Lsn, Pool, Process};
 use parking_lot::{Mutex, RwLock};
 
 use super::catalog::Catalog;
 use super::dir::Dir;
 use super::error::{Result, StoreError};
+use super::files::{DataFiles, VersionsFile};
 use super::gate::Gate;
 use super::ledger::Ledger;
 use super::quota::Quota;
 use super::schedule::Schedule;
 use super::stats::Counters;
 use super::{StoreOptions, StoreStats};
+use crate::log::Claim;
 use crate::{Durability, Log};
 
 /// What a store may do. `Closed` and `Poisoned` are final.
@@ -57,9 +59,12 @@ pub(super) struct Shared {
     pub(super) log: Log,
     pub(super) gate: Gate,
     pub(super) mode: AtomicMode,
+    pub(super) process: Process,
     pub(super) schedule: Schedule,
     pub(super) options: StoreOptions,
     pub(super) dir: Dir,
+    pub(super) data_files: DataFiles,
+    pub(super) versions: VersionsFile,
     pub(super) catalog: RwLock<Catalog>,
     /// Held from choosing a new file's id until the catalog has it.
     pub(super) naming: Mutex<()>,
@@ -75,7 +80,13 @@ pub(super) struct Shared {
 impl Shared {
     #[inline]
     pub(super) fn check_writable(&self) -> Result<()> {
-        if self.mode.is(Mode::Primary) { Ok(()) } else { Err(self.refusal()) }
+        let is_writable = self.mode.is(Mode::Primary) && self.process.is_current();
+        if is_writable { Ok(()) } else { Err(self.refusal()) }
+    }
+
+    /// Comes before any lock, which a thread of the parent may have held at the fork.
+    pub(super) fn check_process(&self) -> Result<()> {
+        if self.process.is_current() { Ok(()) } else { Err(StoreError::Forked) }
     }
 
     #[cold]
@@ -87,6 +98,7 @@ impl Shared {
 
     /// Fails if the store is closed or poisoned, which its pool or log may have found out first.
     pub(super) fn check_open(&self) -> Result<()> {
+        self.check_process()?;
         if self.mode.is(Mode::Closed) {
             return Err(StoreError::Closed);
         }
@@ -124,8 +136,9 @@ impl Shared {
     /// Puts an error of the pool in the store's terms.
     #[cold]
     pub(super) fn explain(&self, error: pagecache::Error) -> StoreError {
+        use pagecache::Error::{Forked, Poisoned, UnknownFile};
         match (self.check_open(), error) {
-            (Err(stopped), pagecache::Error::Poisoned) => stopped,
+            (Err(stopped), Poisoned | Forked | UnknownFile(_)) => stopped,
             (_, pagecache::Error::ReadOnly(_)) => StoreError::ReadOnly,
             (_, pagecache::Error::OutOfRange { page, page_count, .. }) => {
                 StoreError::OutOfRange { page, page_count }
@@ -136,8 +149,9 @@ impl Shared {
 
     /// Appends a record from inside the gate, where waiting for a checkpoint would deadlock.
     #[inline(always)]
-    pub(super) fn append(&self, record: &[u8]) -> Result<Lsn> {
-        let lsn = self.log.append_past_limit(record).map_err(|error| self.poison(error.into()))?;
+    pub(super) fn append(&self, claim: Claim<'_>, record: &[u8]) -> Result<Lsn> {
+        let appended = self.log.append_claimed(claim, record);
+        let lsn = appended.map_err(|error| self.poison(error.into()))?;
         self.schedule.note_growth(lsn);
         Ok(lsn)
     }
@@ -149,7 +163,11 @@ impl Shared {
 
     #[cold]
     pub(super) fn log_failed(&self, error: crate::LogError) -> StoreError {
-        if self.log.is_poisoned() { self.poison(error.into()) } else { error.into() }
+        match error {
+            crate::LogError::Forked => StoreError::Forked,
+            error if self.log.is_poisoned() => self.poison(error.into()),
+            error => error.into(),
+        }
     }
 
     pub(super) fn stats(&self) -> StoreStats {

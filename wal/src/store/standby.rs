@@ -93,10 +93,11 @@ impl Standby {
     ///
     /// # Errors
     ///
-    /// After a [`StoreError::Stream`], a full pool or a missing handler the standby is sound, and
+    /// After a [`StoreError::Stream`], a full disk or pool, or a missing handler the standby is sound, and
     /// resumes with a new stream. A failed write, a bad op or a page that differs poisons it.
     pub fn apply(&self, stream: impl Read) -> Result<Lsn> {
         let shared = &*self.store.shared;
+        shared.check_process()?;
         let mut frames = Frames::new(stream);
         let (number, mut replay) = self.greet(&mut frames)?;
         loop {
@@ -127,6 +128,7 @@ impl Standby {
     /// If the store is closed or poisoned, or on an I/O error.
     pub fn promote(&self) -> Result<Store> {
         let shared = &self.store.shared;
+        shared.check_process()?;
         let _current = self.following.stream.lock();
         let _checkpointing = shared.checkpointing.lock();
         shared.check_open()?;
@@ -209,7 +211,8 @@ impl Shared {
     }
 
     fn apply_record(&self, replay: &mut Replay<'_>, record: &[u8], end: Lsn) -> Result<()> {
-        let log = || match self.append(record)? {
+        let claim = self.claim(record.len())?;
+        let log = || match self.append(claim, record)? {
             lsn if lsn == end => Ok(end),
             _ => Err(self.poison(Malformed("it has another position here").at(end))),
         };

@@ -4,6 +4,8 @@
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Malformed(pub(super) &'static str);
 
+pub(super) const NUMBER_BYTES_MAX: usize = 10;
+
 const CUT_SHORT: Malformed = Malformed("an item is cut short");
 const TOO_LARGE: Malformed = Malformed("a number is too large");
 

@@ -197,7 +197,6 @@ fn a_half_applied_change_is_never_seen_or_written() {
         assert_fails!(file.read(page(0)), StoreError::Poisoned { .. });
         drop((store, file));
 
-        assert_fails!(options(&disk).read_only(true).open(DIR), StoreError::NeedsRecovery { .. });
         assert!(State::of(&open(&disk).0).unwrap() == before);
     }
 }

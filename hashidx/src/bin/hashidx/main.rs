@@ -11,7 +11,6 @@ mod progress;
 mod salvage;
 mod stats;
 mod upkeep;
-mod vacancy;
 
 use std::fmt::Display;
 use std::io::{self, BufWriter, ErrorKind, Write};

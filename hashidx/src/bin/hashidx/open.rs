@@ -7,8 +7,7 @@ use anyhow::{Result, anyhow, bail};
 use hashidx::wal::{Store, StoreError, StoreOptions};
 use hashidx::{DEFAULT_CACHE_BYTES, DEFAULT_NAME, Error, HashIndex, IndexOptions};
 
-use crate::progress;
-use crate::vacancy::is_vacant;
+use crate::{complain, progress};
 
 /// Where an index is.
 #[derive(Debug, clap::Args)]
@@ -25,27 +24,13 @@ pub struct Place {
 }
 
 impl Place {
-    /// Shares the index with other readers. One that was not closed cleanly is recovered first.
+    /// Shares the index with other readers, and changes nothing in its directory.
     pub fn read(&self) -> Result<HashIndex> {
-        let store = match self.open_read_only() {
-            Err(StoreError::NeedsRecovery { .. }) => {
-                let recovered = self.open_writable(false).and_then(|store| store.close());
-                recovered.map_err(|error| explain(error).context("cannot recover the index"))?;
-                self.open_read_only()
-            }
-            opened => opened,
-        };
-        self.index_in(&store.map_err(explain)?, false)
+        self.open(self.options().read_only(true), false)
     }
 
     pub fn write(&self) -> Result<HashIndex> {
-        // A reader finds out what the directory is without adding a file to it.
-        if let Err(error @ (StoreError::NotAStore { .. } | StoreError::ControlDamaged { .. })) =
-            self.open_read_only()
-        {
-            return Err(explain(error));
-        }
-        self.index_in(&self.open_writable(false).map_err(explain)?, false)
+        self.open(self.options().create(false), false)
     }
 
     /// Like [`Place::write`], but creates what is missing.
@@ -53,34 +38,25 @@ impl Place {
         if self.dir.is_file() {
             bail!("{} is a file; the order is `load DIR FILE`", self.dir.display());
         }
-        match self.open_read_only() {
-            Err(StoreError::NotAStore { dir }) if !is_vacant(&dir) => {
-                return Err(explain(StoreError::NotEmpty { dir }));
-            }
-            Err(error @ StoreError::ControlDamaged { .. }) => return Err(explain(error)),
-            _ => {}
-        }
-        self.index_in(&self.open_writable(true).map_err(explain)?, true)
+        self.open(self.options(), true)
     }
 
     fn options(&self) -> StoreOptions {
-        hashidx::store_options((self.cache as usize).saturating_mul(1 << 20))
-    }
-
-    fn open_read_only(&self) -> Result<Store, StoreError> {
-        self.options().read_only(true).open(&self.dir)
-    }
-
-    fn open_writable(&self, create: bool) -> Result<Store, StoreError> {
         let bar = OnceLock::new();
-        let options = self.options().create(create).on_progress(move |at| {
+        let options = hashidx::store_options((self.cache as usize).saturating_mul(1 << 20));
+        options.on_progress(move |at| {
             let bar = bar.get_or_init(|| progress::bytes("recovering", Some(at.total_bytes)));
             bar.set_position(at.replayed_bytes);
             if at.replayed_bytes == at.total_bytes {
                 bar.finish_and_clear();
             }
-        });
-        options.open(&self.dir)
+        })
+    }
+
+    fn open(&self, options: StoreOptions, create: bool) -> Result<HashIndex> {
+        let store = options.open(&self.dir).map_err(explain)?;
+        store.dropped_tail().into_iter().for_each(complain);
+        self.index_in(&store, create)
     }
 
     fn index_in(&self, store: &Store, create: bool) -> Result<HashIndex> {

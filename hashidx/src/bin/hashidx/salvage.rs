@@ -26,6 +26,9 @@ pub fn run(dir: &Path, dest: &Path, out: &mut impl Write) -> Result<Outcome> {
         }
         writeln!(out, "  unless the index was closed cleanly, its latest changes are missing")?;
     }
+    if report.has_lost_versions {
+        writeln!(out, "the pages' versions were lost, so outdated pages were copied as they are")?;
+    }
     for index in &report.indexes {
         writeln!(
             out,

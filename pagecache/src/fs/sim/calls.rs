@@ -9,24 +9,32 @@ use std::sync::Arc;
 use parking_lot::MutexGuard;
 
 use super::content::{BLOCK_BYTES, blocks_of};
-use super::machine::{Handle, Machine};
+use super::dir::SimDir;
+use super::machine::{Handle, Machine, Target};
 use super::tree::{Inode, absolute};
 use super::{Fault, Io, IoKind, SimDisk};
-use crate::fs::{Access, Caching, File, FileSystem, Sharing};
+use crate::fs::{Access, Caching, Directory, File, FileSystem, Sharing};
 
 const FILE_BYTES_MAX: u64 = i64::MAX as u64;
 
 /// An I/O under way: it holds the disk's lock, and knows its fault.
-struct Call<'a> {
+pub(super) struct Call<'a> {
     machine: MutexGuard<'a, Machine>,
     fault: Option<Fault>,
 }
 
 impl<'a> Call<'a> {
     /// Lets a fault that ends the call strike; otherwise the call goes on with the machine.
-    fn proceed(mut self) -> io::Result<MutexGuard<'a, Machine>> {
+    pub(super) fn proceed(mut self) -> io::Result<MutexGuard<'a, Machine>> {
         let kind = match self.fault {
-            None | Some(Fault::Short | Fault::SkipSync) => return Ok(self.machine),
+            None
+            | Some(
+                Fault::Short
+                | Fault::SkipSync
+                | Fault::LoseWrite
+                | Fault::WriteZeros
+                | Fault::MisplaceWrite,
+            ) => return Ok(self.machine),
             Some(Fault::Kill) => {
                 self.machine.kill();
                 return Err(crashed());
@@ -54,7 +62,7 @@ impl<'a> Call<'a> {
     }
 }
 
-fn crashed() -> io::Error {
+pub(super) fn crashed() -> io::Error {
     io::Error::other("the simulated process has crashed; `SimDisk::restart` starts another")
 }
 
@@ -79,7 +87,7 @@ impl SimDisk {
         Ok(Call { machine, fault })
     }
 
-    fn begin_at(&self, kind: IoKind, path: &Arc<Path>) -> io::Result<Call<'_>> {
+    pub(super) fn begin_at(&self, kind: IoKind, path: &Arc<Path>) -> io::Result<Call<'_>> {
         self.begin(|_| Io { kind, path: Arc::clone(path), bytes: 0..0 })
     }
 
@@ -107,20 +115,22 @@ impl FileSystem for SimDisk {
             Io { kind, path: Arc::clone(&path), bytes: 0..0 }
         });
         let mut machine = call?.proceed()?;
+        machine.check_descriptors()?;
         let inode = if creates(&machine) {
             machine.tree.create_file(&path)?
         } else {
             machine.tree.find_file(&path)?
         };
-        Ok(self.file(machine.open(inode), inode, access, caching))
+        Ok(self.file(machine.open(Target::File(inode)), inode, access, caching))
     }
 
     fn scratch(&self, dir: &Path) -> io::Result<Box<dyn File>> {
         let label = absolute(&dir.join("(scratch)"));
         let mut machine = self.begin_at(IoKind::Create, &label)?.proceed()?;
+        machine.check_descriptors()?;
         machine.tree.check_dir(&absolute(dir))?;
         let inode = machine.tree.create_unnamed(&label);
-        Ok(self.file(machine.open(inode), inode, Access::CreateNew, Caching::Cached))
+        Ok(self.file(machine.open(Target::File(inode)), inode, Access::CreateNew, Caching::Cached))
     }
 
     fn create_dir(&self, path: &Path) -> io::Result<()> {
@@ -131,6 +141,7 @@ impl FileSystem for SimDisk {
     fn list(&self, dir: &Path) -> io::Result<Vec<OsString>> {
         let dir = absolute(dir);
         let machine = self.begin_at(IoKind::List, &dir)?.proceed()?;
+        machine.check_descriptors()?;
         let mut names = machine.tree.list(&dir)?;
         // Callers must not count on an order. A copy of the generator keeps looking free of effects.
         machine.rng.clone().shuffle(&mut names);
@@ -157,6 +168,10 @@ impl FileSystem for SimDisk {
         }
         Ok(())
     }
+
+    fn open_dir(&self, path: &Path) -> io::Result<Arc<dyn Directory>> {
+        Ok(Arc::new(SimDir::open(self, absolute(path), path.to_owned())?))
+    }
 }
 
 #[derive(Debug)]
@@ -170,7 +185,8 @@ struct SimFile {
 
 impl SimFile {
     fn begin(&self, kind: IoKind, bytes: Range<u64>) -> io::Result<Call<'_>> {
-        if !self.writable && matches!(kind, IoKind::Write | IoKind::SetSize | IoKind::Allocate) {
+        use IoKind::{Allocate, Deallocate, SetSize, Write};
+        if !self.writable && matches!(kind, Write | SetSize | Allocate | Deallocate) {
             return Err(io::Error::new(ErrorKind::PermissionDenied, "the file is read-only"));
         }
         let path = |machine: &Machine| Arc::clone(machine.tree.path(self.inode));
@@ -189,6 +205,15 @@ impl SimFile {
         let range = range_at(offset, bytes.len() as u64)?;
         let mut call = self.begin(IoKind::Write, range.clone())?;
         let stored_before_failing = match call.fault {
+            Some(Fault::LoseWrite) => return Ok(bytes.len()),
+            Some(Fault::WriteZeros) => {
+                return call.machine.write(self.inode, &vec![0; bytes.len()], offset);
+            }
+            Some(Fault::MisplaceWrite) => {
+                let wrong = call.machine.wrong_offset(self.inode, range);
+                return wrong
+                    .map_or(Ok(bytes.len()), |at| call.machine.write(self.inode, bytes, at));
+            }
             Some(Fault::FailHalfway) => bytes.len() / 2,
             Some(Fault::Kill) if !bytes.is_empty() => {
                 let block = call.machine.rng.u64(blocks_of(range));
@@ -243,6 +268,12 @@ impl File for SimFile {
     fn allocate(&self, offset: u64, bytes: u64) -> io::Result<()> {
         let range = range_at(offset, bytes)?;
         self.begin(IoKind::Allocate, range.clone())?.proceed()?.allocate(self.inode, range)
+    }
+
+    fn deallocate(&self, offset: u64, bytes: u64) -> io::Result<()> {
+        let range = range_at(offset, bytes)?;
+        self.begin(IoKind::Deallocate, range.clone())?.proceed()?.deallocate(self.inode, range);
+        Ok(())
     }
 
     fn sync(&self) -> io::Result<()> {

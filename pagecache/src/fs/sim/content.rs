@@ -133,6 +133,20 @@ impl Content {
         self.space.add(blocks_of(bytes));
     }
 
+    /// To a power cut this is a write of zeros.
+    pub fn deallocate(&mut self, bytes: Range<u64>, rng: &mut Rng) {
+        let (bytes, block_bytes) = (bytes.start..bytes.end.min(self.size()), BLOCK_BYTES as u64);
+        for (block, in_block, _) in
+            pieces(bytes.start, bytes.end.saturating_sub(bytes.start) as usize)
+        {
+            if self.cache.blocks.contains_key(&block) && self.space.contains(block) {
+                let offset = block * block_bytes + in_block.start as u64;
+                self.write(&[0; BLOCK_BYTES][in_block], offset, rng);
+            }
+        }
+        self.space.remove(bytes.start.div_ceil(block_bytes)..bytes.end / block_bytes);
+    }
+
     pub fn set_size(&mut self, size: u64) {
         if size < self.size() {
             let end = blocks_of(0..size).end;
@@ -189,7 +203,11 @@ impl Content {
         self.sizes.clear();
         self.diverged = false;
         self.space.truncate(blocks_of(0..self.disk.size).end);
-        self.disk.blocks.keys().for_each(|&block| self.space.add(block..block + 1));
+        for (&block, bytes) in &self.disk.blocks {
+            if !self.space.contains(block) && **bytes != [0; BLOCK_BYTES] {
+                self.space.add(block..block + 1);
+            }
+        }
     }
 
     /// Applies the first `count` changes of length to the disk.

@@ -26,6 +26,13 @@ pub enum Fault {
     /// A sync of a file or directory succeeds without doing anything. Other I/O is spared. A crash
     /// test that still passes does not check that sync.
     SkipSync,
+    /// A write succeeds without doing anything. Other I/O is spared, as by the next two.
+    LoseWrite,
+    /// A write succeeds, but stores zeros.
+    WriteZeros,
+    /// A write succeeds, but lands elsewhere in the file, a multiple of its length away. It is lost
+    /// if the file has no such place.
+    MisplaceWrite,
 }
 
 impl Fault {
@@ -33,6 +40,7 @@ impl Fault {
         match self {
             Self::Short => matches!(kind, IoKind::Read | IoKind::Write),
             Self::SkipSync => kind.is_sync(),
+            Self::LoseWrite | Self::WriteZeros | Self::MisplaceWrite => kind == IoKind::Write,
             _ => true,
         }
     }

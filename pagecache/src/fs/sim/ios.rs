@@ -9,7 +9,7 @@ use std::sync::Arc;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum IoKind {
-    /// Opening a file that exists, or failing to find one.
+    /// Opening a file or a directory that exists, or failing to find one.
     Open,
     /// Creating a file, named or scratch.
     Create,
@@ -27,7 +27,7 @@ pub enum IoKind {
     Read,
     /// Writing bytes.
     Write,
-    /// Asking for a file's length.
+    /// Asking for a file's length, or for the free space.
     Size,
     /// Setting a file's length.
     SetSize,
@@ -35,8 +35,10 @@ pub enum IoKind {
     Allocate,
     /// Syncing a file.
     Sync,
-    /// Trying to lock a file.
+    /// Trying to lock a file or a directory.
     Lock,
+    /// Giving space back.
+    Deallocate,
 }
 
 impl IoKind {

@@ -3,14 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, ErrorKind};
 use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
 
 use fastrand::Rng;
+use rustix::io::Errno;
 
 use super::Survivors;
 use super::content::{BLOCK_BYTES, blocks_of};
 use super::faults::Script;
 use super::ios::History;
-use super::tree::{Inode, Tree};
+use super::tree::{Inode, Tree, follow_move};
 use crate::fs::{Sharing, locked_already};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,8 +22,15 @@ pub(super) struct Process(u64);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Handle(u64);
 
-struct OpenFile {
-    inode: Inode,
+/// What a handle leads to.
+#[derive(Clone, PartialEq, Eq)]
+pub(super) enum Target {
+    File(Inode),
+    Dir(Arc<Path>),
+}
+
+struct Descriptor {
+    target: Target,
     lock: Option<Sharing>,
 }
 
@@ -30,10 +40,11 @@ pub(super) struct Machine {
     pub script: Script,
     pub history: History,
     pub capacity_blocks: Option<u64>,
+    pub descriptors_max: usize,
     /// The running process, or after a crash the one that will run next.
     process: Process,
     running: bool,
-    open: BTreeMap<Handle, OpenFile>,
+    open: BTreeMap<Handle, Descriptor>,
     handles_made: u64,
 }
 
@@ -45,6 +56,7 @@ impl Machine {
             script: Script::default(),
             history: History::default(),
             capacity_blocks: None,
+            descriptors_max: usize::MAX,
             process: Process(0),
             running: true,
             open: BTreeMap::new(),
@@ -85,46 +97,84 @@ impl Machine {
         self.process
     }
 
-    pub fn open(&mut self, inode: Inode) -> Handle {
+    pub fn descriptors(&self) -> usize {
+        self.open.len()
+    }
+
+    /// Fails if the process may open nothing more.
+    pub fn check_descriptors(&self) -> io::Result<()> {
+        if self.descriptors() < self.descriptors_max { Ok(()) } else { Err(Errno::MFILE.into()) }
+    }
+
+    pub fn open(&mut self, target: Target) -> Handle {
         self.handles_made += 1;
         let handle = Handle(self.handles_made);
-        self.open.insert(handle, OpenFile { inode, lock: None });
+        self.open.insert(handle, Descriptor { target, lock: None });
         handle
     }
 
     pub fn close(&mut self, handle: Handle) {
-        if let Some(file) = self.open.remove(&handle)
-            && !self.tree.has(self.tree.path(file.inode))
+        if let Some(Descriptor { target: Target::File(inode), .. }) = self.open.remove(&handle)
+            && !self.tree.has(self.tree.path(inode))
         {
             self.collect_garbage();
         }
     }
 
+    /// Where an open directory is now, unless its process has ended.
+    pub fn dir_path(&self, handle: Handle) -> Option<&Arc<Path>> {
+        match &self.open.get(&handle)?.target {
+            Target::Dir(path) => Some(path),
+            Target::File(_) => None,
+        }
+    }
+
+    pub fn move_dir(&mut self, from: &Path, to: &Path) -> io::Result<()> {
+        self.tree.move_dir(from, to)?;
+        for descriptor in self.open.values_mut() {
+            if let Target::Dir(path) = &mut descriptor.target {
+                follow_move(path, from, to);
+            }
+        }
+        Ok(())
+    }
+
+    fn open_files(&self) -> Vec<Inode> {
+        let inode = |descriptor: &Descriptor| match descriptor.target {
+            Target::File(inode) => Some(inode),
+            Target::Dir(_) => None,
+        };
+        self.open.values().filter_map(inode).collect()
+    }
+
     pub fn collect_garbage(&mut self) {
-        self.tree.forget_unreachable(self.open.values().map(|file| file.inode));
+        self.tree.forget_unreachable(self.open_files());
     }
 
     pub fn try_lock(&mut self, handle: Handle, sharing: Sharing) -> io::Result<bool> {
-        let OpenFile { inode, lock: None } = self.open[&handle] else {
+        let Descriptor { target, lock: None } = &self.open[&handle] else {
             return Err(locked_already());
         };
-        let others = self.open.values().filter(|file| file.inode == inode);
+        let others = self.open.values().filter(|other| other.target == *target);
         let granted = others
-            .filter_map(|file| file.lock)
+            .filter_map(|other| other.lock)
             .all(|held| (held, sharing) == (Sharing::Shared, Sharing::Shared));
         if granted {
-            self.open.insert(handle, OpenFile { inode, lock: Some(sharing) });
+            self.set_lock(handle, Some(sharing));
         }
         Ok(granted)
     }
 
+    pub fn set_lock(&mut self, handle: Handle, lock: Option<Sharing>) {
+        self.open.entry(handle).and_modify(|descriptor| descriptor.lock = lock);
+    }
+
     pub fn used_blocks(&self) -> u64 {
-        let open = self.open.values().map(|file| file.inode);
-        let files: BTreeSet<Inode> = self.tree.named_files().chain(open).collect();
+        let files: BTreeSet<Inode> = self.tree.named_files().chain(self.open_files()).collect();
         files.into_iter().map(|inode| self.tree.content(inode).space.blocks()).sum()
     }
 
-    fn free_blocks(&self) -> Option<u64> {
+    pub fn free_blocks(&self) -> Option<u64> {
         Some(self.capacity_blocks?.saturating_sub(self.used_blocks()))
     }
 
@@ -155,6 +205,18 @@ impl Machine {
             self.tree.content_mut(inode).allocate(bytes.start..full_at.unwrap_or(bytes.end));
         }
         full_at.map_or(Ok(()), |_| Err(ErrorKind::StorageFull.into()))
+    }
+
+    pub fn deallocate(&mut self, inode: Inode, bytes: Range<u64>) {
+        self.tree.content_mut(inode).deallocate(bytes, &mut self.rng);
+    }
+
+    /// Another place in the file for `bytes`, a multiple of their length away.
+    pub fn wrong_offset(&mut self, inode: Inode, bytes: Range<u64>) -> Option<u64> {
+        let len = (bytes.end - bytes.start).max(1);
+        let (first, own) = (bytes.start % len, bytes.start / len);
+        let places = self.tree.content(inode).size().saturating_sub(first) / len;
+        (places > 1).then(|| first + (own + self.rng.u64(1..places)) % places * len)
     }
 
     pub fn fail_sync(&mut self, inode: Inode) {

@@ -5,6 +5,7 @@
 
 mod calls;
 mod content;
+mod dir;
 mod faults;
 mod ios;
 mod machine;
@@ -154,10 +155,10 @@ impl SimDisk {
         pause
     }
 
-    /// Removes all faults and hooks, and the limit on capacity.
+    /// Removes all faults and hooks, and the limits on capacity and descriptors.
     pub fn heal(&self) {
         let mut machine = self.machine.lock();
-        machine.capacity_blocks = None;
+        (machine.capacity_blocks, machine.descriptors_max) = (None, usize::MAX);
         let script = std::mem::take(&mut machine.script);
         // A hook may own files, whose drop takes the lock.
         drop(machine);
@@ -174,6 +175,22 @@ impl SimDisk {
     /// space.
     pub fn set_capacity(&self, bytes: u64) {
         self.machine.lock().capacity_blocks = Some(bytes / Self::BLOCK_BYTES as u64);
+    }
+
+    /// Lets the process open only `count` more files or directories than it has open now. Past that,
+    /// opening or listing one fails as it does at the system's limit.
+    pub fn limit_descriptors(&self, count: usize) {
+        let mut machine = self.machine.lock();
+        machine.descriptors_max = machine.descriptors() + count;
+    }
+
+    /// Moves a directory, durably and behind the back of the process that has it open.
+    ///
+    /// # Errors
+    ///
+    /// If `from` is no directory, or `to` exists or has no parent.
+    pub fn move_dir(&self, from: impl AsRef<Path>, to: impl AsRef<Path>) -> io::Result<()> {
+        self.machine.lock().move_dir(&tree::absolute(from.as_ref()), &tree::absolute(to.as_ref()))
     }
 
     /// The space that files take, including open files that have no name.

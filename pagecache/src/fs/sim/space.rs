@@ -27,6 +27,15 @@ impl Space {
         self.0.splice(first..end, [new]);
     }
 
+    pub fn remove(&mut self, gone: Range<u64>) {
+        let rest = |run: Range<u64>| {
+            [run.start..run.end.min(gone.start), run.start.max(gone.end)..run.end]
+        };
+        if !gone.is_empty() {
+            self.0 = self.0.drain(..).flat_map(rest).filter(|run| !run.is_empty()).collect();
+        }
+    }
+
     pub fn truncate(&mut self, blocks: u64) {
         self.0.retain_mut(|run| {
             run.end = run.end.min(blocks);

@@ -25,6 +25,13 @@ pub(super) fn absolute(path: &Path) -> Arc<Path> {
     absolute.into()
 }
 
+/// Makes `path` follow a directory that has moved, if it lies in it.
+pub(super) fn follow_move(path: &mut Arc<Path>, from: &Path, to: &Path) {
+    if let Ok(rest) = path.strip_prefix(from) {
+        *path = absolute(&to.join(rest));
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Inode(u64);
 
@@ -34,7 +41,7 @@ enum Entry {
     File(Inode),
 }
 
-/// Directories are never renamed or removed, so a whole path can stand for a name.
+/// Directories are never removed, and move only all at once, so a whole path can stand for a name.
 type Names = BTreeMap<Arc<Path>, Entry>;
 
 /// One atomic change of names: `path` gets `entry`, and `vacated` is removed.
@@ -171,6 +178,23 @@ impl Tree {
         }
         self.node_mut(inode).path = Arc::clone(to);
         self.change(to, Some(Entry::File(inode)), Some(absolute(from)));
+        Ok(())
+    }
+
+    /// Moves a directory at once and durably.
+    pub fn move_dir(&mut self, from: &Path, to: &Path) -> io::Result<()> {
+        self.check_dir(from)?;
+        self.check_free(to)?;
+        let follow = |path: &mut Arc<Path>| follow_move(path, from, to);
+        for names in [&mut self.cache, &mut self.disk] {
+            let mut entries = Vec::from_iter(mem::take(names));
+            entries.iter_mut().for_each(|(path, _)| follow(path));
+            names.extend(entries);
+        }
+        for change in &mut self.unsynced {
+            change.vacated.iter_mut().chain([&mut change.path]).for_each(follow);
+        }
+        self.nodes.values_mut().for_each(|node| follow(&mut node.path));
         Ok(())
     }
 

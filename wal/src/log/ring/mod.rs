@@ -43,7 +43,7 @@ impl Ring {
             head: CachePadded::new(Head::Atomic(end.into())),
             drained: CachePadded::new(end.into()),
             lanes: Lanes::for_this_machine(),
-            bytes: Region::zeroed(capacity)?,
+            bytes: Region::zeroed_sparse(capacity)?,
             #[cfg(all(test, dbparts_loom))]
             shadow: super::loom_models::Shadow::new(capacity),
         };
@@ -119,6 +119,12 @@ impl Ring {
         assert_eq!(self.drained(), self.end(), "the ring is in use");
         self.head.reset(end);
         self.set_drained(drain, end);
+    }
+
+    /// Gives back the memory of a drained ring. No appender may begin meanwhile.
+    pub(super) fn release_memory(&self) {
+        assert_eq!(self.drained(), self.end(), "the ring is in use");
+        self.bytes.release(0..self.bytes.len());
     }
 
     fn set_drained(&self, _: &mut Drain, position: u64) {

@@ -1,0 +1,135 @@
+//! Background work that has a thread only while there is some, so that idle pools, logs and stores
+//! cost none.
+
+mod timer;
+
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+use std::{fmt, mem};
+
+use parking_lot::{Condvar, Mutex};
+
+use self::timer::Alarm;
+
+/// How long a thread waits for more work before it ends.
+const LINGER: Duration = Duration::from_millis(500);
+
+/// Does what is due, and says when it wants to run again unasked. It may be run early.
+type Job = dyn Fn() -> Option<Instant> + Send + Sync;
+
+/// Runs one job on a thread of its own, which starts on demand.
+pub struct Worker(Arc<Inner>);
+
+struct Inner {
+    name: &'static str,
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    /// `None` before the start and after the stop.
+    job: Option<Arc<Job>>,
+    is_woken: bool,
+    /// `None` once the thread has made up its mind to end.
+    thread: Option<JoinHandle<()>>,
+    alarm: Option<Alarm>,
+}
+
+impl Worker {
+    /// A worker without a job, whose thread will have this name.
+    pub fn new(name: &'static str) -> Self {
+        Self(Arc::new(Inner { name, state: Mutex::default(), changed: Condvar::new() }))
+    }
+
+    /// Gives the worker its job, which it keeps until it is stopped. The job does not run yet.
+    pub fn start(&self, job: impl Fn() -> Option<Instant> + Send + Sync + 'static) {
+        self.0.state.lock().job = Some(Arc::new(job));
+    }
+
+    /// Has the job run soon, from its beginning. Returns `false` if no thread can be had for it.
+    #[must_use = "without a thread, the caller must do the work"]
+    pub fn wake(&self) -> bool {
+        self.0.wake()
+    }
+
+    /// Like [`Worker::wake`], but starts no thread, and so never allocates.
+    pub fn wake_if_running(&self) {
+        let mut state = self.0.state.lock();
+        if state.thread.is_some() && !mem::replace(&mut state.is_woken, true) {
+            self.0.changed.notify_one();
+        }
+    }
+
+    /// Lets the job run no more. A run that is under way goes on.
+    pub fn stop(&self) {
+        let mut state = self.0.state.lock();
+        let dropped_unlocked = (state.job.take(), state.alarm.take());
+        drop(state);
+        self.0.changed.notify_one();
+        drop(dropped_unlocked);
+    }
+
+    /// Stops the worker and waits for its thread, unless the caller is that thread.
+    pub fn join(&self) {
+        self.stop();
+        let is_other = |it: &mut JoinHandle<()>| it.thread().id() != thread::current().id();
+        let thread = self.0.state.lock().thread.take_if(is_other);
+        if let Some(thread) = thread {
+            // A job reports its own panic.
+            _ = thread.join();
+        }
+    }
+}
+
+impl Inner {
+    fn wake(self: &Arc<Self>) -> bool {
+        let mut state = self.state.lock();
+        if state.job.is_none() {
+            return true;
+        }
+        state.is_woken = true;
+        if state.thread.is_some() {
+            self.changed.notify_one();
+        } else {
+            let (builder, this) = (thread::Builder::new(), Arc::clone(self));
+            state.thread = builder.name(self.name.into()).spawn(move || this.run()).ok();
+        }
+        state.thread.is_some()
+    }
+
+    fn run(self: Arc<Self>) {
+        let mut due = None;
+        while let Some(job) = self.next_run(due) {
+            due = job();
+        }
+    }
+
+    /// Waits until the job is woken or `due`. If that takes long, leaves it to the timer.
+    fn next_run(self: &Arc<Self>, due: Option<Instant>) -> Option<Arc<Job>> {
+        let mut state = self.state.lock();
+        state.alarm = None;
+        loop {
+            let lingered = Instant::now() + LINGER;
+            let is_idle = |state: &mut State| !state.is_woken && state.job.is_some();
+            let until = due.map_or(lingered, |due| due.min(lingered));
+            self.changed.wait_while_until(&mut state, is_idle, until);
+            if !is_idle(&mut state) || due.is_some_and(|due| due <= Instant::now()) {
+                state.is_woken = false;
+                return state.job.clone();
+            }
+            state.alarm = due.and_then(|due| Alarm::set(due, self));
+            if due.is_none() || state.alarm.is_some() {
+                state.thread = None;
+                return None;
+            }
+        }
+    }
+}
+
+impl fmt::Debug for Worker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Worker").field(&self.0.name).finish()
+    }
+}

@@ -1,0 +1,87 @@
+//! The one thread that waits on behalf of all workers that have none.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Weak};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use crossbeam::atomic::AtomicCell;
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use super::Inner;
+use crate::Process;
+
+/// How long to wait before trying again to start a worker's thread.
+const RETRY: Duration = Duration::from_millis(100);
+
+/// When to wake a worker, and that worker's address, which tells equal times apart.
+type Key = (Instant, usize);
+
+struct Timer {
+    process: Process,
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    alarms: BTreeMap<Key, Weak<Inner>>,
+    has_thread: bool,
+}
+
+/// A request to wake a worker. Dropping it withdraws the request.
+pub(super) struct Alarm(Key);
+
+impl Alarm {
+    /// `None` if the timer can get no thread.
+    pub(super) fn set(due: Instant, worker: &Arc<Inner>) -> Option<Self> {
+        let (timer, key) = (Timer::of_this_process(), (due, Arc::as_ptr(worker).addr()));
+        let mut state = timer.state.lock();
+        if !state.has_thread {
+            thread::Builder::new().name("dbparts-timer".into()).spawn(|| timer.run()).ok()?;
+            state.has_thread = true;
+        }
+        state.alarms.insert(key, Arc::downgrade(worker));
+        timer.changed.notify_one();
+        Some(Self(key))
+    }
+}
+
+impl Drop for Alarm {
+    fn drop(&mut self) {
+        let timer = Timer::of_this_process();
+        timer.state.lock().alarms.remove(&self.0);
+        timer.changed.notify_one();
+    }
+}
+
+impl Timer {
+    /// A forked child gets a new timer, as its parent's has no thread there and may be locked.
+    fn of_this_process() -> &'static Self {
+        static TIMER: AtomicCell<Option<&'static Timer>> = AtomicCell::new(None);
+        TIMER.load().filter(|timer| timer.process.is_current()).unwrap_or_else(|| {
+            let (state, changed) = Default::default();
+            let timer = &*Box::leak(Box::new(Self { process: Process::current(), state, changed }));
+            // The loser of a race serves its alarms all the same, but they cannot be withdrawn.
+            TIMER.store(Some(timer));
+            timer
+        })
+    }
+
+    fn run(&self) {
+        let mut state = self.state.lock();
+        while let Some(first) = state.alarms.first_entry() {
+            let (due, address) = *first.key();
+            if due > Instant::now() {
+                self.changed.wait_until(&mut state, due);
+                continue;
+            }
+            let worker = first.remove();
+            let wake = || worker.upgrade().is_none_or(|worker| worker.wake());
+            if !MutexGuard::unlocked(&mut state, wake) {
+                state.alarms.insert((Instant::now() + RETRY, address), worker);
+            }
+        }
+        state.has_thread = false;
+    }
+}

@@ -1,0 +1,134 @@
+//! Taking disk space for segments as the log grows, and giving it back.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use pagecache::fs::Access;
+
+use super::OpenSegments;
+use crate::log::error::Result;
+use crate::log::format::RECORDS_OFFSET;
+use crate::log::segments::Segments;
+
+/// How far ahead space is secured: as much as the log has lately grown, within these bounds.
+const AHEAD_BYTES_MIN: u64 = 64 << 10;
+const AHEAD_BYTES_MAX: u64 = 4 << 20;
+/// Room for some thirty page images, so that deletions go on between checkpoints on a full disk.
+const RESERVE_BYTES: u64 = 256 << 10;
+
+pub(super) fn ahead_bytes(load: u64) -> u64 {
+    load.clamp(AHEAD_BYTES_MIN, AHEAD_BYTES_MAX)
+}
+
+pub(super) struct Allocator {
+    segments: Arc<Segments>,
+    open: Arc<OpenSegments>,
+    /// Before this position, its segment holds only zeros.
+    wiped: u64,
+    has_reserve: bool,
+}
+
+impl Allocator {
+    pub(super) fn new(segments: Arc<Segments>, open: Arc<OpenSegments>) -> Self {
+        Self { segments, open, wiped: 0, has_reserve: false }
+    }
+
+    /// The position at which the disk would be full.
+    pub(super) fn limit(&self) -> u64 {
+        let reserve = if self.has_reserve { RESERVE_BYTES } else { 0 };
+        self.free_bytes().saturating_add(self.open.secured() + reserve)
+    }
+
+    /// It only guides the log's size, so a file system that cannot tell counts as large.
+    fn free_bytes(&self) -> u64 {
+        self.segments.dir.0.free_bytes().unwrap_or(u64::MAX)
+    }
+
+    /// Secures the positions before `needed`, and some more for a log that has grown by `load`.
+    pub(super) fn extend_ahead(&mut self, needed: u64, load: u64) -> Result<()> {
+        self.extend(needed + ahead_bytes(load).min(self.segments.bytes).min(self.free_bytes() / 4))
+    }
+
+    /// Secures the positions before `end`.
+    pub(super) fn extend(&mut self, end: u64) -> Result<()> {
+        while let from = self.open.secured()
+            && from < end
+        {
+            let to = end.min(self.segments.end(from));
+            let file = self.open.get(from)?.file;
+            let (size, bytes) = (file.size()?, self.segments.file_range(from..to));
+            let header =
+                if size < RECORDS_OFFSET { file.allocate(0..RECORDS_OFFSET) } else { Ok(()) };
+            // A failure may have taken the rest of the disk.
+            header.and_then(|()| file.allocate(bytes)).inspect_err(|_| _ = file.set_size(size))?;
+            self.open.set_secured(to);
+        }
+        Ok(())
+    }
+
+    /// Renames the segments before `start` to follow the end, until `spares` wait there, and removes
+    /// the rest. Overwriting a file is cheaper than filling a new one.
+    pub(super) fn retire(&mut self, start: u64, spares: u32) -> Result<()> {
+        let segments = &*self.segments;
+        self.open.keep_only(start..u64::MAX);
+        let (trimmed, kept): (Vec<_>, Vec<_>) =
+            segments.dir.segment_starts()?.into_iter().partition(|&it| it < segments.start(start));
+        let next = self.open.secured().next_multiple_of(segments.bytes);
+        let places = (0..u64::from(spares)).map(|ahead| next + ahead * segments.bytes);
+        let mut places = places.filter(|place| !kept.contains(place));
+        for segment in trimmed {
+            match segments.owns(segment)?.then(|| places.next()) {
+                Some(Some(place)) => segments.rename(segment, place)?,
+                Some(None) => segments.remove(segment)?,
+                None => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Frees and wipes all but `used`, whose end is all that is secured.
+    pub(super) fn cut_to(&mut self, used: Range<u64>) -> Result<()> {
+        let segments = &*self.segments;
+        self.open.keep_only(used.clone());
+        let in_use = segments.covering(used.clone());
+        for segment in segments.dir.segment_starts()? {
+            if !in_use.contains(&segment) && segments.owns(segment)? {
+                segments.remove(segment)?;
+            }
+        }
+        if !used.is_empty() {
+            let trimmed = self.wiped.max(in_use.start)..used.start;
+            if !trimmed.is_empty() {
+                let bytes = segments.offset(trimmed.start)..segments.offset(trimmed.end);
+                self.open.get(used.start)?.file.deallocate(bytes)?;
+            }
+            let last = self.open.get(used.end - 1)?.file;
+            let bytes = segments.file_range(used.end - 1..used.end).end;
+            if last.size()? > bytes {
+                last.set_size(bytes)?;
+            }
+        }
+        self.wiped = used.start;
+        Ok(())
+    }
+
+    /// The log's id in the name shows that the file is its own.
+    fn reserve_name(&self) -> String {
+        format!("{}.reserve", self.segments.id)
+    }
+
+    pub(super) fn restore_reserve(&mut self) -> Result<()> {
+        if !self.has_reserve {
+            let file = self.segments.dir.open(&self.reserve_name(), Access::Create)?;
+            file.allocate(0..RESERVE_BYTES)?;
+            self.has_reserve = true;
+        }
+        Ok(())
+    }
+
+    /// Says whether there was any reserve.
+    pub(super) fn release_reserve(&mut self) -> Result<bool> {
+        self.has_reserve = false;
+        self.segments.dir.remove(&self.reserve_name())
+    }
+}

@@ -1,0 +1,67 @@
+//! Creating a store, and telling what an interrupted creation leaves from other people's files.
+//!
+//! A creation makes both control files empty, then the log, and then writes the control files. A
+//! torn write may hold anything, so its bytes prove nothing: the log beside it does.
+
+use super::StoreOptions;
+use super::control::{Checkpoint, Control, State};
+use super::control_file::{ControlFile, PADDING_BYTES};
+use super::dir::{CONTROL_NAMES, Contents, Dir};
+use super::error::{At, Result, StoreError};
+use crate::LogOptions;
+
+/// Makes sure that a directory without an intact control file may become a store.
+pub(super) fn check_vacant(dir: &Dir, may_create: bool) -> Result<()> {
+    let (contents, path) = (dir.contents()?, dir.path.clone());
+    let is_log_used = !contents.log.iter().all(|name| LogOptions::is_first_name(name));
+    let has_store_files = !contents.data.is_empty() || contents.versions;
+    if has_store_files && (!contents.log.is_empty() || ControlFile::exists(dir)?)
+        || is_log_used && ControlFile::exists(dir)?
+    {
+        Err(StoreError::ControlDamaged { dir: path })
+    } else if !may_create {
+        Err(StoreError::NotAStore { dir: path })
+    } else if has_store_files || is_log_used || contents.foreign || !is_begun(dir, &contents)? {
+        Err(StoreError::NotEmpty { dir: path })
+    } else {
+        Ok(())
+    }
+}
+
+/// Whether the control files and the log, as far as they exist, are a step of a creation.
+fn is_begun(dir: &Dir, contents: &Contents) -> Result<bool> {
+    let size = |name| {
+        let size = dir.read_file(name)?.map(|file| file.size()).transpose();
+        size.at("measure", &dir.path.join(name))
+    };
+    Ok(match CONTROL_NAMES.map(size) {
+        [Err(error), _] | [_, Err(error)] => return Err(error),
+        [Ok(Some(0)), Ok(Some(0))] => true,
+        [Ok(Some(first)), Ok(Some(0))] if first <= PADDING_BYTES as u64 => {
+            dir.log()?.map(LogOptions::id_in).transpose()?.flatten().is_some()
+        }
+        [Ok(None | Some(0)), Ok(None | Some(0))] => contents.log.is_empty(),
+        _ => false,
+    })
+}
+
+/// Creates a store in a directory that is vacant.
+pub(super) fn create(options: &StoreOptions, dir: &Dir, file: &mut ControlFile) -> Result<Control> {
+    // The control files are named durably first, so that the log is never found without them.
+    dir.sync_ancestors()?;
+    dir.sync()?;
+    let log = options.bare_log_options().inspect(dir.log_or_create()?)?.open()?;
+    let control = Control {
+        state: State::Closed,
+        log_id: log.id(),
+        log_end_min: log.end(),
+        checkpoint: Checkpoint { redo: log.end(), ..Checkpoint::default() },
+        history: Default::default(),
+        kept: Default::default(),
+        versions: Some(Default::default()),
+    };
+    log.close()?;
+    dir.sync()?;
+    file.save(&control)?;
+    Ok(control)
+}
