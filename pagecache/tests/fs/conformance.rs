@@ -114,3 +114,38 @@ fn a_second_lock_on_one_open_file_is_refused_and_the_first_holds() {
         assert_eq!(upgrade.unwrap_err().kind(), ErrorKind::InvalidInput);
     });
 }
+
+#[test]
+fn an_open_directory_resolves_names_and_holds_a_lock() {
+    on_both(|fs, parent| {
+        fs.create_dir(&parent.join("d")).unwrap();
+        let [dir, again] = [(); 2].map(|()| fs.open_dir(&parent.join("d")).unwrap());
+        dir.create_dir("inner".as_ref()).unwrap();
+        let inner = dir.open_dir("inner".as_ref()).unwrap();
+        open(&*inner, "f", Access::CreateNew);
+        inner.rename("f".as_ref(), "g".as_ref()).unwrap();
+        inner.sync_dir("".as_ref()).unwrap();
+        assert_eq!(inner.path(), parent.join("d/inner"));
+        assert_eq!(fs.list(inner.path()).unwrap(), ["g"]);
+        assert_eq!(inner.open_dir("g".as_ref()).unwrap_err().kind(), ErrorKind::NotADirectory);
+        assert!(dir.free_bytes().unwrap() > 0);
+
+        assert!(dir.try_lock(Sharing::Exclusive).unwrap());
+        assert!(!again.try_lock(Sharing::Shared).unwrap());
+        dir.unlock();
+        assert!(again.try_lock(Sharing::Shared).unwrap() && dir.try_lock(Sharing::Shared).unwrap());
+    });
+}
+
+#[test]
+fn a_deallocated_range_reads_as_zeros() {
+    on_both(|fs, dir| {
+        let (file, mut model) = (open(fs, dir.join("f"), Access::CreateNew), vec![7; 100_000]);
+        file.write_all_at(&model, 0).unwrap();
+        file.deallocate(1000, 80_000).unwrap();
+        model[1000..81_000].fill(0);
+        let mut found = vec![9; 100_001];
+        assert_eq!(file.read_full_at(&mut found, 0).unwrap(), model.len());
+        assert!(found[..model.len()] == model);
+    });
+}

@@ -186,3 +186,16 @@ fn a_hook_can_fork_the_disk_before_each_io() {
     let seen: Vec<_> = forks.try_iter().map(|fork| fork.contents("/f").unwrap()).collect();
     assert_eq!(seen, [b"0", b"1"]);
 }
+
+#[test]
+fn a_write_can_be_lost_zeroed_or_misplaced_without_an_error() {
+    let outcomes =
+        [(Fault::LoseWrite, [1, 1]), (Fault::WriteZeros, [0, 1]), (Fault::MisplaceWrite, [1, 2])];
+    for (fault, expected) in outcomes {
+        let (disk, file) = crate::disk_with(0, &[1; 1024]);
+        disk.inject(Ios::all(), fault);
+        file.write_all_at(&[2; 512], 0).unwrap();
+        file.sync().unwrap();
+        assert_eq!(crate::sectors(&disk), expected);
+    }
+}

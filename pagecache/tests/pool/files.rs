@@ -141,3 +141,27 @@ fn real_files_keep_their_pages_with_and_without_direct_io() {
         assert!(pool.scan(FILE, range(0..100)).map(|page| value(&page.unwrap())).eq(0..100));
     }
 }
+
+#[test]
+fn a_file_has_one_writer_at_a_time() {
+    let rig = Rig::new(4, 2);
+    let [second, reader] = [(); 2].map(|()| options(&rig.disk, 4).build().unwrap());
+    assert!(matches!(second.open_file(FILE, PATH, Access::Write), Err(Error::Locked { .. })));
+    reader.open_file(FILE, PATH, Access::Read).unwrap();
+
+    rig.close();
+    assert!(matches!(rig.read(page(0)), Err(Error::Poisoned)));
+    second.open_file(FILE, PATH, Access::Write).unwrap();
+}
+
+#[test]
+fn a_write_that_finds_the_disk_full_leaves_its_page_dirty() {
+    let rig = Rig::new(4, 2);
+    rig.put(1, 7);
+    let full = pagecache::fs::Fault::FailWith(std::io::ErrorKind::StorageFull);
+    rig.disk.inject(pagecache::fs::Ios::changes().nth(0), full);
+    assert!(rig.flush().unwrap_err().is_disk_full());
+    assert_eq!(rig.get(1), 7);
+    rig.flush().unwrap();
+    assert_eq!(rig.on_disk(1), 7);
+}

@@ -80,6 +80,7 @@ impl Rig {
         filler.extend(FILE, pages).unwrap();
         (0..pages).for_each(|n| stamp(filler.overwrite(page(n)).unwrap().body_mut(), n.into()));
         filler.flush().unwrap();
+        drop(filler);
 
         let table = StrictTable::default();
         let pool = adjust(table.plug_into(options(&disk, frames))).build().unwrap();

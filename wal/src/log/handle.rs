@@ -146,7 +146,7 @@ impl Log {
     }
 
     /// Gives back the disk space that no record takes, and wipes the records that were trimmed or
-    /// cut. A log does so by itself when it closes, and with its thread after an idle second.
+    /// cut. A log with a thread does so by itself after an idle second.
     ///
     /// # Errors
     ///

@@ -132,6 +132,21 @@ impl Tail {
         self.current.iter_mut().for_each(|segment| segment.initialised = self.end);
     }
 
+    /// Zeroes what a cut, or the file's last use, has left in the space after the end of a log that
+    /// begins at `start`.
+    pub(super) fn wipe_ahead(&self, start: u64) -> Result<()> {
+        if start >= self.end {
+            return Ok(());
+        }
+        let last = self.end - 1;
+        let secured = self.open.secured().min(self.segments.end(last));
+        let (offset, stop) =
+            (self.segments.offset(last) + 1, self.segments.file_range(last..secured).end);
+        let mut bytes = Trailer::new(Mark::new(self.salt, self.trailer_mark)).at(offset).to_vec();
+        bytes.resize((stop - offset) as usize, 0);
+        self.open.get(last)?.file.write(&bytes, offset)
+    }
+
     /// Makes each sync store a mark of the one before, even if all it covers was written earlier.
     fn mark_last_sync(&mut self) -> Result<()> {
         if let Some(segment) = self.current.as_ref().filter(|_| self.trailer_mark < self.last_sync)

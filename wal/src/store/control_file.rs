@@ -48,6 +48,8 @@ pub(super) struct ControlFile {
     sequence: u64,
     /// Both copies have the space for this much.
     secured_bytes: u64,
+    /// Whether both copies were intact when they were loaded.
+    pub(super) was_whole: bool,
     lock: Option<DirLock>,
 }
 
@@ -69,7 +71,13 @@ impl ControlFile {
     pub(super) fn lock(dir: &Dir, sharing: Sharing) -> Result<Self> {
         let lock = DirLock::take(&dir.fs, sharing).at("lock", &dir.path)?;
         let lock = lock.ok_or_else(|| StoreError::Locked { dir: dir.path.clone() })?;
-        Ok(Self { copies: Vec::new(), sequence: 0, secured_bytes: 0, lock: Some(lock) })
+        Ok(Self {
+            copies: Vec::new(),
+            sequence: 0,
+            secured_bytes: 0,
+            was_whole: true,
+            lock: Some(lock),
+        })
     }
 
     /// Opens the copies, and locks them too, as programs of the first release lock nothing else.
@@ -99,6 +107,7 @@ impl ControlFile {
         if matches!(&copies[..], [first, second] if age(second) > age(first)) {
             self.copies.reverse();
         }
+        self.was_whole = copies.iter().all(Option::is_some);
         let newest = copies.into_iter().flatten().max_by_key(|copy| copy.0);
         self.sequence = newest.as_ref().map_or(0, |copy| copy.0);
         Ok(newest.map(|copy| copy.1))

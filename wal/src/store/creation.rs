@@ -14,14 +14,14 @@ use crate::LogOptions;
 pub(super) fn check_vacant(dir: &Dir, may_create: bool) -> Result<()> {
     let (contents, path) = (dir.contents()?, dir.path.clone());
     let is_log_used = !contents.log.iter().all(|name| LogOptions::is_first_name(name));
-    let has_store_files = !contents.data.is_empty() || contents.versions;
-    if has_store_files && (!contents.log.is_empty() || ControlFile::exists(dir)?)
-        || is_log_used && ControlFile::exists(dir)?
+    let has_data = !contents.data.is_empty();
+    if has_data && !contents.log.is_empty()
+        || (has_data || is_log_used) && ControlFile::exists(dir)?
     {
         Err(StoreError::ControlDamaged { dir: path })
     } else if !may_create {
         Err(StoreError::NotAStore { dir: path })
-    } else if has_store_files || is_log_used || contents.foreign || !is_begun(dir, &contents)? {
+    } else if has_data || is_log_used || contents.foreign || !is_begun(dir, &contents)? {
         Err(StoreError::NotEmpty { dir: path })
     } else {
         Ok(())
@@ -37,7 +37,7 @@ fn is_begun(dir: &Dir, contents: &Contents) -> Result<bool> {
     Ok(match CONTROL_NAMES.map(size) {
         [Err(error), _] | [_, Err(error)] => return Err(error),
         [Ok(Some(0)), Ok(Some(0))] => true,
-        [Ok(Some(first)), Ok(Some(0))] if first <= PADDING_BYTES as u64 => {
+        [Ok(Some(first)), Ok(Some(second))] if first.max(second) <= PADDING_BYTES as u64 => {
             dir.log()?.map(LogOptions::id_in).transpose()?.flatten().is_some()
         }
         [Ok(None | Some(0)), Ok(None | Some(0))] => contents.log.is_empty(),

@@ -155,8 +155,11 @@ impl Opening {
 
         let shared = self.into_shared(log.open()?, versions)?;
         let findings = Findings { checkpoint, unlisted, was_closed, are_versions_whole };
-        // Nothing that a failed recovery left in the pool may reach the disk.
-        shared.start(&findings, purpose).inspect_err(|_| shared.pool.poison())?;
+        // A failed recovery writes nothing more, neither from the pool nor to close the log.
+        shared.start(&findings, purpose).inspect_err(|_| {
+            shared.pool.poison();
+            shared.log.poison();
+        })?;
         Ok(Store::new(shared))
     }
 
@@ -274,8 +277,9 @@ impl Shared {
         ahead.try_for_each(|file| self.dir.set_aside(file))?;
         self.versions.open(&self.dir, self.log.id())?;
         self.dir.sync()?;
-        if !was_closed {
-            self.save(&mut self.ledger.lock(), |_| {})?;
+        let mut ledger = self.ledger.lock();
+        if !(*was_closed && ledger.file.was_whole) {
+            self.save(&mut ledger, |_| {})?;
         }
         if *was_closed && *are_versions_whole { Ok(()) } else { self.versions.rewrite() }
     }

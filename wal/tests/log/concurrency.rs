@@ -67,7 +67,7 @@ fn a_failure_frees_every_thread_and_loses_nothing_synced(arm: Option<Arm>) {
     for (seed, fault) in (0..10).zip(faults.iter().cycle()) {
         let disk = SimDisk::new(seed);
         let log = options_on(arm, &disk).background(true).open(DIR).unwrap();
-        disk.inject(Ios::changes().nth(100 + seed), fault.clone());
+        disk.inject(Ios::of(IoKind::Write).or(IoKind::Sync).nth(100 + seed), fault.clone());
         let groups = race(&log, usize::MAX, || {});
         disk.cut_power(Survivors::random());
 

@@ -1,6 +1,6 @@
 //! Directories, locks, options and the file format.
 
-use pagecache::fs::{Fault, Ios, SimDisk};
+use pagecache::fs::{Fault, IoKind, Ios, SimDisk, Survivors};
 use wal::{Durability, Log, LogError, LogId, LogOptions, Lsn};
 
 use crate::support::*;
@@ -46,7 +46,18 @@ fn a_read_only_log_changes_nothing_even_after_a_crash() {
     assert_fails!(log.trim_front(start_of(1)), LogError::ReadOnly);
     assert_fails!(log.cut_back(start_of(1)), LogError::ReadOnly);
     log.close().unwrap();
-    assert_eq!(disk.count(Ios::changes()), 0);
+    let syncs = Ios::of(IoKind::Sync).or(IoKind::SyncDir);
+    assert_eq!(disk.count(Ios::changes()), disk.count(syncs));
+}
+
+#[test]
+fn what_a_read_only_log_shows_after_a_kill_survives_a_power_cut() {
+    let (disk, log) = new_log();
+    append_all(&log.with_durability(Durability::Written), &records(0..20));
+    let disk = disk.restart();
+    assert_eq!(contents(&options(&disk).read_only(true).open(DIR).unwrap()), records(0..20));
+    disk.cut_power(Survivors::none());
+    assert_eq!(contents(&open(&disk.restart())), records(0..20));
 }
 
 #[test]

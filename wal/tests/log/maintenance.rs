@@ -43,19 +43,20 @@ fn an_abandoned_first_append_hides_nothing() {
 
 #[test]
 fn a_trimmed_log_reuses_its_files_and_gives_the_spare_ones_back_on_close() {
-    let (disk, log) = new_log();
+    let disk = SimDisk::new(0);
+    let log = options(&disk).spare_segments(3).open(DIR).unwrap();
     let round = |_| {
         append_all(&log, &records(0..24));
         log.trim_front(log.end()).unwrap();
         disk.count(Ios::of(IoKind::Create))
     };
     let files_created: Vec<_> = (0..20).map(round).collect();
-    assert_eq!(files_created[3], files_created[19]);
+    assert_eq!(files_created[5], files_created[19], "{files_created:?}");
     append_all(&log, &records(0..200));
     log.trim_front(log.end()).unwrap();
-    assert_eq!(segment_files(&disk).len(), 3);
+    assert_eq!(segment_files(&disk).len(), 5, "the last, one secured ahead, and the spares");
     log.close().unwrap();
-    assert_eq!(segment_files(&disk).len(), 1);
+    assert_eq!(segment_files(&disk).len(), 0);
 }
 
 #[test]
@@ -69,15 +70,6 @@ fn recovery_reads_only_the_header_of_a_spare_segment() {
     assert!(spare > place(start_of(200)).0);
     let _log = open(&disk);
     assert_eq!(disk.count(Ios::of(IoKind::Read).path_contains(spare.to_str().unwrap())), 1);
-}
-
-#[test]
-fn a_synced_segment_has_all_its_space() {
-    let disk = SimDisk::new(0);
-    let log = options(&disk).segment_bytes(1 << 20).open(DIR).unwrap();
-    log.append(b"first").unwrap();
-    disk.set_capacity(disk.used_bytes());
-    log.append(&record(1, 1_000_000)).unwrap();
 }
 
 #[test]

@@ -135,3 +135,42 @@ fn one_sync_covers_any_number_of_segments() {
     log.append(&large).unwrap();
     assert!(contents(&open(&after_power_cut(&disk))) == [large]);
 }
+
+#[test]
+fn damage_to_the_last_record_of_an_idle_log_is_no_tear() {
+    let disk = SimDisk::new(0);
+    let log = options(&disk).background(true).open(DIR).unwrap();
+    append_all(&log, &records(0..5));
+    let (path, offset) = place(start_of(4));
+    wait_until(|| {
+        let disk = after_power_cut(&disk.fork(0));
+        disk.flip_byte(&path, offset + 50).unwrap();
+        matches!(options(&disk).open(DIR), Err(wal::LogError::Damaged { .. }))
+    });
+}
+
+#[test]
+fn an_open_says_what_it_dropped_as_torn() {
+    let (disk, log) = new_log();
+    append_all(&log, &records(0..5));
+    let disk = after_power_cut(&disk);
+    assert_eq!(open(&disk.fork(0)).dropped_tail(), None);
+
+    let (path, offset) = place(start_of(4));
+    disk.flip_byte(&path, offset + 50).unwrap();
+    let log = open(&disk);
+    assert_eq!(contents(&log), records(0..4));
+    let dropped = log.dropped_tail().unwrap();
+    assert_eq!((dropped.end, dropped.bytes), (start_of(4), 128));
+    assert_eq!((&dropped.path, dropped.offset), (&path, offset));
+}
+
+#[test]
+fn an_intact_log_in_recycled_segments_reports_no_dropped_tail() {
+    let (disk, log) = new_log();
+    for round in 0..100 {
+        append_all(&log, &records(0..7));
+        assert_eq!(open(&disk.fork(0)).dropped_tail(), None, "round {round}");
+        log.trim_front(log.end()).unwrap();
+    }
+}

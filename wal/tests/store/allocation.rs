@@ -32,8 +32,10 @@ static ALLOCATOR: Counting = Counting;
 
 #[test]
 fn small_large_and_nested_commits_stop_allocating() {
-    // The ring is large enough that the disk, which does allocate, is never reached.
-    let options = options(&SimDisk::new(0)).pool(pool(64)).log(log().ring_bytes(1 << 20));
+    // The ring and the segment are large enough that the disk, which does allocate, is not reached.
+    let options = options(&SimDisk::new(0))
+        .pool(pool(64))
+        .log(log().ring_bytes(1 << 20).segment_bytes(1 << 20));
     let (store, file) = store_with(&options.durability(Durability::Buffered), 41);
     let large: Vec<_> = (1..41).map(|number| (number, 1)).collect();
     let allocations_after_round = |_| {

@@ -12,7 +12,7 @@ use crate::support::*;
 use crate::workload::State;
 
 fn log_bytes_on(disk: &SimDisk) -> usize {
-    snapshot(disk, "/log/").iter().map(|(_, bytes)| bytes.len()).sum()
+    snapshot(disk, ".seg").iter().map(|(_, bytes)| bytes.len()).sum()
 }
 
 fn fill(store: &Store, file: &StoreFile, number: u32, bytes: usize) -> Result<(), StoreError> {

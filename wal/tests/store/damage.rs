@@ -1,7 +1,7 @@
 //! Damage at rest is an error that changes nothing, and salvage reports what it gives up.
 
 use pagecache::PageId;
-use pagecache::fs::{Access, Caching, FileSystem, Ios, SimDisk, Survivors};
+use pagecache::fs::{Access, Caching, FileSystem, SimDisk, Survivors};
 use wal::{LogError, Logging, Lsn, StoreError};
 
 use crate::support::*;
@@ -29,20 +29,7 @@ fn remove_log(disk: &SimDisk) {
 
 fn replace_log(disk: &SimDisk, files: Vec<(String, Vec<u8>)>) {
     remove_log(disk);
-    for (path, bytes) in files {
-        let file = disk.open(path.as_ref(), Access::Create, Caching::Cached).unwrap();
-        file.write_all_at(&bytes, 0).unwrap();
-    }
-}
-
-/// The result of an open that has changed nothing.
-#[track_caller]
-fn refusal(disk: &SimDisk) -> Result<(), StoreError> {
-    let (before, changes) = (snapshot(disk, DIR), disk.count(Ios::changes()));
-    let result = options(disk).open(DIR).map(drop);
-    assert!(snapshot(disk, DIR) == before, "files changed before {result:?}");
-    assert_eq!(disk.count(Ios::changes()), changes, "writes came before {result:?}");
-    result
+    files.iter().for_each(|(path, bytes)| put_file(disk, path, bytes));
 }
 
 /// Flips a byte of the log where it holds `marker`.
@@ -64,9 +51,12 @@ fn a_missing_or_short_data_file_is_never_taken_for_a_new_one() {
     disk.remove(DATA.as_ref()).unwrap();
     assert_fails!(refusal(&disk), StoreError::FileMissing { .. });
 
-    assert_eq!(options(&disk).salvage(DIR).unwrap().short_files, ["main"]);
+    let report = options(&disk).salvage(DIR).unwrap();
+    assert_eq!(report.short_files, ["main"]);
     let (_store, file) = open(&disk);
-    assert_eq!([get(&file, 0), get(&file, 3)], [2, 0]);
+    assert_eq!(get(&file, 0), 2);
+    assert!(report.damaged_pages.contains(&PageId::new(file.id(), page(3))));
+    assert_fails!(file.read(page(3)), StoreError::Pool(pagecache::Error::Stale { .. }));
 }
 
 #[test]
@@ -173,11 +163,8 @@ fn a_page_from_beyond_the_end_of_the_log_is_an_error() {
     earlier.damage(DATA, 0, &disk.contents(DATA).unwrap()).unwrap();
 
     let (store, file) = open(&earlier);
-    assert_fails!(add(&store, &file, &[(0, 1)]), StoreError::PageAhead { .. });
-    assert_fails!(stir(&store, &file, 0, b"op"), StoreError::PageAhead { .. });
-    let mut change = store.change();
-    change.latch(&file, page(0)).unwrap();
-    assert_fails!(change.commit(), StoreError::Log(LogError::OutOfRange { .. }));
+    assert_fails!(file.read(page(0)), StoreError::Pool(pagecache::Error::Stale { .. }));
+    assert_fails!(add(&store, &file, &[(0, 1)]), StoreError::Pool(pagecache::Error::Stale { .. }));
     assert!(store.is_writable());
 }
 

@@ -64,7 +64,7 @@ fn records_keep_their_format() {
 fn the_control_file_keeps_its_format() {
     let disk = store_with_every_item();
     let bytes = disk.contents(format!("{DIR}/control")).unwrap();
-    assert_eq!((&bytes[..8], &bytes[12..16]), (&b"dbpstore"[..], &[1, 0, 0, 0][..]));
+    assert_eq!((&bytes[..8], &bytes[12..16]), (&b"dbpstore"[..], &[2, 0, 0, 0][..]));
     assert_eq!(bytes[32..40], raw_log(&disk).id().get().to_le_bytes());
     let [redo, total] = [92u64, 9].map(u64::to_le_bytes);
     let head = [&redo[..], &redo, &[3, 0, 0, 0, 2, 3]];
@@ -77,11 +77,11 @@ fn the_control_file_keeps_its_format() {
 fn a_newer_control_file_is_refused() {
     let disk = store_with_every_item();
     let path = format!("{DIR}/control");
-    disk.damage(&path, 12, &[2]).unwrap();
+    disk.damage(&path, 12, &[3]).unwrap();
     let bytes = disk.contents(&path).unwrap();
     let end = 32 + usize::from(u16::from_le_bytes([bytes[16], bytes[17]]));
     disk.damage(&path, 8, &crc_fast::crc32_iscsi(&bytes[12..end]).to_le_bytes()).unwrap();
-    assert_fails!(options(&disk).open(DIR), StoreError::NewerFormat { version: 2, .. });
+    assert_fails!(options(&disk).open(DIR), StoreError::NewerFormat { version: 3, .. });
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use pagecache::fs::{SimDisk, Survivors};
+use pagecache::fs::{Access, Caching, FileSystem, Ios, SimDisk, Survivors};
 use pagecache::{BODY_BYTES, Body, PAGE_BYTES, PageNo, PoolOptions};
 use wal::{
     BadOp, Durability, FileKind, LogOptions, Logging, Lsn, Redo, Store, StoreError, StoreFile,
@@ -147,4 +147,21 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
         assert!(start.elapsed() < WATCHDOG, "timed out waiting until {what}");
         thread::sleep(Duration::from_millis(1));
     }
+}
+
+/// Makes `bytes` the contents of the file at `path`.
+pub fn put_file(disk: &SimDisk, path: &str, bytes: &[u8]) {
+    let file = disk.open(path.as_ref(), Access::Create, Caching::Cached).unwrap();
+    file.set_size(0).unwrap();
+    file.write_all_at(bytes, 0).unwrap();
+}
+
+/// The result of an open that has changed nothing.
+#[track_caller]
+pub fn refusal(disk: &SimDisk) -> Result<(), StoreError> {
+    let (before, changes) = (snapshot(disk, DIR), disk.count(Ios::changes()));
+    let result = options(disk).open(DIR).map(drop);
+    assert!(snapshot(disk, DIR) == before, "files changed before {result:?}");
+    assert_eq!(disk.count(Ios::changes()), changes, "writes came before {result:?}");
+    result
 }

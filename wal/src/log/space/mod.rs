@@ -143,7 +143,11 @@ impl Shared {
     /// Gives up all space but that of the records and of the claims in use, and so wipes every
     /// record that has been trimmed.
     pub(super) fn shrink(&self) -> Result<()> {
-        self.with_allocator(|allocator| self.shrink_with(allocator))
+        self.with_allocator(|allocator| {
+            self.shrink_with(allocator)?;
+            let writer = self.writer.lock();
+            writer.iter().try_for_each(|writer| writer.tail.wipe_ahead(self.start()))
+        })
     }
 
     /// The last use of the allocator, by a log that is already barred as closed.

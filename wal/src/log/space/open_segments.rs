@@ -45,7 +45,7 @@ impl OpenSegments {
     }
 
     /// The segment of `position`, which is created if it is missing.
-    pub(super) fn get(&self, position: u64) -> Result<OpenSegment> {
+    pub(in crate::log) fn get(&self, position: u64) -> Result<OpenSegment> {
         let start = self.segments.start(position);
         if let Some(segment) = self.open.lock().get(&start) {
             return Ok(segment.clone());

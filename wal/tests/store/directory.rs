@@ -1,0 +1,147 @@
+//! A store is its directory, and destroys nothing that it cannot prove its own.
+
+use pagecache::fs::{Access, Fault, FileSystem, IoKind, Ios, SimDisk, Survivors};
+use wal::{Logging, StoreError};
+
+use crate::support::*;
+
+fn disk_with_dir() -> SimDisk {
+    let disk = SimDisk::new(0);
+    ["/home", DIR].iter().for_each(|dir| disk.create_dir(dir.as_ref()).unwrap());
+    disk
+}
+
+#[test]
+fn a_store_stays_with_its_directory_when_another_takes_its_path() {
+    let (disk, moved, its_file) = new_store(4);
+    disk.move_dir(DIR, "/home/moved").unwrap();
+    let (other, other_file) = store_with(&options(&disk), 4);
+    for round in 0..400 {
+        add(&moved, &its_file, &[(round % 4, 1)]).unwrap();
+        add(&other, &other_file, &[(round % 4, 2)]).unwrap();
+        if round % 150 == 0 {
+            moved.checkpoint().unwrap();
+        }
+    }
+    moved.create_file("newer", KIND, Logging::Logged).unwrap();
+    moved.backup("/copy").unwrap();
+
+    let disk = reboot(&disk, Survivors::none());
+    for (dir, sum, files) in [("/home/moved", 100, 2), ("/copy", 100, 2), (DIR, 200, 1)] {
+        let store = options(&disk).open(dir).unwrap();
+        assert_eq!((get(&store.file("main").unwrap(), 3), store.files().len()), (sum, files));
+    }
+}
+
+#[test]
+fn a_store_stays_the_only_writer_whatever_happens_to_the_names_in_its_directory() {
+    let (disk, store, file) = new_store(1);
+    add(&store, &file, &[(0, 7)]).unwrap();
+    store.checkpoint().unwrap();
+    // As a tool does that replaces each file with a copy.
+    for (path, bytes) in snapshot(&disk, DIR) {
+        disk.remove(path.as_ref()).unwrap();
+        put_file(&disk, &path, &bytes);
+    }
+    assert_fails!(options(&disk).open(DIR), StoreError::Locked { .. });
+
+    put_file(&disk, &data_path(&file), &[0; 8192]);
+    store.backup("/copy").unwrap();
+    assert_eq!(get(&options(&disk).open("/copy").unwrap().files()[0], 0), 7);
+}
+
+#[test]
+fn no_pool_can_write_the_files_of_an_open_store() {
+    let (disk, store, file) = new_store(1);
+    let pool = pool(4).file_system(disk.file_system()).build().unwrap();
+    let open = || pool.open_file(file.id(), data_path(&file), Access::Write);
+    assert_fails!(open(), pagecache::Error::Locked { .. });
+    store.close().unwrap();
+    open().unwrap();
+}
+
+#[test]
+fn no_store_is_created_over_a_foreign_control_file() {
+    let starts_with_zeros = [&[0; 100][..], b"settings"].concat();
+    for bytes in [&b"some text"[..], &starts_with_zeros, &[0; 4096]] {
+        for name in ["control", "control.copy", "log/control.0", "log"] {
+            let disk = disk_with_dir();
+            if name.contains('/') {
+                disk.create_dir("/home/db/log".as_ref()).unwrap();
+            }
+            put_file(&disk, &format!("{DIR}/{name}"), bytes);
+            assert_fails!(refusal(&disk), StoreError::NotEmpty { .. });
+        }
+    }
+}
+
+#[test]
+fn an_empty_directory_for_the_log_is_no_obstacle() {
+    let disk = disk_with_dir();
+    for dir in ["/home/db/log", "/copy", "/copy/log"] {
+        disk.create_dir(dir.as_ref()).unwrap();
+    }
+    store_with(&options(&disk), 1).0.backup("/copy").unwrap();
+}
+
+#[test]
+fn foreign_files_with_the_names_of_data_files_are_left_alone() {
+    for is_closed in [true, false] {
+        let (disk, store, _file) = new_store(1);
+        if is_closed {
+            store.close().unwrap();
+        }
+        let disk = disk.restart();
+        let foreign = [("2", &b"minutes"[..]), ("4", &[0; 8192]), ("2024", b"accounts")];
+        let foreign = foreign.map(|(id, bytes)| (format!("{DIR}/{id}.pages"), bytes));
+        foreign.iter().for_each(|(path, bytes)| put_file(&disk, path, bytes));
+
+        let (store, _file) = open(&disk);
+        for name in ["a", "b", "c"] {
+            let file = store.create_file(name, KIND, Logging::Logged).unwrap();
+            file.grow_to(1).unwrap();
+            add(&store, &file, &[(0, 1)]).unwrap();
+        }
+        let disk = disk.restart();
+        assert!(open(&disk).0.files()[1..].iter().all(|file| get(file, 0) == 1));
+        assert!(foreign.iter().all(|(path, bytes)| disk.contents(path).unwrap() == *bytes));
+    }
+}
+
+#[test]
+fn a_removed_file_that_could_not_be_deleted_goes_at_the_next_open() {
+    let (disk, store, file) = new_store(1);
+    disk.inject(Ios::of(IoKind::Remove).path_contains(".pages").nth(0), Fault::Fail);
+    store.remove_file(&file).unwrap();
+    store.close().unwrap();
+    assert!(disk.contents(data_path(&file)).is_ok());
+    options(&disk).open(DIR).unwrap();
+    assert!(disk.contents(data_path(&file)).is_err());
+}
+
+#[test]
+fn older_control_files_and_log_cost_no_newer_data() {
+    for (keeps_versions, makes_file) in [(true, true), (false, true), (false, false)] {
+        let (disk, store, file) = new_store(1);
+        add(&store, &file, &[(0, 1)]).unwrap();
+        store.close().unwrap();
+        let is_put_back = |path: &str| {
+            !(path.ends_with(".pages") || keeps_versions && path.ends_with(".versions"))
+        };
+        let older = snapshot(&disk, DIR);
+
+        let (store, mut file) = open(&disk);
+        if makes_file {
+            file = store.create_file("second", KIND, Logging::Logged).unwrap();
+        }
+        file.grow_to(3).unwrap();
+        add(&store, &file, &[(2, 1)]).unwrap();
+        store.close().unwrap();
+        let newer = snapshot(&disk, DIR).into_iter().filter(|(path, _)| is_put_back(path));
+        newer.for_each(|(path, _)| disk.remove(path.as_ref()).unwrap());
+        let older = older.iter().filter(|(path, _)| is_put_back(path));
+        older.for_each(|(path, bytes)| put_file(&disk, path, bytes));
+
+        assert_fails!(refusal(&disk), StoreError::PageAhead { .. });
+    }
+}
