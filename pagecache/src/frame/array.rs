@@ -9,6 +9,7 @@ use std::ptr::NonNull;
 
 use zerocopy::FromZeros;
 
+use super::holders::Holder;
 use super::{Frame, Mode, Refusal};
 use crate::fs::Caching;
 use crate::memory::{self, Region};
@@ -86,7 +87,8 @@ impl Frames {
     unsafe fn held<'a, const X: bool>(&'a self, frame: &'a Frame, id: FrameId) -> Latch<'a, X> {
         let start = NonNull::from(&*self.blocks).cast::<u8>();
         // SAFETY: `blocks` has `stride` bytes for each descriptor.
-        Latch { frame, bytes: unsafe { start.add(id.index() * self.stride) }.cast() }
+        let bytes = unsafe { start.add(id.index() * self.stride) }.cast();
+        Latch { frame, bytes, holder: frame.holders.add() }
     }
 
     pub(crate) fn id_of(&self, frame: &Frame) -> FrameId {
@@ -134,6 +136,7 @@ impl Index<FrameId> for Frames {
 pub(crate) struct Latch<'a, const X: bool> {
     frame: &'a Frame,
     bytes: NonNull<Page>,
+    holder: Holder,
 }
 
 pub(crate) type Shared<'a> = Latch<'a, false>;
@@ -149,11 +152,13 @@ impl<'a, const X: bool> Latch<'a, X> {
 
     #[inline(always)]
     pub(crate) fn frame(&self) -> &'a Frame {
+        self.frame.holders.note_use(&self.holder);
         self.frame
     }
 
     #[inline(always)]
     pub(crate) fn bytes(&self) -> &Page {
+        self.frame.holders.note_use(&self.holder);
         // SAFETY: only `bytes_mut` writes, which this latch, or the borrow of it, rules out.
         unsafe { self.bytes.as_ref() }
     }
@@ -172,13 +177,15 @@ impl<'a> Exclusive<'a> {
         if !X {
             this.frame.downgrade();
         }
-        Latch { frame: this.frame, bytes: this.bytes }
+        this.frame.holders.remove(&this.holder);
+        Latch { frame: this.frame, bytes: this.bytes, holder: this.frame.holders.add() }
     }
 }
 
 impl<const X: bool> Drop for Latch<'_, X> {
     #[inline(always)]
     fn drop(&mut self) {
+        self.frame.holders.remove(&self.holder);
         self.frame.unlatch(Self::MODE);
     }
 }

@@ -11,6 +11,7 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use super::holders::Wait;
 use super::{
     DIRTY, EXCLUSIVE, Frame, HIT, HITS_FULL, IMPATIENT, IMPATIENTS, IMPATIENTS_FULL, LABELLED,
     PARKED, READ_ONLY, READER, READERS, READERS_FULL, State, WRITING,
@@ -126,11 +127,12 @@ impl Frame {
     pub(super) fn latch(&self, page: PageId, mode: Mode) -> bool {
         let mut request = Request::new(page, mode);
         let mut spins = 0..sync::SPINS;
-        let mut queued = false;
-        loop {
+        let (mut queued, wait) = (false, Wait::begin());
+        let waits_for_itself = loop {
             match self.attempt(&mut request) {
                 Ok(()) => return true,
-                Err(Refusal::Gone) => break,
+                Err(Refusal::Gone) => break false,
+                Err(Refusal::Busy) if queued && self.is_own(&wait) => break true,
                 Err(Refusal::Busy) => {}
             }
             // Where others have gone to sleep, the holder is probably not running.
@@ -141,7 +143,7 @@ impl Frame {
                 self.sleep(&mut request);
                 spins = 0..sync::SPINS;
             }
-        }
+        };
         if request.impatient {
             self.state.fetch_sub(IMPATIENT, Relaxed);
         }
@@ -149,7 +151,16 @@ impl Frame {
             // Waiters for the frame's next page may count on this thread to wake them.
             self.wake_all();
         }
+        assert!(!waits_for_itself, "a thread waits for its own latch on {page}");
         false
+    }
+
+    fn is_own(&self, wait: &Wait) -> bool {
+        let count = || {
+            let state = self.state.load(Relaxed);
+            (state & READERS) + u64::from(state & EXCLUSIVE != 0)
+        };
+        wait.is_for_itself(&self.holders, count)
     }
 
     fn attempt(&self, request: &mut Request) -> Result<(), Refusal> {

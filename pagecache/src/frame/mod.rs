@@ -10,6 +10,7 @@
 //! label and its log position. Orderings that say nothing else are Relaxed for that reason.
 
 mod array;
+mod holders;
 mod latch;
 #[cfg(all(test, dbparts_loom))]
 mod loom_models;
@@ -58,6 +59,7 @@ pub(crate) struct Frame {
     state: AtomicU64,
     tag: AtomicU64,
     lsn: AtomicU64,
+    holders: holders::Holders,
 }
 
 #[cfg(not(all(test, dbparts_loom)))]

@@ -16,7 +16,8 @@ impl Pool {
     /// Latches a page for reading, loading it if need be.
     ///
     /// Latches are not re-entrant: a thread that asks for a page that it holds already, even for
-    /// reading twice, may wait for ever. Threads that hold several pages must agree on an order.
+    /// reading twice, may wait for ever. Debug builds panic after five seconds, if the guard was
+    /// last used on the waiting thread. Threads that hold several pages must agree on an order.
     ///
     /// # Errors
     ///
@@ -79,15 +80,28 @@ impl Pool {
     ///
     /// Those of [`Pool::write`] that do not come from reading the page.
     pub fn overwrite(&self, page: PageId) -> Result<WriteGuard<'_>> {
+        Ok(self.replace(page, Wait::Yes)?.expect("a request that waits is never busy"))
+    }
+
+    /// Like [`Pool::overwrite`], but gives up as [`Pool::try_read`] does.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Pool::overwrite`].
+    pub fn try_overwrite(&self, page: PageId) -> Result<Option<WriteGuard<'_>>> {
+        self.replace(page, Wait::No)
+    }
+
+    fn replace(&self, page: PageId, wait: Wait) -> Result<Option<WriteGuard<'_>>> {
         let located = self.locate(page);
         let found = match located.hit() {
             Some(latch) => Found::Cached(latch),
-            None => self.core.find(page, located.hint, Use::Normal, Wait::Yes)?,
+            None => self.core.find(page, located.hint, Use::Normal, wait)?,
         };
         Ok(match found {
-            Found::Cached(latch) => WriteGuard::new(&self.core, latch, Contents::Unchanged),
-            Found::Absent(load) => WriteGuard::new(&self.core, load.blank(), Contents::Blank),
-            Found::Busy => unreachable!("a request that waits is never busy"),
+            Found::Cached(latch) => Some(WriteGuard::new(&self.core, latch, Contents::Whole)),
+            Found::Absent(load) => Some(WriteGuard::new(&self.core, load.blank(), Contents::Blank)),
+            Found::Busy => None,
         })
     }
 
@@ -176,7 +190,7 @@ impl<'a> Located<'a> {
     /// Like [`Located::read_now`], for the exclusive latch.
     #[inline(always)]
     pub fn write_now(self) -> Option<WriteGuard<'a>> {
-        self.hit().map(|latch| WriteGuard::new(self.core, latch, Contents::Unchanged))
+        self.hit().map(|latch| WriteGuard::new(self.core, latch, Contents::Whole))
     }
 
     /// [`Pool::read`] without a second lookup.
@@ -188,7 +202,7 @@ impl<'a> Located<'a> {
     /// [`Pool::write`] without a second lookup.
     #[inline]
     pub fn write(self) -> Result<WriteGuard<'a>> {
-        self.latch().map(|latch| WriteGuard::new(self.core, latch, Contents::Unchanged))
+        self.latch().map(|latch| WriteGuard::new(self.core, latch, Contents::Whole))
     }
 
     /// [`Pool::try_read`] without a second lookup.
@@ -200,7 +214,7 @@ impl<'a> Located<'a> {
     /// [`Pool::try_write`] without a second lookup.
     #[inline]
     pub fn try_write(self) -> Result<Option<WriteGuard<'a>>> {
-        Ok(self.try_latch()?.map(|latch| WriteGuard::new(self.core, latch, Contents::Unchanged)))
+        Ok(self.try_latch()?.map(|latch| WriteGuard::new(self.core, latch, Contents::Whole)))
     }
 
     pub(super) fn read_once(self) -> Result<ReadGuard<'a>> {

@@ -38,8 +38,8 @@ impl Deref for ReadGuard<'_> {
 ///
 /// Change it in this order: [`body_mut`](Self::body_mut), append to the log,
 /// [`set_lsn`](Self::set_lsn), drop. A guard that is dropped by a panic after a change poisons the
-/// pool, so that nobody reads or writes the half-changed page. So does any change that a destructor
-/// makes while its thread unwinds.
+/// pool, so that nobody reads or writes the half-changed page. A change that a destructor begins
+/// while its thread unwinds is an ordinary one.
 #[must_use = "dropping the guard releases the latch"]
 pub struct WriteGuard<'a> {
     latch: Exclusive<'a>,
@@ -49,8 +49,10 @@ pub struct WriteGuard<'a> {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Contents {
-    Unchanged,
-    Changed,
+    /// Nothing that a panic could leave half done.
+    Whole,
+    /// A panic from now on may leave it half changed.
+    Changing,
     /// Zeros that stand in for a page that was not read, and must not outlive the guard.
     Blank,
 }
@@ -87,9 +89,21 @@ impl<'a> WriteGuard<'a> {
         self.latch.frame().set_lsn(lsn);
     }
 
+    /// Declares the changes so far complete, for a caller who keeps the latch. A panic then poisons
+    /// the pool only if the page has been changed again.
+    #[inline]
+    pub fn finish_change(&mut self) {
+        if self.contents == Contents::Changing {
+            self.contents = Contents::Whole;
+        }
+    }
+
     #[inline]
     fn change(&mut self) {
-        self.contents = Contents::Changed;
+        if self.contents != Contents::Changing {
+            // A panic that came before the change did not interrupt it.
+            self.contents = if thread::panicking() { Contents::Whole } else { Contents::Changing };
+        }
         self.latch.frame().mark_dirty();
     }
 }
@@ -116,8 +130,8 @@ impl Drop for WriteGuard<'_> {
 #[inline(never)]
 fn abandon(core: &Core, frame: &Frame, contents: Contents) {
     match contents {
-        Contents::Unchanged => {}
-        Contents::Changed => {
+        Contents::Whole => {}
+        Contents::Changing => {
             core.poison(format_args!("a panic left {} half changed", frame.page()))
         }
         Contents::Blank => core.discard(frame),

@@ -12,6 +12,7 @@ mod real {
     #![allow(unsafe_code)]
 
     pub(crate) use std::sync::atomic::AtomicU64;
+    use std::time::{Duration, Instant};
 
     use parking_lot_core::{DEFAULT_UNPARK_TOKEN, FilterOp, ParkResult, ParkToken};
 
@@ -23,6 +24,9 @@ mod real {
     /// A waiter that was woken this often, and each time lost to a running thread, goes first.
     pub(crate) const LOSSES_MAX: u32 = 4;
 
+    /// In debug builds a sleeper wakes after this long, to see whether it waits for itself.
+    pub(crate) const SELF_WAIT_LIMIT: Duration = Duration::from_secs(5);
+
     /// Sleeps in the queue of `word` if `should_sleep`, which runs with the queue locked and must
     /// not panic or park. Says whether it slept.
     pub(crate) fn park(
@@ -31,9 +35,10 @@ mod real {
         should_sleep: impl FnOnce() -> bool,
     ) -> bool {
         let key = std::ptr::from_ref(word).addr();
+        let until = cfg!(debug_assertions).then(|| Instant::now() + SELF_WAIT_LIMIT);
         // SAFETY: the key is an address that this crate owns, and no callback panics or parks.
         let result = unsafe {
-            parking_lot_core::park(key, should_sleep, || {}, |_, _| {}, ParkToken(token), None)
+            parking_lot_core::park(key, should_sleep, || {}, |_, _| {}, ParkToken(token), until)
         };
         result != ParkResult::Invalid
     }

@@ -8,6 +8,9 @@ mod latches;
 mod model;
 mod races;
 mod resize;
+#[cfg(debug_assertions)]
+mod self_waits;
 mod stress;
 mod support;
+mod unwinding;
 mod write_back;
