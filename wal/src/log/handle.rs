@@ -202,14 +202,14 @@ impl Log {
         self.shared.is_full()
     }
 
-    /// Reads the records from `lsn` to the present end. That includes records that are not yet
-    /// synced, and that a power cut could still take back.
+    /// Reads the records from `lsn` to the present end, which it first makes as durable as this
+    /// handle's appends. A poisoned log is read as far as it is that durable.
     ///
     /// # Errors
     ///
     /// If `lsn` is outside the log or inside a record.
     pub fn read_from(&self, lsn: Lsn) -> Result<Reader> {
-        Reader::new(self.shared.clone(), lsn.get())
+        Reader::new(self.shared.clone(), lsn.get(), self.durability)
     }
 
     /// Reads the records from `lsn` on, waiting for each until it is synced.

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use pagecache::Lsn;
 
+use super::Durability;
 use super::error::{LogError, Result};
 use super::scan::Scanner;
 use super::shared::{Bar, Shared};
@@ -58,11 +59,11 @@ pub struct Reader {
 }
 
 impl Reader {
-    /// A reader of everything appended so far, from `position` on.
-    pub(super) fn new(shared: Arc<Shared>, position: u64) -> Result<Self> {
+    /// A reader of everything appended so far, from `position` on, once it has `durability`.
+    pub(super) fn new(shared: Arc<Shared>, position: u64, durability: Durability) -> Result<Self> {
         loop {
             let before = (shared.start(), shared.epoch());
-            match Self::try_new(shared.clone(), position) {
+            match Self::try_new(shared.clone(), position, durability) {
                 // What was trimmed or cut during the check looks like damage, and is none.
                 Err(error) if error.is_defect() && before != (shared.start(), shared.epoch()) => {}
                 result => return result,
@@ -70,13 +71,19 @@ impl Reader {
         }
     }
 
-    fn try_new(shared: Arc<Shared>, position: u64) -> Result<Self> {
+    fn try_new(shared: Arc<Shared>, position: u64, durability: Durability) -> Result<Self> {
         if shared.is(Bar::Closed) {
             return Err(LogError::Closed);
         }
-        // A poisoned log can still be read as far as it was written.
-        let flushed = shared.write_to(shared.ring.end());
-        let (epoch, limit) = (shared.epoch(), shared.written.position());
+        // A poisoned log can still be read as far as it came. Readers read the files, so even a
+        // buffered one needs its records written.
+        let (flushed, stage) = match durability {
+            Durability::Sync => (shared.sync_to(shared.ring.end()), &shared.synced),
+            Durability::Written | Durability::Buffered => {
+                (shared.write_to(shared.ring.end()), &shared.written)
+            }
+        };
+        let (epoch, limit) = (shared.epoch(), stage.position());
         if position > limit {
             flushed?;
         }
@@ -187,7 +194,7 @@ pub struct Follower(Reader);
 
 impl Follower {
     pub(super) fn new(shared: Arc<Shared>, position: u64) -> Result<Self> {
-        Ok(Self(Reader { limit: position, ..Reader::new(shared, position)? }))
+        Ok(Self(Reader { limit: position, ..Reader::new(shared, position, Durability::Written)? }))
     }
 
     /// The start of the next record.

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU32, AtomicU64, Ordering};
 
 use crossbeam::utils::CachePadded;
 use pagecache::{Counter, FileId, Lsn, PageId, PageNo};
 use parking_lot::Mutex;
 
 use super::control::{Checkpoint, FileEntry};
+use super::durable::{Counts, Horizon};
 use super::error::{Result, StoreError};
 use super::redo::Handlers;
 use super::{FileKind, Logging, Redo, Tally};
@@ -26,9 +27,18 @@ pub(super) struct FileState {
     pub(super) cutting: AtomicBool,
     /// Released and acquired, so that whoever sees a page counted finds it in the pool's file.
     pages: AtomicU32,
+    /// The end of the record that last changed its length. Relaxed: it is stored before `pages`,
+    /// and loaded after.
+    resized_at: AtomicU64,
+    /// The end of the record that created it, or zero if that was before the store was opened.
+    pub(super) created_at: Lsn,
+    pub(super) horizon: Horizon,
+    /// By durability.
+    pub(super) durable: [Counts; 3],
     /// Relaxed: it is set behind the closed gate, which orders it for commits.
     removed: AtomicBool,
-    /// Relaxed: a checkpoint sums them behind the closed gate. A thread's four share a line.
+    /// Released and acquired, so that whoever sees a commit counted finds it in the log. A thread's
+    /// four share a line.
     tallies: Box<[CachePadded<[AtomicI64; Tally::COUNT]>; Counter::SHARDS]>,
 }
 
@@ -45,6 +55,10 @@ impl FileState {
             resizing: Mutex::new(()),
             cutting: AtomicBool::new(false),
             pages: AtomicU32::new(entry.pages),
+            resized_at: AtomicU64::new(0),
+            created_at: Lsn::default(),
+            horizon: Horizon::new(),
+            durable: std::array::from_fn(|_| Counts::new(entry)),
             removed: AtomicBool::new(false),
             tallies,
         }
@@ -60,8 +74,25 @@ impl FileState {
         self.pages.load(Ordering::Acquire)
     }
 
-    pub(super) fn set_pages(&self, pages: u32) {
+    pub(super) fn set_pages(&self, pages: u32, at: Lsn) {
+        self.resized_at.store(at.get(), Ordering::Relaxed);
         self.pages.store(pages, Ordering::Release);
+    }
+
+    #[inline]
+    pub(super) fn resized_at(&self) -> Lsn {
+        Lsn::new(self.resized_at.load(Ordering::Relaxed))
+    }
+
+    /// A position that covers a page with this stamp. One without any may come from a recent growth.
+    #[inline]
+    pub(super) fn position_of(&self, stamp: Lsn) -> Lsn {
+        if stamp == Lsn::default() { self.resized_at() } else { stamp }
+    }
+
+    pub(super) fn created(mut self, at: Lsn) -> Self {
+        self.created_at = at;
+        self
     }
 
     #[inline]
@@ -95,11 +126,11 @@ impl FileState {
 
     #[inline]
     pub(super) fn add(&self, shard: usize, tally: Tally, delta: i64) {
-        self.tallies[shard % Counter::SHARDS][tally.index()].fetch_add(delta, Ordering::Relaxed);
+        self.tallies[shard % Counter::SHARDS][tally.index()].fetch_add(delta, Ordering::Release);
     }
 
     pub(super) fn sum(&self, tally: Tally) -> i64 {
-        let shards = self.tallies.iter().map(|shard| shard[tally.index()].load(Ordering::Relaxed));
+        let shards = self.tallies.iter().map(|shard| shard[tally.index()].load(Ordering::Acquire));
         shards.fold(0, i64::wrapping_add)
     }
 
@@ -120,6 +151,8 @@ pub(super) struct Catalog {
     files: BTreeMap<FileId, Arc<FileState>>,
     /// Ids are never reused, so that the log means one file by each.
     last_file: FileId,
+    /// The end of the last record that removed a file.
+    last_removed: Lsn,
 }
 
 impl Catalog {
@@ -129,6 +162,10 @@ impl Catalog {
 
     pub(super) fn last_file(&self) -> FileId {
         self.last_file
+    }
+
+    pub(super) fn last_removed(&self) -> Lsn {
+        self.last_removed
     }
 
     pub(super) fn get(&self, id: FileId) -> Option<&Arc<FileState>> {
@@ -149,10 +186,11 @@ impl Catalog {
         self.files.insert(file.id, Arc::new(file));
     }
 
-    pub(super) fn remove(&mut self, id: FileId) {
+    pub(super) fn remove(&mut self, id: FileId, at: Lsn) {
+        self.last_removed = at;
         if let Some(file) = self.files.remove(&id) {
             file.removed.store(true, Ordering::Relaxed);
-            file.set_pages(0);
+            file.set_pages(0, at);
         }
     }
 

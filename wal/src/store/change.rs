@@ -1,9 +1,13 @@
 //! Latching pages and staging edits for an atomic commit.
 
-use std::{fmt, mem};
+use std::fmt;
 
-use pagecache::{Body, Located, Lsn, PageId, PageNo, Pool, WriteGuard};
+use pagecache::{Body, Located, Lsn, PageId, PageNo, WriteGuard};
 
+use super::commit::admission;
+use super::commit::callback::latch_out_of_order;
+use super::commit::holds::{Hold, Resource};
+use super::durable::{conclude, wait_on_drop};
 use super::error::{Result, StoreError};
 use super::lease::Lease;
 use super::record::write_fits;
@@ -25,8 +29,12 @@ pub struct Held {
 /// what is staged and releases its latches. Latches do not detect deadlock: all threads must take
 /// them in one order.
 ///
-/// If checkpoints have fallen behind, the first latch of a thread's outermost change waits for
-/// them, so begin a change while holding no [`ReadGuard`](pagecache::ReadGuard).
+/// A latched page shows every commit, durable or not. So a change that ends without committing
+/// waits, once its latches are released, until what it saw is as durable as its handle asks.
+///
+/// If checkpoints have fallen behind, a change's first latch waits for them, so begin a change
+/// while holding no [`ReadGuard`](pagecache::ReadGuard). A thread that holds pages of the store in
+/// another change cannot wait, and is refused once the log is full or a checkpoint overdue.
 ///
 /// ```
 /// # let scratch = tempfile::tempdir()?;
@@ -55,13 +63,32 @@ pub struct Change<'a> {
     pub(super) store: &'a Store,
     pub(super) scratch: Lease<'a>,
     /// Its share of the pool, in frames.
-    reserved: usize,
+    reserved: Option<(usize, Hold)>,
+    /// Present while it holds a page.
+    pub(super) latches: Option<Hold>,
+    /// Covers every commit that its pages have shown, and its own.
+    pub(super) seen: Lsn,
+    /// What its drop waits for. A commit does its own waiting, and turns this off.
+    pub(super) on_drop: Durability,
+    /// What its steps have logged since it was admitted.
+    pub(super) step_bytes: u64,
+    /// Whether a callback has it.
+    pub(super) is_lent: bool,
 }
 
 impl<'a> Change<'a> {
     #[inline]
     pub(super) fn new(store: &'a Store) -> Self {
-        Self { store, scratch: Lease::take(), reserved: 0 }
+        Self {
+            store,
+            scratch: Lease::take(),
+            reserved: None,
+            latches: None,
+            seen: Lsn::default(),
+            on_drop: store.durability(),
+            step_bytes: 0,
+            is_lent: false,
+        }
     }
 
     /// Waits until `pages` frames of the pool are free of other large changes, and keeps them for
@@ -70,6 +97,8 @@ impl<'a> Change<'a> {
     /// # Errors
     ///
     /// Past [`Store::change_pages_max`], or if the change has latched or reserved before.
+    /// [`StoreError::WouldDeadlock`] if the frames are not free, and the thread cannot wait because
+    /// another of its changes holds pages or frames of the store.
     pub fn reserve(&mut self, pages: usize) -> Result<()> {
         let limit = self.store.change_pages_max();
         if pages > limit {
@@ -78,11 +107,16 @@ impl<'a> Change<'a> {
         if !self.is_empty() {
             return Err(StoreError::InvalidChange { reason: "reserve must come first, and once" });
         }
-        // A nested change could be waiting for the share of the change around it.
-        if self.scratch.is_only_one() {
-            self.store.shared.quota.take(pages, self.store.reservable_frames());
-            self.reserved = pages;
+        let (shared, frames) = (&*self.store.shared, self.store.reservable_frames());
+        admission::check_outside_callback(shared)?;
+        if !Resource::Latches.is_held(shared) && !Resource::Frames.is_held(shared) {
+            shared.quota.take(pages, frames);
+        } else if !shared.quota.try_take(pages, frames) {
+            return Err(StoreError::WouldDeadlock {
+                reason: "a nested change finds no frames to reserve",
+            });
         }
+        self.reserved = (pages > 0).then(|| (pages, Resource::Frames.hold(shared)));
         Ok(())
     }
 
@@ -95,7 +129,7 @@ impl<'a> Change<'a> {
     /// usable.
     #[inline]
     pub fn latch(&mut self, file: &'a StoreFile, page: PageNo) -> Result<Held> {
-        self.hold(file, PageId::new(file.id(), page), |pool, id| pool.write(id))
+        self.latch_at(file, file.locate(page))
     }
 
     /// Like [`Change::latch`], but returns `None` rather than wait for the latch, so the page may
@@ -110,7 +144,7 @@ impl<'a> Change<'a> {
             return Ok(Some(held));
         }
         let guard = self.store.shared.pool.try_write(id).map_err(|e| file.explain(page, e))?;
-        Ok(guard.map(|guard| self.scratch.insert(guard, &file.state, id)))
+        Ok(guard.map(|guard| self.insert(guard, file, id)))
     }
 
     /// Like [`Change::latch`], for a page that [`StoreFile::locate`] has looked up.
@@ -123,7 +157,7 @@ impl<'a> Change<'a> {
         if page.id().file() != file.id() || !page.is_in(self.store.pool()) {
             return Err(StoreError::ForeignFile);
         }
-        self.hold(file, page.id(), |_, _| page.write())
+        self.hold(file, page.id(), || page.write(), move || page.try_write())
     }
 
     /// Latches a page whose contents no longer matter, without reading it from the disk. The next
@@ -134,13 +168,31 @@ impl<'a> Change<'a> {
     ///
     /// As for [`Change::latch`].
     pub fn latch_blank(&mut self, file: &'a StoreFile, page: PageNo) -> Result<Held> {
-        let held = self.hold(file, PageId::new(file.id(), page), |pool, id| pool.overwrite(id))?;
+        let (pool, id) = (self.store.pool(), PageId::new(file.id(), page));
+        let held = self.hold(file, id, || pool.overwrite(id), || pool.try_overwrite(id))?;
+        self.blank(held);
+        Ok(held)
+    }
+
+    /// Runs `steps` without the zeroing that [`Change::latch_blank`] has asked for, which is left to
+    /// the commit after them. Pages with staged edits are not affected.
+    pub fn postpone_blanks<T>(&mut self, steps: impl FnOnce(&mut Self) -> T) -> T {
+        let blanks = self.scratch.take_blanks();
+        let outcome = steps(self);
+        for held in blanks {
+            if self.holds(held) {
+                self.blank(held);
+            }
+        }
+        outcome
+    }
+
+    fn blank(&mut self, held: Held) {
         if self.scratch.slot(held).role == Role::Edited {
             self.scratch.stage(held, StagedKind::Clear, &[]);
         } else {
             self.scratch.enlist(held).blank = true;
         }
-        Ok(held)
     }
 
     /// The store that the change is to.
@@ -150,7 +202,12 @@ impl<'a> Change<'a> {
 
     /// Whether the change has neither latched nor reserved, so that it may still reserve.
     pub fn is_empty(&self) -> bool {
-        self.reserved == 0 && self.scratch.slots.iter().all(Option::is_none)
+        self.reserved.is_none() && self.latches.is_none()
+    }
+
+    /// The position that covers every commit that the change's pages have shown, and its own steps.
+    pub fn position(&self) -> Lsn {
+        self.seen
     }
 
     /// Whether the page is still latched.
@@ -224,6 +281,9 @@ impl<'a> Change<'a> {
     #[inline]
     pub fn release(&mut self, held: Held) {
         self.scratch.release(held);
+        if self.scratch.holds_nothing() {
+            (self.latches, self.step_bytes) = (None, 0);
+        }
     }
 
     /// Commits what is staged as one record, and keeps the latches for a further step. Does not
@@ -232,9 +292,18 @@ impl<'a> Change<'a> {
     /// # Errors
     ///
     /// As for [`Change::commit`]. What was staged is discarded.
+    ///
+    /// A change cannot wait for a checkpoint while it holds pages. So once its steps have logged
+    /// enough to call for one, it is refused whenever the log is full or a checkpoint overdue.
     #[inline]
     pub fn commit_step(&mut self) -> Result<Lsn> {
+        self.scratch.record.clear();
         let committed = self.commit_staged();
+        if committed.is_ok() {
+            self.on_drop = Durability::Buffered;
+            self.step_bytes +=
+                if self.latches.is_some() { self.scratch.record.len() as u64 } else { 0 };
+        }
         self.scratch.unstage();
         committed
     }
@@ -242,7 +311,7 @@ impl<'a> Change<'a> {
     /// Commits what is staged as one record, releases the latches, and waits for the durability of
     /// the handle that began the change. Returns the commit's position.
     ///
-    /// With nothing staged, logs nothing, but still waits for the commits that the held pages show.
+    /// With nothing staged, logs nothing, but still waits for the commits that its pages have shown.
     ///
     /// # Errors
     ///
@@ -262,12 +331,10 @@ impl<'a> Change<'a> {
     /// As for [`Change::commit`].
     #[inline]
     pub fn commit_with(mut self, durability: Durability) -> Result<Lsn> {
-        let lsn = self.commit_staged()?;
+        self.on_drop = Durability::Buffered;
+        let committed = self.commit_staged();
         self.unlatch();
-        if durability != Durability::Buffered {
-            self.store.wait(lsn, durability)?;
-        }
-        Ok(lsn)
+        conclude(self.store, committed, durability)
     }
 
     #[inline(always)]
@@ -275,13 +342,30 @@ impl<'a> Change<'a> {
         &mut self,
         file: &'a StoreFile,
         id: PageId,
-        latch: impl FnOnce(&'a Pool, PageId) -> Result<WriteGuard<'a>, pagecache::Error>,
+        latch: impl FnOnce() -> Result<WriteGuard<'a>, pagecache::Error>,
+        try_latch: impl Fn() -> Result<Option<WriteGuard<'a>>, pagecache::Error>,
     ) -> Result<Held> {
         if let Some(held) = self.prepare_to_hold(file, id)? {
             return Ok(held);
         }
-        let guard = latch(&self.store.shared.pool, id).map_err(|e| file.explain(id.page(), e))?;
-        Ok(self.scratch.insert(guard, &file.state, id))
+        let explain = move |error| file.explain(id.page(), error);
+        let guard = match self.is_lent {
+            false => latch().map_err(explain)?,
+            true => latch_out_of_order(move || try_latch().map_err(explain))?,
+        };
+        Ok(self.insert(guard, file, id))
+    }
+
+    #[inline(always)]
+    pub(super) fn insert(
+        &mut self,
+        guard: WriteGuard<'a>,
+        file: &'a StoreFile,
+        id: PageId,
+    ) -> Held {
+        self.latches.get_or_insert_with(|| Resource::Latches.hold(&self.store.shared));
+        self.seen = self.seen.max(file.state.position_of(guard.lsn()));
+        self.scratch.insert(guard, &file.state, id)
     }
 
     /// Returns the page if the change holds it already.
@@ -290,18 +374,17 @@ impl<'a> Change<'a> {
         if !file.belongs_to(self.store) {
             return Err(StoreError::ForeignFile);
         }
-        if self.scratch.slots.is_empty() {
-            self.keep_pace()?;
+        if self.latches.is_none() {
+            self.admit()?;
             return Ok(None);
         }
         Ok(self.scratch.find(id))
     }
 
-    /// Lets checkpoints catch up, if the thread holds nothing that they might wait for.
     #[inline]
-    pub(super) fn keep_pace(&self) -> Result<()> {
+    pub(super) fn admit(&self) -> Result<()> {
         let shared = &self.store.shared;
-        if shared.is_behind() && self.scratch.is_only_one() { shared.keep_pace() } else { Ok(()) }
+        if self.is_lent { admission::keep_pace(shared) } else { admission::admit(shared) }
     }
 
     #[cold]
@@ -312,8 +395,9 @@ impl<'a> Change<'a> {
     #[inline]
     fn unlatch(&mut self) {
         self.scratch.slots.clear();
-        if self.reserved > 0 {
-            self.store.shared.quota.give_back(mem::take(&mut self.reserved));
+        self.latches = None;
+        if let Some((frames, _)) = self.reserved.take() {
+            self.store.shared.quota.give_back(frames);
         }
     }
 
@@ -327,7 +411,10 @@ impl<'a> Change<'a> {
 impl Drop for Change<'_> {
     #[inline]
     fn drop(&mut self) {
-        self.unlatch();
+        if !self.is_empty() {
+            self.unlatch();
+        }
+        wait_on_drop(self.store, self.seen, self.on_drop);
     }
 }
 

@@ -3,6 +3,10 @@
 //! All of it happens inside the gate. The record is encoded first, images included, so whatever can
 //! be refused is refused before a page changes. From then on a failure poisons the store.
 
+pub(super) mod admission;
+pub(super) mod callback;
+pub(super) mod holds;
+
 use pagecache::Lsn;
 
 use super::Change;
@@ -18,27 +22,26 @@ use crate::checksum::crc;
 impl Change<'_> {
     /// Leaves the staged edits for the caller to clear.
     pub(super) fn commit_staged(&mut self) -> Result<Lsn> {
-        if self.scratch.slots.is_empty() && self.is_staged() {
-            self.keep_pace()?;
+        if self.is_staged() {
+            match self.latches {
+                None => self.admit()?,
+                Some(_) => admission::admit_step(&self.store.shared, self.step_bytes)?,
+            }
         }
         self.commit_unpaced()
     }
 
-    /// The same for a thread that may hold latches which this change does not know of.
+    /// The same for a change that has been admitted.
     pub(super) fn commit_unpaced(&mut self) -> Result<Lsn> {
         if let Some(mistake) = self.scratch.mistake.take() {
             return Err(mistake);
         }
         if !self.is_staged() {
-            return Ok(self.newest_held());
+            return Ok(self.seen);
         }
         let logged = Commit { shared: &self.store.shared, scratch: &mut self.scratch }.run()?;
-        Ok(logged.unwrap_or_else(|| self.newest_held()))
-    }
-
-    /// A position that covers every commit that the held pages show.
-    fn newest_held(&self) -> Lsn {
-        self.scratch.slots.iter().flatten().map(|slot| slot.guard.lsn()).max().unwrap_or_default()
+        self.seen = logged.unwrap_or(self.seen);
+        Ok(self.seen)
     }
 }
 

@@ -114,6 +114,10 @@ pub enum StoreError {
     #[error("a change waited {waited:?} for a checkpoint that is overdue")]
     #[non_exhaustive]
     CheckpointOverdue { waited: Duration },
+    /// The call might wait for something that its own thread holds. Nothing was changed.
+    #[error("the call could deadlock: {reason}")]
+    #[non_exhaustive]
+    WouldDeadlock { reason: &'static str },
 
     /// No handler was given to [`StoreOptions::redo`](super::StoreOptions::redo) for this kind.
     #[error("no redo handler is registered for files of kind {kind}")]

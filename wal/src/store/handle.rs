@@ -8,6 +8,7 @@ use std::sync::Arc;
 use pagecache::{Lsn, Pool};
 
 use super::catalog::FileState;
+use super::commit::admission;
 use super::error::{Result, StoreError};
 use super::owner::Owner;
 use super::shared::{Mode, Shared};
@@ -66,19 +67,57 @@ impl Store {
     /// If the name is taken or invalid, `kind` has no handler, the store has 16,384 files or is
     /// not writable, or on an I/O error.
     pub fn create_file(&self, name: &str, kind: FileKind, logging: Logging) -> Result<StoreFile> {
-        let (state, lsn) = self.shared.create_file(name, kind, logging)?;
+        let created = self.shared.create_file(name, kind, logging);
+        if let Err(StoreError::FileExists { .. }) = created {
+            self.wait(self.position(), self.durability)?;
+        }
+        let (state, lsn) = created?;
         self.wait(lsn, self.durability)?;
         Ok(self.handle_to(&state))
     }
 
-    /// The file with this name.
+    /// The file with this name. Waits until the answer is as durable as the handle asks.
     pub fn file(&self, name: &str) -> Option<StoreFile> {
-        self.shared.catalog.read().named(name).map(|state| self.handle_to(state))
+        let catalog = self.shared.catalog.read();
+        let (state, removed) = (catalog.named(name).cloned(), catalog.last_removed());
+        drop(catalog);
+        self.durable_files(state, removed).next()
     }
 
-    /// All the files, oldest first.
+    /// All the files, oldest first. Waits as [`Store::file`] does.
     pub fn files(&self) -> Vec<StoreFile> {
-        self.shared.catalog.read().files().map(|state| self.handle_to(state)).collect()
+        let catalog = self.shared.catalog.read();
+        let (states, removed) = (Vec::from_iter(catalog.files().cloned()), catalog.last_removed());
+        drop(catalog);
+        self.durable_files(states, removed).collect()
+    }
+
+    /// Leaves out files whose creation the log has failed to make durable.
+    fn durable_files(
+        &self,
+        states: impl IntoIterator<Item = Arc<FileState>>,
+        last_removed: Lsn,
+    ) -> impl Iterator<Item = StoreFile> {
+        // A failure has poisoned the store, which tells its next caller.
+        _ = self.wait(last_removed, self.durability);
+        let is_durable =
+            |state: &Arc<FileState>| self.wait(state.created_at, self.durability).is_ok();
+        states.into_iter().filter(is_durable).map(|state| self.handle_to(&state))
+    }
+
+    /// Whether the store was opened with a [`Redo`](super::Redo) for files of this kind.
+    pub fn has_redo(&self, kind: FileKind) -> bool {
+        self.shared.options.handlers.get(kind).is_some()
+    }
+
+    /// For a structure that is about to wait for a raw latch, or for a lock of its own.
+    ///
+    /// # Errors
+    ///
+    /// [`StoreError::WouldDeadlock`] inside a callback of [`Change::lend`] on this store.
+    #[inline]
+    pub fn check_outside_callback(&self) -> Result<()> {
+        admission::check_outside_callback(&self.shared)
     }
 
     fn handle_to(&self, state: &Arc<FileState>) -> StoreFile {
@@ -96,6 +135,7 @@ impl Store {
         if !file.belongs_to(self) {
             return Err(StoreError::ForeignFile);
         }
+        self.check_outside_callback()?;
         self.shared.remove_file(&file.state)
     }
 
@@ -123,13 +163,13 @@ impl Store {
         self.pool().frames() / 2
     }
 
-    /// What this handle's commits wait for.
+    /// What this handle's commits and reads wait for.
     #[inline]
     pub fn durability(&self) -> Durability {
         self.durability
     }
 
-    /// Another handle to the store, whose commits wait for `durability`.
+    /// Another handle to the store, whose commits and reads wait for `durability`.
     #[must_use]
     pub fn with_durability(&self, durability: Durability) -> Self {
         Self { durability, ..self.clone() }
@@ -180,7 +220,9 @@ impl Store {
     /// # Errors
     ///
     /// If the store is not writable, or on an I/O error, which poisons it.
+    /// [`StoreError::WouldDeadlock`] if a change of this thread holds pages.
     pub fn checkpoint(&self) -> Result<()> {
+        admission::check_holds_no_latch(&self.shared)?;
         self.shared.checkpoint()
     }
 
@@ -236,8 +278,10 @@ impl Store {
     /// # Errors
     ///
     /// If the store is poisoned, or on an I/O error. The directory is released all the same, and
-    /// the next open recovers.
+    /// the next open recovers. [`StoreError::WouldDeadlock`] if a change of this thread holds pages,
+    /// which leaves the store open.
     pub fn close(&self) -> Result<()> {
+        admission::check_holds_no_latch(&self.shared)?;
         self.owner.close()
     }
 }

@@ -16,7 +16,6 @@ struct Spare<'a> {
 
 thread_local! {
     static SPARE: Cell<Option<Box<Spare<'static>>>> = const { Cell::new(None) };
-    static LEASES: Cell<u32> = const { Cell::new(0) };
 }
 
 /// A [`Scratch`] that goes back to its thread when dropped.
@@ -28,7 +27,6 @@ pub(super) struct Lease<'a> {
 impl Lease<'_> {
     #[inline]
     pub(super) fn take() -> Self {
-        LEASES.set(LEASES.get() + 1);
         let spare = SPARE.try_with(|first| {
             let mut spare = first.take()?;
             first.set(spare.next.take());
@@ -36,11 +34,6 @@ impl Lease<'_> {
         });
         let spare = ManuallyDrop::new(spare.ok().flatten().unwrap_or_else(new_spare));
         Self { spare, not_send: PhantomData }
-    }
-
-    /// Whether the thread has no other change under way.
-    pub(super) fn is_only_one(&self) -> bool {
-        LEASES.get() == 1
     }
 }
 
@@ -52,7 +45,6 @@ fn new_spare() -> Box<Spare<'static>> {
 impl Drop for Lease<'_> {
     #[inline]
     fn drop(&mut self) {
-        LEASES.set(LEASES.get() - 1);
         // SAFETY: the field is not used again.
         let mut spare = unsafe { ManuallyDrop::take(&mut self.spare) };
         if !spare.scratch.reset() {

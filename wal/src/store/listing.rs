@@ -76,7 +76,8 @@ impl Store {
         let ledger = shared.ledger.lock();
         shared.check_open()?;
         shared.sync_log()?;
-        Records::new(&shared.log, &ledger.control.checkpoint.files, &shared.options.handlers)
+        let log = shared.log.with_durability(self.durability());
+        Records::new(&log, &ledger.control.checkpoint.files, &shared.options.handlers)
     }
 }
 

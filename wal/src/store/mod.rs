@@ -18,6 +18,7 @@ mod control;
 mod control_file;
 mod dir;
 mod doubts;
+mod durable;
 mod encoder;
 mod error;
 mod file;

@@ -104,7 +104,8 @@ impl StoreOptions {
         self
     }
 
-    /// What a commit waits for, unless it says otherwise. The default is [`Durability::Sync`].
+    /// What reads wait for, and commits unless they say otherwise. The default is
+    /// [`Durability::Sync`].
     pub fn durability(mut self, durability: Durability) -> Self {
         self.durability = durability;
         self
@@ -203,7 +204,8 @@ impl StoreOptions {
     pub(super) fn log_options(&self) -> LogOptions {
         let options = self.log.clone().file_system(Arc::clone(&self.fs));
         let options = if self.background { options } else { options.background(false) };
-        options.read_only(self.read_only).create(false)
+        // The store waits for its own commits and reads, at each handle's durability.
+        options.read_only(self.read_only).create(false).durability(Durability::Buffered)
     }
 
     pub(super) fn pool_options(&self) -> PoolOptions {

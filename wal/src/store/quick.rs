@@ -8,7 +8,9 @@ use std::ops::{Deref, Range};
 use pagecache::{Body, Counter, Located, Lsn, PageId, PageNo, WriteGuard};
 use smallvec::SmallVec;
 
-use super::commit::is_ahead;
+use super::commit::holds::{Hold, Resource};
+use super::commit::{admission, is_ahead};
+use super::durable::{conclude, wait_on_drop};
 use super::encoder::{Encoder, HEAD_BYTES, Head};
 use super::error::{Result, StoreError};
 use super::record::{Edit, write_fits};
@@ -25,6 +27,13 @@ thread_local! {
 #[derive(Debug)]
 #[must_use = "dropping the page releases its latch"]
 pub struct QuickPage<'a> {
+    latched: Latched<'a>,
+    /// The caller may keep the page past a commit, and its change must not wait then.
+    _hold: Hold,
+}
+
+#[derive(Debug)]
+struct Latched<'a> {
     guard: WriteGuard<'a>,
     file: &'a StoreFile,
 }
@@ -34,7 +43,7 @@ impl Deref for QuickPage<'_> {
 
     #[inline]
     fn deref(&self) -> &Body {
-        &self.guard
+        &self.latched.guard
     }
 }
 
@@ -42,7 +51,7 @@ impl Deref for QuickPage<'_> {
 /// one file. It promises all that a `Change` does.
 ///
 /// Each page is handed over with its edit, and a standby latches them in that order. Begin no other
-/// change while holding a [`QuickPage`].
+/// change between handing one over and the commit.
 ///
 /// ```
 /// use wal::{Durability, FileKind, Logging, StoreOptions, Tally};
@@ -63,14 +72,15 @@ impl Deref for QuickPage<'_> {
 #[must_use = "nothing happens until a change is committed"]
 pub struct QuickChange<'a> {
     file: &'a StoreFile,
-    pages: SmallVec<[(QuickPage<'a>, Staged); 16]>,
+    pages: SmallVec<[(Latched<'a>, Staged); 16]>,
     tallies: [i64; Tally::COUNT],
     /// The first `len` bytes are the record so far.
     record: Vec<u8>,
     len: usize,
-    /// The latest position among the pages that it has ever latched. Once there is one, the caller
-    /// may be holding a page that a checkpoint would wait for.
-    newest: Option<Lsn>,
+    /// Covers every commit that its pages have shown.
+    seen: Lsn,
+    /// Whether it has latched a page since its last commit.
+    is_admitted: bool,
 }
 
 /// What a commit does to a page. The bytes are in the record.
@@ -85,7 +95,7 @@ impl<'a> QuickChange<'a> {
     pub(super) fn new(file: &'a StoreFile) -> Self {
         let record = SPARE_RECORD.try_with(Cell::take).unwrap_or_default();
         let (pages, tallies) = (SmallVec::new(), [0; Tally::COUNT]);
-        Self { file, pages, tallies, record, len: 0, newest: None }
+        Self { file, pages, tallies, record, len: 0, seen: Lsn::default(), is_admitted: false }
     }
 
     /// Latches a page, unless that would take any waiting: for its latch, for the disk, or for a
@@ -95,7 +105,11 @@ impl<'a> QuickChange<'a> {
     #[inline(always)]
     pub fn latch_now(&mut self, page: Located<'a>) -> Option<QuickPage<'a>> {
         let (file, shared) = (self.file, &self.file.store.shared);
-        if page.id().file() != file.id() || !page.is_in(&shared.pool) || shared.is_behind() {
+        if page.id().file() != file.id()
+            || !page.is_in(&shared.pool)
+            || shared.is_behind()
+            || Resource::Callback.is_held(shared)
+        {
             return None;
         }
         page.write_now().map(|guard| self.lend(guard))
@@ -109,22 +123,40 @@ impl<'a> QuickChange<'a> {
     #[inline]
     pub fn latch(&mut self, page: PageNo) -> Result<QuickPage<'a>> {
         let (file, shared) = (self.file, &self.file.store.shared);
-        if self.newest.is_none() && shared.is_behind() {
-            Change::new(&file.store).keep_pace()?;
-        }
+        self.admit()?;
         let latched = shared.pool.write(PageId::new(file.id(), page));
         Ok(self.lend(latched.map_err(|error| file.explain(page, error))?))
     }
 
+    #[inline]
+    fn admit(&self) -> Result<()> {
+        let shared = &self.file.store.shared;
+        admission::check_outside_callback(shared)?;
+        if !shared.is_behind() {
+            return Ok(());
+        }
+        let has_staged = !self.pages.is_empty();
+        match self.is_admitted {
+            true if has_staged || Resource::Latches.is_held(shared) => Ok(()),
+            false if has_staged => admission::check_limits(shared),
+            _ => admission::keep_pace(shared),
+        }
+    }
+
     #[inline(always)]
     fn lend(&mut self, guard: WriteGuard<'a>) -> QuickPage<'a> {
-        self.newest = Some(self.newest.unwrap_or_default().max(guard.lsn()));
-        QuickPage { guard, file: self.file }
+        let file = self.file;
+        (self.seen, self.is_admitted) = (self.seen.max(file.state.position_of(guard.lsn())), true);
+        QuickPage {
+            latched: Latched { guard, file },
+            _hold: Resource::Latches.hold(&file.store.shared),
+        }
     }
 
     /// Like [`Change::stage`].
     #[inline(always)]
     pub fn stage(&mut self, page: QuickPage<'a>, parts: &[&[u8]]) {
+        let page = page.latched;
         let bytes = self.put(parts, |encoder, len| {
             encoder.page(page.guard.id(), false);
             encoder.begin_op(len);
@@ -135,6 +167,7 @@ impl<'a> QuickChange<'a> {
     /// Like [`Change::write`].
     #[inline]
     pub fn write(&mut self, page: QuickPage<'a>, offset: usize, bytes: &[u8]) {
+        let page = page.latched;
         let bytes = self.put(&[bytes], |encoder, len| {
             encoder.page(page.guard.id(), false);
             encoder.begin_write(offset as u16, len);
@@ -145,6 +178,7 @@ impl<'a> QuickChange<'a> {
     /// Like [`Change::touch`].
     #[inline]
     pub fn touch(&mut self, page: QuickPage<'a>) {
+        let page = page.latched;
         self.put(&[], |encoder, _| _ = encoder.page(page.guard.id(), false));
         self.pages.push((page, Staged::Touch));
     }
@@ -156,26 +190,23 @@ impl<'a> QuickChange<'a> {
     }
 
     /// Like [`Change::commit_with`], and leaves this change empty whatever the outcome. It does not
-    /// take `self`, which is too large to move cheaply. Begin a new change for the next commit all
-    /// the same: only a change's first latch waits for checkpoints that have fallen behind.
+    /// take `self`, which is too large to move cheaply.
     ///
     /// # Errors
     ///
     /// As for [`Change::commit`].
     #[inline]
     pub fn commit_with(&mut self, durability: Durability) -> Result<Lsn> {
-        let committed = match self.commit_plainly() {
+        let is_staged = || !self.pages.is_empty() || self.tallies != [0; Tally::COUNT];
+        let admitted = if !self.is_admitted && is_staged() { self.admit() } else { Ok(()) };
+        let committed = match admitted.and_then(|()| self.commit_plainly()) {
             Ok(Some(lsn)) => Ok(lsn),
             Ok(None) => self.commit_as_change(),
             Err(error) => Err(error),
         };
         self.pages.clear();
-        (self.tallies, self.len) = ([0; Tally::COUNT], 0);
-        let lsn = committed?;
-        if durability != Durability::Buffered {
-            self.file.store.wait(lsn, durability)?;
-        }
-        Ok(lsn)
+        (self.tallies, self.len, self.is_admitted) = ([0; Tally::COUNT], 0, false);
+        conclude(&self.file.store, committed, durability)
     }
 
     /// Appends what `head` encodes and then `parts`, and returns where those went.
@@ -220,7 +251,7 @@ impl<'a> QuickChange<'a> {
         let inside = shared.gate.enter(shard);
         let is_current = |lsn| lsn > inside.redo() && !is_ahead(shared, &inside, lsn);
         let (mut is_plain, mut has_edit) = (shared.mode.is(Mode::Primary), false);
-        for (QuickPage { guard, file: its }, staged) in &*pages {
+        for (Latched { guard, file: its }, staged) in &*pages {
             is_plain &= std::ptr::eq(&*its.state, file) && guard.id().page().get() < file.pages();
             has_edit |= !matches!(staged, Staged::Touch);
             is_plain &= match staged {
@@ -235,7 +266,7 @@ impl<'a> QuickChange<'a> {
             return Ok(None);
         }
 
-        for (QuickPage { guard, .. }, staged) in &mut *pages {
+        for (Latched { guard, .. }, staged) in &mut *pages {
             let edit = match staged {
                 Staged::Touch => continue,
                 Staged::Op(op) => Edit::Op(&record[op.clone()]),
@@ -263,12 +294,13 @@ impl<'a> QuickChange<'a> {
     #[inline(never)]
     fn commit_as_change(&mut self) -> Result<Lsn> {
         let mut change = Change::new(&self.file.store);
-        for (QuickPage { guard, file }, staged) in self.pages.drain(..) {
+        change.on_drop = Durability::Buffered;
+        for (Latched { guard, file }, staged) in self.pages.drain(..) {
             if !std::ptr::eq(&*file.state, &*self.file.state) {
                 return Err(StoreError::ForeignFile);
             }
             let id = guard.id();
-            let held = change.scratch.insert(guard, &file.state, id);
+            let held = change.insert(guard, file, id);
             match staged {
                 Staged::Touch => change.touch(held),
                 Staged::Op(op) => change.stage(held, &[&self.record[op]]),
@@ -278,10 +310,7 @@ impl<'a> QuickChange<'a> {
         for (tally, delta) in Tally::ALL.into_iter().zip(self.tallies) {
             change.tally(self.file, tally, delta);
         }
-        match self.newest {
-            Some(newest) => Ok(change.commit_unpaced()?.max(newest)),
-            None => change.commit_staged(),
-        }
+        Ok(change.commit_unpaced()?.max(self.seen))
     }
 }
 
@@ -293,6 +322,10 @@ fn grow(record: &mut Vec<u8>, len: usize) {
 impl Drop for QuickChange<'_> {
     #[inline]
     fn drop(&mut self) {
+        if self.is_admitted {
+            self.pages.clear();
+            wait_on_drop(&self.file.store, self.seen, self.file.store.durability());
+        }
         if self.record.len() <= KEPT_BYTES_MAX {
             // This fails only while the thread ends, and then the memory is simply freed.
             _ = SPARE_RECORD.try_with(|spare| spare.set(mem::take(&mut self.record)));

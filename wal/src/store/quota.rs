@@ -16,18 +16,32 @@ struct State {
     serving: u64,
 }
 
+impl State {
+    fn has_room(&self, frames: usize, limit: usize) -> bool {
+        self.taken == 0 || self.taken + frames <= limit
+    }
+}
+
 impl Quota {
     /// Waits until `frames` more fit within `limit`, which may have shrunk below them.
     pub(super) fn take(&self, frames: usize, limit: usize) {
         let mut state = self.state.lock();
         let ticket = state.next_ticket;
         state.next_ticket += 1;
-        while state.serving != ticket || state.taken > 0 && state.taken + frames > limit {
+        while state.serving != ticket || !state.has_room(frames, limit) {
             self.changed.wait(&mut state);
         }
         state.serving += 1;
         state.taken += frames;
         self.changed.notify_all();
+    }
+
+    /// Takes `frames` if they fit now. It passes the queue, which may be waiting for the caller.
+    pub(super) fn try_take(&self, frames: usize, limit: usize) -> bool {
+        let mut state = self.state.lock();
+        let fits = state.has_room(frames, limit);
+        state.taken += if fits { frames } else { 0 };
+        fits
     }
 
     pub(super) fn give_back(&self, frames: usize) {

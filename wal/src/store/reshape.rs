@@ -87,13 +87,13 @@ impl Shared {
                 let entry = FileEntry { id: file, name, kind, logging, pages: 0, tallies };
                 let state = self.attach(&entry)?;
                 let _inside = self.gate.enter(Counter::shard());
-                log().inspect(|_| self.catalog.write().insert(state))
+                log().inspect(|&lsn| self.catalog.write().insert(state.created(lsn)))
             }
             Action::Grow { pages } => {
                 let state = self.file_state(file)?;
                 self.pool.extend(file, pages).map_err(|error| self.explain(error))?;
                 let _inside = self.gate.enter(Counter::shard());
-                log().inspect(|_| state.set_pages(pages))
+                log().inspect(|&lsn| state.set_pages(pages, lsn))
             }
             Action::Truncate { pages } => self.give_up(file, Some(pages), log),
             Action::Remove => self.give_up(file, None, log),
@@ -113,8 +113,8 @@ impl Shared {
         let closed = self.gate.close();
         let lsn = log()?;
         match kept {
-            Some(pages) => state.set_pages(pages),
-            None => self.catalog.write().remove(file),
+            Some(pages) => state.set_pages(pages, lsn),
+            None => self.catalog.write().remove(file, lsn),
         }
         drop(closed);
         self.wait(lsn, Durability::Sync)?;

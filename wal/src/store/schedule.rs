@@ -175,7 +175,7 @@ impl Shared {
     }
 
     /// Whether the log has grown by a whole trigger since the next checkpoint fell due.
-    fn is_overdue(&self) -> bool {
+    pub(super) fn is_overdue(&self) -> bool {
         let due_at = self.schedule.due_at.load(Ordering::Relaxed);
         self.log.end().get() > due_at.saturating_add(self.options.checkpoint_bytes)
     }

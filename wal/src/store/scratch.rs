@@ -1,5 +1,6 @@
 //! What a change holds and has staged.
 
+use std::mem;
 use std::ops::Range;
 
 use ahash::RandomState;
@@ -148,9 +149,24 @@ impl<'a> Scratch<'a> {
         for held in &self.in_commit {
             if let Some(slot) = &mut self.slots[held.slot as usize] {
                 (slot.role, slot.blank) = (Role::None, false);
+                slot.guard.finish_change();
             }
         }
         self.clear_staged();
+    }
+
+    /// Takes the pages that are only to be zeroed out of the next commit.
+    pub(super) fn take_blanks(&mut self) -> Vec<Held> {
+        let is_only_blank = |held: &mut Held| {
+            let slot = self.slots[held.slot as usize].as_mut();
+            slot.is_some_and(|slot| slot.role == Role::None && mem::take(&mut slot.blank))
+        };
+        self.in_commit.extract_if(.., is_only_blank).collect()
+    }
+
+    #[inline]
+    pub(super) fn holds_nothing(&self) -> bool {
+        self.slots.len() <= self.free_slots.len()
     }
 
     #[inline]

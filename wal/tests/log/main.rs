@@ -8,6 +8,7 @@ mod appends;
 mod concurrency;
 mod crashes;
 mod damage;
+mod durable_reads;
 mod failures;
 mod files;
 mod maintenance;

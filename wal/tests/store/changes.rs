@@ -58,7 +58,8 @@ fn steps_commit_one_by_one_under_the_same_latches() {
     store.wait(first, Durability::Sync).unwrap();
     change.write(held, BODY_BYTES - 8, &2i64.to_le_bytes());
     assert!(change.commit_with(Durability::Buffered).unwrap() > first);
-    assert_eq!([get(&file, 0), file.tally(TOTAL)], [2, 1]);
+    let latest = file.with_durability(Durability::Buffered);
+    assert_eq!([get(&latest, 0), latest.tally(TOTAL)], [2, 1]);
     assert_eq!(get(&open(&reboot(&disk, Survivors::none())).1, 0), 1);
 }
 

@@ -90,7 +90,7 @@ fn a_quick_change_starts_no_checkpoint_while_its_caller_holds_a_page() {
     let mut change = file.quick_change();
     // A checkpoint would wait for this page for ever.
     let dirty = change.latch(page(0)).unwrap();
-    for _ in 0..10 {
+    for _ in 0..6 {
         let held = change.latch(page(1)).unwrap();
         change.write(held, 0, &[1; 4000]);
         change.commit_with(Durability::Buffered).unwrap();

@@ -1,0 +1,139 @@
+//! Nothing that a thread holds switches back-pressure off.
+
+use std::thread;
+
+use pagecache::fs::SimDisk;
+use wal::{Durability, LogError, Store, StoreError, StoreFile, StoreOptions};
+
+use crate::support::*;
+
+const LIMIT: u64 = 64 << 10;
+/// Many times the limit.
+const COMMITS: usize = 300;
+
+/// A store whose checkpoints keep its log near [`LIMIT`], by size or by trigger.
+fn limited() -> [(Store, StoreFile); 2] {
+    let limits: [fn(StoreOptions) -> StoreOptions; 2] = [
+        |options| options.log(log().bytes_max(LIMIT)),
+        |options| options.checkpoint_bytes(LIMIT / 2),
+    ];
+    limits.map(|limit| store_with(&limit(options(&SimDisk::new(1))), 2))
+}
+
+fn fill(store: &Store, file: &StoreFile) -> Result<(), StoreError> {
+    let mut change = store.change();
+    let held = change.latch(file, page(0))?;
+    change.write(held, 0, &[7; 4000]);
+    change.commit().map(drop)
+}
+
+#[track_caller]
+fn assert_bounded(store: &Store) {
+    assert!(store.stats().recovery_bytes < LIMIT + (16 << 10));
+}
+
+#[track_caller]
+fn assert_refused(outcome: Result<(), StoreError>) {
+    assert_fails!(
+        outcome,
+        StoreError::Log(LogError::Full { .. }) | StoreError::CheckpointOverdue { .. }
+    );
+}
+
+#[test]
+fn an_idle_change_or_one_to_another_store_leaves_a_writer_paced() {
+    let (_disk, other, other_file) = new_store(1);
+    let mut elsewhere = other.change();
+    elsewhere.latch(&other_file, page(0)).unwrap();
+    for (store, file) in limited() {
+        let (_idle, mut released) = (store.change(), store.change());
+        let held = released.latch(&file, page(1)).unwrap();
+        released.release(held);
+        (0..COMMITS).for_each(|_| fill(&store, &file).unwrap());
+        assert_bounded(&store);
+    }
+}
+
+#[test]
+fn a_reused_quick_change_is_paced() {
+    for (store, file) in limited() {
+        let mut change = file.quick_change();
+        for _ in 0..COMMITS {
+            drop(change.latch(page(1)).unwrap());
+            let held = change.latch(page(0)).unwrap();
+            change.write(held, 0, &[7; 4000]);
+            change.commit_with(Durability::Buffered).unwrap();
+        }
+        assert_bounded(&store);
+    }
+}
+
+#[test]
+fn a_change_that_lets_go_between_its_steps_is_paced() {
+    for (store, file) in limited() {
+        let mut change = store.change();
+        for _ in 0..COMMITS {
+            let held = change.latch(&file, page(0)).unwrap();
+            change.write(held, 0, &[7; 4000]);
+            change.commit_step().unwrap();
+            change.release(held);
+        }
+        assert_bounded(&store);
+    }
+}
+
+#[test]
+fn a_thread_that_holds_a_page_is_refused_at_the_limit_until_it_lets_go() {
+    let (_disk, other, other_file) = new_store(1);
+    let mut elsewhere = other.change();
+    elsewhere.latch(&other_file, page(0)).unwrap();
+    for (store, file) in limited() {
+        let mut holder = store.change();
+        holder.latch(&file, page(1)).unwrap();
+        assert_refused((0..COMMITS).try_for_each(|_| fill(&store, &file)));
+        assert_bounded(&store);
+        drop(holder);
+        fill(&store, &file).unwrap();
+
+        let mut change = file.quick_change();
+        let _kept = change.latch(page(1)).unwrap();
+        assert_refused((0..COMMITS).try_for_each(|_| {
+            let held = change.latch(page(0))?;
+            change.write(held, 0, &[7; 4000]);
+            change.commit_with(Durability::Buffered).map(drop)
+        }));
+        assert_bounded(&store);
+    }
+}
+
+#[test]
+fn steps_without_end_are_refused() {
+    for (store, file) in limited() {
+        let mut change = store.change();
+        let held = change.latch(&file, page(0)).unwrap();
+        assert_refused((0..COMMITS).try_for_each(|_| {
+            change.write(held, 0, &[7; 4000]);
+            change.commit_step().map(drop)
+        }));
+        drop(change);
+        fill(&store, &file).unwrap();
+    }
+}
+
+#[test]
+fn a_reservation_counts_whatever_else_its_thread_has_begun() {
+    let (_disk, store, file) = new_store(1);
+    let (_idle, mut large) = (store.change(), store.change());
+    large.reserve(store.change_pages_max()).unwrap();
+    assert_fails!(store.change().reserve(1), StoreError::WouldDeadlock { .. });
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            let mut holder = store.change();
+            holder.latch(&file, page(0)).unwrap();
+            assert_fails!(store.change().reserve(1), StoreError::WouldDeadlock { .. });
+        });
+    });
+    drop(large);
+    let (mut first, mut second) = (store.change(), store.change());
+    first.reserve(1).and(second.reserve(1)).unwrap();
+}
