@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use pagecache::{Body, Counter, PageId, PageNo, ReadGuard};
-use parking_lot::Mutex;
-use wal::{Change, Held, Store, StoreFile, Tally};
+use parking_lot::{Mutex, MutexGuard};
+use wal::{Change, Durability, Held, Logging, Store, StoreFile, Tally};
 use zerocopy::IntoBytes;
 
 use crate::directory::Directory;
@@ -27,6 +27,10 @@ const FIRST_PRIMARY: PageNo = PageNo::new(3);
 
 #[derive(Debug)]
 pub(crate) struct Core {
+    /// The handle that the index was opened with, for its users.
+    pub opened_in: Store,
+    /// This and `file` are `Buffered`, so that upkeep never waits for the log. Whatever answers a
+    /// caller waits by itself, at that caller's durability.
     pub store: Store,
     pub file: StoreFile,
     pub settings: Settings,
@@ -58,8 +62,9 @@ impl Core {
         instruments: Instruments,
     ) -> Result<Self> {
         let mut core = Self {
-            store: store.clone(),
-            file,
+            opened_in: store.clone(),
+            store: store.with_durability(Durability::Buffered),
+            file: file.with_durability(Durability::Buffered),
             settings: if_new,
             directory: Directory::new(),
             space,
@@ -99,7 +104,7 @@ impl Core {
         let link = Link::to(Some(FIRST_PRIMARY));
         change.write(directory.held, DirectoryPage::offset(Bucket(0)), link.as_bytes());
         change.tally(&self.file, INITIALISED, 1);
-        change.commit()?;
+        change.commit_with(self.opened_in.durability())?;
         Ok(())
     }
 
@@ -137,6 +142,20 @@ impl Core {
     #[inline]
     pub fn latch<'a>(&'a self, change: &mut Change<'a>, page: PageNo) -> Result<Latched> {
         Ok(Latched { page, held: change.latch(&self.file, page)? })
+    }
+
+    /// Waits for an answer that may rest on any commit so far, such as a count.
+    pub fn confirm_all(&self, durability: Durability) -> Result<()> {
+        match self.file.logging() {
+            Logging::Logged => Ok(self.file.confirm(self.store.position(), durability)?),
+            Logging::Unlogged => Ok(()),
+        }
+    }
+
+    /// Its holder may be waiting for a bucket, so a callback under latches must not wait for it.
+    pub fn lock_reshaping(&self) -> Result<MutexGuard<'_, ()>> {
+        self.store.check_outside_callback()?;
+        Ok(self.reshaping.lock())
     }
 
     /// Checks a page that a bitmap calls free: one wrong bit must not destroy entries.

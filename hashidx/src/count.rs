@@ -146,7 +146,7 @@ impl Count for Tallied {
         let reshaping = match core.excess(self.load(core)) {
             ..=0 => None,
             1..=BACKLOG_BYTES_MAX => core.reshaping.try_lock(),
-            _ => Some(core.reshaping.lock()),
+            _ => Some(core.lock_reshaping()?),
         };
         reshaping.map_or(Ok(()), |_reshaping| core.split_for(self.load(core), splits))
     }

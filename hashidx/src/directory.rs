@@ -170,6 +170,7 @@ impl Core {
         hash: KeyHash,
         guess: Guess<'a>,
     ) -> Result<(ReadGuard<'a>, Range)> {
+        self.store.check_outside_callback()?;
         self.until_right(hash, guess, |guess| {
             let body = guess.located.read()?;
             Ok(covering(&body, hash).map(|range| (body, range)))

@@ -44,6 +44,10 @@ pub enum Error {
     #[error("a hash-only index cannot tell keys apart, so it only inserts and removes values")]
     NeedsExactKeys,
 
+    /// The store was opened without the index's redo handler.
+    #[error("this store cannot hold indexes: open it with `hashidx::store_options`")]
+    NeedsStoreOptions,
+
     /// The store has no index of this name.
     #[error("there is no index named {name:?}")]
     #[non_exhaustive]
@@ -122,6 +126,16 @@ impl Error {
                 | StoreError::PageAhead { .. }
                 | StoreError::BadRecord { .. }
                 | StoreError::BadOp { .. }
+        )
+    }
+
+    /// Whether the log is full or a checkpoint overdue.
+    pub(crate) fn is_back_pressure(&self) -> bool {
+        matches!(
+            self,
+            Self::Store(
+                StoreError::CheckpointOverdue { .. } | StoreError::Log(LogError::Full { .. })
+            )
         )
     }
 

@@ -73,20 +73,20 @@ impl HashIndex {
         Self { core: Arc::new(core), count, durability }
     }
 
-    /// Another handle of this index, whose commits return once they are that durable.
+    /// Another handle of this index, whose commits and answers return once they are that durable.
     #[must_use]
     pub fn with_durability(&self, durability: Durability) -> Self {
         Self { core: Arc::clone(&self.core), count: self.count.for_new_handle(), durability }
     }
 
-    /// What this handle's commits wait for.
+    /// What this handle's commits and reads wait for.
     pub fn durability(&self) -> Durability {
         self.durability
     }
 
     /// The store that holds the index: for checkpoints, backups, standbys and waiting on commits.
     pub fn store(&self) -> &Store {
-        &self.core.store
+        &self.core.opened_in
     }
 
     /// What the index stores of its keys.
@@ -110,11 +110,12 @@ impl HashIndex {
     }
 }
 
-/// Reading. A reader sees a commit as soon as it is made, which may be before it is durable.
+/// Reading. An answer comes only from commits that are as durable as the handle's own, so a read
+/// that meets a newer one waits for the log. A `Buffered` handle never waits.
 impl HashIndex {
     /// One of the values of `key`.
     pub fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
-        self.get_with(key, <[u8]>::to_vec)
+        self.core.get(key, self.durability, <[u8]>::to_vec)
     }
 
     /// Lends one of the values of `key` to `read`, and allocates nothing.
@@ -123,10 +124,10 @@ impl HashIndex {
     /// elsewhere, on a standby's primary or through another opening, a read allocates once for each
     /// doubling.
     ///
-    /// `read` runs under the bucket's latch, so it should be short and must not use the store.
+    /// `read` gets a copy on the stack. It runs under no latch, and may use the index and its store.
     #[inline]
     pub fn get_with<T>(&self, key: &[u8], read: impl FnOnce(&[u8]) -> T) -> Result<Option<T>> {
-        self.core.get(key, read)
+        self.core.get_with(key, self.durability, read)
     }
 
     /// Like [`HashIndex::get_with`] for each of `keys`, but faster, as their cache misses overlap.
@@ -147,28 +148,29 @@ impl HashIndex {
         keys: &[K],
         found: impl FnMut(usize, &[u8]),
     ) -> Result<()> {
-        self.core.get_many(keys, found)
+        self.core.get_many(keys, self.durability, found)
     }
 
     /// Whether `key` has a value.
     pub fn contains(&self, key: &[u8]) -> Result<bool> {
-        Ok(self.get_with(key, |_| ())?.is_some())
+        Ok(self.core.get(key, self.durability, |_| ())?.is_some())
     }
 
     /// All values of `key`, as a stream.
     pub fn values(&self, key: &[u8]) -> Result<Values> {
-        let cursor = Cursor::over_key(&self.core, self.core.stored_key(key).bytes())?;
+        let cursor =
+            Cursor::over_key(&self.core, self.core.stored_key(key).bytes(), self.durability)?;
         Ok(Values(Scan::new(&self.core, cursor)))
     }
 
     /// All entries, as a stream in no useful order.
     pub fn scan(&self) -> Scan {
-        Scan::new(&self.core, Cursor::over_all())
+        Scan::new(&self.core, Cursor::over_all(self.durability))
     }
 
     /// The number of entries, without reading them: exact, apart from commits in progress.
     pub fn len(&self) -> Result<u64> {
-        Ok(self.core.totals()?.entries.max(0) as u64)
+        self.confirmed(self.core.totals()?.entries.max(0) as u64)
     }
 
     /// Whether [`HashIndex::len`] is zero.
@@ -285,6 +287,11 @@ impl HashIndex {
         self.core.commit(&*self.count, edits, self.durability)
     }
 
+    /// Waits for an answer that may rest on any commit so far.
+    fn confirmed<T>(&self, answer: T) -> Result<T> {
+        self.core.confirm_all(self.durability).map(|()| answer)
+    }
+
     /// Waits until all commits so far are as durable as this handle's own.
     pub(crate) fn settle(&self) -> Result<Lsn> {
         let position = self.store().position();
@@ -310,7 +317,7 @@ impl HashIndex {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn retain(&self, keep: impl FnMut(&[u8], &[u8]) -> bool) -> Result<u64> {
-        let removed = self.core.remove_rejected(&*self.count, keep)?;
+        let removed = self.core.remove_rejected(&*self.count, self.durability, keep)?;
         self.vacuum()?;
         Ok(removed)
     }
@@ -322,6 +329,7 @@ impl HashIndex {
     }
 
     /// Vacuums, then shrinks the index to the size that its entries need and shortens its file.
+    /// No byte of a key or value that was removed or replaced before the call stays in its pages.
     pub fn compact(&self) -> Result<()> {
         self.core.tidy_all(&*self.count)?;
         self.core.compact()?;
@@ -331,11 +339,11 @@ impl HashIndex {
     /// Reads the whole index and verifies its structure. What it finds is in the report; an error
     /// means that it could not look.
     pub fn check(&self) -> Result<CheckReport> {
-        self.core.check(self.count.is_exact())
+        self.confirmed(self.core.check(self.count.is_exact())?)
     }
 
     /// Measures the index, reading the head of every page in a chain.
     pub fn stats(&self) -> Result<Stats> {
-        self.core.stats()
+        self.confirmed(self.core.stats()?)
     }
 }

@@ -7,6 +7,7 @@
 //! - An insert that neither splits nor overflows writes one page, and never needs the metapage.
 //! - Latch order: the caller's own pages; then index by index, primary pages by ascending page
 //!   number, and the other pages of those buckets; then metapage, bitmaps and directory.
+//! - An answer, a refusal included, waits until the pages behind it are as durable as its handle.
 //! - Any bytes in a page give an answer or an error, never a panic or an endless walk.
 
 mod check;

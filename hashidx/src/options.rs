@@ -132,7 +132,7 @@ impl IndexOptions {
         Self { cache_bytes, ..self }
     }
 
-    /// How durable the handle's commits are when they return. The default is that of the store,
+    /// How durable the handle's commits and answers are when they return. The default is that of the store,
     /// which is [`Durability::Sync`] unless set.
     pub fn durability(self, durability: Durability) -> Self {
         Self { durability: Some(durability), ..self }
@@ -189,10 +189,15 @@ impl IndexOptions {
     /// # Errors
     ///
     /// [`Error::NotFound`] if it is missing and may not be created, [`Error::NotAnIndex`],
-    /// [`Error::NewerFormat`], [`Error::Corrupt`], or [`Error::Invalid`] for a bad fill factor.
+    /// [`Error::NewerFormat`], [`Error::Corrupt`], [`Error::Invalid`] for a bad fill factor, or
+    /// [`Error::NeedsStoreOptions`] if a writable store was opened in another way.
     pub fn open_in(&self, store: &Store, name: &str) -> Result<HashIndex> {
-        let (settings, file) = (self.settings()?, self.file(store, name)?);
-        let durability = self.durability.unwrap_or(store.durability());
+        let (settings, durability) =
+            (self.settings()?, self.durability.unwrap_or(store.durability()));
+        if !store.has_redo(FILE_KIND) && store.is_writable() {
+            return Err(Error::NeedsStoreOptions);
+        }
+        let file = self.file(&store.with_durability(durability), name)?;
         #[cfg(feature = "reference")]
         if self.reference != Default::default() {
             let (core, count) = self.reference.open(store, file, settings)?;

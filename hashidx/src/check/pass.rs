@@ -92,7 +92,7 @@ impl<'a> Pass<'a> {
     }
 
     fn check_bucket(&mut self, page: PageNo, range: Range) -> Result<()> {
-        let bucket = BucketView { core: self.core, primary: self.core.read(page)?, range };
+        let bucket = BucketView::new(self.core, self.core.read(page)?, range);
         if ChainPage::primary(&bucket.primary).is_none_or(|(_, found)| found != range) {
             self.absorb(&bucket.primary[..]);
             self.doubt(page, format!("it should be the primary page of bucket {}", range.bucket.0));
@@ -151,6 +151,7 @@ impl<'a> Pass<'a> {
         let (mut last, mut end, mut live) = (head, 0, 0);
         let stopped = core.search_list(
             bucket.trail().through(stub_page),
+            &bucket.seen,
             stub.id.get(),
             head,
             |at, page| {

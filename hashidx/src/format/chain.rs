@@ -180,7 +180,13 @@ impl ChainPage {
     #[inline(always)]
     pub fn likely_value(&self, tag: Tag, key: &[u8]) -> Option<&[u8]> {
         let start = self.groups[tag.home()].first_offset(tag)?;
-        match Entry::parse(self.heap.get(start..)?).ok()?.0 {
+        let bytes = self.heap.get(start..)?;
+        if let Some((stored, value)) = Entry::parse_short(bytes) {
+            return Entry { key: stored, payload: Payload::Value(value) }
+                .has_key(key)
+                .then_some(value);
+        }
+        match Entry::parse(bytes).ok()?.0 {
             entry @ Entry { payload: Payload::Value(value), .. } if entry.has_key(key) => {
                 Some(value)
             }
@@ -242,6 +248,16 @@ impl ChainPage {
     #[inline]
     fn body_offset(heap_offset: usize) -> usize {
         offset_of!(Self, heap) + heap_offset
+    }
+
+    /// Whether the heap has anything but zeros outside its entries.
+    pub fn has_dead_bytes(&self) -> Result<bool, Malformed> {
+        let mut heap = self.heap;
+        for found in self.entries() {
+            let Found { slot, bytes, .. } = found?;
+            heap[self.groups[slot.group()].offset(slot)..][..bytes.len()].fill(0);
+        }
+        Ok(heap != [0; HEAP_BYTES])
     }
 
     /// Checks that the header agrees with the slots, and that no two entries overlap.

@@ -87,6 +87,16 @@ impl<'p> Entry<'p> {
         Ok((Self { key, payload }, bytes.len() - rest.len()))
     }
 
+    /// The key and the value of the entry at the start of `bytes`, if each length takes one byte.
+    #[inline(always)]
+    pub fn parse_short(bytes: &'p [u8]) -> Option<(&'p [u8], &'p [u8])> {
+        let (&[key_bytes @ ..0x80, code @ 1..0x80], rest) = bytes.split_first_chunk()? else {
+            return None;
+        };
+        let (key_bytes, value_bytes) = (usize::from(key_bytes), usize::from(code) - 1);
+        Some(rest.get(..key_bytes + value_bytes)?.split_at(key_bytes))
+    }
+
     /// The key of the entry at the start of `bytes`, and all of that entry.
     #[inline(always)]
     pub fn split_off(bytes: &'p [u8]) -> Result<(&'p [u8], &'p [u8]), Malformed> {

@@ -1,6 +1,9 @@
 //! A bucket under a shared latch: walking its chain and its lists.
 
-use pagecache::{PageNo, ReadGuard};
+use std::cell::Cell;
+
+use pagecache::{Lsn, PageNo, ReadGuard};
+use wal::Durability;
 
 use crate::core::Core;
 use crate::error::Result;
@@ -14,12 +17,31 @@ pub(crate) struct BucketView<'a> {
     pub core: &'a Core,
     pub primary: ReadGuard<'a>,
     pub range: Range,
+    pub seen: Seen,
+}
+
+/// The newest position among the pages that an answer rests on. The primary's alone would not do:
+/// a commit stamps only the pages that it changes.
+#[derive(Default)]
+pub(crate) struct Seen(Cell<Lsn>);
+
+impl Seen {
+    #[inline]
+    pub fn get(&self) -> Lsn {
+        self.0.get()
+    }
+
+    #[inline]
+    fn note<'a>(&self, page: ReadGuard<'a>) -> ReadGuard<'a> {
+        self.0.set(self.get().max(page.lsn()));
+        page
+    }
 }
 
 impl Core {
     pub fn view(&self, hash: KeyHash) -> Result<BucketView<'_>> {
         let (primary, range) = self.read_primary(hash, self.guess(hash))?;
-        Ok(BucketView { core: self, primary, range })
+        Ok(BucketView::new(self, primary, range))
     }
 
     /// Shows `visit` the pages of list `id` from `first` on, until it finds something. The caller
@@ -27,13 +49,14 @@ impl Core {
     pub fn search_list<T>(
         &self,
         mut trail: Trail,
+        seen: &Seen,
         id: u64,
         first: PageNo,
         mut visit: impl FnMut(PageNo, &ListPage) -> Result<Option<T>>,
     ) -> Result<Option<T>> {
         let mut next = Some(first);
         while let Some(at) = next {
-            let body = self.read(trail.follow(self, at)?)?;
+            let body = seen.note(self.read(trail.follow(self, at)?)?);
             let page = ListPage::of(&body, id).map_err(self.corrupt(at))?;
             if let Some(found) = visit(at, page)? {
                 return Ok(Some(found));
@@ -44,7 +67,19 @@ impl Core {
     }
 }
 
-impl BucketView<'_> {
+impl<'a> BucketView<'a> {
+    #[inline]
+    pub fn new(core: &'a Core, primary: ReadGuard<'a>, range: Range) -> Self {
+        Self { core, seen: Seen(primary.lsn().into()), primary, range }
+    }
+
+    /// Releases the bucket, and waits until the pages that were read have `durability`.
+    #[inline]
+    pub fn confirm(self, durability: Durability) -> Result<()> {
+        drop(self.primary);
+        Ok(self.core.file.confirm(self.seen.get(), durability)?)
+    }
+
     #[inline]
     pub fn trail(&self) -> Trail {
         Trail::new(self.primary.id().page())
@@ -69,7 +104,7 @@ impl BucketView<'_> {
             let Some(next) = page.next() else { return Ok(None) };
             drop(overflow);
             at = trail.follow(core, next)?;
-            overflow = Some(core.read(at)?);
+            overflow = Some(self.seen.note(core.read(at)?));
         }
     }
 

@@ -2,15 +2,17 @@
 //!
 //! A chunk is a copy of what one bucket holds in its chain, or of one page of a list. The cursor
 //! remembers its place as a hash in scan order and as an ordinal in a list. Neither changes when
-//! entries move, so each entry that is present throughout comes exactly once.
+//! entries move, so each entry that is present throughout comes exactly once. A chunk is handed
+//! out once the pages that it came from are as durable as the cursor asks.
 
 use std::ops::Range as Span;
 use std::sync::Arc;
 
 use pagecache::PageNo;
+use wal::Durability;
 use zerocopy::little_endian::U64;
 
-use super::bucket::BucketView;
+use super::bucket::{BucketView, Seen};
 use crate::core::Core;
 use crate::error::{Error, Result};
 use crate::format::chain::Found;
@@ -24,6 +26,7 @@ use crate::upkeep::dissolve::DISSOLVED_LISTS;
 
 #[derive(Debug, Default)]
 pub(crate) struct Cursor {
+    durability: Durability,
     /// Where the next bucket starts in scan order, unless the cursor is done with buckets.
     place: Option<u64>,
     /// The lists still to read, the last first.
@@ -33,7 +36,7 @@ pub(crate) struct Cursor {
     ordinals: Vec<U64>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct ListCursor {
     pub key: Vec<u8>,
     pub id: u64,
@@ -47,19 +50,19 @@ pub(crate) struct ListCursor {
 
 impl Cursor {
     /// A cursor before the first chunk of the whole index.
-    pub fn over_all() -> Self {
-        Self { place: Some(0), ..Self::default() }
+    pub fn over_all(durability: Durability) -> Self {
+        Self { durability, place: Some(0), ..Self::default() }
     }
 
     /// A cursor at the first chunk of one key's values.
-    pub fn over_key(core: &Core, key: &[u8]) -> Result<Self> {
-        let (mut cursor, hash) = (Self::default(), core.hash(key));
+    pub fn over_key(core: &Core, key: &[u8], durability: Durability) -> Result<Self> {
+        let (mut cursor, hash) = (Self { durability, ..Self::default() }, core.hash(key));
         let bucket = core.view(hash)?;
         bucket.for_each_page(|at, page| {
             let mut found = page.find(Tag::of(hash), key);
             found.try_for_each(|found| cursor.copy(&bucket, at, found.map_err(core.corrupt(at))?))
         })?;
-        Ok(cursor)
+        bucket.confirm(durability).map(|()| cursor)
     }
 
     pub fn len(&self) -> usize {
@@ -74,6 +77,11 @@ impl Cursor {
     /// The list that the chunk comes from, and the ordinals of its values.
     pub fn list(&self) -> Option<(&ListCursor, &[U64])> {
         self.lists.last().filter(|_| !self.ordinals.is_empty()).map(|list| (list, &*self.ordinals))
+    }
+
+    /// Whether the bucket of this chunk has more chunks, in its lists.
+    pub fn is_within_bucket(&self) -> bool {
+        self.lists.iter().any(|list| !list.unread.is_empty())
     }
 
     /// Moves to the next chunk, which may be empty. Returns `false` at the end.
@@ -103,7 +111,7 @@ impl Cursor {
             Ok(())
         })?;
         self.place = bucket.range.next_place();
-        Ok(())
+        bucket.confirm(self.durability)
     }
 
     fn copy(&mut self, bucket: &BucketView<'_>, at: PageNo, found: Found<'_>) -> Result<()> {
@@ -112,7 +120,13 @@ impl Cursor {
             Payload::Stub(stub) => {
                 let (id, (_, tail)) = (stub.id.get(), bucket.ends(at, stub)?);
                 let end = |_, page: &ListPage| Ok(Some(page.ordinals().end));
-                let end = bucket.core.search_list(bucket.trail().through(at), id, tail, end)?;
+                let end = bucket.core.search_list(
+                    bucket.trail().through(at),
+                    &bucket.seen,
+                    id,
+                    tail,
+                    end,
+                )?;
                 let (key, unread) = (found.entry.key.to_vec(), 0..end.unwrap_or(0));
                 self.lists.push(ListCursor {
                     key,
@@ -134,21 +148,22 @@ impl Cursor {
         let mut page_read = None;
         if let Some(stub) = bucket.stub(hash, &list.key)?.filter(|stub| stub.id == list.id) {
             let unread = list.unread.start.max(stub.floor.get())..list.unread.end;
-            page_read = list.seek(core, bucket.trail(), &stub, unread.start, |at, page| {
-                for value in page.values_from(unread.start) {
-                    let (ordinal, value) = value.map_err(core.corrupt(at))?;
-                    if ordinal < unread.end {
-                        self.chunk.push(&[], value);
-                        self.ordinals.push(ordinal.into());
+            page_read =
+                list.seek(core, bucket.trail(), &bucket.seen, &stub, unread.start, |at, page| {
+                    for value in page.values_from(unread.start) {
+                        let (ordinal, value) = value.map_err(core.corrupt(at))?;
+                        if ordinal < unread.end {
+                            self.chunk.push(&[], value);
+                            self.ordinals.push(ordinal.into());
+                        }
                     }
-                }
-                Ok((Some(at), page.ordinals().end))
-            })?;
+                    Ok((Some(at), page.ordinals().end))
+                })?;
         } else if core.file.tally(DISSOLVED_LISTS) != list.dissolved_before {
             return Err(Error::Interrupted);
         }
         (list.last_read, list.unread.start) = page_read.unwrap_or((None, list.unread.end));
-        Ok(())
+        bucket.confirm(self.durability)
     }
 }
 
@@ -158,6 +173,7 @@ impl ListCursor {
         &self,
         core: &Core,
         trail: Trail,
+        seen: &Seen,
         stub: &Stub,
         ordinal: u64,
         mut visit: impl FnMut(PageNo, &ListPage) -> Result<T>,
@@ -172,7 +188,7 @@ impl ListCursor {
         let Some(first) = self.last_read.filter(is_on_the_way).or(stub.head.get()) else {
             return Ok(None);
         };
-        core.search_list(trail, self.id, first, |at, page| {
+        core.search_list(trail, seen, self.id, first, |at, page| {
             (page.ordinals().end > ordinal).then(|| visit(at, page)).transpose()
         })
     }

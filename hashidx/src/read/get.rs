@@ -2,8 +2,10 @@
 
 use pagecache::{PageNo, ReadGuard};
 use smallvec::SmallVec;
+use wal::Durability;
 
 use super::bucket::BucketView;
+use super::buffer::Buffer;
 use crate::core::Core;
 use crate::directory::{Guess, covering};
 use crate::error::Result;
@@ -16,31 +18,66 @@ use crate::hash::KeyHash;
 const LOOKUPS_IN_FLIGHT: usize = 32;
 
 impl Core {
+    /// Returns what `take` makes of a value, once that is durable. `take` runs under the bucket's
+    /// latch and before the wait, so it is never the caller's code.
     #[inline]
-    pub fn get<T>(&self, key: &[u8], read: impl FnOnce(&[u8]) -> T) -> Result<Option<T>> {
+    pub fn get<T>(
+        &self,
+        key: &[u8],
+        durability: Durability,
+        take: impl FnOnce(&[u8]) -> T,
+    ) -> Result<Option<T>> {
+        self.get_then(key, durability, take, |taken| taken)
+    }
+
+    /// Lends `read` a copy of a value, under no latch.
+    #[inline]
+    pub fn get_with<T>(
+        &self,
+        key: &[u8],
+        durability: Durability,
+        read: impl FnOnce(&[u8]) -> T,
+    ) -> Result<Option<T>> {
+        self.get_then(key, durability, Buffer::new().copier(), read)
+    }
+
+    #[inline(always)]
+    fn get_then<C, T>(
+        &self,
+        key: &[u8],
+        durability: Durability,
+        take: impl FnOnce(&[u8]) -> C,
+        then: impl FnOnce(C) -> T,
+    ) -> Result<Option<T>> {
+        self.store.check_outside_callback()?;
         let key = self.stored_key(key);
         let hash = self.hash(key.bytes());
         let guess = self.recall(hash);
         guess.warm_arena(Tag::of(hash));
-        self.get_recalled(hash, key.bytes(), guess, read)
+        self.get_recalled(hash, key.bytes(), guess, durability, take, then)
     }
 
     #[inline(always)]
-    fn get_recalled<T>(
+    fn get_recalled<C, T>(
         &self,
         hash: KeyHash,
         key: &[u8],
         guess: Guess<'_>,
-        read: impl FnOnce(&[u8]) -> T,
+        durability: Durability,
+        take: impl FnOnce(&[u8]) -> C,
+        then: impl FnOnce(C) -> T,
     ) -> Result<Option<T>> {
         let primary = guess.located.read_now();
         if let Some(body) = &primary
+            && self.file.is_confirmed(body.lsn(), durability)
             && covering(body, hash).is_some()
             && let Some(value) = ChainPage::of(body).likely_value(Tag::of(hash), key)
         {
-            return Ok(Some(read(value)));
+            let taken = take(value);
+            drop(primary);
+            return Ok(Some(then(taken)));
         }
-        self.get_thoroughly(hash, key, primary, read)
+        Ok(self.get_thoroughly(hash, key, primary, durability, take)?.map(then))
     }
 
     /// `guessed` is the page that was recalled, if it could be latched.
@@ -50,13 +87,15 @@ impl Core {
         hash: KeyHash,
         key: &[u8],
         guessed: Option<ReadGuard<'_>>,
-        read: impl FnOnce(&[u8]) -> T,
+        durability: Durability,
+        take: impl FnOnce(&[u8]) -> T,
     ) -> Result<Option<T>> {
         let view = match guessed.and_then(|body| Some((covering(&body, hash)?, body))) {
-            Some((range, primary)) => BucketView { core: self, primary, range },
+            Some((range, primary)) => BucketView::new(self, primary, range),
             None => self.view(hash).inspect(|_| self.note_frame(hash))?,
         };
-        view.first_value(hash, key, read)
+        let answer = view.first_value(hash, key, take)?;
+        view.confirm(durability).map(|()| answer)
     }
 
     /// A lookup misses the CPU's cache three times in a row: for the frame, the slots and the
@@ -64,8 +103,11 @@ impl Core {
     pub fn get_many<K: AsRef<[u8]>>(
         &self,
         keys: &[K],
+        durability: Durability,
         mut found: impl FnMut(usize, &[u8]),
     ) -> Result<()> {
+        self.store.check_outside_callback()?;
+        let mut buffer = Buffer::new();
         let mut lookups = SmallVec::<[_; LOOKUPS_IN_FLIGHT]>::new();
         for (first, group) in (0..).step_by(LOOKUPS_IN_FLIGHT).zip(keys.chunks(LOOKUPS_IN_FLIGHT)) {
             lookups.clear();
@@ -76,7 +118,8 @@ impl Core {
             }));
             lookups.iter().for_each(|&(_, hash, guess)| self.prefetch_entry(hash, guess));
             for (at, (key, hash, guess)) in (first..).zip(&lookups) {
-                self.get_recalled(*hash, key.bytes(), *guess, |value| found(at, value))?;
+                let found = |value| found(at, value);
+                self.get_recalled(*hash, key.bytes(), *guess, durability, buffer.copier(), found)?;
             }
         }
         Ok(())
@@ -131,6 +174,7 @@ impl BucketView<'_> {
     ) -> Result<Option<T>> {
         self.core.search_list(
             self.trail().through(at),
+            &self.seen,
             stub.id.get(),
             self.ends(at, stub)?.0,
             |at, page| {

@@ -1,6 +1,10 @@
 //! Reading. A reader holds the bucket's primary page shared, and at most two more of its pages.
+//!
+//! It copies its answer, releases the bucket, and waits until the pages that it read are as durable
+//! as its handle asks. It never reads again, so writers can neither starve it nor wait for it.
 
 pub(crate) mod bucket;
+mod buffer;
 pub(crate) mod cursor;
 mod get;
 pub(crate) mod streams;

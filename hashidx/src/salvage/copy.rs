@@ -185,7 +185,7 @@ impl Copier<'_> {
 
     fn holds(&self, key: &[u8], value: &[u8]) -> Result<bool> {
         let core = &self.new.core;
-        let mut entries = Scan::new(core, Cursor::over_key(core, key)?);
+        let mut entries = Scan::new(core, Cursor::over_key(core, key, Durability::Buffered)?);
         while let Some((_, held)) = entries.try_next()? {
             if held == value {
                 return Ok(true);

@@ -1,5 +1,5 @@
-//! Giving disk space back: merge buckets, move pages from the end of the file into free ones, and
-//! cut the end off. Readers and writers go on meanwhile.
+//! Giving disk space back: merge buckets, move pages from the end of the file into free ones, cut
+//! the end off, and scrub what stays. Readers and writers go on meanwhile.
 
 use pagecache::PageNo;
 
@@ -20,9 +20,12 @@ impl Core {
         while self.merge_if_underfull()? {}
         let pages = self.meta()?.pages.get();
         let limit = PageNo::new(pages - self.free_pages(pages)?);
-        self.for_each_chain(|chain, bucket| chain.move_below(limit, bucket))?;
+        self.for_each_chain(|chain, bucket| {
+            chain.scrub()?;
+            chain.move_below(limit, bucket)
+        })?;
         while self.cut_free_end()? {}
-        Ok(())
+        self.scrub_free_pages()
     }
 
     /// How many of the first `pages` pages are marked free.
@@ -35,7 +38,7 @@ impl Core {
     }
 
     fn merge_if_underfull(&self) -> Result<bool> {
-        let _reshaping = self.reshaping.lock();
+        let _reshaping = self.lock_reshaping()?;
         let (buckets, load) = (self.meta()?.buckets.get(), self.totals()?.load);
         Ok(buckets > 1 && self.excess(load) <= -self.bucket_capacity() && self.merge(buckets)?)
     }

@@ -37,19 +37,19 @@ pub(crate) fn outgrows_its_bucket(survey: &Survey) -> bool {
 impl Core {
     /// Packs a key's list, and moves its values there if they are many.
     pub fn tidy_key(&self, hash: KeyHash, key: &[u8]) -> Result<()> {
-        let mut change = self.store.change();
-        let (primary, _) = self.latch_primary(&mut change, hash)?;
-        let mut chain = Chain::new(self, &mut change, primary);
-        let (tag, survey) = (Tag::of(hash), chain.survey(Tag::of(hash), key, Wants::default())?);
-        if let Some(list) = survey.stub {
-            chain.tidy_list(list)?;
-        }
-        if outgrows_its_bucket(&survey) {
-            chain.move_to_list(tag, key)?;
-            chain.reset();
-            chain.squeeze()?;
-        }
-        Ok(())
+        self.with_chain(hash, |chain, _| {
+            let (tag, survey) =
+                (Tag::of(hash), chain.survey(Tag::of(hash), key, Wants::default())?);
+            if let Some(list) = survey.stub {
+                chain.tidy_list(list)?;
+            }
+            if outgrows_its_bucket(&survey) {
+                chain.move_to_list(tag, key)?;
+                chain.reset();
+                chain.squeeze()?;
+            }
+            Ok(())
+        })
     }
 }
 

@@ -7,6 +7,7 @@ pub(crate) mod catch_up;
 pub(crate) mod compact;
 pub(crate) mod dissolve;
 pub(crate) mod lists;
+pub(crate) mod scrub;
 pub(crate) mod space;
 pub(crate) mod split;
 pub(crate) mod squeeze;

@@ -27,7 +27,7 @@ const LOAD_READINGS: u32 = 8;
 impl Core {
     /// Splits until the buckets can take the present load and `more`.
     pub fn make_room_for(&self, more: i64) -> Result<()> {
-        let _reshaping = self.reshaping.lock();
+        let _reshaping = self.lock_reshaping()?;
         self.split_for(self.totals()?.load.saturating_add(more), Splits(u32::MAX))
     }
 

@@ -1,7 +1,6 @@
 //! One log record of a structural change, and the index-wide pages that it latches.
 
 use std::ops::Range as Span;
-use std::time::Duration;
 
 use pagecache::PageNo;
 use smallvec::SmallVec;
@@ -20,9 +19,6 @@ use crate::instrument::Purpose;
 
 /// The file grows by an eighth, up to this many pages at once.
 const GROWTH_PAGES_MAX: u32 = 64;
-
-/// A count and not a deadline, which would pass while the whole process is suspended.
-const LATCH_ATTEMPTS: u32 = 3000;
 
 /// Holds the metapage, bitmap and directory pages only until it commits; the change keeps the
 /// bucket's pages. After an error the change must be dropped, which discards what was staged.
@@ -81,24 +77,12 @@ impl<'c, 'a> Step<'c, 'a> {
         self.blank(page)
     }
 
-    /// Latches a page that was claimed or added, to overwrite it.
+    /// Prepares a page that was claimed or added, and so is held already, to be overwritten.
     pub fn blank(&mut self, page: PageNo) -> Result<Latched> {
-        let held = self.latch_unused(page)?;
-        self.core.expect_free(page, self.change.page(held))?;
+        let latched = self.core.latch(self.change, page)?;
+        self.core.expect_free(page, self.change.page(latched.held))?;
         self.change.latch_blank(&self.core.file, page)?;
-        Ok(Latched { page, held })
-    }
-
-    /// A claimed page is held already. One that was just added can be latched only by a stale
-    /// guess, for a moment, unless the metapage is corrupt: then its holder may be waiting for us.
-    fn latch_unused(&mut self, page: PageNo) -> Result<Held> {
-        for _ in 0..LATCH_ATTEMPTS {
-            match self.change.try_latch(&self.core.file, page)? {
-                Some(held) => return Ok(held),
-                None => std::thread::sleep(Duration::from_millis(1)),
-            }
-        }
-        Err(self.core.corrupt(page)(Malformed("it counts as unused, but stays latched")))
+        Ok(latched)
     }
 
     /// Frees a page that this step unlinks, and releases it with the step.
@@ -153,22 +137,39 @@ impl<'c, 'a> Step<'c, 'a> {
         Ok(None)
     }
 
-    /// Adds up to `pages` pages to the index, returns the first, and marks the others free.
+    /// Adds pages to the index, about `pages` of them. Latches and returns one, and marks the others
+    /// free.
     pub fn extend(&mut self, (held, meta): (Held, Meta), pages: u32) -> Result<PageNo> {
-        let first =
-            (meta.pages.get()..PAGES_MAX - pages).map(PageNo::new).find(|&it| !maps::is_fixed(it));
-        let first = first.ok_or(Error::Full)?;
-        let end = Bitmap::end(first).min(first.get() + pages);
-        // The disk space is secured before anything points to it.
-        if end > self.core.file.page_count() {
-            self.core.file.grow_to(end.max(first.get() + Self::growth(&meta)))?;
+        let mut end = meta.pages.get();
+        loop {
+            let first = (end..PAGES_MAX - pages).map(PageNo::new).find(|&it| !maps::is_fixed(it));
+            let first = first.ok_or(Error::Full)?;
+            end = Bitmap::end(first).min(first.get() + pages);
+            // The disk space is secured before anything points to it.
+            if end > self.core.file.page_count() {
+                self.core.file.grow_to(end.max(first.get() + Self::growth(&meta)))?;
+            }
+            let is_ours = self.latch_added(first)?;
+            let spare = first.get() + u32::from(is_ours)..end;
+            if !spare.is_empty() {
+                let bitmap = self.latch_shared_page(Bitmap::covering(first), Purpose::Allocate)?;
+                self.change.mark(bitmap, spare, true);
+            }
+            if is_ours {
+                self.change.write(held, Meta::PAGES_OFFSET, &end.to_le_bytes());
+                return Ok(first);
+            }
         }
-        if end > first.get() + 1 {
-            let bitmap = self.latch_shared_page(Bitmap::covering(first), Purpose::Allocate)?;
-            self.change.mark(bitmap, first.get() + 1..end, true);
+    }
+
+    /// A stale guess may hold a page that was just added, for as long as its thread stalls. If the
+    /// metapage is corrupt, the holder may even be waiting for us. So a busy page is passed over.
+    fn latch_added(&mut self, page: PageNo) -> Result<bool> {
+        if self.core.space.latches_bitmap_first() {
+            // Marking the page as free would take a bitmap out of order.
+            return self.core.latch(self.change, page).map(|_| true);
         }
-        self.change.write(held, Meta::PAGES_OFFSET, &end.to_le_bytes());
-        Ok(first)
+        Ok(self.change.try_latch(&self.core.file, page)?.is_some())
     }
 
     pub fn growth(meta: &Meta) -> u32 {

@@ -9,38 +9,65 @@ use crate::format::chain::load_of;
 use crate::format::entry::Payload;
 use crate::format::ops::Stage;
 use crate::format::slots::Tag;
-use crate::hash::{Bucket, StoredKey};
+use crate::hash::{Bucket, KeyHash, StoredKey};
+use crate::pairs::Pairs;
+use crate::read::bucket::Seen;
 use crate::read::cursor::{Cursor, ListCursor};
 use crate::write::chain::{Chain, StubAt};
 use crate::write::edit::{Action, Edit};
 use wal::Durability;
 
+/// Bounds the memory of removals that wait for the end of their bucket.
+const PENDING_CHUNKS_MAX: usize = 256;
+
+/// What a predicate rejected of one chunk.
+enum Rejected {
+    Inline(Pairs),
+    Listed(ListCursor, Vec<U64>),
+}
+
 impl Core {
-    /// Removes the entries that `keep` rejects and returns their number, without waiting for the
-    /// log. It asks about copies, so the caller's code never runs under a latch.
+    /// Removes the entries that `keep` rejects and returns their number, without waiting for those
+    /// commits. It asks about durable copies, so the caller's code never runs under a latch.
     pub fn remove_rejected(
         &self,
         count: &dyn Count,
+        durability: Durability,
         mut keep: impl FnMut(&[u8], &[u8]) -> bool,
     ) -> Result<u64> {
-        let (mut cursor, mut removed) = (Cursor::over_all(), 0);
+        let (mut cursor, mut pending, mut removed) = (Cursor::over_all(durability), Vec::new(), 0);
         while cursor.advance(self)? {
             let entries = (0..cursor.len()).map(|at| (at, cursor.get(at)));
             let rejected = entries.filter(|(_, (key, value))| !keep(key, value));
-            if let Some((list, ordinals)) = cursor.list() {
-                removed +=
-                    self.remove_listed(list, rejected.map(|(at, _)| ordinals[at]).collect())?;
-                continue;
-            }
-            let removal = |(_, (key, value))| {
-                Edit::of_stored(self, Action::RemoveValue, StoredKey::Exact(key), value)
-            };
-            let mut edits: Vec<_> = rejected.map(removal).collect();
-            for edits in edits.chunks_mut(self.batch_max()) {
-                removed += self.commit(count, edits, Durability::Buffered)?.removed();
+            pending.push(match cursor.list() {
+                Some((list, ordinals)) => {
+                    Rejected::Listed(list.clone(), rejected.map(|(at, _)| ordinals[at]).collect())
+                }
+                None => {
+                    let mut pairs = Pairs::default();
+                    rejected.for_each(|(_, (key, value))| pairs.push(key, value));
+                    Rejected::Inline(pairs)
+                }
+            });
+            // After a removal, the next chunk of the same bucket would wait for a sync.
+            if !cursor.is_within_bucket() || pending.len() >= PENDING_CHUNKS_MAX {
+                for rejected in pending.drain(..) {
+                    removed += match rejected {
+                        Rejected::Inline(pairs) => self.remove_inline(count, &pairs)?,
+                        Rejected::Listed(list, ordinals) => self.remove_listed(&list, ordinals)?,
+                    };
+                }
             }
         }
         Ok(removed)
+    }
+
+    fn remove_inline(&self, count: &dyn Count, pairs: &Pairs) -> Result<u64> {
+        let removal =
+            |(key, value)| Edit::of_stored(self, Action::RemoveValue, StoredKey::Exact(key), value);
+        let mut edits: Vec<_> = pairs.iter().map(removal).collect();
+        let commit = |edits| Ok(self.commit(count, edits, Durability::Buffered)?.removed());
+        edits.chunks_mut(self.batch_max()).map(commit).sum()
     }
 
     /// Removes what is left of some values that were in one page of a list, and so still are.
@@ -52,16 +79,17 @@ impl Core {
         let list = chain.find_stub(Tag::of(hash), &cursor.key)?;
         let Some(mut list) = list.filter(|list| list.stub.id == cursor.id) else { return Ok(0) };
         let trail = chain.trail().through(list.at.page);
-        let found = cursor.seek(self, trail, &list.stub, first.get(), |at, page| {
-            let mut doomed = Vec::new();
-            for value in page.values_from(list.stub.floor.get()) {
-                let ordinal = U64::new(value.map_err(self.corrupt(at))?.0);
-                if ordinals.binary_search(&ordinal).is_ok() {
-                    doomed.push(ordinal);
+        let found =
+            cursor.seek(self, trail, &Seen::default(), &list.stub, first.get(), |at, page| {
+                let mut doomed = Vec::new();
+                for value in page.values_from(list.stub.floor.get()) {
+                    let ordinal = U64::new(value.map_err(self.corrupt(at))?.0);
+                    if ordinals.binary_search(&ordinal).is_ok() {
+                        doomed.push(ordinal);
+                    }
                 }
-            }
-            Ok((at, doomed))
-        })?;
+                Ok((at, doomed))
+            })?;
         let Some((page, doomed)) = found else { return Ok(0) };
         let (page, removed) = (self.latch(chain.change, page)?, doomed.len() as u64);
         let mut step = chain.step();
@@ -76,8 +104,8 @@ impl Core {
     pub fn tidy_all(&self, count: &dyn Count) -> Result<()> {
         let (before, mut seen) = (self.totals()?, Totals::default());
         self.for_each_chain(|chain, _| {
-            seen += chain.for_each_list(|chain, _, _, list| chain.tidy_list(list))?;
-            chain.squeeze().map(drop)
+            let held = chain.for_each_list(|chain, _, _, list| chain.tidy_list(list))?;
+            chain.squeeze().map(|_| seen += held)
         })?;
         // As in PostgreSQL, an inexact count is replaced only if it stood still meanwhile.
         if !count.is_exact() && self.totals()? == before {
@@ -96,11 +124,26 @@ impl Core {
     ) -> Result<()> {
         self.meta()?;
         for bucket in (0..).take_while(|&bucket| bucket < self.directory.buckets()).map(Bucket) {
-            let mut change = self.store.change();
-            let (primary, range) = self.latch_primary(&mut change, bucket.first_hash())?;
-            visit(&mut Chain::new(self, &mut change, primary), range.bucket)?;
+            self.with_chain(bucket.first_hash(), &mut visit)?;
         }
         Ok(())
+    }
+
+    /// Latches the bucket of `hash` for `work`, which must be able to resume where it was stopped.
+    /// Long work is refused when checkpoints fall behind, and then lets go to wait for them.
+    pub fn with_chain(
+        &self,
+        hash: KeyHash,
+        mut work: impl FnMut(&mut Chain<'_, '_>, Bucket) -> Result<()>,
+    ) -> Result<()> {
+        loop {
+            let mut change = self.store.change();
+            let (primary, range) = self.latch_primary(&mut change, hash)?;
+            match work(&mut Chain::new(self, &mut change, primary), range.bucket) {
+                Err(error) if error.is_back_pressure() => {}
+                outcome => return outcome,
+            }
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use pagecache::Lsn;
 use smallvec::SmallVec;
-use wal::{Change, Durability, Store};
+use wal::{Change, Durability, Store, StoreError};
 
 use super::chain::Chain;
 use super::edit::{self, Edit};
@@ -80,6 +80,19 @@ pub(super) fn commit_or_wait(change: Change<'_>, durability: Durability) -> Resu
     let position = store.position();
     store.wait(position, durability)?;
     Ok(position)
+}
+
+/// A refusal is an answer too, so it waits for the commits that caused it.
+#[cold]
+pub(super) fn refuse(change: Change<'_>, error: Error, durability: Durability) -> Error {
+    let (store, seen) = (change.store(), change.position());
+    drop(change);
+    let cause = match error {
+        Error::KeyExists { .. } => seen,
+        Error::Store(StoreError::FileRemoved { .. }) => store.position(),
+        _ => return error,
+    };
+    store.wait(cause, durability).map_or_else(Error::from, |()| error)
 }
 
 /// One index's part in a commit.
@@ -174,7 +187,9 @@ impl Core {
             reserve(&mut change, pages_for(edits.len()))?;
         }
         let mut part = Part::new(self, count);
-        part.prepare(&mut change, edits)?;
+        if let Err(error) = part.prepare(&mut change, edits) {
+            return Err(refuse(change, error, durability));
+        }
         part.stage(&mut change)?;
         part.plan.inserted_hashes().for_each(|hash| self.note_frame(hash));
         let position = commit_or_wait(change, durability)?;

@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 use wal::Change;
 
 use super::batch::Batch;
-use super::commit::{Commit, Part, commit_or_wait, pages_for, reserve};
+use super::commit::{Commit, Part, commit_or_wait, pages_for, refuse, reserve};
 use crate::error::{Error, Result};
 use crate::index::HashIndex;
 
@@ -15,7 +15,10 @@ use crate::index::HashIndex;
 /// the batches are sure to apply. Every thread thus latches its own pages before any of an index.
 /// If the batches are large and you latch pages of your own, first call [`Change::reserve`] for
 /// those and for each [`Batch::pages`]. The commit is as durable as the [`wal::Store`] handle that
-/// began `change` asks; that of the indexes' handles does not count.
+/// began `change` asks, and so is a refusal; that of the indexes' handles does not count.
+///
+/// `stage` runs under the latches of the batches' buckets. Any call from there that could wait for
+/// them, on any index or file of the store, fails with [`wal::StoreError::WouldDeadlock`].
 ///
 /// ```
 /// use hashidx::{Batch, IndexOptions};
@@ -53,7 +56,7 @@ pub fn commit_together<'a>(
 ) -> Result<Commit> {
     let mut batches = SmallVec::<[_; 4]>::from_slice(batches);
     batches.sort_unstable_by_key(|(index, _)| index.core.file.id());
-    if change.is_staged() {
+    if change.postpone_blanks(|change| change.is_staged()) {
         return Err(Error::Invalid("stage your ops in the closure, not before the call"));
     }
     if !batches.iter().all(|(index, _)| index.core.file.belongs_to(change.store())) {
@@ -68,14 +71,19 @@ pub fn commit_together<'a>(
     }
     reserve(&mut change, pages_for(batches.iter().map(|(_, batch)| batch.len()).sum()))?;
     let mut parts = SmallVec::<[_; 2]>::new();
-    for ((index, _), edits) in batches.iter().zip(&mut edits) {
-        parts.push(Part::new(&index.core, &*index.count));
-        parts.last_mut().expect("just pushed").prepare(&mut change, edits)?;
-    }
-    // Preparing commits its structural steps, so nothing may be staged until all parts are ready.
-    parts.iter_mut().try_for_each(|part| part.stage(&mut change))?;
-    stage(&mut change);
     let durability = change.store().durability();
+    // Preparing commits its structural steps, so nothing may be staged until all parts are ready.
+    let prepared = change.postpone_blanks(|change| {
+        batches.iter().zip(&mut edits).try_for_each(|((index, _), edits)| {
+            parts.push(Part::new(&index.core, &*index.count));
+            parts.last_mut().expect("just pushed").prepare(change, edits)
+        })
+    });
+    if let Err(error) = prepared {
+        return Err(refuse(change, error, durability));
+    }
+    parts.iter_mut().try_for_each(|part| part.stage(&mut change))?;
+    change.lend(stage);
     let mut commit =
         Commit { position: commit_or_wait(change, durability)?, inserted: 0, removed: 0 };
     for part in &parts {

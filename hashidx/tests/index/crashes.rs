@@ -309,8 +309,7 @@ fn a_panic_in_the_callers_closure_leaves_no_half_made_change() {
         assert_sound(&index);
     }
     let unwinding = AssertUnwindSafe(move || {
-        let _dropped_while_unwinding =
-            index.with_durability(Durability::Sync).insert(&key(2_000), &value(2_000, 20));
+        index.with_durability(Durability::Sync).insert(&key(2_000), &value(2_000, 20)).unwrap();
         let _last_handle = index;
         panic!("with the index open");
     });

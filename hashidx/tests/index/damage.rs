@@ -285,6 +285,8 @@ fn a_page_wrongly_left_out_of_the_index_is_not_waited_for_without_end() {
         let pages = index.stats().unwrap().pages as u32;
         write(&index, BITMAP, 8, &[0; 100]);
         write(&index, META, PAGES_OFFSET, &(pages - 1).to_le_bytes());
-        assert_corrupt([insert_beside_holder_of(&index, pages - 1)]);
+        insert_beside_holder_of(&index, pages - 1).unwrap();
+        assert_eq!(index.values(b"hot").unwrap().count(), 170);
+        assert_ne!(index.check().unwrap().problems, []);
     });
 }
