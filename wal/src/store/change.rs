@@ -133,7 +133,7 @@ impl<'a> Change<'a> {
     }
 
     /// Like [`Change::latch`], but returns `None` rather than wait for the latch, so the page may
-    /// be out of order. It gives up as [`Pool::try_write`] does.
+    /// be out of order. It gives up as [`Pool::try_write`](pagecache::Pool::try_write) does.
     ///
     /// # Errors
     ///
