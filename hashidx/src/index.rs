@@ -85,6 +85,7 @@ impl HashIndex {
     }
 
     /// The store that holds the index: for checkpoints, backups, standbys and waiting on commits.
+    #[expect(clippy::misnamed_getters, reason = "`core.store` has another durability")]
     pub fn store(&self) -> &Store {
         &self.core.opened_in
     }

@@ -2,10 +2,10 @@
 
 use fastrand::Rng;
 use hashidx::{DEFAULT_NAME, HashIndex};
-use pagecache::fs::{SimDisk, Survivors};
+use pagecache::fs::{IoKind, Ios, SimDisk, Survivors};
 use wal::LogOptions;
 
-use crate::pages::read;
+use crate::pages::{read, write};
 use crate::support::{DIR, Model, Setup, assert_sound, fill, key};
 
 /// No live entry has a run of this byte.
@@ -58,13 +58,18 @@ fn compaction_leaves_no_byte_of_a_removed_or_replaced_entry(setup: Setup) {
 
 #[test]
 fn a_free_page_that_stays_in_the_file_is_scrubbed() {
-    let index = Setup::tuned().create();
-    (0..200).for_each(|_| _ = index.insert(b"list", &[SECRET; 200]).unwrap());
-    index.remove(b"list").unwrap();
-    // An interrupted cut leaves pages that the index does not count.
-    let file = index.store().file(DEFAULT_NAME).unwrap();
-    crate::pages::write(&index, file.allocate(1).unwrap().get(), 100, &[SECRET; 100]);
+    let disk = SimDisk::new(1);
+    let index = Setup::tuned().open(&disk);
+    for (key, byte) in [(b"list", SECRET), (b"last", 1)] {
+        (0..100).for_each(|_| _ = index.insert(key, &[byte; 200]).unwrap());
+    }
+    index.remove(b"last").unwrap();
+    // At the sync of the cut, when it is too late to fill the pages that this frees.
+    let writer = index.clone();
+    disk.before(Ios::of(IoKind::Sync).take(1), move |_, _| _ = writer.remove(b"list").unwrap());
     index.compact().unwrap();
+    disk.heal();
+    assert!(index.stats().unwrap().free_pages > 0);
     assert_eq!(pages_with_secrets(&index), []);
 }
 
@@ -76,7 +81,7 @@ fn values_below_the_floor_of_a_list_are_scrubbed() {
     // As if the key had been removed after its twelfth value, and its list had not been freed.
     let (stub, count) = ([b"list", &24u64.to_le_bytes()[..]].concat(), 12u64.to_le_bytes());
     let at = read(&index, 3).windows(stub.len()).position(|it| it == stub).unwrap();
-    crate::pages::write(&index, 3, at + 4, &[count, count].concat());
+    write(&index, 3, at + 4, &[count, count].concat());
     index.compact().unwrap();
     assert_eq!(pages_with_secrets(&index), []);
     assert_eq!(index.values(b"list").unwrap().count(), 12);
