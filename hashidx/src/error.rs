@@ -44,6 +44,10 @@ pub enum Error {
     #[error("a hash-only index cannot tell keys apart, so it only inserts and removes values")]
     NeedsExactKeys,
 
+    /// The store was opened without the index's redo handler.
+    #[error("this store cannot hold indexes: open it with `hashidx::store_options`")]
+    NeedsStoreOptions,
+
     /// The store has no index of this name.
     #[error("there is no index named {name:?}")]
     #[non_exhaustive]
@@ -136,6 +140,16 @@ impl Error {
             Self::Scratch(error) => pagecache::fs::is_disk_full(error),
             _ => false,
         }
+    }
+
+    /// Whether the log is full or a checkpoint overdue.
+    pub(crate) fn is_back_pressure(&self) -> bool {
+        matches!(
+            self,
+            Self::Store(
+                StoreError::CheckpointOverdue { .. } | StoreError::Log(LogError::Full { .. })
+            )
+        )
     }
 
     /// Whether the file had no such page. Only the error can tell: by the time anyone looks at the

@@ -22,6 +22,7 @@ mod control_file;
 mod creation;
 mod dir;
 mod doubts;
+mod durable;
 mod encoder;
 mod error;
 mod file;

@@ -103,7 +103,8 @@ impl StoreOptions {
         self
     }
 
-    /// What a commit waits for, unless it says otherwise. The default is [`Durability::Sync`].
+    /// What reads wait for, and commits unless they say otherwise. The default is
+    /// [`Durability::Sync`].
     pub fn durability(mut self, durability: Durability) -> Self {
         self.durability = durability;
         self
@@ -207,7 +208,8 @@ impl StoreOptions {
         let mut options = self.log.clone();
         options.is_a_stores = true;
         let options = if self.background { options } else { options.background(false) };
-        options.read_only(self.read_only).create(false)
+        // The store waits for its own commits and reads, at each handle's durability.
+        options.read_only(self.read_only).create(false).durability(Durability::Buffered)
     }
 
     /// For a new log that is only filled and closed.

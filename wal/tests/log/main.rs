@@ -9,6 +9,7 @@ mod concurrency;
 mod crashes;
 mod damage;
 mod directory;
+mod durable_reads;
 mod failures;
 mod files;
 mod maintenance;

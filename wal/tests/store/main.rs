@@ -1,17 +1,20 @@
 //! The store, through its public API.
 
 mod allocation;
+mod back_pressure;
 mod backup;
 mod changes;
 mod checkpoints;
 mod crashes;
 mod damage;
 mod directory;
+mod durable_reads;
 mod faults;
 mod files;
 mod format;
 mod heap;
 mod model;
+mod nesting;
 mod opening;
 mod quick;
 mod read_only;
@@ -20,6 +23,7 @@ mod standby;
 mod streams;
 mod support;
 mod threads;
+mod unwinding;
 mod versions;
 mod wakers;
 mod workload;
