@@ -2,18 +2,16 @@
 
 use std::sync::Arc;
 
-use ahash::AHashMap;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{BinaryViewType, ByteViewType, StringViewType};
 use arrow_array::{Array, ArrayRef, UInt32Array, make_array, new_null_array};
-use arrow_buffer::NullBuffer;
 use arrow_data::ArrayData;
-use arrow_schema::{ArrowError, DataType};
+use arrow_schema::DataType;
 use arrow_select::interleave::interleave;
 use arrow_select::take::take;
 use pagecache::memory::prefetch;
 
-use super::lanes;
+use super::dictionary;
 use super::nested::Selection;
 use crate::Result;
 
@@ -62,7 +60,7 @@ pub fn nulls(data_type: &DataType, len: usize) -> Result<ArrayRef> {
 /// The rows at `places`, each an array and a row in it. An overflow error asks for fewer rows.
 pub fn gather(arrays: &[&dyn Array], places: &[(usize, usize)]) -> Result<ArrayRef> {
     match arrays[0].data_type() {
-        DataType::Dictionary(key_type, _) => gather_dictionary(arrays, places, key_type),
+        DataType::Dictionary(..) => dictionary::gather(arrays, places),
         other if is_delicate(other) => Selection { arrays, places }.copy(),
         DataType::Utf8View => gather_views::<StringViewType>(arrays, places),
         DataType::BinaryView => gather_views::<BinaryViewType>(arrays, places),
@@ -114,68 +112,15 @@ pub fn to_owned(array: &dyn Array) -> Result<ArrayRef> {
 }
 
 fn trim(array: ArrayRef) -> Result<ArrayRef> {
-    match array.data_type() {
+    let array = match array.data_type() {
+        DataType::Dictionary(..) => dictionary::drop_unused(&array)?,
         DataType::Utf8View => return Ok(Arc::new(array.as_string_view().gc())),
         DataType::BinaryView => return Ok(Arc::new(array.as_binary_view().gc())),
         other if !shares_buffers(other) => return Ok(array),
-        _ => {}
-    }
+        _ => array,
+    };
     let data = array.to_data();
     let trim_child = |child: &ArrayData| Ok(trim(make_array(child.clone()))?.to_data());
     let children = data.child_data().iter().map(trim_child).collect::<Result<_>>()?;
     Ok(make_array(data.into_builder().child_data(children).build()?))
-}
-
-/// How many values keys of this type can tell apart.
-fn key_count_max(key_type: &DataType) -> usize {
-    let bits = 8 * key_type.primitive_width().unwrap_or_default() as u32;
-    2usize.saturating_pow(bits - u32::from(key_type.is_signed_integer()))
-}
-
-/// Makes a new dictionary of just the values that are used.
-fn gather_dictionary(
-    arrays: &[&dyn Array],
-    places: &[(usize, usize)],
-    key_type: &DataType,
-) -> Result<ArrayRef> {
-    let width = key_type.primitive_width().unwrap_or_default();
-    // Arrays that were cut from one batch have the same values.
-    let (mut values, mut seen) = (Vec::<&dyn Array>::new(), AHashMap::new());
-    let sources: Vec<_> = (arrays.iter().map(|array| array.as_any_dictionary()))
-        .map(|dictionary| {
-            let source =
-                *seen.entry(Arc::as_ptr(dictionary.values()).addr()).or_insert_with(|| {
-                    values.push(dictionary.values());
-                    values.len() - 1
-                });
-            (source, lanes::raw(dictionary.keys(), width))
-        })
-        .collect();
-
-    let (mut used, mut new_keys, mut old_key) = (Vec::new(), AHashMap::new(), Vec::new());
-    let nulls: NullBuffer =
-        places.iter().map(|&(array, row)| arrays[array].is_valid(row)).collect();
-    let keys = places.iter().zip(&nulls).map(|(&(array, row), is_valid)| {
-        let (source, keys) = &sources[array];
-        old_key.clear();
-        lanes::widen(&keys[row * width..][..width], width, &mut old_key);
-        let value = (*source, (old_key[0] & u64::MAX >> (64 - 8 * width)) as usize);
-        let new_key = || {
-            *new_keys.entry(value).or_insert_with(|| {
-                used.push(value);
-                used.len() as u64 - 1
-            })
-        };
-        is_valid.then(new_key).unwrap_or_default()
-    });
-    let keys = lanes::narrow(keys, width);
-    if used.len() > key_count_max(key_type) {
-        return Err(ArrowError::DictionaryKeyOverflowError.into());
-    }
-    if used.is_empty() {
-        return Ok(new_null_array(arrays[0].data_type(), places.len()));
-    }
-    let data = ArrayData::builder(arrays[0].data_type().clone()).len(places.len());
-    let data = data.add_buffer(keys).nulls(Some(nulls));
-    Ok(make_array(data.add_child_data(gather(&values, &used)?.to_data()).build()?))
 }

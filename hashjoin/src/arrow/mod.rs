@@ -22,6 +22,7 @@
 
 mod assemble;
 mod codec;
+mod dictionary;
 mod gather;
 mod kernel;
 mod key_column;

@@ -37,7 +37,7 @@ fn map(values: ArrayRef) -> ArrayRef {
 }
 
 /// Every type that holds another. Each keeps the number of rows.
-const CONTAINERS: &[fn(ArrayRef) -> ArrayRef] = &[
+pub const CONTAINERS: &[fn(ArrayRef) -> ArrayRef] = &[
     dictionary,
     structure,
     |items| Arc::new(lists::<i32>(items)),

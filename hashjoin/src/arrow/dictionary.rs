@@ -1,0 +1,114 @@
+//! Copies rows out of dictionary arrays.
+
+use std::sync::Arc;
+
+use ahash::AHashMap;
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, make_array, new_empty_array};
+use arrow_buffer::NullBuffer;
+use arrow_data::ArrayData;
+use arrow_schema::{ArrowError, DataType};
+use arrow_select::interleave::interleave;
+
+use super::key_column::ByteValues;
+use super::{gather, lanes};
+use crate::Result;
+
+/// The rows at `places`. If the arrays share a dictionary, so does the copy: Arrow's kernels can
+/// always put such copies together again, but may overflow or panic on separate dictionaries.
+pub fn gather(arrays: &[&dyn Array], places: &[(usize, usize)]) -> Result<ArrayRef> {
+    let dictionaries = || arrays.iter().map(|array| array.as_any_dictionary());
+    // An array of NULLs has no values.
+    let mut all = dictionaries().map(|it| it.values()).filter(|values| !values.is_empty());
+    let first = all.next().unwrap_or(arrays[0].as_any_dictionary().values());
+    let shared = first.to_data();
+    if !all.all(|values| Arc::ptr_eq(values, first) || values.to_data().ptr_eq(&shared)) {
+        return merge(arrays, places);
+    }
+    let keys = interleave(&dictionaries().map(|it| it.keys()).collect::<Vec<_>>(), places)?;
+    let data = keys.to_data().into_builder().data_type(arrays[0].data_type().clone());
+    Ok(make_array(data.add_child_data(shared).build()?))
+}
+
+/// The same rows, with a dictionary of just their values.
+pub fn drop_unused(array: &dyn Array) -> Result<ArrayRef> {
+    merge(&[array], &(0..array.len()).map(|row| (0, row)).collect::<Vec<_>>())
+}
+
+/// How many values keys of this type can tell apart.
+fn key_count_max(key_type: &DataType) -> usize {
+    let bits = 8 * key_type.primitive_width().unwrap_or_default() as u32;
+    2usize.saturating_pow(bits - u32::from(key_type.is_signed_integer()))
+}
+
+/// Makes a new dictionary of just the values that are used.
+fn merge(arrays: &[&dyn Array], places: &[(usize, usize)]) -> Result<ArrayRef> {
+    let key_type = arrays[0].as_any_dictionary().keys().data_type();
+    let width = key_type.primitive_width().unwrap_or_default();
+    // Arrays that were cut from one batch have the same values.
+    let (mut values, mut seen) = (Vec::<&dyn Array>::new(), AHashMap::new());
+    let sources: Vec<_> = (arrays.iter().map(|array| array.as_any_dictionary()))
+        .map(|dictionary| {
+            let source =
+                *seen.entry(Arc::as_ptr(dictionary.values()).addr()).or_insert_with(|| {
+                    values.push(dictionary.values());
+                    values.len() - 1
+                });
+            (source, lanes::raw(dictionary.keys(), width))
+        })
+        .collect();
+
+    let (mut used, mut new_keys, mut old_key) = (Vec::new(), AHashMap::new(), Vec::new());
+    let nulls: NullBuffer =
+        places.iter().map(|&(array, row)| arrays[array].is_valid(row)).collect();
+    let keys = places.iter().zip(&nulls).map(|(&(array, row), is_valid)| {
+        let (source, keys) = &sources[array];
+        old_key.clear();
+        lanes::widen(&keys[row * width..][..width], width, &mut old_key);
+        let value = (*source, (old_key[0] & u64::MAX >> (64 - 8 * width)) as usize);
+        let new_key = || {
+            *new_keys.entry(value).or_insert_with(|| {
+                used.push(value);
+                used.len() - 1
+            })
+        };
+        is_valid.then(new_key).unwrap_or_default()
+    });
+    let mut keys: Vec<_> = keys.collect();
+    if used.len() > key_count_max(key_type) {
+        let survivors = drop_repeats(&values, &mut used);
+        let survivors = survivors.filter(|_| used.len() <= key_count_max(key_type));
+        let survivors = survivors.ok_or(ArrowError::DictionaryKeyOverflowError)?;
+        keys.iter_mut().for_each(|key| *key = survivors[*key]);
+    }
+    let values = if used.is_empty() {
+        new_empty_array(values[0].data_type())
+    } else {
+        gather::gather(&values, &used)?
+    };
+    let data = ArrayData::builder(arrays[0].data_type().clone()).len(places.len());
+    let data = data.add_buffer(lanes::narrow(keys.into_iter().map(|key| key as u64), width));
+    Ok(make_array(data.nulls(Some(nulls)).add_child_data(values.to_data()).build()?))
+}
+
+/// Leaves one of each value in `used`, and returns the new position of each. `None` if the values
+/// are not plain bytes.
+fn drop_repeats(values: &[&dyn Array], used: &mut Vec<(usize, usize)>) -> Option<Vec<usize>> {
+    let bytes_of = |&array: &&dyn Array| match array.data_type() {
+        DataType::Dictionary(..) => None,
+        other => match other.primitive_width() {
+            Some(width) => Some(ByteValues::Fixed(lanes::raw(array, width), width)),
+            None => ByteValues::new(array),
+        },
+    };
+    let bytes: Vec<_> = values.iter().map(bytes_of).collect::<Option<_>>()?;
+    let (all, mut positions) = (std::mem::take(used), AHashMap::new());
+    let position = |(source, row): (usize, usize)| {
+        let value = values[source].is_valid(row).then(|| bytes[source].get(row));
+        *positions.entry(value).or_insert_with(|| {
+            used.push((source, row));
+            used.len() - 1
+        })
+    };
+    Some(all.into_iter().map(position).collect())
+}
