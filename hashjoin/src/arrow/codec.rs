@@ -10,6 +10,7 @@ use arrow_buffer::Buffer;
 use arrow_ipc::MetadataVersion;
 use arrow_ipc::reader::StreamDecoder;
 use arrow_ipc::writer::{IpcWriteOptions, StreamWriter};
+use arrow_schema::{DataType, SchemaRef};
 use arrow_select::concat::concat;
 
 use super::gather::{gather_owned, is_delicate, shares_buffers};
@@ -51,15 +52,35 @@ pub fn encode(input: &Input, parts: &Parts<'_>, into: &mut Vec<u8>) -> Result<()
 }
 
 fn encode_stream(input: &Input, parts: &Parts<'_>, into: &mut Vec<u8>) -> Result<()> {
-    let columns = (input.slot_schema.fields().iter().enumerate())
-        .map(|(slot, field)| spacers::convert(join_column(parts, slot)?, field.data_type()));
-    let batch = RecordBatch::try_new(input.slot_schema.clone(), columns.collect::<Result<_>>()?)?;
-    let options = IpcWriteOptions::try_new(ALIGNMENT, false, MetadataVersion::V5)?;
-    let mut writer = StreamWriter::try_new_with_options(&mut *into, &input.slot_schema, options)?;
-    writer.write(&batch)?;
-    writer.finish()?;
+    let columns = (0..input.used.len()).map(|slot| join_column(parts, slot));
+    write_stream(&input.slot_schema, columns, into)?;
     into.extend_from_slice(&0u32.to_le_bytes());
     Ok(())
+}
+
+/// `schema` has the types of the columns, with their spacers.
+pub fn write_stream(
+    schema: &SchemaRef,
+    columns: impl Iterator<Item = Result<ArrayRef>>,
+    into: &mut Vec<u8>,
+) -> Result<()> {
+    let columns =
+        columns.zip(schema.fields()).map(|(column, to)| spacers::convert(column?, to.data_type()));
+    let batch = RecordBatch::try_new(schema.clone(), columns.collect::<Result<_>>()?)?;
+    let options = IpcWriteOptions::try_new(ALIGNMENT, false, MetadataVersion::V5)?;
+    let mut writer = StreamWriter::try_new_with_options(into, schema, options)?;
+    writer.write(&batch)?;
+    Ok(writer.finish()?)
+}
+
+/// The columns that [`write_stream`] was given, which had these types.
+pub fn read_stream<'a>(
+    types: impl Iterator<Item = &'a DataType>,
+    mut stream: Buffer,
+) -> Result<Vec<ArrayRef>> {
+    let batch = StreamDecoder::new().decode(&mut stream)?.expect("written by `write_stream`");
+    let columns = batch.into_parts().1.into_iter();
+    columns.zip(types).map(|(column, to)| spacers::convert(column, to)).collect()
 }
 
 fn join_column(parts: &Parts<'_>, slot: usize) -> Result<ArrayRef> {
@@ -80,9 +101,7 @@ pub fn decode(input: &Input, mut block: Vec<u8>) -> Result<Vec<ArrayRef>> {
     block.truncate(body.len());
     let mut block = Buffer::from_vec(block);
     if len == 0 {
-        let batch = StreamDecoder::new().decode(&mut block)?.expect("written by `encode`");
-        let restore = |(slot, column)| spacers::convert(column, input.data_type(slot));
-        return batch.into_parts().1.into_iter().enumerate().map(restore).collect();
+        return read_stream((0..input.used.len()).map(|slot| input.data_type(slot)), block);
     }
     let column = |slot| {
         let data_type = input.data_type(slot);

@@ -21,6 +21,7 @@
 //! ```
 
 mod assemble;
+pub mod batches;
 mod codec;
 mod dictionary;
 mod gather;

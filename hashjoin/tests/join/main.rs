@@ -18,6 +18,7 @@ macro_rules! on_every_arm {
     };
 }
 
+mod arrow_batches;
 mod arrow_dictionaries;
 mod arrow_keys;
 mod arrow_model;
