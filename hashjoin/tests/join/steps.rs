@@ -143,3 +143,15 @@ fn a_join_does_not_go_on_without_the_rows_that_a_panic_cost() {
         assert!(matches!(after, Err(Error::Abandoned)));
     }
 }
+
+#[test]
+fn matches_come_in_the_order_of_the_build_rows_if_one_thread_made_the_table() {
+    for spread in [1, 40, 1 << 40] {
+        let mut builder = Join::plain::<i64>(JoinOptions::new().seed(1)).unwrap().builder();
+        (0..100_000).for_each(|row| builder.insert(&(row % 500 * spread), row as u64).unwrap());
+        let (mut prober, mut rows) = (builder.finish().unwrap().prober(), Vec::new());
+        prober.push_slice(&[7 * spread, 3 * spread], &[0, 1]).unwrap();
+        pull(&mut rows, || prober.next_batch());
+        assert!(rows.len() == 400 && rows.is_sorted_by_key(|&(left, right, _)| (right, left)));
+    }
+}
