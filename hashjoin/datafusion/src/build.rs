@@ -19,7 +19,7 @@ use crate::error::convert;
 use crate::memory::Allowance;
 use crate::metrics::{Clock, Metrics};
 use crate::pushdown::Reporter;
-use crate::recipe::Recipe;
+use crate::recipe::{Numbering, Recipe};
 use crate::sieve::Sieve;
 use crate::spill::SpillDisk;
 use crate::team::TeamStatus;
@@ -52,9 +52,10 @@ pub struct Build {
 pub struct Built {
     pub table: Table<Arrow>,
     pub join: Join<Arrow>,
-    /// Whether probe rows carry their number, by which their order can be restored.
-    pub numbered: bool,
+    pub numbering: Numbering,
     pub is_spilled: bool,
+    /// What the table has reserved for each partition that probes it.
+    pub prober_bytes: usize,
     /// One for each partition if they must probe as a team, and otherwise none.
     pub forks: Vec<Mutex<Option<Prober<Arrow>>>>,
     pub team: TeamStatus,
@@ -86,7 +87,8 @@ impl Build {
     pub async fn run(mut self) -> Result<Arc<Built>> {
         let mut clock = self.metrics.build_clock();
         let held = self.hold(&mut clock).await?;
-        let numbered = !held.is_whole_input && self.recipe.keeps_order;
+        let numbering =
+            if held.is_whole_input { Numbering::default() } else { self.recipe.numbering };
         let (join, table) = if held.is_whole_input {
             if let Some(sieve) = &self.sieve {
                 sieve.fill(&held.batches, &self.recipe.build.keys, &mut clock).await;
@@ -107,7 +109,8 @@ impl Build {
             is_spilled: table.footprint().is_none(),
             table,
             join,
-            numbered,
+            numbering,
+            prober_bytes: self.allowance.bytes() / self.probers,
             team: self.team,
             _key_filter: key_filter,
             _sieve: self.sieve,
@@ -148,7 +151,7 @@ impl Build {
         self.metrics.build_input_rows.add(batch.num_rows());
         let (input, reporter) = (&self.recipe.build, &mut self.reporter);
         let widen = || {
-            let batch = input.widen(&batch, None)?;
+            let batch = input.widen(&batch)?;
             let keys = input.keys.iter().map(|&key| batch.column(key));
             reporter.as_mut().map(|reporter| reporter.observe(keys)).transpose()?;
             Ok(Some(batch))
@@ -164,7 +167,7 @@ impl Build {
     ) -> Result<(Join<Arrow>, Table<Arrow>)> {
         let is_roomy = self.allowance.request(self.allowance.bytes() + PADDING_BYTES);
         let options = self.recipe.options().batch_rows(self.batch_rows).pads_index(is_roomy);
-        let join = self.recipe.plan(options, false).map_err(convert)?;
+        let join = self.recipe.plan(options, Numbering::default()).map_err(convert)?;
         let mut builder = join.builder();
         for batch in held.batches {
             push(&mut builder, &batch, clock).await?;
@@ -193,13 +196,16 @@ impl Build {
         let join = self.plan_within(budget).map_err(convert)?;
         self.metrics.build_mem_used.set_max(self.allowance.bytes());
 
-        let mut builder = join.builder();
+        let (mut builder, recipe, mut rows) = (join.builder(), Arc::clone(&self.recipe), 0);
+        let mut number = |batch| {
+            if recipe.numbering.build { recipe.build.number(&batch, &mut rows) } else { Ok(batch) }
+        };
         for batch in held.batches {
-            push(&mut builder, &batch, clock).await?;
+            push(&mut builder, &number(batch)?, clock).await?;
         }
         self.allowance.shrink_to(budget);
         while let Some(batch) = self.next_batch(clock).await? {
-            push(&mut builder, &batch, clock).await?;
+            push(&mut builder, &number(batch)?, clock).await?;
             self.allowance.overdraw(builder.stats().peak_memory_bytes);
         }
         let table = link(builder, |_| Ok(()), clock).await?;
@@ -217,7 +223,7 @@ impl Build {
             .budget_bytes(budget)
             .admits_wide_rows(true)
             .file_system(Arc::new(self.disk.clone()));
-        self.recipe.plan(options, self.recipe.keeps_order)
+        self.recipe.plan(options, self.recipe.numbering)
     }
 
     /// Holds just `bytes` from now on.

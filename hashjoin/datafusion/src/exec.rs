@@ -154,12 +154,8 @@ impl SpillingHashJoinExec {
         Ok(Build {
             recipe: Arc::clone(&self.recipe),
             input: self.build_input(table, Arc::clone(context))?,
-            allowance: Allowance::new(context, table, self.tables()),
-            disk: SpillDisk {
-                manager: Arc::clone(&context.runtime_env().disk_manager),
-                usage: Arc::clone(&self.disk_usage),
-                metrics: metrics.clone(),
-            },
+            allowance: Allowance::new("SpillingHashJoin", context, table, self.tables()),
+            disk: self.disk(metrics, context),
             reporter,
             sieve,
             metrics: metrics.clone(),
@@ -167,6 +163,14 @@ impl SpillingHashJoinExec {
             team: TeamStatus::default(),
             batch_rows: context.session_config().batch_size(),
         })
+    }
+
+    fn disk(&self, metrics: &Metrics, context: &TaskContext) -> SpillDisk {
+        SpillDisk {
+            manager: Arc::clone(&context.runtime_env().disk_manager),
+            usage: Arc::clone(&self.disk_usage),
+            metrics: metrics.clone(),
+        }
     }
 
     /// The input of a shared table starts to run as soon as it is executed. So if a join further
@@ -211,7 +215,10 @@ impl ExecutionPlan for SpillingHashJoinExec {
             }
         };
         let input = self.stock.right.execute(partition, probe_context)?;
-        Ok(Probe { recipe: Arc::clone(&self.recipe), input, place, metrics, context }.stream(built))
+        let (recipe, disk) = (Arc::clone(&self.recipe), self.disk(&metrics, &context));
+        let probe =
+            Probe { recipe, input, place, partition, partitions: right, disk, metrics, context };
+        Ok(probe.stream(built))
     }
 
     fn name(&self) -> &str {

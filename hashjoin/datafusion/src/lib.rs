@@ -3,7 +3,8 @@
 //! # Invariants
 //!
 //! - The operator keeps the [`HashJoinExec`](datafusion::physical_plan::joins::HashJoinExec) that
-//!   it replaces, and answers every question of the planner with that one's answer.
+//!   it replaces, and has that one's properties.
+//! - Rows come in the stock operator's order wherever a plan could rely on it, declared or not.
 //! - Every build row in memory is covered by a reservation in the session's pool.
 //! - A row leaves by the partition that its probe row came in by, wherever the plan says so.
 //! - Work is done in short steps, and the task yields between them.

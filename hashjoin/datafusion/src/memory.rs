@@ -25,13 +25,13 @@ pub struct Allowance {
 }
 
 impl Allowance {
-    /// For one of an operator's `tables`.
-    pub fn new(context: &TaskContext, table: usize, tables: usize) -> Self {
+    /// For one of an operator's `tables`, or for the sort of one of its partitions.
+    pub fn new(name: &str, context: &TaskContext, table: usize, tables: usize) -> Self {
         let pool = Arc::clone(context.memory_pool());
-        let main = MemoryConsumer::new(format!("SpillingHashJoin[{table}]"))
+        let main = MemoryConsumer::new(format!("{name}[{table}]"))
             .with_can_spill(context.runtime_env().disk_manager.tmp_files_enabled())
             .register(&pool);
-        let essential = MemoryConsumer::new(format!("SpillingHashJoinEssential[{table}]"));
+        let essential = MemoryConsumer::new(format!("{name}Essential[{table}]"));
         Self { essential: Mutex::new(essential.register(&pool)), pool, main, tables }
     }
 

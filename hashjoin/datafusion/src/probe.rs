@@ -16,11 +16,13 @@ use hashjoin::{Error, Prober, Step};
 
 use crate::build::Built;
 use crate::error::convert;
+use crate::memory::Allowance;
 use crate::metrics::{Clock, Metrics};
-use crate::order;
+use crate::order::Sort;
 use crate::recipe::Recipe;
+use crate::spill::SpillDisk;
 
-type Emitter = TryEmitter<RecordBatch, DataFusionError>;
+pub type Emitter = TryEmitter<RecordBatch, DataFusionError>;
 
 /// One partition of the right input, and what it takes to join it.
 pub struct Probe {
@@ -28,6 +30,9 @@ pub struct Probe {
     pub input: SendableRecordBatchStream,
     /// The partition's place among those that probe the same table.
     pub place: usize,
+    pub partition: usize,
+    pub partitions: usize,
+    pub disk: SpillDisk,
     pub metrics: Metrics,
     pub context: Arc<TaskContext>,
 }
@@ -45,28 +50,29 @@ impl Probe {
     /// Puts the joined rows in order, in the operator's columns and in full batches.
     async fn deliver(self, built: Arc<Built>, mut out: Emitter) -> Result<()> {
         let (recipe, metrics) = (Arc::clone(&self.recipe), self.metrics.clone());
-        let (context, numbered, stats) =
-            (Arc::clone(&self.context), built.numbered, built.table.stats());
+        let (numbering, stats) = (built.numbering, built.table.stats());
         if stats.build_rows == 0 && recipe.join_type.empty_build_side_produces_empty_result() {
             built.team.close();
             return Ok(());
         }
-        let batch_rows = context.session_config().batch_size();
+        let batch_rows = self.context.session_config().batch_size();
         let mut batches =
             LimitedBatchCoalescer::new(Arc::clone(&recipe.schema), batch_rows, recipe.fetch);
 
-        let (schema, is_spilled) = (built.join.schema(), built.is_spilled);
+        let schema = built.join.schema();
+        let sort = (numbering.probe && built.is_spilled).then(|| self.sort(&built));
         let joined = async_try_stream(|out| self.join(built, out));
         let mut joined: SendableRecordBatchStream =
-            Box::pin(RecordBatchStreamAdapter::new(schema, joined));
-        if numbered && is_spilled {
-            joined = order::restore(joined, recipe.fetch, context)?;
+            Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&schema), joined));
+        if let Some(sort) = sort {
+            let sorted = async_try_stream(|out| sort.run(joined, out));
+            joined = Box::pin(RecordBatchStreamAdapter::new(schema, sorted));
         }
 
         let mut clock = metrics.join_clock();
         while let Some(batch) = joined.try_next().await? {
             let status =
-                clock.step(|| batches.push_batch(recipe.arrange(&batch, numbered)?)).await?;
+                clock.step(|| batches.push_batch(recipe.arrange(&batch, numbering)?)).await?;
             if status == PushBatchStatus::LimitReached {
                 break;
             }
@@ -79,15 +85,38 @@ impl Probe {
         Ok(())
     }
 
+    fn sort(&self, built: &Built) -> Sort {
+        Sort {
+            numbers: built.numbering.columns(),
+            fetch: self.recipe.fetch,
+            budget_bytes: built.prober_bytes / 2,
+            batch_rows: self.context.session_config().batch_size(),
+            allowance: Allowance::new(
+                "SpillingHashJoinSort",
+                &self.context,
+                self.partition,
+                self.partitions,
+            ),
+            disk: self.disk.clone(),
+            clock: self.metrics.join_clock(),
+        }
+    }
+
     async fn join(self, built: Arc<Built>, mut out: Emitter) -> Result<()> {
         let Self { recipe, mut input, place, metrics, .. } = self;
         let mut clock = metrics.join_clock();
         let mut lease = Lease::new(&built, place);
         let mut rows = 0;
         while let Some(batch) = input.try_next().await? {
-            let batch = clock.step(|| recipe.probe.widen(&batch, built.numbered.then_some(rows)));
-            let batch = batch.await?;
-            rows += batch.num_rows() as u64;
+            let prepare = || {
+                let batch = recipe.probe.widen(&batch)?;
+                if built.numbering.probe {
+                    recipe.probe.number(&batch, &mut rows)
+                } else {
+                    Ok(batch)
+                }
+            };
+            let batch = clock.step(prepare).await?;
             metrics.input_rows.add(batch.num_rows());
             let prober = lease.prober.as_mut().expect("it is taken only to close");
             let outcome = match prober.push(batch) {

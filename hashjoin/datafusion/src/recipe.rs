@@ -8,13 +8,14 @@ use datafusion::common::cast::as_boolean_array;
 use datafusion::common::{JoinSide, JoinType, NullEquality, Result, not_impl_err};
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter, build_join_schema};
 use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use hashjoin::arrow::{Arrow, JoinSpec};
 use hashjoin::{Join, JoinKind, JoinOptions, Side};
 
 use crate::error::convert;
+use crate::order::may_be_ordered;
 
 /// All that it takes to plan the join's tables and to feed them.
 #[derive(Debug)]
@@ -24,8 +25,8 @@ pub struct Recipe {
     pub probe: Input,
     pub schema: SchemaRef,
     pub fetch: Option<usize>,
-    /// Whether the plan may rely on output that follows the order of the probe rows.
-    pub keeps_order: bool,
+    /// The numbers that rows need if their order is to be restored after a spill.
+    pub numbering: Numbering,
     options: JoinOptions,
     filter: Option<JoinFilter>,
     selected: Vec<(Side, usize)>,
@@ -33,13 +34,33 @@ pub struct Recipe {
     marks: Vec<usize>,
 }
 
+/// Whose batches end in a column of row numbers. Joined batches start with those columns.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Numbering {
+    pub probe: bool,
+    /// Only along with the probe side.
+    pub build: bool,
+}
+
+impl Numbering {
+    fn of(stock: &HashJoinExec) -> Self {
+        let probe = ExecutionPlan::maintains_input_order(stock)[1]
+            && !stock.schema().fields().is_empty()
+            && may_be_ordered(&stock.right);
+        let returns_pairs = matches!(stock.join_type, JoinType::Inner | JoinType::Right);
+        Self { probe, build: probe && returns_pairs && may_be_ordered(&stock.left) }
+    }
+
+    pub fn columns(self) -> usize {
+        usize::from(self.probe) + usize::from(self.build)
+    }
+}
+
 impl Recipe {
     /// Fails if the join is not supported.
     pub fn new(stock: &HashJoinExec) -> Result<Self> {
         let HashJoinExec { left, right, join_type, .. } = stock;
-        let keeps_order =
-            ExecutionPlan::maintains_input_order(stock)[1] && right.output_ordering().is_some();
-        refuse_unsupported(stock, keeps_order)?;
+        refuse_unsupported(stock)?;
 
         let (_, all) = build_join_schema(&left.schema(), &right.schema(), join_type);
         let columns: Vec<_> = match &stock.projection {
@@ -53,13 +74,13 @@ impl Recipe {
             probe: Input::new(&right.schema(), stock.on.iter().map(|(_, key)| key))?,
             schema: stock.schema(),
             fetch: stock.fetch(),
-            keeps_order,
+            numbering: Numbering::of(stock),
             options: JoinOptions::new().kind(kind(stock)).nulls_equal(nulls_equal),
             filter: stock.filter.clone(),
             marks: (0..columns.len()).filter(|&at| columns[at].is_none()).collect(),
             selected: columns.into_iter().flatten().collect(),
         };
-        recipe.plan(recipe.options(), false).map_err(convert)?;
+        recipe.plan(recipe.options(), Numbering::default()).map_err(convert)?;
         Ok(recipe)
     }
 
@@ -67,12 +88,22 @@ impl Recipe {
         self.options.clone()
     }
 
-    /// With `numbered`, probe batches end in a column of row numbers, and output starts with it.
-    pub fn plan(&self, options: JoinOptions, numbered: bool) -> hashjoin::Result<Join<Arrow>> {
-        let probe = if numbered { &self.probe.numbered_schema } else { &self.probe.schema };
-        let number = numbered.then(|| (Side::Right, probe.fields().len() - 1));
-        let mut spec = JoinSpec::new(Arc::clone(&self.build.schema), Arc::clone(probe))
-            .select(number.into_iter().chain(self.selected.iter().copied()));
+    pub fn plan(
+        &self,
+        options: JoinOptions,
+        numbering: Numbering,
+    ) -> hashjoin::Result<Join<Arrow>> {
+        let schema = |input: &Input, is_numbered| {
+            Arc::clone(if is_numbered { &input.numbered_schema } else { &input.schema })
+        };
+        let numbers = [
+            numbering.probe.then(|| (Side::Right, self.probe.schema.fields().len())),
+            numbering.build.then(|| (Side::Left, self.build.schema.fields().len())),
+        ];
+        let (build, probe) =
+            (schema(&self.build, numbering.build), schema(&self.probe, numbering.probe));
+        let mut spec = JoinSpec::new(build, probe)
+            .select(numbers.into_iter().flatten().chain(self.selected.iter().copied()));
         for (&left, &right) in self.build.keys.iter().zip(&self.probe.keys) {
             spec = spec.on(left, right);
         }
@@ -87,9 +118,9 @@ impl Recipe {
     }
 
     /// Gives a joined batch the operator's schema.
-    pub fn arrange(&self, joined: &RecordBatch, numbered: bool) -> Result<RecordBatch> {
+    pub fn arrange(&self, joined: &RecordBatch, numbering: Numbering) -> Result<RecordBatch> {
         let (selected, mark) =
-            joined.columns()[usize::from(numbered)..].split_at(self.selected.len());
+            joined.columns()[numbering.columns()..].split_at(self.selected.len());
         let mut columns = selected.to_vec();
         self.marks.iter().for_each(|&at| columns.insert(at, Arc::clone(&mark[0])));
         batch(&self.schema, columns, joined.num_rows())
@@ -102,7 +133,7 @@ impl Recipe {
     }
 }
 
-fn refuse_unsupported(stock: &HashJoinExec, keeps_order: bool) -> Result<()> {
+fn refuse_unsupported(stock: &HashJoinExec) -> Result<()> {
     if stock.mode == PartitionMode::Auto {
         return not_impl_err!("the join's partition mode is not chosen yet");
     }
@@ -114,10 +145,6 @@ fn refuse_unsupported(stock: &HashJoinExec, keeps_order: bool) -> Result<()> {
     }
     if stock.properties().boundedness.is_unbounded() {
         return not_impl_err!("a spilled join of an unbounded input would never answer");
-    }
-    let returns_pairs = matches!(stock.join_type, JoinType::Inner | JoinType::Right);
-    if keeps_order && returns_pairs && stock.left.output_ordering().is_some() {
-        return not_impl_err!("the plan may rely on the order of each probe row's matches");
     }
     Ok(())
 }
@@ -183,14 +210,20 @@ impl Input {
         Ok(Self { keys, schema, numbered_schema: Arc::new(Schema::new(fields)), computed })
     }
 
-    /// Adds the computed keys to a batch of the child, and then row numbers if the first is given.
-    pub fn widen(&self, child: &RecordBatch, first_row: Option<u64>) -> Result<RecordBatch> {
+    /// Adds the computed keys to a batch of the child.
+    pub fn widen(&self, child: &RecordBatch) -> Result<RecordBatch> {
         let (mut columns, rows) = (child.columns().to_vec(), child.num_rows());
         for key in &self.computed {
             columns.push(key.evaluate(child)?.into_array(rows)?);
         }
-        let Some(first) = first_row else { return batch(&self.schema, columns, rows) };
-        columns.push(Arc::new(UInt64Array::from_iter_values(first..first + rows as u64)));
+        batch(&self.schema, columns, rows)
+    }
+
+    /// Adds row numbers to a widened batch, and moves `next` past them.
+    pub fn number(&self, widened: &RecordBatch, next: &mut u64) -> Result<RecordBatch> {
+        let (mut columns, rows, first) = (widened.columns().to_vec(), widened.num_rows(), *next);
+        *next += rows as u64;
+        columns.push(Arc::new(UInt64Array::from_iter_values(first..*next)));
         batch(&self.numbered_schema, columns, rows)
     }
 }

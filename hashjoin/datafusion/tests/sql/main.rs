@@ -5,6 +5,7 @@ mod codec;
 mod logic_files;
 mod memory;
 mod operator;
+mod order;
 mod pushdown;
 mod sieve;
 mod support;

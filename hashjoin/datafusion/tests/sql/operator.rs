@@ -7,10 +7,8 @@ use datafusion::arrow::array::{RecordBatch, new_null_array};
 use datafusion::arrow::datatypes::{DataType, Field, Schema};
 use datafusion::common::{JoinSide, NullEquality};
 use datafusion::datasource::memory::MemorySourceConfig;
-use datafusion::datasource::source::DataSourceExec;
 use datafusion::logical_expr::Operator;
-use datafusion::physical_expr::PhysicalSortExpr;
-use datafusion::physical_expr::expressions::{BinaryExpr, Column, col};
+use datafusion::physical_expr::expressions::{BinaryExpr, Column};
 use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter};
 use datafusion::physical_plan::joins::{HashJoinExec, HashJoinExecBuilder, PartitionMode};
 use datafusion::physical_plan::repartition::RepartitionExec;
@@ -56,13 +54,6 @@ async fn hashed(batches: &[RecordBatch]) -> Result<Plan> {
     let context = stock(config().with_batch_size(200), unlimited()).task_ctx();
     let partitions = collect_partitioned(plan, context).await?;
     Ok(MemorySourceConfig::try_new_exec(&partitions, batches[0].schema(), None)?)
-}
-
-fn ordered(batches: &[RecordBatch]) -> Result<Plan> {
-    let schema = batches[0].schema();
-    let order = [PhysicalSortExpr::new_default(col("id", &schema)?)].into();
-    let source = MemorySourceConfig::try_new(&[batches.to_vec()], schema, None)?;
-    Ok(DataSourceExec::from_data_source(source.try_with_sort_information(vec![order])?))
 }
 
 /// Each partition's rows, or all as one if any partition may return the build rows.
@@ -139,10 +130,10 @@ async fn a_projection_may_reorder_repeat_and_drop_columns() -> Result<()> {
 async fn a_spill_keeps_the_probe_order_even_if_its_column_is_projected_away() -> Result<()> {
     let build = scan(&batches(1, 30_000, 30_000, 600, true), 1);
     // The right side's text sorts as its id does.
-    let join = join(build, ordered(&right())?, JoinType::Right).with_projection(Some(vec![5, 2]));
+    let join =
+        join(build, declaring_order(&right())?, JoinType::Right).with_projection(Some(vec![5, 2]));
     let plan = swapped(&join.build()?);
-    let config = config().with_sort_spill_reservation_bytes(MIB);
-    let rows = rows(&stock(config, pool(16 * MIB)), &plan).await?;
+    let rows = rows(&stock(config(), pool(16 * MIB)), &plan).await?;
     assert!(spilled_bytes(&plan) > 0);
     assert!(rows.len() > 1000 && rows.is_sorted_by_key(|row| row[..4].to_owned()));
     Ok(())
@@ -153,10 +144,9 @@ async fn the_probe_order_is_kept_when_a_spilled_table_has_only_null_keys() -> Re
     let nulls = RecordBatch::try_from_iter([("key", new_null_array(&DataType::Int64, 10_000))])?;
     for fetch in [None, Some(10)] {
         let build = scan(&vec![nulls.clone(); 30], 1);
-        let join = join(build, ordered(&right())?, JoinType::RightAnti).with_fetch(fetch);
+        let join = join(build, declaring_order(&right())?, JoinType::RightAnti).with_fetch(fetch);
         let plan = swapped(&join.build()?);
-        let config = config().with_sort_spill_reservation_bytes(MIB);
-        let rows = rows(&stock(config, pool(16 * MIB)), &plan).await?;
+        let rows = rows(&stock(config(), pool(16 * MIB)), &plan).await?;
         assert!(spilled_bytes(&plan) > 0);
         assert_eq!(rows, ::tpch::lines(&right())?[..fetch.unwrap_or(1000)]);
     }
@@ -251,8 +241,6 @@ async fn joins_that_are_not_supported_stay_with_the_stock_operator() -> Result<(
         assert_eq!(find::<HashJoinExec>(&plan).len(), usize::from(!is_ours), "{key}");
         assert_eq!(rows(&session, &plan).await?.len(), 4);
     }
-    let both_ordered = join(ordered(&left())?, ordered(&right())?, JoinType::Inner).build()?;
-    assert!(SpillingHashJoinExec::try_new(&both_ordered).is_err());
     Ok(())
 }
 

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use anyhow::Result;
 use datafusion::arrow::array::{ArrayRef, Int64Array, RecordBatch, StringViewArray};
 use datafusion::datasource::memory::MemorySourceConfig;
+use datafusion::datasource::source::DataSourceExec;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
-use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::col;
+use datafusion::physical_expr::{PhysicalExprRef, PhysicalSortExpr};
 use datafusion::physical_plan::joins::{HashJoinExec, HashJoinExecBuilder, PartitionMode};
 use datafusion::physical_plan::metrics::MetricsSet;
 use datafusion::physical_plan::{ExecutionPlan, collect};
@@ -102,6 +103,14 @@ pub fn scan(batches: &[RecordBatch], partitions: usize) -> Plan {
     let hand = |first| batches.iter().skip(first).step_by(partitions).cloned().collect();
     let hands: Vec<_> = (0..partitions).map(hand).collect();
     MemorySourceConfig::try_new_exec(&hands, batches[0].schema(), None).unwrap()
+}
+
+/// One partition, said to be sorted by `id`.
+pub fn declaring_order(batches: &[RecordBatch]) -> Result<Plan> {
+    let schema = batches[0].schema();
+    let order = [PhysicalSortExpr::new_default(col("id", &schema)?)].into();
+    let source = MemorySourceConfig::try_new(&[batches.to_vec()], schema, None)?;
+    Ok(DataSourceExec::from_data_source(source.try_with_sort_information(vec![order])?))
 }
 
 pub fn key(input: &Plan) -> PhysicalExprRef {
