@@ -12,9 +12,10 @@ use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::EmptyRecordBatchStream;
 use futures::TryStreamExt;
 use hashjoin::arrow::Arrow;
-use hashjoin::{Builder, Error, Join, KeyFilter, Prober, Table};
+use hashjoin::{Builder, Error, Join, KeyFilter, Prober, Side, Table};
 use parking_lot::Mutex;
 
+use crate::dictionaries::Dictionaries;
 use crate::error::convert;
 use crate::memory::Allowance;
 use crate::metrics::{Clock, Metrics};
@@ -39,6 +40,7 @@ pub struct Build {
     pub input: SendableRecordBatchStream,
     pub allowance: Allowance,
     pub disk: SpillDisk,
+    pub dictionaries: Arc<Dictionaries>,
     pub reporter: Option<Reporter>,
     pub sieve: Option<Arc<Sieve>>,
     pub metrics: Metrics,
@@ -56,6 +58,7 @@ pub struct Built {
     pub is_spilled: bool,
     /// What the table has reserved for each partition that probes it.
     pub prober_bytes: usize,
+    pub dictionaries: Arc<Dictionaries>,
     /// One for each partition if they must probe as a team, and otherwise none.
     pub forks: Vec<Mutex<Option<Prober<Arrow>>>>,
     pub team: TeamStatus,
@@ -111,6 +114,7 @@ impl Build {
             join,
             numbering,
             prober_bytes: self.allowance.bytes() / self.probers,
+            dictionaries: self.dictionaries,
             team: self.team,
             _key_filter: key_filter,
             _sieve: self.sieve,
@@ -152,6 +156,7 @@ impl Build {
         let (input, reporter) = (&self.recipe.build, &mut self.reporter);
         let widen = || {
             let batch = input.widen(&batch)?;
+            self.dictionaries.observe(Side::Left, &batch)?;
             let keys = input.keys.iter().map(|&key| batch.column(key));
             reporter.as_mut().map(|reporter| reporter.observe(keys)).transpose()?;
             Ok(Some(batch))

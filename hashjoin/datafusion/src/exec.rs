@@ -20,6 +20,7 @@ use futures::{FutureExt, TryFutureExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
 use crate::build::{Build, Built};
+use crate::dictionaries::Dictionaries;
 use crate::memory::Allowance;
 use crate::metrics::Metrics;
 use crate::probe::Probe;
@@ -156,6 +157,11 @@ impl SpillingHashJoinExec {
             input: self.build_input(table, Arc::clone(context))?,
             allowance: Allowance::new("SpillingHashJoin", context, table, self.tables()),
             disk: self.disk(metrics, context),
+            dictionaries: Arc::new(Dictionaries::new(
+                self.recipe.selected(),
+                self.tables(),
+                context,
+            )),
             reporter,
             sieve,
             metrics: metrics.clone(),

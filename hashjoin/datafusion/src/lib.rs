@@ -10,8 +10,10 @@
 //! - Work is done in short steps, and the task yields between them.
 
 mod build;
+mod coalesce;
 #[cfg(feature = "proto")]
 mod codec;
+mod dictionaries;
 mod error;
 mod exec;
 mod memory;

@@ -6,15 +6,15 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::common::Result;
 use datafusion::error::DataFusionError;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext, TryEmitter, async_try_stream};
-use datafusion::physical_plan::coalesce::{LimitedBatchCoalescer, PushBatchStatus};
 use datafusion::physical_plan::metrics::RecordOutput;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::TryStreamExt;
 use futures::future::BoxFuture;
 use hashjoin::arrow::Arrow;
-use hashjoin::{Error, Prober, Step};
+use hashjoin::{Error, Prober, Side, Step};
 
 use crate::build::Built;
+use crate::coalesce::Coalescer;
 use crate::error::convert;
 use crate::memory::Allowance;
 use crate::metrics::{Clock, Metrics};
@@ -56,10 +56,9 @@ impl Probe {
             return Ok(());
         }
         let batch_rows = self.context.session_config().batch_size();
-        let mut batches =
-            LimitedBatchCoalescer::new(Arc::clone(&recipe.schema), batch_rows, recipe.fetch);
+        let mut batches = Coalescer::new(&recipe.schema, batch_rows, recipe.fetch);
 
-        let schema = built.join.schema();
+        let (schema, dictionaries) = (built.join.schema(), Arc::clone(&built.dictionaries));
         let sort = (numbering.probe && built.is_spilled).then(|| self.sort(&built));
         let joined = async_try_stream(|out| self.join(built, out));
         let mut joined: SendableRecordBatchStream =
@@ -71,16 +70,15 @@ impl Probe {
 
         let mut clock = metrics.join_clock();
         while let Some(batch) = joined.try_next().await? {
-            let status =
-                clock.step(|| batches.push_batch(recipe.arrange(&batch, numbering)?)).await?;
-            if status == PushBatchStatus::LimitReached {
+            clock.step(|| batches.push(recipe.arrange(&batch, numbering, &dictionaries)?)).await?;
+            if batches.has_reached_limit() {
                 break;
             }
             emit_full(&mut batches, &metrics, &mut out).await;
         }
         // The table's memory goes back to the pool before the consumer needs it for the last rows.
-        drop(joined);
-        batches.finish()?;
+        drop((joined, dictionaries));
+        batches.flush()?;
         emit_full(&mut batches, &metrics, &mut out).await;
         Ok(())
     }
@@ -110,6 +108,10 @@ impl Probe {
         while let Some(batch) = input.try_next().await? {
             let prepare = || {
                 let batch = recipe.probe.widen(&batch)?;
+                // Without a spill, the probe rows keep the dictionaries that they came with.
+                if built.is_spilled {
+                    built.dictionaries.observe(Side::Right, &batch)?;
+                }
                 if built.numbering.probe {
                     recipe.probe.number(&batch, &mut rows)
                 } else {
@@ -163,8 +165,8 @@ async fn drain(
     }
 }
 
-async fn emit_full(batches: &mut LimitedBatchCoalescer, metrics: &Metrics, out: &mut Emitter) {
-    while let Some(batch) = batches.next_completed_batch() {
+async fn emit_full(batches: &mut Coalescer, metrics: &Metrics, out: &mut Emitter) {
+    while let Some(batch) = batches.next_full() {
         out.emit(batch.record_output(&metrics.baseline)).await;
     }
 }

@@ -14,6 +14,7 @@ use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
 use hashjoin::arrow::{Arrow, JoinSpec};
 use hashjoin::{Join, JoinKind, JoinOptions, Side};
 
+use crate::dictionaries::Dictionaries;
 use crate::error::convert;
 use crate::order::may_be_ordered;
 
@@ -117,11 +118,25 @@ impl Recipe {
         spec.plan(options)
     }
 
+    /// The source and type of each column that is returned, but for the mark.
+    pub fn selected(&self) -> impl Iterator<Item = ((Side, usize), &DataType)> {
+        self.selected.iter().map(|&(side, column)| {
+            let input = if side == Side::Left { &self.build } else { &self.probe };
+            ((side, column), input.schema.field(column).data_type())
+        })
+    }
+
     /// Gives a joined batch the operator's schema.
-    pub fn arrange(&self, joined: &RecordBatch, numbering: Numbering) -> Result<RecordBatch> {
+    pub fn arrange(
+        &self,
+        joined: &RecordBatch,
+        numbering: Numbering,
+        dictionaries: &Dictionaries,
+    ) -> Result<RecordBatch> {
         let (selected, mark) =
             joined.columns()[numbering.columns()..].split_at(self.selected.len());
         let mut columns = selected.to_vec();
+        dictionaries.unify(&mut columns)?;
         self.marks.iter().for_each(|&at| columns.insert(at, Arc::clone(&mark[0])));
         batch(&self.schema, columns, joined.num_rows())
     }

@@ -4,7 +4,6 @@ use std::slice;
 use std::sync::Arc;
 
 use datafusion::arrow::array::ArrayRef;
-use datafusion::arrow::compute::concat;
 use datafusion::arrow::datatypes::Schema;
 use datafusion::common::Result;
 use datafusion::common::runtime::SpawnedTask;
@@ -20,6 +19,7 @@ use hashjoin::{KeyFilter, Table};
 
 use super::bloom::BloomExpr;
 use super::{binary, chain};
+use crate::coalesce::concat_arrays;
 use crate::error::convert;
 use crate::recipe::value_type;
 
@@ -91,7 +91,7 @@ impl Summary {
 
     fn short_list(&mut self) -> Option<ArrayRef> {
         let parts = self.list.take()?;
-        let list = concat(&parts.iter().map(AsRef::as_ref).collect::<Vec<_>>()).ok()?;
+        let list = concat_arrays(&parts).ok()??;
         (list.get_array_memory_size() <= self.list_bytes_max).then_some(list)
     }
 }

@@ -2,6 +2,7 @@
 
 mod ballista;
 mod codec;
+mod dictionaries;
 mod logic_files;
 mod memory;
 mod operator;
