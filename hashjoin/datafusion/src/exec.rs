@@ -23,6 +23,7 @@ use crate::build::{Build, Built};
 use crate::dictionaries::Dictionaries;
 use crate::memory::Allowance;
 use crate::metrics::Metrics;
+use crate::order::planner;
 use crate::probe::Probe;
 use crate::pushdown::{self, Reporter};
 use crate::recipe::Recipe;
@@ -267,7 +268,7 @@ impl ExecutionPlan for SpillingHashJoinExec {
     }
 
     fn maintains_input_order(&self) -> Vec<bool> {
-        ExecutionPlan::maintains_input_order(&self.stock)
+        planner::maintains_input_order(&self.stock)
     }
 
     fn apply_expressions(

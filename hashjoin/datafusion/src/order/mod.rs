@@ -3,6 +3,7 @@
 //! A table in memory gives this order by itself. Before a spill the rows are numbered, and after it
 //! they are sorted by their numbers. The plan's own sort keys would not do: they may be gone.
 
+pub mod planner;
 mod runs;
 mod sort;
 

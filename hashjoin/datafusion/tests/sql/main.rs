@@ -8,6 +8,7 @@ mod memory;
 mod operator;
 mod order;
 mod pushdown;
+mod replanning;
 mod sieve;
 mod support;
 mod tpch;
