@@ -20,8 +20,10 @@ use futures::{FutureExt, TryFutureExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
 use crate::build::{Build, Built};
+use crate::dictionaries::Dictionaries;
 use crate::memory::Allowance;
 use crate::metrics::Metrics;
+use crate::order::planner;
 use crate::probe::Probe;
 use crate::pushdown::{self, Reporter};
 use crate::recipe::Recipe;
@@ -154,12 +156,13 @@ impl SpillingHashJoinExec {
         Ok(Build {
             recipe: Arc::clone(&self.recipe),
             input: self.build_input(table, Arc::clone(context))?,
-            allowance: Allowance::new(context, table, self.tables()),
-            disk: SpillDisk {
-                manager: Arc::clone(&context.runtime_env().disk_manager),
-                usage: Arc::clone(&self.disk_usage),
-                metrics: metrics.clone(),
-            },
+            allowance: Allowance::new("SpillingHashJoin", context, table, self.tables()),
+            disk: self.disk(metrics, context),
+            dictionaries: Arc::new(Dictionaries::new(
+                self.recipe.selected(),
+                self.tables(),
+                context,
+            )),
             reporter,
             sieve,
             metrics: metrics.clone(),
@@ -167,6 +170,14 @@ impl SpillingHashJoinExec {
             team: TeamStatus::default(),
             batch_rows: context.session_config().batch_size(),
         })
+    }
+
+    fn disk(&self, metrics: &Metrics, context: &TaskContext) -> SpillDisk {
+        SpillDisk {
+            manager: Arc::clone(&context.runtime_env().disk_manager),
+            usage: Arc::clone(&self.disk_usage),
+            metrics: metrics.clone(),
+        }
     }
 
     /// The input of a shared table starts to run as soon as it is executed. So if a join further
@@ -211,7 +222,10 @@ impl ExecutionPlan for SpillingHashJoinExec {
             }
         };
         let input = self.stock.right.execute(partition, probe_context)?;
-        Ok(Probe { recipe: Arc::clone(&self.recipe), input, place, metrics, context }.stream(built))
+        let (recipe, disk) = (Arc::clone(&self.recipe), self.disk(&metrics, &context));
+        let probe =
+            Probe { recipe, input, place, partition, partitions: right, disk, metrics, context };
+        Ok(probe.stream(built))
     }
 
     fn name(&self) -> &str {
@@ -254,7 +268,7 @@ impl ExecutionPlan for SpillingHashJoinExec {
     }
 
     fn maintains_input_order(&self) -> Vec<bool> {
-        ExecutionPlan::maintains_input_order(&self.stock)
+        planner::maintains_input_order(&self.stock)
     }
 
     fn apply_expressions(

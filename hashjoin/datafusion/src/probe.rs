@@ -6,21 +6,23 @@ use datafusion::arrow::array::RecordBatch;
 use datafusion::common::Result;
 use datafusion::error::DataFusionError;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext, TryEmitter, async_try_stream};
-use datafusion::physical_plan::coalesce::{LimitedBatchCoalescer, PushBatchStatus};
 use datafusion::physical_plan::metrics::RecordOutput;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::TryStreamExt;
 use futures::future::BoxFuture;
 use hashjoin::arrow::Arrow;
-use hashjoin::{Error, Prober, Step};
+use hashjoin::{Error, Prober, Side, Step};
 
 use crate::build::Built;
+use crate::coalesce::Coalescer;
 use crate::error::convert;
+use crate::memory::Allowance;
 use crate::metrics::{Clock, Metrics};
-use crate::order;
+use crate::order::Sort;
 use crate::recipe::Recipe;
+use crate::spill::SpillDisk;
 
-type Emitter = TryEmitter<RecordBatch, DataFusionError>;
+pub type Emitter = TryEmitter<RecordBatch, DataFusionError>;
 
 /// One partition of the right input, and what it takes to join it.
 pub struct Probe {
@@ -28,6 +30,9 @@ pub struct Probe {
     pub input: SendableRecordBatchStream,
     /// The partition's place among those that probe the same table.
     pub place: usize,
+    pub partition: usize,
+    pub partitions: usize,
+    pub disk: SpillDisk,
     pub metrics: Metrics,
     pub context: Arc<TaskContext>,
 }
@@ -45,38 +50,54 @@ impl Probe {
     /// Puts the joined rows in order, in the operator's columns and in full batches.
     async fn deliver(self, built: Arc<Built>, mut out: Emitter) -> Result<()> {
         let (recipe, metrics) = (Arc::clone(&self.recipe), self.metrics.clone());
-        let (context, numbered, stats) =
-            (Arc::clone(&self.context), built.numbered, built.table.stats());
+        let (numbering, stats) = (built.numbering, built.table.stats());
         if stats.build_rows == 0 && recipe.join_type.empty_build_side_produces_empty_result() {
             built.team.close();
             return Ok(());
         }
-        let batch_rows = context.session_config().batch_size();
-        let mut batches =
-            LimitedBatchCoalescer::new(Arc::clone(&recipe.schema), batch_rows, recipe.fetch);
+        let batch_rows = self.context.session_config().batch_size();
+        let mut batches = Coalescer::new(&recipe.schema, batch_rows, recipe.fetch);
 
-        let (schema, is_spilled) = (built.join.schema(), built.is_spilled);
+        let (schema, dictionaries) = (built.join.schema(), Arc::clone(&built.dictionaries));
+        let sort = (numbering.probe && built.is_spilled).then(|| self.sort(&built));
         let joined = async_try_stream(|out| self.join(built, out));
         let mut joined: SendableRecordBatchStream =
-            Box::pin(RecordBatchStreamAdapter::new(schema, joined));
-        if numbered && is_spilled {
-            joined = order::restore(joined, recipe.fetch, context)?;
+            Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&schema), joined));
+        if let Some(sort) = sort {
+            let sorted = async_try_stream(|out| sort.run(joined, out));
+            joined = Box::pin(RecordBatchStreamAdapter::new(schema, sorted));
         }
 
         let mut clock = metrics.join_clock();
         while let Some(batch) = joined.try_next().await? {
-            let status =
-                clock.step(|| batches.push_batch(recipe.arrange(&batch, numbered)?)).await?;
-            if status == PushBatchStatus::LimitReached {
+            clock.step(|| batches.push(recipe.arrange(&batch, numbering, &dictionaries)?)).await?;
+            if batches.has_reached_limit() {
                 break;
             }
             emit_full(&mut batches, &metrics, &mut out).await;
         }
         // The table's memory goes back to the pool before the consumer needs it for the last rows.
-        drop(joined);
-        batches.finish()?;
+        drop((joined, dictionaries));
+        batches.flush()?;
         emit_full(&mut batches, &metrics, &mut out).await;
         Ok(())
+    }
+
+    fn sort(&self, built: &Built) -> Sort {
+        Sort {
+            numbers: built.numbering.columns(),
+            fetch: self.recipe.fetch,
+            budget_bytes: built.prober_bytes / 2,
+            batch_rows: self.context.session_config().batch_size(),
+            allowance: Allowance::new(
+                "SpillingHashJoinSort",
+                &self.context,
+                self.partition,
+                self.partitions,
+            ),
+            disk: self.disk.clone(),
+            clock: self.metrics.join_clock(),
+        }
     }
 
     async fn join(self, built: Arc<Built>, mut out: Emitter) -> Result<()> {
@@ -85,9 +106,19 @@ impl Probe {
         let mut lease = Lease::new(&built, place);
         let mut rows = 0;
         while let Some(batch) = input.try_next().await? {
-            let batch = clock.step(|| recipe.probe.widen(&batch, built.numbered.then_some(rows)));
-            let batch = batch.await?;
-            rows += batch.num_rows() as u64;
+            let prepare = || {
+                let batch = recipe.probe.widen(&batch)?;
+                // Without a spill, the probe rows keep the dictionaries that they came with.
+                if built.is_spilled {
+                    built.dictionaries.observe(Side::Right, &batch)?;
+                }
+                if built.numbering.probe {
+                    recipe.probe.number(&batch, &mut rows)
+                } else {
+                    Ok(batch)
+                }
+            };
+            let batch = clock.step(prepare).await?;
             metrics.input_rows.add(batch.num_rows());
             let prober = lease.prober.as_mut().expect("it is taken only to close");
             let outcome = match prober.push(batch) {
@@ -134,8 +165,8 @@ async fn drain(
     }
 }
 
-async fn emit_full(batches: &mut LimitedBatchCoalescer, metrics: &Metrics, out: &mut Emitter) {
-    while let Some(batch) = batches.next_completed_batch() {
+async fn emit_full(batches: &mut Coalescer, metrics: &Metrics, out: &mut Emitter) {
+    while let Some(batch) = batches.next_full() {
         out.emit(batch.record_output(&metrics.baseline)).await;
     }
 }

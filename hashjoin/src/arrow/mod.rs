@@ -21,7 +21,9 @@
 //! ```
 
 mod assemble;
+pub mod batches;
 mod codec;
+mod dictionary;
 mod gather;
 mod kernel;
 mod key_column;
