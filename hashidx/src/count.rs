@@ -20,7 +20,7 @@ const LOAD: Tally = Tally::new(1);
 /// clones of one. Each further opening of the same index may add 64 KiB.
 ///
 /// It holds after a crash too, since opening the index in a writable store catches up. If the disk
-/// is nearly full, that is left to the next insert. A standby lags as its primary did until it is
+/// is full, that is left to the next insert. A standby lags as its primary did until it is
 /// promoted and the index is opened again or inserted into.
 pub const LAG_BYTES_MAX: u64 = 256 << 10;
 
@@ -102,9 +102,8 @@ impl Tallied {
     /// nothing.
     pub fn open(core: &Core) -> Result<Self> {
         let count = Self { load_in_meta: core.meta()?.load.get(), added_load: Arc::default() };
-        let excess = core.excess(count.load(core));
-        if excess > BACKLOG_BYTES_MAX && core.store.is_writable() {
-            core.catch_up(excess);
+        if core.excess(count.load(core)) > BACKLOG_BYTES_MAX && core.store.is_writable() {
+            core.note_upkeep(core.make_room_for(0));
         }
         Ok(count)
     }

@@ -44,7 +44,7 @@ use crate::write::edit::{Action, Edit};
 ///
 /// Any call may fail with [`Error::Store`] or [`Error::Corrupt`]. After a failed write or sync the
 /// store refuses all calls until it is reopened, and the commit that failed may or may not be
-/// there. Any other error leaves the index as it was.
+/// there. Any other error, [a full disk](Error::is_disk_full) included, leaves the index as it was.
 #[derive(Debug)]
 pub struct HashIndex {
     pub(crate) core: Arc<Core>,
@@ -330,11 +330,14 @@ impl HashIndex {
     }
 
     /// Vacuums, then shrinks the index to the size that its entries need and shortens its file.
-    /// No byte of a key or value that was removed or replaced before the call stays in its pages.
+    ///
+    /// It ends with [`Store::shrink_log`]. No byte of a key or value that was removed or replaced
+    /// before the call then stays in the store's files, but for log that a standby or a running
+    /// backup still needs.
     pub fn compact(&self) -> Result<()> {
         self.core.tidy_all(&*self.count)?;
         self.core.compact()?;
-        self.settle().map(drop)
+        Ok(self.core.store.shrink_log()?)
     }
 
     /// Reads the whole index and verifies its structure. What it finds is in the report; an error

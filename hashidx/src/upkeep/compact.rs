@@ -15,8 +15,11 @@ use crate::write::chain::{Chain, StubAt};
 
 impl Core {
     pub fn compact(&self) -> Result<()> {
-        self.dissolve_small_lists()?;
-        self.make_room_for(0)?;
+        // These two may need new pages, and a full disk is the very reason to go on.
+        match self.dissolve_small_lists().and_then(|()| self.make_room_for(0)) {
+            Err(error) if error.is_disk_full() => {}
+            outcome => outcome?,
+        }
         while self.merge_if_underfull()? {}
         let pages = self.meta()?.pages.get();
         let limit = PageNo::new(pages - self.free_pages(pages)?);

@@ -3,7 +3,6 @@
 //! Each is a series of [`Step`](step::Step)s, one log record each, and every step leaves an
 //! ordinary, sound index. So recovery has nothing to finish, and readers have no special case.
 
-pub(crate) mod catch_up;
 pub(crate) mod compact;
 pub(crate) mod dissolve;
 pub(crate) mod lists;

@@ -14,6 +14,7 @@ use crate::pairs::Pairs;
 use crate::read::bucket::Seen;
 use crate::read::cursor::{Cursor, ListCursor};
 use crate::write::chain::{Chain, StubAt};
+use crate::write::commit::DISK_FULL_RETRIES;
 use crate::write::edit::{Action, Edit};
 use wal::Durability;
 
@@ -130,17 +131,22 @@ impl Core {
     }
 
     /// Latches the bucket of `hash` for `work`, which must be able to resume where it was stopped.
-    /// Long work is refused when checkpoints fall behind, and then lets go to wait for them.
+    /// Long work is refused when the log needs a checkpoint, and then lets go to wait for it.
     pub fn with_chain(
         &self,
         hash: KeyHash,
         mut work: impl FnMut(&mut Chain<'_, '_>, Bucket) -> Result<()>,
     ) -> Result<()> {
+        let mut fruitless = 0;
         loop {
             let mut change = self.store.change();
             let (primary, range) = self.latch_primary(&mut change, hash)?;
+            let before = self.store.position();
             match work(&mut Chain::new(self, &mut change, primary), range.bucket) {
                 Err(error) if error.is_back_pressure() => {}
+                Err(error) if self.may_find_space(&error) && fruitless < DISK_FULL_RETRIES => {
+                    fruitless = if change.position() > before { 0 } else { fruitless + 1 };
+                }
                 outcome => return outcome,
             }
         }

@@ -26,6 +26,9 @@ const PAGES_PER_COMMIT: usize = 5;
 /// A commit of this many edits is small enough not to wait for its share of the cache.
 const SMALL_EDITS_MAX: usize = 2;
 
+/// Other writers may take the space that a checkpoint has made.
+pub(crate) const DISK_FULL_RETRIES: u32 = 3;
+
 /// What a commit did.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Commit {
@@ -182,6 +185,26 @@ impl Core {
         edits: &mut [Edit<'_>],
         durability: Durability,
     ) -> Result<Commit> {
+        let mut retries = 0..DISK_FULL_RETRIES;
+        loop {
+            match self.plan_and_commit(count, edits, durability) {
+                Err(error) if self.may_find_space(&error) && retries.next().is_some() => {}
+                outcome => return outcome,
+            }
+        }
+    }
+
+    /// Whether the call was refused for space, and so has made the store checkpoint before the next.
+    pub fn may_find_space(&self, error: &Error) -> bool {
+        error.is_disk_full() && self.store.is_writable()
+    }
+
+    fn plan_and_commit(
+        &self,
+        count: &dyn Count,
+        edits: &mut [Edit<'_>],
+        durability: Durability,
+    ) -> Result<Commit> {
         let mut change = self.store.change();
         if edits.len() > SMALL_EDITS_MAX {
             reserve(&mut change, pages_for(edits.len()))?;
@@ -204,10 +227,10 @@ impl Core {
         }
     }
 
-    fn note_upkeep(&self, outcome: Result<()>) {
+    pub fn note_upkeep(&self, outcome: Result<()>) {
         if let Err(error) = outcome {
             self.failed_upkeep.add(1);
-            tracing::warn!(index = self.file.name(), %error, "upkeep after a commit failed");
+            tracing::warn!(index = self.file.name(), %error, "upkeep failed");
         }
     }
 

@@ -42,8 +42,10 @@ impl Core {
             let mut change = self.file.quick_change();
             if let Some(opened) = self.open_bucket(&mut change, &edit, guess)
                 && let Some(load) = stage(&mut change, &edit, opened)
+                && let Some(outcome) =
+                    self.finish(&mut change, count, Totals { entries: 1, load }, durability)
             {
-                return self.finish(&mut change, count, Totals { entries: 1, load }, durability);
+                return outcome;
             }
         }
         self.commit_planned(count, &mut [edit], durability)
@@ -78,7 +80,7 @@ impl Core {
         for (edit, opened) in edits.iter().zip(buckets.drain(..)) {
             delta.load += stage(&mut change, edit, opened)?;
         }
-        Some(self.finish(&mut change, count, delta, durability))
+        self.finish(&mut change, count, delta, durability)
     }
 
     #[inline(always)]
@@ -98,6 +100,7 @@ impl Core {
         page.lacks(tag, edit.key.bytes()).then_some(Opened { primary, next })
     }
 
+    /// Leaves a commit that finds the disk full to the general path, which tries again.
     #[inline(always)]
     fn finish<'a>(
         &'a self,
@@ -105,11 +108,15 @@ impl Core {
         count: &dyn Count,
         delta: Totals,
         durability: Durability,
-    ) -> Result<Commit> {
-        let splits = count.stage_quickly(self, change, delta)?;
-        let position = change.commit_with(durability)?;
-        self.grow(count, splits);
-        Ok(Commit { position, inserted: delta.entries as u64, removed: 0 })
+    ) -> Option<Result<Commit>> {
+        let splits = count.stage_quickly(self, change, delta);
+        match splits.and_then(|splits| Ok((change.commit_with(durability)?, splits))) {
+            Ok((position, splits)) => {
+                self.grow(count, splits);
+                Some(Ok(Commit { position, inserted: delta.entries as u64, removed: 0 }))
+            }
+            Err(error) => (!self.may_find_space(&error)).then_some(Err(error)),
+        }
     }
 }
 

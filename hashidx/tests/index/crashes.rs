@@ -206,14 +206,14 @@ fn the_lag_is_within_its_bound_as_soon_as_a_crashed_index_is_open() {
 #[test]
 fn an_index_that_owes_splits_opens_and_answers_on_a_full_disk() {
     let setup = Setup::tuned();
-    // With pages in reserve, it is the log that runs out of space.
+    // With pages in reserve only the log needs space, and checkpoints make that.
     for (reserve, spare_pages) in [(0, 0), (0, 40), (500, 0), (500, 8), (500, 40)] {
         let disk = killed_owing_splits(setup, reserve);
         disk.set_capacity(disk.used_bytes() + spare_pages * 8192);
         let index = setup.open(&disk);
         index.store().wait(index.store().position(), Durability::Sync).unwrap();
         setup.assert_holds(&index, &Model::numbered(OWING, 2_000));
-        assert_eq!(index.stats().unwrap().failed_upkeep, 1);
+        assert_eq!(index.stats().unwrap().failed_upkeep, u64::from(reserve == 0));
 
         disk.set_capacity(u64::MAX);
         index.insert(b"one", b"more").unwrap();

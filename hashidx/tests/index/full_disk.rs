@@ -67,7 +67,11 @@ fn at_every_size_a_full_index_can_be_read_pruned_and_filled_again() {
         index.compact().unwrap();
         assert_eq!(index.stats().unwrap().pages, 4);
         let again = fill(&index, 0);
-        assert!(again >= rows * 3 / 4, "{blocks} blocks: {again} rows after {rows}");
+        // The log may by now straddle one more block, which can cost the index a page.
+        assert!(
+            again > 0 && again + 40 >= rows * 9 / 10,
+            "{blocks} blocks: {again} rows after {rows}"
+        );
 
         index.store().wait(index.store().position(), Durability::Sync).unwrap();
         disk.cut_power(Survivors::random());

@@ -114,3 +114,30 @@ fn upkeep_that_outgrows_the_log_waits_for_checkpoints_and_finishes() {
     assert_eq!((stats.list_pages, stats.failed_upkeep), (0, 0));
     assert_sound(&index);
 }
+
+#[test]
+fn a_removed_value_is_in_no_file_after_compaction_nor_in_a_backup() {
+    for segment_bytes in [4096, 16 << 20] {
+        let disk = SimDisk::new(0);
+        let options = Setup::tuned().store_options(&disk);
+        let store = options.log(LogOptions::new().segment_bytes(segment_bytes)).open(DIR).unwrap();
+        let index = Setup::tuned().index_options().open_in(&store, DEFAULT_NAME).unwrap();
+        let files_with_secrets = || {
+            let has_secret = |bytes: Vec<u8>| bytes.windows(6).any(|it| it == [SECRET; 6]);
+            let mut files = disk.files();
+            files.retain(|path| has_secret(disk.contents(path).unwrap()));
+            files
+        };
+        for number in 0..200 {
+            index.insert(&key(number), &[SECRET; 100]).unwrap();
+        }
+        store.checkpoint().unwrap();
+        (0..200).for_each(|number| _ = index.put(&key(number), b"public").unwrap());
+        store.wait(store.position(), wal::Durability::Sync).unwrap();
+        assert!(files_with_secrets().len() >= 2);
+
+        index.compact().unwrap();
+        store.backup("/copy").unwrap();
+        assert!(files_with_secrets().is_empty(), "{:?}", files_with_secrets());
+    }
+}

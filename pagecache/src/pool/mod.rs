@@ -17,7 +17,6 @@ mod writer;
 use std::fmt;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, OnceLock};
-use std::thread;
 use std::time::Duration;
 
 use crossbeam::utils::CachePadded;
@@ -188,7 +187,7 @@ impl Drop for Owner {
             return std::mem::forget(Arc::clone(core));
         }
         core.writer.iter().for_each(Worker::join);
-        if !core.write_back.has_log() && !thread::panicking() {
+        if !core.write_back.has_log() {
             // Only a leaked guard can be in the way.
             if let Err(error) = core.flush(write_back::IfBusy::Skip) {
                 tracing::warn!(%error, "a pool was dropped with changes that it could not write");

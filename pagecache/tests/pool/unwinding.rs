@@ -2,7 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
-use crate::support::{Rig, page};
+use crate::support::*;
 
 /// Runs `cleanup` in a destructor, while the thread unwinds from a panic.
 fn while_unwinding(cleanup: impl FnOnce()) {
@@ -36,4 +36,22 @@ fn a_destructor_cannot_vouch_for_a_change_that_the_panic_interrupted() {
     guard.body_mut()[100] = 1;
     while_unwinding(move || guard.body_mut()[101] = 2);
     assert!(rig.is_poisoned());
+}
+
+#[test]
+fn a_pool_dropped_by_an_unrelated_panic_keeps_its_finished_changes() {
+    let disk = pagecache::fs::SimDisk::new(0);
+    let open = |access| {
+        let pool = options(&disk, 4).build().unwrap();
+        pool.open_file(FILE, PATH, access).map(|()| pool).unwrap()
+    };
+    let pool = open(pagecache::fs::Access::CreateNew);
+    pool.extend(FILE, 1).unwrap();
+    put(&pool, page(0), 7).unwrap();
+    let panics = move || {
+        let _owned = pool;
+        std::panic::resume_unwind(Box::new(()));
+    };
+    assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(panics)).is_err());
+    assert_eq!(get(&open(pagecache::fs::Access::Read), page(0)).unwrap(), 7);
 }

@@ -16,7 +16,7 @@ use super::wire::Input;
 use crate::checksum::crc;
 use crate::dirs::DirLock;
 
-const MAGIC: [u8; 8] = *b"dbpstore";
+pub(super) const MAGIC: [u8; 8] = *b"dbpstore";
 const VERSION: u32 = 2;
 /// Well above what the most files and the most kept positions take.
 const BYTES_MAX: u64 = 16 << 20;

@@ -5,7 +5,7 @@
 
 use super::StoreOptions;
 use super::control::{Checkpoint, Control, State};
-use super::control_file::{ControlFile, PADDING_BYTES};
+use super::control_file::{ControlFile, MAGIC, PADDING_BYTES};
 use super::dir::{CONTROL_NAMES, Contents, Dir};
 use super::error::{At, Result, StoreError};
 use crate::LogOptions;
@@ -30,19 +30,28 @@ pub(super) fn check_vacant(dir: &Dir, may_create: bool) -> Result<()> {
 
 /// Whether the control files and the log, as far as they exist, are a step of a creation.
 fn is_begun(dir: &Dir, contents: &Contents) -> Result<bool> {
-    let size = |name| {
-        let size = dir.read_file(name)?.map(|file| file.size()).transpose();
-        size.at("measure", &dir.path.join(name))
-    };
-    Ok(match CONTROL_NAMES.map(size) {
-        [Err(error), _] | [_, Err(error)] => return Err(error),
-        [Ok(Some(0)), Ok(Some(0))] => true,
-        [Ok(Some(first)), Ok(Some(second))] if first.max(second) <= PADDING_BYTES as u64 => {
-            dir.log()?.map(LogOptions::id_in).transpose()?.flatten().is_some()
+    let [first, second] = CONTROL_NAMES;
+    Ok(match (read_start(dir, first)?, read_start(dir, second)?) {
+        (Some(first), Some(second)) if first.is_empty() && second.is_empty() => true,
+        (Some(first), Some(second)) => {
+            let is_torn = second.starts_with(&MAGIC) || second.iter().all(|&byte| byte == 0);
+            is_torn
+                && first.len().max(second.len()) <= PADDING_BYTES
+                && dir.log()?.map(LogOptions::id_in).transpose()?.flatten().is_some()
         }
-        [Ok(None | Some(0)), Ok(None | Some(0))] => contents.log.is_empty(),
-        _ => false,
+        (first, second) => {
+            first.or(second).is_none_or(|it| it.is_empty()) && contents.log.is_empty()
+        }
     })
+}
+
+/// A file's bytes, up to one more than a new control file has. `None` if it is missing.
+fn read_start(dir: &Dir, name: &str) -> Result<Option<Vec<u8>>> {
+    let Some(file) = dir.read_file(name)? else { return Ok(None) };
+    let mut bytes = vec![0; PADDING_BYTES + 1];
+    let len = file.read_full_at(&mut bytes, 0).at("read", &dir.path.join(name))?;
+    bytes.truncate(len);
+    Ok(Some(bytes))
 }
 
 /// Creates a store in a directory that is vacant.

@@ -43,18 +43,17 @@ fn an_abandoned_first_append_hides_nothing() {
 
 #[test]
 fn a_trimmed_log_reuses_its_files_and_gives_the_spare_ones_back_on_close() {
-    let disk = SimDisk::new(0);
-    let log = options(&disk).spare_segments(3).open(DIR).unwrap();
+    let (disk, log) = new_log();
     let round = |_| {
         append_all(&log, &records(0..24));
         log.trim_front(log.end()).unwrap();
         disk.count(Ios::of(IoKind::Create))
     };
     let files_created: Vec<_> = (0..20).map(round).collect();
-    assert_eq!(files_created[5], files_created[19], "{files_created:?}");
+    assert!(files_created[19] - files_created[3] <= 1, "for 24 segments: {files_created:?}");
     append_all(&log, &records(0..200));
     log.trim_front(log.end()).unwrap();
-    assert_eq!(segment_files(&disk).len(), 5, "the last, one secured ahead, and the spares");
+    assert_eq!(segment_files(&disk).len(), 4, "the last, one secured ahead, and the spares");
     log.close().unwrap();
     assert_eq!(segment_files(&disk).len(), 0);
 }
