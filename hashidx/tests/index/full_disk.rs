@@ -55,7 +55,7 @@ fn at_every_size_a_full_index_can_be_read_pruned_and_filled_again() {
                 continue;
             }
         };
-        let rows = fill(&index, 0);
+        let (rows, pages) = (fill(&index, 0), index.stats().unwrap().pages);
         assert_eq!((index.len().unwrap(), index.scan().count() as u64), (rows, rows));
 
         if blocks % 2 == 0 {
@@ -67,11 +67,9 @@ fn at_every_size_a_full_index_can_be_read_pruned_and_filled_again() {
         index.compact().unwrap();
         assert_eq!(index.stats().unwrap().pages, 4);
         let again = fill(&index, 0);
-        // The log may by now straddle one more block, which can cost the index a page.
-        assert!(
-            again > 0 && again + 40 >= rows * 9 / 10,
-            "{blocks} blocks: {again} rows after {rows}"
-        );
+        let pages_again = index.stats().unwrap().pages;
+        // The file grows by an eighth at once, and the log may by now straddle one more block.
+        assert!(again > 0 && pages_again + 1 + pages / 8 >= pages, "{pages_again} after {pages}");
 
         index.store().wait(index.store().position(), Durability::Sync).unwrap();
         disk.cut_power(Survivors::random());

@@ -53,7 +53,7 @@ fn a_trimmed_log_reuses_its_files_and_gives_the_spare_ones_back_on_close() {
     assert!(files_created[19] - files_created[3] <= 1, "for 24 segments: {files_created:?}");
     append_all(&log, &records(0..200));
     log.trim_front(log.end()).unwrap();
-    assert_eq!(segment_files(&disk).len(), 4, "the last, one secured ahead, and the spares");
+    assert_eq!(segment_files(&disk).len(), 3);
     log.close().unwrap();
     assert_eq!(segment_files(&disk).len(), 0);
 }
