@@ -210,6 +210,8 @@ fn an_index_that_owes_splits_opens_and_answers_on_a_full_disk() {
     // With pages in reserve only the log needs space, and checkpoints make that.
     for (reserve, spare_pages) in [(0, 0), (0, 40), (500, 0), (500, 8), (500, 40)] {
         let disk = killed_owing_splits(setup, reserve);
+        // Or the splits would find room in the log's spare space.
+        setup.store_options(&disk).open(DIR).unwrap().close().unwrap();
         disk.set_capacity(disk.used_bytes() + spare_pages * 8192);
         let index = setup.open(&disk);
         index.store().wait(index.store().position(), Durability::Sync).unwrap();
