@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::model::{Chore, Event};
+use crate::model::{Chore, Event, Shortage};
 
 #[derive(Clone, Debug, Default)]
 pub struct Counts {
@@ -14,6 +14,18 @@ pub struct Counts {
     pub recoveries_cut: u64,
     pub failed_ios: u64,
     pub full_disks: u64,
+    pub descriptor_limits: u64,
+    pub calls_without_space: u64,
+    pub calls_without_descriptors: u64,
+    pub lost_writes: u64,
+    pub zeroed_writes: u64,
+    pub misplaced_writes: u64,
+    pub calls_meeting_damage: u64,
+    pub damage_mended: u64,
+    pub damage_reported: u64,
+    pub read_only_opens: u64,
+    pub durable_reads: u64,
+    pub sightings: u64,
     pub real_kills: u64,
     pub kills_while_opening: u64,
     pub standbys_audited: u64,
@@ -36,6 +48,10 @@ impl Counts {
         *match event {
             Event::Ended { .. } => &mut self.writes,
             Event::Refused { .. } => &mut self.refusals,
+            Event::Read(_) => &mut self.durable_reads,
+            Event::Lacked(Shortage::Space) => &mut self.calls_without_space,
+            Event::Lacked(Shortage::Descriptors) => &mut self.calls_without_descriptors,
+            Event::MetDamage => &mut self.calls_meeting_damage,
             Event::BackedUp(_) => &mut self.backups,
             Event::Did(Chore::Checkpoint) => &mut self.checkpoints,
             Event::Did(Chore::Vacuum) => &mut self.vacuums,
@@ -56,10 +72,21 @@ impl fmt::Display for Counts {
             (self.recoveries_cut, "further power cuts in recovery"),
             (self.failed_ios, "failed I/Os"),
             (self.full_disks, "disks with little room"),
+            (self.calls_without_space, "calls refused for lack of space"),
+            (self.descriptor_limits, "limits on descriptors"),
+            (self.calls_without_descriptors, "calls refused for lack of descriptors"),
+            (self.lost_writes, "lost writes of pages"),
+            (self.zeroed_writes, "zeroed writes of pages"),
+            (self.misplaced_writes, "misplaced writes of pages"),
+            (self.calls_meeting_damage, "calls that reported the damage"),
+            (self.damage_reported, "recoveries that reported the damage"),
+            (self.damage_mended, "recoveries that were whole in spite of it"),
             (self.real_kills, "real kills"),
             (self.kills_while_opening, "  of them while starting or recovering"),
             (self.writes, "acknowledged writes"),
             (self.refusals, "refused writes"),
+            (self.durable_reads, "reads that a crash must not take back"),
+            (self.sightings, "changes that only a reader vouched for"),
             (self.checkpoints, "checkpoints on request"),
             (self.vacuums, "vacuums"),
             (self.compactions, "compactions"),
@@ -67,6 +94,7 @@ impl fmt::Display for Counts {
             (self.backups, "backups"),
             (self.backups_audited, "recoveries of a backup"),
             (self.standbys_audited, "recoveries of a standby"),
+            (self.read_only_opens, "read-only opens before a recovery"),
         ];
         rows.iter().try_for_each(|(count, what)| writeln!(f, "{count:>10} {what}"))
     }

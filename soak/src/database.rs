@@ -1,14 +1,15 @@
 //! The stores of a round: where they lie, how they are created, and reading all of one.
 
+use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use hashidx::{HashIndex, IndexOptions};
+use hashidx::{CheckReport, HashIndex, IndexOptions, Problem};
 use pagecache::fs::FileSystem;
-use wal::Store;
+use wal::{Store, StoreError};
 
-use crate::model::{Contents, Entry, INDEXES, LifeNo, Position};
+use crate::model::{Contents, Entry, INDEXES, Key, LifeNo, Position};
 use crate::plan::Plan;
 
 pub const PRIMARY: &str = "primary";
@@ -53,8 +54,8 @@ impl Database {
     pub fn contents(&self) -> Result<Contents> {
         let mut entries = Vec::new();
         for (number, index) in self.indexes.iter().enumerate() {
-            let (report, found) = (index.check()?, scan(index)?);
-            ensure!(report.is_complete && report.problems.is_empty(), "check fails: {report:?}");
+            let (report, found) = (check(index)?, scan(index)?);
+            ensure!(report.is_complete, "check is incomplete: {report:?}");
             let counts = [found.len() as u64, report.entries, index.len()?];
             ensure!(counts == [counts[0]; 3], "scan, check and len count {counts:?} entries");
             let stray = found.iter().find(|entry| entry.key().index() != number);
@@ -65,8 +66,27 @@ impl Database {
         Ok(Contents { position: self.opened_at(), entries })
     }
 
+    pub fn check(&self) -> Result<()> {
+        self.indexes.iter().try_for_each(|index| check(index).map(drop))
+    }
+
+    /// A problem on a page that can be read means that the index has taken in bad bytes.
+    pub fn expect_only_unreadable_pages_reported(&self) -> Result<()> {
+        for (index, name) in self.indexes.iter().zip(INDEX_NAMES) {
+            let file = self.store().file(name).expect("the index is open");
+            for problem in index.check()?.problems {
+                let read = file.read(problem.page).map(drop);
+                ensure!(
+                    matches!(&read, Err(StoreError::Pool(it)) if it.damaged_page().is_some()),
+                    "check finds {problem}, but reading that page gives {read:?}"
+                );
+            }
+        }
+        Ok(())
+    }
+
     /// Where recovery ended. A background checkpoint may have logged its marker since.
-    fn opened_at(&self) -> Position {
+    pub fn opened_at(&self) -> Position {
         let store = self.store();
         loop {
             let (end, logged_bytes) = (store.position(), store.stats().log_bytes);
@@ -75,6 +95,28 @@ impl Database {
             }
         }
     }
+}
+
+/// What `check` has found.
+#[derive(Debug)]
+pub struct CheckFailed(Vec<Problem>);
+
+impl fmt::Display for CheckFailed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "check fails: {:?}", self.0)
+    }
+}
+
+impl std::error::Error for CheckFailed {}
+
+pub fn check(index: &HashIndex) -> Result<CheckReport> {
+    let report = index.check()?;
+    if report.problems.is_empty() { Ok(report) } else { Err(CheckFailed(report.problems).into()) }
+}
+
+pub fn values(index: &HashIndex, key: Key) -> Result<Vec<Entry>> {
+    let key = key.bytes();
+    index.values(&key)?.map(|value| Entry::parse(&key, &value?)).collect()
 }
 
 pub fn scan(index: &HashIndex) -> Result<Vec<Entry>> {

@@ -37,7 +37,8 @@ pub fn run(plan: &Plan, scratch: &Scratch, counts: &mut Counts) -> Result<()> {
             kill_life(plan, life, scratch, &root, &mut model, counts, &mut rng)?;
             let disk = SimDisk::new(rng.u64(..));
             copy_dir(&root, &disk, ROOT.as_ref())?;
-            let mut audit = Audit { plan, life, history: &model.history, counts, rng: &mut rng };
+            let mut audit =
+                Audit { plan, life, model: &model, damaged: None, counts, rng: &mut rng };
             audit.run(&disk, model.promises, Scope::ALL_COPIES)
         };
         live_and_audit().with_context(|| format!("life {}, with a real kill", life.0))?;
@@ -46,6 +47,7 @@ pub fn run(plan: &Plan, scratch: &Scratch, counts: &mut Counts) -> Result<()> {
             removed => removed?,
         }
     }
+    counts.sightings += model.sighting_count();
     Ok(fs::remove_dir_all(root)?)
 }
 
@@ -136,10 +138,6 @@ impl World for Victim {
 
     fn tell(&self, event: Event) {
         tell_parent(&event);
-    }
-
-    fn has_failed(&self) -> bool {
-        false
     }
 
     fn before_closing(&self) {}

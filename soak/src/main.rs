@@ -7,6 +7,7 @@
 mod audit;
 mod counts;
 mod database;
+mod errors;
 mod kills;
 mod life;
 mod model;

@@ -10,11 +10,14 @@ use pagecache::PAGE_BYTES;
 use pagecache::fs::FileSystem;
 use wal::{Durability, LogOptions, StoreOptions};
 
-use crate::model::LifeNo;
+use crate::model::{Key, LifeNo, WriterId};
 
 /// Gives about 100 simulated crashes for each real kill.
 const ROUNDS_PER_KILL_ROUND: u64 = 4;
 const LIVES_PER_ROUND: u8 = 8;
+
+/// Few enough that each gets a list of values.
+pub const SHARED_KEYS: u16 = 4;
 
 /// A broken promise that the soak must notice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -31,6 +34,8 @@ pub enum Sabotage {
     BackupSyncs,
     /// Writers report commits as written that are only buffered
     EarlyAcks,
+    /// Readers report answers as durable that came from a buffered handle
+    EarlyReads,
 }
 
 /// All that it takes to run a round again.
@@ -112,6 +117,17 @@ impl Plan {
 
     pub fn lives(&self) -> impl Iterator<Item = LifeNo> + use<> {
         (0..LIVES_PER_ROUND).map(LifeNo)
+    }
+
+    /// One more life after those, which may leave the stores unfit for another.
+    pub fn last_life(&self) -> LifeNo {
+        LifeNo(LIVES_PER_ROUND)
+    }
+
+    /// Every key that a writer may use.
+    pub fn keys(&self) -> impl Iterator<Item = Key> {
+        let private = |id| (0..self.keys_per_writer).map(move |it| Key::private(WriterId(id), it));
+        (0..SHARED_KEYS).map(Key::shared).chain((0..self.writers).flat_map(private))
     }
 
     /// The chance in the calls of a life.

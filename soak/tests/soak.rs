@@ -45,8 +45,19 @@ fn a_short_soak_loses_nothing() {
     let outcome = soak("--seed 1 --seconds 15 --crashes 500 --kills 16");
     println!("{}", outcome.out);
     assert_eq!(outcome.code, Some(0), "{}", outcome.err);
-    for what in ["failed I/Os", "compactions", "recoveries of a backup", "recoveries of a standby"]
-    {
+    for what in [
+        "failed I/Os",
+        "compactions",
+        "recoveries of a backup",
+        "recoveries of a standby",
+        "calls refused for lack of space",
+        "lost writes of pages",
+        "zeroed writes of pages",
+        "misplaced writes of pages",
+        "recoveries that reported the damage",
+        "changes that only a reader vouched for",
+        "read-only opens before a recovery",
+    ] {
         assert!(outcome.count(what) > 0, "no {what}");
     }
 }
@@ -74,6 +85,13 @@ fn a_real_kill_exposes_commits_that_were_acknowledged_too_early() {
     assert_eq!(outcome.code, Some(1), "{}", outcome.out);
     assert!(outcome.err.contains("acknowledged commits are lost"), "{}", outcome.err);
     assert!(outcome.count("real kills") > 0 && outcome.count("simulated crashes") == 0);
+}
+
+#[test]
+fn a_crash_exposes_answers_that_came_too_early() {
+    let outcome = soak("--seed 1 --round 0 --sabotage early-reads");
+    assert_eq!(outcome.code, Some(1), "{}", outcome.out);
+    assert!(outcome.err.contains("took back what a reader saw"), "{}", outcome.err);
 }
 
 #[test]

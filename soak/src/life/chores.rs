@@ -8,7 +8,7 @@ use fastrand::Rng;
 use wal::{Standby, StoreError, StreamFault};
 
 use super::Life;
-use crate::database::{STANDBY, backup_dir};
+use crate::database::{STANDBY, backup_dir, check};
 use crate::model::{Chore, Event, INDEXES};
 
 impl Life<'_> {
@@ -25,8 +25,7 @@ impl Life<'_> {
             4..6 => self.primary.indexes[number].compact().map(|()| Chore::Compact)?,
             6..8 => {
                 let database = if rng.bool() { &self.primary } else { &self.replica };
-                let problems = database.indexes[number].check()?.problems;
-                ensure!(problems.is_empty(), "check fails beside writers: {problems:?}");
+                _ = check(&database.indexes[number]).map_err(|it| self.allow_no_shortage(it))?;
                 Chore::Check
             }
             8 => return self.back_up(),
@@ -50,8 +49,9 @@ impl Life<'_> {
     pub(super) fn follow(&self, mut rng: Rng) -> Result<()> {
         let standby = self.standby.lock();
         while !self.is_closing.load(SeqCst) {
+            let may_run_short = self.world.may_run_short();
             if let Err(error) = self.ship(&standby, true, &mut rng) {
-                return self.excuse(error);
+                return self.excuse(error, may_run_short);
             }
         }
         Ok(())

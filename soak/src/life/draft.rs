@@ -67,6 +67,11 @@ impl Draft {
         Self { edits, effect, removed, clashes }
     }
 
+    /// One of the keys that it changes.
+    pub fn key(&self) -> Key {
+        self.edits[0].key()
+    }
+
     /// Commits through the narrowest call that fits, as each has paths of its own.
     pub fn commit(&self, database: &Database, durability: Durability) -> Result<Commit, Error> {
         if let [edit] = self.edits[..] {

@@ -2,7 +2,7 @@
 
 mod chores;
 mod draft;
-mod errors;
+mod reads;
 mod worker;
 
 use std::path::Path;
@@ -10,16 +10,16 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::thread::{self, ScopedJoinHandle};
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
 use pagecache::fs::FileSystem;
 use parking_lot::Mutex;
 use wal::Standby;
 
-use self::errors::Cause;
 use self::worker::Worker;
 use crate::database::{Database, PRIMARY, STANDBY};
-use crate::model::{Entry, Event, LifeNo, WriterId};
+use crate::errors::Cause;
+use crate::model::{Entry, Event, Key, LifeNo, WriterId};
 use crate::plan::Plan;
 
 /// The surroundings of a life: a simulated disk, or a real one and a parent process.
@@ -31,8 +31,20 @@ pub trait World: Sync {
 
     fn tell(&self, event: Event);
 
-    /// Whether the disk may have failed a call.
-    fn has_failed(&self) -> bool;
+    /// Whether the disk may have failed a call, other than for a shortage.
+    fn has_failed(&self) -> bool {
+        false
+    }
+
+    /// Whether a call that begins now may lack space or descriptors.
+    fn may_run_short(&self) -> bool {
+        false
+    }
+
+    /// Whether the disk may hold other pages than were written.
+    fn is_damaged(&self) -> bool {
+        false
+    }
 
     /// The work is done and the stores are about to close, which is the last chance to crash.
     fn before_closing(&self);
@@ -40,8 +52,10 @@ pub trait World: Sync {
 
 /// Lives for at most `calls` calls. An error is a broken promise, never a fault of the disk.
 pub fn live(plan: &Plan, number: LifeNo, world: &dyn World, calls: usize) -> Result<()> {
-    let mut rng = plan.calls_rng(number);
-    let lived = Life::open(plan, number, world, calls).and_then(|(life, entries)| {
+    let (mut rng, may_run_short) = (plan.calls_rng(number), world.may_run_short());
+    let opened = Life::open(plan, number, world, calls);
+    let has_opened = opened.is_ok();
+    let lived = opened.and_then(|(life, entries)| {
         // Whole lives grow or shrink, so that buckets both split and merge.
         let grows = number.0 == 0 || rng.u8(..3) > 0;
         let hire = |id| Worker::new(WriterId(id), number, &entries, grows, rng.fork());
@@ -53,7 +67,9 @@ pub fn live(plan: &Plan, number: LifeNo, world: &dyn World, calls: usize) -> Res
         }
     });
     lived.or_else(|error| match Cause::of(&error) {
-        Cause::Disk if world.has_failed() => Ok(()),
+        Cause::Disk | Cause::Shortage(_) if world.has_failed() => Ok(()),
+        Cause::Shortage(_) if may_run_short && !has_opened => Ok(()),
+        Cause::Damage if world.is_damaged() => Ok(()),
         _ => Err(error),
     })
 }
@@ -66,6 +82,8 @@ struct Life<'a> {
     replica: Database,
     /// Whoever ships the log holds it.
     standby: Mutex<Standby>,
+    /// Where a reader is likely to meet a commit that is not yet durable.
+    last_written: Mutex<Key>,
     may_back_up: AtomicBool,
     calls_left: AtomicUsize,
     is_closing: AtomicBool,
@@ -92,6 +110,7 @@ impl<'a> Life<'a> {
             primary,
             replica: Database::of(standby.store())?,
             standby: Mutex::new(standby),
+            last_written: Mutex::new(Key::shared(0)),
             may_back_up: true.into(),
             calls_left: calls.into(),
             is_closing: false.into(),
@@ -136,24 +155,46 @@ impl<'a> Life<'a> {
 
     fn close(&self) -> Result<()> {
         self.is_closing.store(true, SeqCst);
+        let may_run_short = self.world.may_run_short();
         self.world.before_closing();
         let (store, position) = (self.primary.store(), self.primary.store().position());
         let primary = store.close().map(|()| self.world.tell(Event::Synced(position.into())));
         let standby = self.replica.store().close();
-        Ok(primary.and(standby)?)
+        [primary, standby]
+            .into_iter()
+            .filter_map(Result::err)
+            .try_for_each(|error| self.excuse(error.into(), may_run_short))
     }
 
-    /// Lets an error pass if a user would have to expect it.
-    fn excuse(&self, error: anyhow::Error) -> Result<()> {
-        match Cause::of(&error) {
+    /// Lets an error pass if a user would have to expect it. `may_run_short` is from before the call.
+    fn excuse(&self, error: anyhow::Error, may_run_short: bool) -> Result<()> {
+        let excused = match Cause::of(&error) {
             Cause::Load => Ok(()),
-            Cause::Disk if self.world.has_failed() => Ok(()),
-            Cause::Closing if self.is_closing.load(SeqCst) => Ok(()),
-            _ => {
-                self.world.tell(Event::Failed(format!("{error:#}")));
-                Err(error)
+            Cause::Disk | Cause::Shortage(_) if self.world.has_failed() => Ok(()),
+            Cause::Shortage(shortage) if may_run_short => {
+                self.world.tell(Event::Lacked(shortage));
+                self.expect_sound().with_context(|| format!("after \"{error:#}\""))
             }
+            Cause::Damage if self.world.is_damaged() => {
+                self.world.tell(Event::MetDamage);
+                self.expect_sound().with_context(|| format!("after \"{error:#}\""))
+            }
+            Cause::Closing if self.is_closing.load(SeqCst) => Ok(()),
+            _ => Err(error),
+        };
+        excused.inspect_err(|error| self.world.tell(Event::Failed(format!("{error:#}"))))
+    }
+
+    /// Only a failed I/O may poison a store.
+    fn expect_sound(&self) -> Result<()> {
+        // Asking first, as a crash or a close may come in between.
+        let is_primary_sound = self.primary.store().is_writable();
+        let is_standby_sound = self.replica.store().pool().poison_cause().is_none();
+        if !self.world.has_failed() && !self.is_closing.load(SeqCst) {
+            ensure!(is_primary_sound, "the primary is poisoned");
+            ensure!(is_standby_sound, "the standby is poisoned");
         }
+        Ok(())
     }
 }
 

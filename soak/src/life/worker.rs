@@ -9,12 +9,9 @@ use wal::{Durability, Lsn};
 
 use super::Life;
 use super::draft::{Draft, Edit};
-use crate::database::scan;
+use super::reads::Read;
 use crate::model::{Effect, Entry, Event, INDEXES, Key, LifeNo, WriterId};
-use crate::plan::{Sabotage, pick};
-
-/// Few enough that each gets a list of values.
-const SHARED_KEYS: u16 = 4;
+use crate::plan::{SHARED_KEYS, Sabotage, pick};
 
 pub struct Worker {
     id: WriterId,
@@ -36,6 +33,7 @@ impl Worker {
 
     /// Makes one call, and says whether it can make another.
     pub(super) fn step(&mut self, life: &Life<'_>) -> Result<bool> {
+        let may_run_short = life.world.may_run_short();
         let outcome = match self.rng.u16(..1000) {
             0..865 => self.commit(life),
             865..945 => self.read_key(life),
@@ -44,7 +42,8 @@ impl Worker {
             954..956 => self.bulk_load(life),
             _ => life.do_chore(&mut self.rng),
         };
-        outcome.or_else(|error| life.excuse(error))?;
+        outcome.or_else(|error| life.excuse(error, may_run_short))?;
+        life.expect_sound()?;
         Ok(!self.is_in_doubt && life.primary.store().is_writable())
     }
 
@@ -59,6 +58,7 @@ impl Worker {
             _ => durability,
         };
         self.begin(life, &draft.effect);
+        *life.last_written.lock() = draft.key();
         let commit = match draft.commit(&life.primary, asked) {
             Ok(commit) => commit,
             Err(error) => {
@@ -103,24 +103,23 @@ impl Worker {
     }
 
     fn read_key(&mut self, life: &Life<'_>) -> Result<()> {
-        let key = if self.rng.bool() { self.shared_key() } else { self.private_key(life) };
-        let (index, bytes) = (&life.primary.indexes[key.index()], key.bytes());
-        let found = index.values(&bytes)?.map(|value| Entry::parse(&bytes, &value?));
-        self.expect(found.collect::<Result<_>>()?, |entry| entry.key() == key)
+        let key = match self.rng.u8(..4) {
+            0 => self.shared_key(),
+            1 => self.private_key(life),
+            _ => *life.last_written.lock(),
+        };
+        let read = pick(&mut self.rng, [Read::Get(key), Read::Values(key), Read::Values(key)]);
+        self.read(life, read)
     }
 
     fn read_all(&mut self, life: &Life<'_>) -> Result<()> {
-        let number = self.rng.usize(..INDEXES);
-        self.expect(scan(&life.primary.indexes[number])?, |entry| entry.key().index() == number)
+        let index = self.rng.usize(..INDEXES);
+        self.read(life, Read::Scan { index })
     }
 
-    /// Whatever the others do meanwhile, a read shows each of this writer's entries once.
-    fn expect(&self, mut found: Vec<Entry>, is_asked: impl Fn(&Entry) -> bool) -> Result<()> {
-        found.retain(|entry| entry.writer() == self.id);
-        found.sort_unstable();
-        let expected: Vec<_> = self.held.iter().copied().filter(is_asked).collect();
-        ensure!(found == expected, "a read found {found:?}, not {expected:?}");
-        Ok(())
+    fn read(&mut self, life: &Life<'_>, read: Read) -> Result<()> {
+        use Durability::{Buffered, Sync, Written};
+        read.run(life, self.id, &self.held, pick(&mut self.rng, [Sync, Written, Buffered]))
     }
 
     fn begin(&mut self, life: &Life<'_>, effect: &Effect) {

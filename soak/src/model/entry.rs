@@ -17,7 +17,7 @@ pub struct WriterId(pub u8);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct LifeNo(pub u8);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Key(u16);
 
 impl Key {

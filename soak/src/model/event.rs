@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use wal::{Durability, Lsn};
 
-use super::{Entry, WriterId};
+use super::{Answer, Entry, WriterId};
 
 /// An [`Lsn`] that can travel between processes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -50,6 +50,13 @@ pub enum Chore {
     Check,
 }
 
+/// What a call can run out of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Shortage {
+    Space,
+    Descriptors,
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Event {
     /// The primary has recovered, and holds this.
@@ -60,6 +67,12 @@ pub enum Event {
     Ended { writer: WriterId, position: Position },
     /// The call has failed in a way that changes nothing.
     Refused { writer: WriterId },
+    /// A read has returned, whose handle promises that a crash will not take it back.
+    Read(Answer),
+    /// A call has failed for lack of this, and the stores have stayed sound.
+    Lacked(Shortage),
+    /// A call has reported a damaged page.
+    MetDamage,
     /// The log up to here will survive a kill.
     Written(Position),
     /// The log up to here will survive a power cut.

@@ -7,9 +7,9 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, bail, ensure};
 
-use super::{Contents, Effect, Entry, Position, WriterId};
+use super::{Contents, Effect, Entry, Key, Position, WriterId};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Call {
     effect: Effect,
     /// A log that ends here has nothing of it.
@@ -34,7 +34,7 @@ impl Call {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct History(BTreeMap<WriterId, Vec<Call>>);
 
 impl History {
@@ -56,6 +56,28 @@ impl History {
 
     fn calls_of(&mut self, writer: WriterId) -> &mut Vec<Call> {
         self.0.get_mut(&writer).expect("the writer has begun a call")
+    }
+
+    /// The effects of the calls that a log which ends at `position` may lack.
+    pub fn effects_past(&self, position: Position) -> impl Iterator<Item = &Effect> {
+        let calls = self.0.values().flatten();
+        calls.filter(move |call| !call.is_whole_at(position)).map(|call| &call.effect)
+    }
+
+    /// Whether a log that ends at `position` may hold the removal of `entry`.
+    pub fn may_have_removed(&self, entry: Entry, position: Position) -> bool {
+        let mut calls = self.0.get(&entry.writer()).into_iter().flatten().rev();
+        calls.any(|call| call.absent_at < position && call.effect.removed.contains(&entry))
+    }
+
+    /// The same calls, with only what they did to the chosen keys.
+    pub fn of_keys(&self, is_chosen: impl Fn(Key) -> bool) -> Self {
+        let mut history = self.clone();
+        for Call { effect, .. } in history.0.values_mut().flatten() {
+            effect.added.retain(|entry| is_chosen(entry.key()));
+            effect.removed.retain(|entry| is_chosen(entry.key()));
+        }
+        history
     }
 
     /// Fails unless `found` is exactly what the calls up to its position made.
@@ -121,7 +143,7 @@ fn compare(expected: &[Entry], Contents { position, entries }: &Contents) -> Res
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Key, LifeNo};
+    use crate::model::LifeNo;
 
     fn entries(serials: &[u16]) -> Vec<Entry> {
         let entry = |&serial: &u16| Entry::new(Key::shared(0), WriterId(0), LifeNo(0), serial, 8);

@@ -4,18 +4,19 @@
 //! before some of its I/Os, and each fork is crashed too.
 
 mod forks;
+mod trouble;
 
-use std::io::ErrorKind;
 use std::path::Path;
 use std::sync::Arc;
 use std::{mem, thread};
 
 use anyhow::{Context, Result};
 use fastrand::Rng;
-use pagecache::fs::{Fault, FileSystem, Injected, IoKind, Ios, SimDisk, Survivors};
+use pagecache::fs::{Fault, FileSystem, IoKind, Ios, SimDisk, Survivors};
 use parking_lot::Mutex;
 
 use self::forks::{Fork, Forks};
+use self::trouble::{Kind, Trouble};
 use crate::audit::{Audit, ROOT, Scope};
 use crate::counts::Counts;
 use crate::database::{self, BACKUP, PRIMARY, STANDBY};
@@ -24,21 +25,20 @@ use crate::model::{Event, LifeNo, Model, Promises};
 use crate::plan::{Plan, Sabotage, pick};
 
 const CALLS_PER_LIFE: usize = 400;
-/// About as many as those calls make.
-const CHANGES_PER_LIFE: u64 = 800;
 
 pub fn run(plan: &Plan, counts: &mut Counts) -> Result<()> {
     let (mut disk, mut model) = (SimDisk::new(plan.id.seed ^ plan.id.round), Model::default());
     database::create(plan, disk.file_system(), ROOT.as_ref())?;
-    for life in plan.lives() {
+    for life in plan.lives().chain([plan.last_life()]) {
         let mut rng = plan.fate_rng(life);
         disk = disk.restart();
-        let world = Simulation::new(plan, &disk, &mut rng);
+        let world = Simulation::new(plan, life, &disk, &mut rng);
         let lived = live(plan, life, &world, CALLS_PER_LIFE);
         let judged = lived.and_then(|()| world.judge(plan, life, &mut model, counts, &mut rng));
         disk.heal();
-        judged.with_context(|| format!("life {}, with {:?}", life.0, world.trouble))?;
+        judged.with_context(|| format!("life {}, with {:?}", life.0, world.trouble.kind))?;
     }
+    counts.sightings += model.sighting_count();
     Ok(())
 }
 
@@ -75,49 +75,34 @@ impl Crash {
     }
 }
 
-/// What befalls a life before its crash.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Trouble {
-    /// The crash comes in the middle of an I/O.
-    SuddenCrash,
-    /// A write, a sync or a change of a name fails, once or for good.
-    FailedChange,
-    FailedSync,
-    FailedReads,
-    ShortTransfers,
-    FullDisk,
-}
-
 struct Simulation {
     disk: SimDisk,
-    trouble: Trouble,
+    trouble: Arc<Trouble>,
     crash: Crash,
     /// Whether the crash waits until the stores have tried to close.
     closes: bool,
-    failures: Vec<Injected>,
     events: Arc<Mutex<Vec<Event>>>,
     forks: Arc<Mutex<Forks>>,
 }
 
 impl Simulation {
-    fn new(plan: &Plan, disk: &SimDisk, rng: &mut Rng) -> Self {
-        use Trouble::*;
-        let lesser = pick(rng, [FailedChange, FailedSync, FailedReads, ShortTransfers, FullDisk]);
-        let mut world = Self {
+    fn new(plan: &Plan, life: LifeNo, disk: &SimDisk, rng: &mut Rng) -> Self {
+        let kind = if life == plan.last_life() { Kind::lasting(rng) } else { Kind::passing(rng) };
+        let crash = pick(rng, [Crash::PowerCut, Crash::Kill]);
+        let world = Self {
             disk: disk.clone(),
-            trouble: pick(rng, [SuddenCrash, SuddenCrash, lesser, lesser, lesser]),
-            crash: pick(rng, [Crash::PowerCut, Crash::Kill]),
+            trouble: Arc::new(Trouble::arm(kind, crash.fault(), disk, rng)),
+            crash,
             closes: rng.bool(),
-            failures: Vec::new(),
             events: Arc::default(),
             forks: Arc::new(Mutex::new(Forks::new(rng.fork()))),
         };
-        world.arm(rng);
         let (events, forks) = (Arc::clone(&world.events), Arc::clone(&world.forks));
+        let trouble = Arc::clone(&world.trouble);
         disk.before(Ios::changes(), move |io, disk| {
             // Counted first, so that whatever these events promise was true before the fork.
             let events = events.lock().len();
-            forks.lock().consider(io, disk, events);
+            forks.lock().consider(io, disk, events, &trouble);
         });
         if plan.has_threads() {
             // A real sync takes long enough for the other threads to get far.
@@ -129,27 +114,6 @@ impl Simulation {
         world
     }
 
-    fn arm(&mut self, rng: &mut Rng) {
-        let (disk, change) = (&self.disk, rng.u64(..CHANGES_PER_LIFE));
-        let mut fail = |ios, fault| self.failures.push(disk.inject(ios, fault));
-        match self.trouble {
-            Trouble::SuddenCrash => _ = disk.inject(Ios::changes().nth(change), self.crash.fault()),
-            Trouble::FailedChange => {
-                let ios = Ios::changes().skip(change).take(pick(rng, [1, u64::MAX]));
-                let no_space = Fault::FailWith(ErrorKind::StorageFull);
-                fail(ios, [Fault::Fail, Fault::FailHalfway, no_space][rng.usize(..3)].clone());
-            }
-            Trouble::FailedSync => fail(Ios::of(IoKind::Sync).nth(change / 5), Fault::Fail),
-            Trouble::FailedReads => {
-                for _ in 0..4 {
-                    fail(Ios::of(IoKind::Read).nth(rng.u64(..2 * CHANGES_PER_LIFE)), Fault::Fail);
-                }
-            }
-            Trouble::ShortTransfers => _ = disk.inject(Ios::all().skip(change), Fault::Short),
-            Trouble::FullDisk => disk.set_capacity(disk.used_bytes() + rng.u64(..1 << 20)),
-        }
-    }
-
     /// Tells the model what happened, and audits every fork and then the disk itself.
     fn judge(
         &self,
@@ -159,10 +123,7 @@ impl Simulation {
         counts: &mut Counts,
         rng: &mut Rng,
     ) -> Result<()> {
-        let failed_ios = self.failures.iter().map(Injected::strikes).sum::<u64>();
-        counts.failed_ios += failed_ios;
-        counts.full_disks += u64::from(self.trouble == Trouble::FullDisk);
-
+        self.trouble.count(counts);
         model.begin_life();
         let mut promises_after = vec![model.promises];
         for event in mem::take(&mut *self.events.lock()) {
@@ -170,18 +131,22 @@ impl Simulation {
             model.record(event)?;
             promises_after.push(model.promises);
         }
-        let mut audit = Audit { plan, life, history: &model.history, counts, rng };
-        for Fork { disk, io, events } in mem::take(&mut self.forks.lock().taken) {
+        let mut last_promises = model.promises;
+        let mut audit = Audit { plan, life, model, damaged: None, counts, rng };
+        for Fork { disk, io, events, damaged } in mem::take(&mut self.forks.lock().taken) {
             let (crash, mut promises) = (Crash::random(audit.rng), promises_after[events]);
             crash.strike(&disk, &mut promises, audit.counts);
+            audit.damaged = damaged;
             let scope = Scope::around(io.path(), audit.rng);
             audit
                 .run(&disk, promises, scope)
                 .with_context(|| format!("{crash:?} before {io:?}"))?;
         }
-        self.crash.strike(&self.disk, &mut model.promises, audit.counts);
+        self.crash.strike(&self.disk, &mut last_promises, audit.counts);
+        audit.damaged = self.trouble.damaged_copy();
         audit.counts.lives_crashed += 1;
-        let audited = audit.run(&self.disk, model.promises, Scope::ALL_COPIES);
+        let audited = audit.run(&self.disk, last_promises, Scope::ALL_COPIES);
+        model.promises = last_promises;
         audited.with_context(|| format!("{:?} at the end", self.crash))
     }
 }
@@ -196,13 +161,21 @@ impl World for Simulation {
     }
 
     fn tell(&self, event: Event) {
-        self.events.lock().push(event);
+        let mut events = self.events.lock();
+        events.push(event);
+        self.trouble.after_events(events.len(), &self.disk);
     }
 
     fn has_failed(&self) -> bool {
-        self.disk.has_crashed()
-            || self.trouble == Trouble::FullDisk
-            || self.failures.iter().any(|failure| failure.strikes() > 0)
+        self.disk.has_crashed() || self.trouble.has_failed_an_io()
+    }
+
+    fn may_run_short(&self) -> bool {
+        self.trouble.may_run_short()
+    }
+
+    fn is_damaged(&self) -> bool {
+        self.trouble.damaged_copy().is_some()
     }
 
     fn before_closing(&self) {
@@ -220,6 +193,6 @@ fn skipped_syncs(sabotage: Sabotage) -> Option<Ios> {
         Sabotage::DirSyncs => Ios::of(IoKind::SyncDir),
         Sabotage::StandbySyncs => of_files(STANDBY),
         Sabotage::BackupSyncs => of_files(BACKUP),
-        Sabotage::EarlyAcks => return None,
+        Sabotage::EarlyAcks | Sabotage::EarlyReads => return None,
     })
 }

@@ -2,7 +2,11 @@
 
 use std::io;
 
+use rustix::io::Errno;
 use wal::{LogError, StoreError, StreamFault};
+
+use crate::database::CheckFailed;
+use crate::model::Shortage;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
@@ -10,9 +14,13 @@ pub enum Cause {
     Load,
     /// An I/O failed, now or earlier.
     Disk,
+    /// The disk is full, or the process has no descriptor left.
+    Shortage(Shortage),
+    /// A page is not what was written, and the store says so before it uses the page.
+    Damage,
     /// Another thread has closed the store.
     Closing,
-    /// Anything else: damage, a wrong answer, a refusal without reason.
+    /// Anything else: a corrupt structure, a wrong answer, a refusal without reason.
     Defect,
 }
 
@@ -20,7 +28,8 @@ impl Cause {
     pub fn of(error: &anyhow::Error) -> Self {
         match (error.downcast_ref(), error.downcast_ref()) {
             (Some(hashidx::Error::Store(error)), _) | (_, Some(error)) => Self::of_store(error),
-            (Some(hashidx::Error::Scratch(_)), _) => Self::Disk,
+            (Some(hashidx::Error::Scratch(error)), _) => Self::of_io(error),
+            _ if error.is::<CheckFailed>() => Self::Damage,
             _ => Self::Defect,
         }
     }
@@ -29,9 +38,12 @@ impl Cause {
         use pagecache::Error::{Io, Log, Poisoned, PoolFull};
         match error {
             StoreError::Pool(PoolFull) | StoreError::CheckpointOverdue { .. } => Self::Load,
-            StoreError::Pool(Io { .. } | Log { .. } | Poisoned)
-            | StoreError::Io { .. }
-            | StoreError::Poisoned { .. } => Self::Disk,
+            StoreError::Pool(Io { source, .. }) | StoreError::Io { source, .. } => {
+                Self::of_io(source)
+            }
+            StoreError::Pool(Log { .. } | Poisoned) | StoreError::Poisoned { .. } => Self::Disk,
+            StoreError::Pool(error) if error.damaged_page().is_some() => Self::Damage,
+            StoreError::PageDamaged { .. } | StoreError::FileShort { .. } => Self::Damage,
             StoreError::Closed => Self::Closing,
             StoreError::Log(error) => Self::of_log(error),
             StoreError::Stream(StreamFault::Read(error)) => Self::of_stream(error),
@@ -41,9 +53,20 @@ impl Cause {
 
     fn of_log(error: &LogError) -> Self {
         match error {
-            LogError::Io { .. } | LogError::Poisoned { .. } => Self::Disk,
+            LogError::Io { source, .. } => Self::of_io(source),
+            LogError::Poisoned { .. } => Self::Disk,
             LogError::Closed => Self::Closing,
             _ => Self::Defect,
+        }
+    }
+
+    fn of_io(error: &io::Error) -> Self {
+        if pagecache::fs::is_disk_full(error) {
+            Self::Shortage(Shortage::Space)
+        } else if Errno::from_io_error(error) == Some(Errno::MFILE) {
+            Self::Shortage(Shortage::Descriptors)
+        } else {
+            Self::Disk
         }
     }
 

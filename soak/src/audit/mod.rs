@@ -1,15 +1,17 @@
 //! Recovering what a crash left on a disk, and holding it against the model.
 
+mod damaged;
+
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
-use pagecache::fs::{Fault, Ios, SimDisk, Survivors};
+use pagecache::fs::{Fault, IoKind, Ios, SimDisk, Survivors};
 use wal::{StoreError, StoreOptions};
 
 use crate::counts::Counts;
 use crate::database::{BACKUP, Database, PRIMARY, STANDBY, backup_dir};
-use crate::model::{Contents, History, LifeNo, Position, Promises, verify};
+use crate::model::{Contents, LifeNo, Model, Position, Promises};
 use crate::plan::Plan;
 
 /// Where the stores lie on a simulated disk.
@@ -37,7 +39,9 @@ impl Scope {
 pub struct Audit<'a> {
     pub plan: &'a Plan,
     pub life: LifeNo,
-    pub history: &'a History,
+    pub model: &'a Model,
+    /// The copy whose data files have met a silent fault.
+    pub damaged: Option<&'static str>,
     pub counts: &'a mut Counts,
     pub rng: &'a mut Rng,
 }
@@ -45,14 +49,30 @@ pub struct Audit<'a> {
 impl Audit<'_> {
     /// Works on forks, so that `disk` stays as the crash left it.
     pub fn run(&mut self, disk: &SimDisk, promises: Promises, scope: Scope) -> Result<()> {
-        let primary = self.primary(disk, promises, scope).context("the primary")?;
-        if scope.standby {
+        let dir = |copy| Path::new(ROOT).join(copy);
+        let primary = if self.damaged == Some(PRIMARY) {
+            self.damaged(disk, promises, |options| options.open(dir(PRIMARY))).map(|()| None)
+        } else {
+            self.primary(disk, promises, scope).map(Some)
+        };
+        let primary = primary.context("the primary")?;
+        if self.damaged == Some(STANDBY) {
+            let open = |it: StoreOptions| Ok(it.open_standby(dir(STANDBY))?.store().clone());
+            self.damaged(disk, Promises::to_reach(promises.standby), open)
+                .context("the standby")?;
+        } else if scope.standby {
             self.standby(disk, promises.standby, primary, scope).context("the standby")?;
         }
-        if scope.backup {
-            self.backup(disk, promises.backup).context("the backup")?;
+        match (self.damaged, promises.backup) {
+            (Some(BACKUP), Some(end)) => {
+                let dir = backup_dir(ROOT.as_ref(), self.life);
+                self.damaged(disk, Promises::to_reach(end), |options| options.open(dir))
+            }
+            (Some(BACKUP), None) => Ok(()),
+            (_, promised) if scope.backup => self.backup(disk, promised),
+            _ => Ok(()),
         }
-        Ok(())
+        .context("the backup")
     }
 
     fn primary(
@@ -66,10 +86,12 @@ impl Audit<'_> {
             disk = self.interrupt(&disk, |options| options.open(&dir));
             promises.lose_cache();
         }
+        let previewed = self.preview(&disk, &dir)?;
         let store = self.options(&disk).open(&dir)?;
         let found = Database::of(&store)?.contents()?;
         disk.cut_power(Survivors::random());
-        verify(self.history, &found, promises.written)?;
+        self.model.verify(&found, promises)?;
+        expect_same(previewed, &found)?;
         if self.rng.u8(..8) == 0 {
             self.expect_again(&disk, &dir, &found).context("after it had opened")?;
         }
@@ -80,17 +102,21 @@ impl Audit<'_> {
         &mut self,
         disk: &SimDisk,
         promised: Position,
-        primary: Position,
+        primary: Option<Position>,
         scope: Scope,
     ) -> Result<()> {
         let (mut disk, dir) = (self.fork(disk), Path::new(ROOT).join(STANDBY));
         if scope.cuts_recovery {
             disk = self.interrupt(&disk, |options| options.open_standby(&dir));
         }
+        let previewed = self.preview(&disk, &dir)?;
         let standby = self.options(&disk).open_standby(&dir)?;
         let found = Database::of(standby.store())?.contents()?;
-        verify(self.history, &found, promised)?;
-        ensure!(found.position <= primary, "it is at {}, past {primary}", found.position);
+        self.model.verify(&found, Promises::to_reach(promised))?;
+        expect_same(previewed, &found)?;
+        if let Some(primary) = primary {
+            ensure!(found.position <= primary, "it is at {}, past {primary}", found.position);
+        }
         let promoted = (self.rng.u8(..4) == 0).then(|| standby.promote()).transpose()?;
         disk.cut_power(Survivors::random());
         if promoted.is_some() {
@@ -102,8 +128,9 @@ impl Audit<'_> {
 
     /// An unfinished backup may refuse to open, but must not pass for what it is not.
     fn backup(&mut self, disk: &SimDisk, promised: Option<Position>) -> Result<()> {
-        let disk = self.fork(disk);
-        let store = match self.options(&disk).open(backup_dir(ROOT.as_ref(), self.life)) {
+        let (disk, dir) = (self.fork(disk), backup_dir(ROOT.as_ref(), self.life));
+        let previewed = if promised.is_some() { self.preview(&disk, &dir)? } else { None };
+        let store = match self.options(&disk).open(dir) {
             Err(StoreError::NotAStore { .. } | StoreError::UnfinishedBackup { .. })
                 if promised.is_none() =>
             {
@@ -114,7 +141,22 @@ impl Audit<'_> {
         let found = Database::of(&store)?.contents()?;
         disk.kill();
         self.counts.backups_audited += 1;
-        verify(self.history, &found, promised.unwrap_or_default())
+        self.model.verify(&found, Promises::to_reach(promised.unwrap_or_default()))?;
+        expect_same(previewed, &found)
+    }
+
+    /// Now and then, what a read-only open finds before any recovery has written.
+    fn preview(&mut self, disk: &SimDisk, dir: &Path) -> Result<Option<Contents>> {
+        if self.rng.u8(..8) > 0 {
+            return Ok(None);
+        }
+        let syncs = Ios::of(IoKind::Sync).or(IoKind::SyncDir);
+        let edits = || disk.count(Ios::changes()) - disk.count(syncs.clone());
+        let read = || Database::of(&self.options(disk).read_only(true).open(dir)?)?.contents();
+        let (before, found) = (edits(), read().context("opened read-only")?);
+        ensure!(edits() == before, "a read-only open has changed the disk");
+        self.counts.read_only_opens += 1;
+        Ok(Some(found))
     }
 
     /// Cuts the power while `open` recovers, or just after.
@@ -147,4 +189,11 @@ impl Audit<'_> {
     fn options(&self, disk: &SimDisk) -> StoreOptions {
         self.plan.store_options(disk.file_system()).background(false)
     }
+}
+
+fn expect_same(previewed: Option<Contents>, found: &Contents) -> Result<()> {
+    let Some(previewed) = previewed else { return Ok(()) };
+    let (first, second) = (previewed.position, found.position);
+    ensure!(previewed == *found, "read-only it held other entries, at {first}, than at {second}");
+    Ok(())
 }

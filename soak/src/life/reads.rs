@@ -1,0 +1,74 @@
+//! A worker's reads. It checks its own entries at once, and tells the model of the others'.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, ensure};
+use wal::Durability;
+
+use super::Life;
+use crate::database::{scan, values};
+use crate::errors::Cause;
+use crate::model::{Answer, Entry, Event, Extent, Key, Outlasts, WriterId};
+use crate::plan::Sabotage;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Read {
+    Get(Key),
+    Values(Key),
+    Scan { index: usize },
+}
+
+impl Read {
+    /// Reads for a writer that owns the entries `held`.
+    pub(super) fn run(
+        self,
+        life: &Life<'_>,
+        reader: WriterId,
+        held: &BTreeSet<Entry>,
+        durability: Durability,
+    ) -> Result<()> {
+        let is_early = life.plan.id.sabotage == Some(Sabotage::EarlyReads);
+        let after = life.primary.store().position().into();
+        let answer = self.answer(life, if is_early { Durability::Buffered } else { durability });
+        let (extent, mut entries) = answer.map_err(|error| life.allow_no_shortage(error))?;
+        entries.sort_unstable();
+
+        // Whatever the others do meanwhile, a read shows each of this writer's entries once.
+        let own = Vec::from_iter(entries.iter().filter(|entry| entry.writer() == reader));
+        let is_due = |entry: &&Entry| extent.covers(**entry) || own.contains(entry);
+        let expected = Vec::from_iter(held.iter().filter(is_due));
+        ensure!(own == expected, "{self:?} found {own:?}, not {expected:?}");
+
+        let outlasts = match durability {
+            Durability::Sync => Outlasts::PowerCut,
+            Durability::Written => Outlasts::Kill,
+            Durability::Buffered => return Ok(()),
+        };
+        life.world.tell(Event::Read(Answer { reader, outlasts, after, extent, entries }));
+        Ok(())
+    }
+
+    fn answer(self, life: &Life<'_>, durability: Durability) -> Result<(Extent, Vec<Entry>)> {
+        let index = |number: usize| life.primary.indexes[number].with_durability(durability);
+        Ok(match self {
+            Self::Get(key) => match index(key.index()).get(&key.bytes())? {
+                Some(value) => (Extent::Nothing, vec![Entry::parse(&key.bytes(), &value)?]),
+                None => (Extent::Key(key), Vec::new()),
+            },
+            Self::Values(key) => (Extent::Key(key), values(&index(key.index()), key)?),
+            Self::Scan { index: number } => (Extent::Index(number), scan(&index(number))?),
+        })
+    }
+}
+
+impl Life<'_> {
+    /// For the error of a call that only reads, which no lack of space or descriptors may stop.
+    pub(super) fn allow_no_shortage(&self, error: anyhow::Error) -> anyhow::Error {
+        match Cause::of(&error) {
+            Cause::Shortage(_) if !self.world.has_failed() => {
+                anyhow::anyhow!("a shortage stopped a read: {error:#}")
+            }
+            _ => error,
+        }
+    }
+}
