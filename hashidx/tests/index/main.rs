@@ -11,6 +11,8 @@ mod concurrent;
 mod crashes;
 mod damage;
 mod durable_reads;
+#[path = "../fixtures/mod.rs"]
+mod fixtures;
 mod format;
 mod full_disk;
 mod growth;
@@ -24,5 +26,6 @@ mod scrub;
 mod stalls;
 mod stores;
 mod unwinding;
+mod upgrade;
 mod versions;
 mod workload;

@@ -12,9 +12,12 @@ mod directory;
 mod durable_reads;
 mod failures;
 mod files;
+#[path = "../fixtures/mod.rs"]
+mod fixtures;
 mod maintenance;
 mod model;
 mod readers;
 mod space;
 mod tears;
+mod upgrade;
 mod wakers;

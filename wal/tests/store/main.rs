@@ -11,6 +11,8 @@ mod directory;
 mod durable_reads;
 mod faults;
 mod files;
+#[path = "../fixtures/mod.rs"]
+mod fixtures;
 mod format;
 mod heap;
 mod model;
@@ -24,6 +26,7 @@ mod streams;
 mod support;
 mod threads;
 mod unwinding;
+mod upgrade;
 mod versions;
 mod wakers;
 mod workload;

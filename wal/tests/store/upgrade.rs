@@ -1,0 +1,124 @@
+//! Stores that the first release wrote, which have no page versions.
+
+use pagecache::fs::{SimDisk, Survivors};
+use pagecache::{Error, PAGE_BYTES};
+use wal::{FileKind, Logging, Store, StoreError, StoreFile, Tally};
+
+use crate::fixtures::{cut_at_every_io, load};
+use crate::support::*;
+
+const CLOSED: &str = "211beab/store-closed";
+const CRASHED: &str = "211beab/store-crashed";
+const MAIN: &str = "/home/db/1.pages";
+
+/// Each file's name, the number in each of its pages, and its first and last tally.
+type Contents = Vec<(String, Vec<i64>, [i64; 2])>;
+
+fn contents(store: &Store) -> Contents {
+    let of_file = |file: &StoreFile| {
+        let numbers = (0..file.page_count()).map(|number| get(file, number)).collect();
+        (file.name().into(), numbers, [TOTAL, Tally::new(3)].map(|tally| file.tally(tally)))
+    };
+    store.files().iter().map(of_file).collect()
+}
+
+fn expected(has_crashed: bool) -> Contents {
+    let (numbers, tallies) = if has_crashed { (vec![], [0, 0]) } else { (vec![0, 7], [7, -1]) };
+    vec![
+        ("main".into(), vec![10, 22, 0, 40, 0, 60], [182, -6]),
+        ("unlogged".into(), numbers, tallies),
+        ("late".into(), vec![3], [3, -1]),
+    ]
+}
+
+fn upgrade(disk: &SimDisk) -> Result<(), StoreError> {
+    options(disk).open(DIR)?.close()
+}
+
+fn read_only(disk: &SimDisk, dir: &str) -> Store {
+    options(disk).read_only(true).open(dir).unwrap()
+}
+
+/// Puts `bytes` in the place of a page of `main`, on a fork of a closed store.
+fn assert_refuses(disk: &SimDisk, number: u32, bytes: &[u8]) {
+    let disk = disk.fork(0);
+    disk.damage(MAIN, u64::from(number) * PAGE_BYTES as u64, bytes).unwrap();
+    let (store, file) = open(&disk);
+    assert_fails!(
+        file.read(page(number)),
+        StoreError::Pool(Error::Stale { page: at, .. }) if at.page() == page(number)
+    );
+    assert_fails!(store.backup("/copy"), StoreError::PageDamaged { .. });
+}
+
+#[test]
+fn a_store_of_version_1_is_read_and_backed_up_without_changing_a_byte() {
+    for name in [CLOSED, CRASHED] {
+        let disk = load(name, DIR);
+        let (before, store) = (snapshot(&disk, DIR), read_only(&disk, DIR));
+        assert_eq!(contents(&store), expected(name == CRASHED));
+        store.backup("/copy").unwrap();
+        store.close().unwrap();
+        assert!(snapshot(&disk, DIR) == before, "{name} has changed");
+
+        let disk = reboot(&disk, Survivors::none());
+        assert_eq!(contents(&read_only(&disk, "/copy")), expected(true));
+        assert_eq!(contents(&options(&disk).open("/copy").unwrap()), expected(true));
+    }
+}
+
+#[test]
+fn a_store_of_version_1_opens_whole_and_takes_commits_and_files() {
+    for name in [CLOSED, CRASHED] {
+        let disk = load(name, DIR);
+        let (store, main) = open(&disk);
+        assert_eq!(contents(&store), expected(name == CRASHED));
+        let new = store.create_file("new", FileKind::PLAIN, Logging::Logged).unwrap();
+        new.grow_to(1).unwrap();
+        add(&store, &new, &[(0, 5)]).unwrap();
+        add(&store, &main, &[(0, -1), (2, 1)]).unwrap();
+
+        let mut expected = expected(true);
+        expected[0].1 = vec![9, 22, 1, 40, 0, 60];
+        expected.push(("new".into(), vec![5], [5, 0]));
+        assert_eq!(contents(&open(&reboot(&disk, Survivors::none())).0), expected);
+    }
+}
+
+#[test]
+fn a_store_of_version_1_stays_whole_wherever_its_upgrade_is_cut() {
+    for name in [CLOSED, CRASHED] {
+        let check = |disk: SimDisk| {
+            // A cut after the store has been marked as running is a crash to the unlogged file.
+            let found = contents(&read_only(&disk, DIR));
+            assert!([expected(name == CRASHED), expected(true)].contains(&found), "{found:?}");
+            let (store, _) = open(&disk);
+            assert_eq!(contents(&store), found);
+
+            let disk = reboot(&disk, Survivors::random());
+            let (store, _) = open(&disk);
+            assert_eq!(contents(&store), expected(true));
+            store.close().unwrap();
+            assert_refuses(&disk, 3, &[0; PAGE_BYTES]);
+        };
+        cut_at_every_io(&load(name, DIR), |disk| _ = upgrade(disk), check);
+    }
+}
+
+#[test]
+fn after_the_upgrade_a_zeroed_page_is_an_error() {
+    for name in [CLOSED, CRASHED] {
+        let disk = load(name, DIR);
+        upgrade(&disk).unwrap();
+        [0, 1, 3, 5].into_iter().for_each(|at| assert_refuses(&disk, at, &[0; PAGE_BYTES]));
+    }
+}
+
+#[test]
+fn after_the_upgrade_an_outdated_page_is_an_error() {
+    let disk = load(CLOSED, DIR);
+    let (old, (store, file)) = (disk.contents(MAIN).unwrap(), open(&disk));
+    add(&store, &file, &[(0, 1)]).unwrap();
+    store.close().unwrap();
+    assert_refuses(&disk, 0, &old[..PAGE_BYTES]);
+}
