@@ -5,6 +5,7 @@ use std::io::Read;
 use std::sync::LazyLock;
 use std::time::Duration;
 
+use arbitrary::Arbitrary;
 use hashidx::{DEFAULT_NAME, HashIndex, IndexOptions};
 use pagecache::PAGE_BYTES;
 use pagecache::fs::SimDisk;
@@ -12,6 +13,8 @@ use wal::{
     Durability, FileKind, Log, LogError, LogId, LogOptions, Logging, Lsn, Store, StoreOptions,
     Tally,
 };
+
+use crate::disk;
 
 pub const DIR: &str = "/db";
 pub const BACKUP_DIR: &str = "/backup";
@@ -36,6 +39,24 @@ pub struct Specimen {
     pub records: Vec<Vec<u8>>,
     /// The same, as the primary ships it.
     pub stream: Vec<u8>,
+}
+
+#[derive(Arbitrary, Clone, Copy, Debug)]
+pub enum Moment {
+    Closed,
+    Crashed,
+    Backup,
+}
+
+impl Moment {
+    /// A disk for one run, and the directory that has the store as it was then.
+    pub fn copy(self) -> (SimDisk, &'static str) {
+        match self {
+            Self::Closed => (disk::copy_of(&SPECIMEN.closed), DIR),
+            Self::Crashed => (disk::copy_of(&SPECIMEN.crashed), DIR),
+            Self::Backup => (disk::copy_of(&SPECIMEN.closed), BACKUP_DIR),
+        }
+    }
 }
 
 pub fn log_options(disk: &SimDisk) -> LogOptions {

@@ -5,36 +5,36 @@
 use arbitrary::Arbitrary;
 use dbparts_fuzz::calls::{Approach, Call};
 use dbparts_fuzz::edit::Edit;
-use dbparts_fuzz::specimen::{BACKUP_DIR, DIR, SPECIMEN, store_options};
+use dbparts_fuzz::specimen::{Moment, store_options};
+use dbparts_fuzz::versions::Versions;
 use dbparts_fuzz::{disk, seal};
 
-/// The zeros after this are room to grow.
-const USED_BYTES: usize = 320;
-
-#[derive(Arbitrary, Debug)]
-enum Moment {
-    Closed,
-    Crashed,
-    Backup,
-}
+/// Enough for the fields of format version 2, with some removed files. Zeros follow.
+const TAIL_BYTES: usize = 24;
 
 #[derive(Arbitrary, Debug)]
 struct Input {
     moment: Moment,
     approach: Approach,
     keeps_other_copy: bool,
+    /// Then the tail is not read, and opening the store upgrades it.
+    is_version_1: bool,
     edits: Vec<Edit>,
+    /// To the digest of the page versions and to the removed files, which `edits` would seldom hit.
+    tail_edits: Vec<Edit>,
     calls: Vec<Call>,
 }
 
 libfuzzer_sys::fuzz_target!(|input: Input| {
-    let (disk, dir) = match input.moment {
-        Moment::Closed => (disk::copy_of(&SPECIMEN.closed), DIR),
-        Moment::Crashed => (disk::copy_of(&SPECIMEN.crashed), DIR),
-        Moment::Backup => (disk::copy_of(&SPECIMEN.closed), BACKUP_DIR),
-    };
+    let (disk, dir) = input.moment.copy();
     let mut bytes = disk.contents(format!("{dir}/control")).unwrap();
-    let room = bytes.split_off(USED_BYTES);
+    let mut tail = bytes.split_off(Versions::load(&disk, dir).control_offset());
+    let room = tail.split_off(TAIL_BYTES);
+    if input.is_version_1 {
+        bytes[12] = 1;
+    }
+    input.tail_edits.iter().for_each(|edit| edit.apply(&mut tail));
+    bytes.extend(tail);
     input.edits.iter().for_each(|edit| edit.apply(&mut bytes));
     bytes.extend(room);
     seal::store_control(&mut bytes);
@@ -42,7 +42,7 @@ libfuzzer_sys::fuzz_target!(|input: Input| {
     if !input.keeps_other_copy {
         disk::write(&disk, format!("{dir}/control.copy"), &bytes);
     }
-    if input.edits.is_empty() {
+    if input.edits.is_empty() && input.tail_edits.is_empty() {
         store_options(&disk.fork(0)).open(dir).expect("sealing alone does no harm");
     }
     input.approach.take(&disk, dir, &input.calls);

@@ -1,4 +1,4 @@
-//! The pages of an index, with their checksums recomputed.
+//! The pages of an index, with their checksums and versions recomputed.
 
 #![no_main]
 
@@ -8,6 +8,7 @@ use arbitrary::Arbitrary;
 use dbparts_fuzz::calls::{self, Call};
 use dbparts_fuzz::edit::{SeriesEdit, edited};
 use dbparts_fuzz::specimen::{DIR, SPECIMEN, open_index, store_options};
+use dbparts_fuzz::versions::Versions;
 use dbparts_fuzz::{disk, seal};
 use pagecache::PAGE_BYTES;
 use pagecache::fs::SimDisk;
@@ -37,12 +38,15 @@ fn assert_sound(disk: &SimDisk, dir: &str) {
 
 libfuzzer_sys::fuzz_target!(|input: Input| {
     let disk = disk::copy_of(&SPECIMEN.closed);
+    let mut versions = Versions::load(&disk, DIR);
     for (number, body) in edited(&BODIES, &input.edits).iter().enumerate() {
         if *body != BODIES[number] || input.edits.is_empty() {
             let page = seal::page(number as u32, input.lsn.unwrap_or(0), body);
             disk.damage(FILE, (number * PAGE_BYTES) as u64, &page).unwrap();
+            versions.expect(number, &page);
         }
     }
+    versions.save(&disk);
     if input.edits.is_empty() {
         assert_sound(&disk, DIR);
     }
