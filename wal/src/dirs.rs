@@ -28,6 +28,11 @@ pub(crate) fn if_found<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     }
 }
 
+/// Whether `error` shows a thing that cannot be a file of ours.
+pub(crate) fn is_unreadable(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::IsADirectory)
+}
+
 /// Opens `dir`, first creating it and its ancestors if they are missing. Their names are durable
 /// only after [`sync_ancestors`].
 pub(crate) fn open_or_create(fs: &dyn FileSystem, dir: &Path) -> io::Result<Arc<dyn Directory>> {

@@ -20,14 +20,14 @@ impl Core {
             Err(error) if error.is_disk_full() => {}
             outcome => outcome?,
         }
-        while self.merge_if_underfull()? {}
+        while self.retry_for_space(|| self.merge_if_underfull())? {}
         let pages = self.meta()?.pages.get();
         let limit = PageNo::new(pages - self.free_pages(pages)?);
         self.for_each_chain(|chain, bucket| {
             chain.scrub()?;
             chain.move_below(limit, bucket)
         })?;
-        while self.cut_free_end()? {}
+        while self.retry_for_space(|| self.cut_free_end())? {}
         self.scrub_free_pages()
     }
 

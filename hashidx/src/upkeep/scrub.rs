@@ -16,12 +16,12 @@ impl Core {
         for bitmap in Bitmap::all_covering(0..self.file.page_count()) {
             let Some(bits) = unless_cut_off(self.read(bitmap))?.map(|body| *body) else { break };
             for page in Bitmap::of(&bits).free_from(bitmap) {
-                unless_cut_off(self.scrub_if_free(page))?;
+                unless_cut_off(self.retry_for_space(|| self.scrub_if_free(page)))?;
             }
         }
         // Left over from a cut that was interrupted, or that lost a race.
         for page in (self.meta()?.pages.get()..self.file.page_count()).map(PageNo::new) {
-            unless_cut_off(self.scrub_if_free(page))?;
+            unless_cut_off(self.retry_for_space(|| self.scrub_if_free(page)))?;
         }
         Ok(())
     }

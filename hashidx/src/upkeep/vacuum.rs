@@ -55,7 +55,9 @@ impl Core {
                 for rejected in pending.drain(..) {
                     removed += match rejected {
                         Rejected::Inline(pairs) => self.remove_inline(count, &pairs)?,
-                        Rejected::Listed(list, ordinals) => self.remove_listed(&list, ordinals)?,
+                        Rejected::Listed(list, ordinals) => {
+                            self.retry_for_space(|| self.remove_listed(&list, &ordinals))?
+                        }
                     };
                 }
             }
@@ -72,7 +74,7 @@ impl Core {
     }
 
     /// Removes what is left of some values that were in one page of a list, and so still are.
-    fn remove_listed(&self, cursor: &ListCursor, ordinals: Vec<U64>) -> Result<u64> {
+    fn remove_listed(&self, cursor: &ListCursor, ordinals: &[U64]) -> Result<u64> {
         let Some(first) = ordinals.first() else { return Ok(0) };
         let (hash, mut change) = (self.hash(&cursor.key), self.store.change());
         let (primary, _) = self.latch_primary(&mut change, hash)?;
@@ -111,9 +113,11 @@ impl Core {
         // As in PostgreSQL, an inexact count is replaced only if it stood still meanwhile.
         if !count.is_exact() && self.totals()? == before {
             seen -= before;
-            let mut change = self.store.change();
-            self.tally(&mut change, seen);
-            change.commit_with(Durability::Buffered)?;
+            self.retry_for_space(|| {
+                let mut change = self.store.change();
+                self.tally(&mut change, seen);
+                Ok(change.commit_with(Durability::Buffered)?)
+            })?;
         }
         Ok(())
     }

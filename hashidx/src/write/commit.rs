@@ -185,9 +185,14 @@ impl Core {
         edits: &mut [Edit<'_>],
         durability: Durability,
     ) -> Result<Commit> {
+        self.retry_for_space(|| self.plan_and_commit(count, edits, durability))
+    }
+
+    /// Repeats `attempt` while the checkpoint that a full disk calls for may make room for it.
+    pub fn retry_for_space<T>(&self, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
         let mut retries = 0..DISK_FULL_RETRIES;
         loop {
-            match self.plan_and_commit(count, edits, durability) {
+            match attempt() {
                 Err(error) if self.may_find_space(&error) && retries.next().is_some() => {}
                 outcome => return outcome,
             }

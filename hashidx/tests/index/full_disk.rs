@@ -1,7 +1,7 @@
 //! On a full disk reads go on, removals free space, and writes resume.
 
 use hashidx::{DEFAULT_NAME, Durability, HashIndex, IndexOptions};
-use pagecache::fs::{SimDisk, Survivors};
+use pagecache::fs::{Access, Caching, FileSystem, SimDisk, Survivors};
 
 use crate::support::*;
 
@@ -97,4 +97,24 @@ fn a_large_index_can_be_pruned_on_a_disk_that_others_have_filled() {
     assert!(disk.used_bytes() < full / 3, "{} of {full}", disk.used_bytes());
     assert!(fill(&index, 10_000) > 15_000);
     assert_sound(&index);
+}
+
+#[test]
+fn removals_go_on_while_another_program_keeps_the_disk_full() {
+    let disk = SimDisk::new(0);
+    let index = open(&disk, false).unwrap();
+    (0..3_000).map(row).for_each(|(key, value)| _ = index.insert(&key, &value).unwrap());
+    index.store().shrink_log().unwrap();
+    disk.set_capacity(disk.used_bytes());
+    let other = disk.open("/other".as_ref(), Access::Create, Caching::Cached).unwrap();
+    let take_the_rest = || while other.write_all_at(&[1; 4096], other.size().unwrap()).is_ok() {};
+    for (key, value) in (0..1_000).map(row) {
+        take_the_rest();
+        assert_eq!(index.remove_value(&key, &value).unwrap().removed(), 1);
+    }
+    take_the_rest();
+    assert_eq!(index.retain(|_, _| false).unwrap(), 2_000);
+    take_the_rest();
+    index.compact().unwrap();
+    assert_eq!(index.stats().unwrap().pages, 4);
 }

@@ -60,7 +60,9 @@ impl Shared {
         let Some(requests) = &self.requests else { return };
         let (shared, marked) = (Arc::clone(self), self.synced.position());
         let progress = Mutex::new(Progress { marked, ..Progress::default() });
-        requests.worker.start(move || shared.run_background(&mut progress.lock()));
+        // A panic must not end the timed syncs unnoticed.
+        let run = move || shared.or_poison(|| Ok(shared.run_background(&mut progress.lock())));
+        requests.worker.start(move || run().ok().flatten());
     }
 
     /// Ends a rest. Without a thread the log could not keep its promise of time.
@@ -102,9 +104,8 @@ impl Shared {
             progress.idle_ticks += 1;
         } else if self.try_rest() {
             (progress.next_tick, progress.idle_ticks) = (None, 0);
-            if let Err(error) = self.shrink() {
-                tracing::debug!(%error, "an idle log keeps its spare space");
-            }
+            // A record that came meanwhile has waited long enough.
+            _ = self.sync_to(self.ring.end());
         }
     }
 

@@ -140,9 +140,10 @@ impl Log {
         Lsn::new(self.shared.space.limit())
     }
 
-    /// Sets aside the space that the log falls back on when the disk is full.
-    pub(crate) fn keep_reserve(&self) -> Result<()> {
-        self.shared.keep_reserve()
+    /// Sets aside the space that the log falls back on when the disk is full, and keeps it so while
+    /// `work` runs, which must not use the log.
+    pub(crate) fn sparing_reserve<T>(&self, work: impl FnOnce() -> T) -> Result<T> {
+        self.shared.sparing_reserve(work)
     }
 
     /// Gives back the disk space that no record takes, and wipes the records that were trimmed or

@@ -196,7 +196,11 @@ impl Shared {
 
     /// Runs I/O that the log cannot go on without, and poisons the log if it fails or panics.
     pub(super) fn or_poison<T>(&self, io: impl FnOnce() -> Result<T>) -> Result<T> {
-        on_failure(io, |error| self.poison(error))
+        on_failure(io, |error| match error {
+            // A close may overtake the background thread's last sync.
+            Some(LogError::Closed) => {}
+            error => self.poison(error),
+        })
     }
 
     /// Like [`Shared::or_poison`], for a caller who holds a lock, and so must wake nobody yet.

@@ -97,7 +97,7 @@ impl Drop for Pin<'_> {
             ledger.backups.swap_remove(at);
         }
         // Writers may be waiting for the room. If trimming fails, the log tells them.
-        if self.shared.mode.is(Mode::Primary) && self.shared.log.is_full() {
+        if self.shared.mode.is(Mode::Primary) {
             _ = self.shared.trim(&ledger);
         }
     }

@@ -334,7 +334,7 @@ impl<'a> Change<'a> {
         self.on_drop = Durability::Buffered;
         let committed = self.commit_staged();
         self.unlatch();
-        conclude(self.store, committed, durability)
+        conclude(self.store, committed, self.seen, durability)
     }
 
     #[inline(always)]

@@ -101,6 +101,14 @@ impl Dir {
         dirs::set_aside(&*self.fs, &data_name(file)).at("rename", &self.data_path(file))
     }
 
+    /// Whether anything has the name of this data file, even something that we may not read.
+    pub(super) fn has_data_file(&self, file: FileId) -> Result<bool> {
+        match if_found(self.fs.open(data_name(file).as_ref(), Access::Read, Caching::Cached)) {
+            Err(error) if dirs::is_unreadable(&error) => Ok(true),
+            opened => Ok(opened.at("open", &self.data_path(file))?.is_some()),
+        }
+    }
+
     /// Makes the names in the directory durable.
     pub(super) fn sync(&self) -> Result<()> {
         self.fs.sync_dir("".as_ref()).at("sync", &self.path)

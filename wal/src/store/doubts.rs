@@ -23,7 +23,7 @@ struct Short {
 pub(super) struct Doubts {
     files: BTreeMap<FileId, Short>,
     pages: BTreeSet<PageId>,
-    /// A page that is newer than the whole log, which nothing explains.
+    /// The newest page that is newer than the whole log, which nothing explains.
     ahead: Option<(PageId, Lsn)>,
 }
 
@@ -40,7 +40,13 @@ impl Doubts {
     }
 
     pub(super) fn note_ahead(&mut self, page: PageId, lsn: Lsn) {
-        self.ahead.get_or_insert((page, lsn));
+        if self.position_ahead() < Some(lsn) {
+            self.ahead = Some((page, lsn));
+        }
+    }
+
+    pub(super) fn position_ahead(&self) -> Option<Lsn> {
+        self.ahead.map(|(_, lsn)| lsn)
     }
 
     pub(super) fn is_empty(&self) -> bool {

@@ -73,11 +73,13 @@ impl Counts {
     }
 }
 
-/// Waits for a commit, or for the truncation or removal that caused its refusal.
+/// Waits for a commit. If it was refused, waits for what the change had `seen`, or for the
+/// truncation or removal that was the cause.
 #[inline]
 pub(super) fn conclude(
     store: &Store,
     committed: Result<Lsn>,
+    seen: Lsn,
     durability: Durability,
 ) -> Result<Lsn> {
     if durability != Durability::Buffered {
@@ -86,7 +88,7 @@ pub(super) fn conclude(
             Err(StoreError::OutOfRange { .. } | StoreError::FileRemoved { .. }) => {
                 store.wait(store.position(), durability)?;
             }
-            Err(_) => {}
+            Err(_) => wait_on_drop(store, seen, durability),
         }
     }
     committed

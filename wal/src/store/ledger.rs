@@ -32,15 +32,24 @@ impl Ledger {
     pub(super) fn new(file: ControlFile, control: Control) -> Self {
         Self { file, control, advanced: BTreeMap::new(), backups: Vec::new() }
     }
+
+    /// The next contents of the control file, with the space to save them.
+    fn draft(&mut self, edit: impl FnOnce(&mut Control)) -> Result<Control> {
+        let mut control = self.control.clone();
+        control.kept.extend(self.advanced.clone());
+        edit(&mut control);
+        self.file.make_room(&control, 0).map(|()| control)
+    }
 }
 
 impl Shared {
     /// Changes the control file durably. A failed write or sync poisons the store.
     pub(super) fn save(&self, ledger: &mut Ledger, edit: impl FnOnce(&mut Control)) -> Result<()> {
-        let mut control = ledger.control.clone();
-        control.kept.extend(ledger.advanced.clone());
-        edit(&mut control);
-        ledger.file.make_room(&control, 0)?;
+        let control = ledger.draft(edit)?;
+        self.publish(ledger, control)
+    }
+
+    fn publish(&self, ledger: &mut Ledger, control: Control) -> Result<()> {
         ledger.file.save(&control).map_err(|error| self.poison(error))?;
         self.counters.recovery_from.set(control.checkpoint.redo.get());
         ledger.control = control;
@@ -48,19 +57,18 @@ impl Shared {
         Ok(())
     }
 
-    /// Like [`Shared::save`], together with the page versions. Any failure poisons the store.
+    /// Like [`Shared::save`], together with the page versions.
     pub(super) fn save_with_versions(
         &self,
         ledger: &mut Ledger,
         edit: impl FnOnce(&mut Control),
     ) -> Result<()> {
-        let saved = self.versions.save(|digest| {
-            self.save(ledger, |control| {
-                control.versions = Some(digest);
-                edit(control);
-            })
-        });
-        saved.map_err(|error| self.poison(error))
+        let draft = ledger.draft(|control| {
+            control.versions.get_or_insert_default();
+            edit(control);
+        })?;
+        let publish = |digest| self.publish(ledger, Control { versions: Some(digest), ..draft });
+        self.versions.save(publish).map_err(|error| self.poison(error))
     }
 
     /// Secures the space for checkpoints to list one more file.
@@ -72,7 +80,11 @@ impl Shared {
     }
 
     /// Secures the space to save the files as they are now, with `more_bytes`.
-    fn make_room_in_control(&self, ledger: &mut Ledger, more_bytes: usize) -> Result<()> {
+    pub(super) fn make_room_in_control(
+        &self,
+        ledger: &mut Ledger,
+        more_bytes: usize,
+    ) -> Result<()> {
         let Ledger { file, control, .. } = ledger;
         let rest = control.without_files();
         // A kept position takes more bytes as it advances.

@@ -8,12 +8,12 @@ use pagecache::fs::Sharing;
 use pagecache::{Lsn, Process};
 use parking_lot::Mutex;
 
-use super::control::{Checkpoint, Control, State};
+use super::control::{Checkpoint, Control, FileEntry, State};
 use super::control_file::ControlFile;
 use super::dir::Dir;
 use super::doubts::Doubts;
 use super::error::{Result, StoreError};
-use super::files::{self, CHUNK_PAGES, DataFiles, Unlisted, Versions, VersionsFile};
+use super::files::{self, DataFiles, Unlisted, Versions, VersionsFile};
 use super::gate::Gate;
 use super::ledger::Ledger;
 use super::schedule::Schedule;
@@ -58,6 +58,8 @@ pub(super) struct Opening {
     pub(super) dir: Dir,
     pub(super) file: ControlFile,
     pub(super) control: Control,
+    /// Whether the files are as a close left them, so that the unlogged ones are whole.
+    pub(super) was_closed: bool,
     purpose: Purpose,
 }
 
@@ -90,7 +92,8 @@ impl Opening {
             }
         };
         purpose.admit(control.state, &dir)?;
-        Ok(Self { options, dir, file, control, purpose })
+        let was_closed = control.state == State::Closed;
+        Ok(Self { options, dir, file, control, was_closed, purpose })
     }
 
     pub(super) fn open(self) -> Result<Store> {
@@ -142,12 +145,12 @@ impl Opening {
         log: InspectedLog,
         judge: impl FnOnce(&Doubts) -> Result<()>,
     ) -> Result<Store> {
-        let (purpose, was_closed) = (self.purpose, self.control.state == State::Closed);
+        let (purpose, was_closed) = (self.purpose, self.was_closed);
         let mut checkpoint = self.control.checkpoint.clone();
         if !was_closed {
             checkpoint.empty_unlogged_files();
         }
-        let unlisted = Unlisted::find(&self.dir, &self.control, &log)?;
+        let unlisted = Unlisted::find(&self.dir, &checkpoint, was_closed, &log)?;
         let mut doubts = self.inspect_files(&checkpoint, &log)?;
         unlisted.ahead.iter().for_each(|&(page, lsn)| doubts.note_ahead(page, lsn));
         judge(&doubts)?;
@@ -167,18 +170,16 @@ impl Opening {
     /// have grown by pages that the log knows nothing of.
     fn inspect_files(&self, checkpoint: &Checkpoint, log: &InspectedLog) -> Result<Doubts> {
         let mut doubts = Doubts::default();
-        let is_read_as_it_is = self.options.read_only && self.control.state == State::Closed;
+        let is_read_as_it_is = self.options.read_only && self.was_closed;
         for file in &checkpoint.files {
             let found = files::pages_on_disk(&self.dir, file.id)?;
             // An emptied unlogged file has nothing to lose.
             if file.pages > 0 || file.logging == Logging::Logged || is_read_as_it_is {
                 doubts.note_length(file, found);
             }
-            // Only a sample, as a crash may leave gigabytes of blank pages there.
-            let grown = file.pages..found.unwrap_or(0).min(file.pages.saturating_add(CHUNK_PAGES));
-            if !grown.is_empty()
+            if found > Some(file.pages)
                 && let Some((page, lsn)) =
-                    files::first_page_ahead(&self.dir, file.id, grown, log.span().end)?
+                    files::page_ahead(&self.dir, file.id, file.pages, log.span().end)?
             {
                 doubts.note_ahead(page, lsn);
             }
@@ -270,18 +271,27 @@ impl Shared {
     /// Clears away the unlisted files first, so that replay never needs more disk space than the
     /// store did. Then makes durable what may have been only in the operating system's cache.
     fn settle_directory(&self, findings: &Findings) -> Result<()> {
-        let Findings { unlisted, was_closed, are_versions_whole, .. } = findings;
+        let Findings { checkpoint, unlisted, was_closed, are_versions_whole } = findings;
         unlisted.disposable.iter().try_for_each(|&file| self.data_files.remove(file))?;
         // Only a salvage gets here with any.
         let mut ahead = unlisted.ahead.iter().map(|(page, _)| page.file());
         ahead.try_for_each(|file| self.dir.set_aside(file))?;
-        self.versions.open(&self.dir, self.log.id())?;
+        self.with_log_space(|| self.open_versions(&checkpoint.files))?;
         self.dir.sync()?;
         let mut ledger = self.ledger.lock();
         if !(*was_closed && ledger.file.was_whole) {
             self.save(&mut ledger, |_| {})?;
         }
         if *was_closed && *are_versions_whole { Ok(()) } else { self.versions.rewrite() }
+    }
+
+    /// An upgrade gets its space here, so one that finds none leaves the store at its old version.
+    fn open_versions(&self, files: &[FileEntry]) -> Result<()> {
+        self.versions.open(&self.dir, self.log.id())?;
+        if self.ledger.lock().control.versions.is_some() {
+            return Ok(());
+        }
+        files.iter().try_for_each(|file| self.versions.grow(file.id, file.pages))
     }
 
     /// Begins an era at the end of the log, and lets commits in.

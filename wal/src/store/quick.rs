@@ -29,7 +29,7 @@ thread_local! {
 pub struct QuickPage<'a> {
     latched: Latched<'a>,
     /// The caller may keep the page past a commit, and its change must not wait then.
-    _hold: Hold,
+    hold: Hold,
 }
 
 #[derive(Debug)]
@@ -73,6 +73,8 @@ impl Deref for QuickPage<'_> {
 pub struct QuickChange<'a> {
     file: &'a StoreFile,
     pages: SmallVec<[(Latched<'a>, Staged); 16]>,
+    /// Stands for all of `pages`.
+    latches: Option<Hold>,
     tallies: [i64; Tally::COUNT],
     /// The first `len` bytes are the record so far.
     record: Vec<u8>,
@@ -95,7 +97,16 @@ impl<'a> QuickChange<'a> {
     pub(super) fn new(file: &'a StoreFile) -> Self {
         let record = SPARE_RECORD.try_with(Cell::take).unwrap_or_default();
         let (pages, tallies) = (SmallVec::new(), [0; Tally::COUNT]);
-        Self { file, pages, tallies, record, len: 0, seen: Lsn::default(), is_admitted: false }
+        Self {
+            file,
+            pages,
+            latches: None,
+            tallies,
+            record,
+            len: 0,
+            seen: Lsn::default(),
+            is_admitted: false,
+        }
     }
 
     /// Latches a page, unless that would take any waiting: for its latch, for the disk, or for a
@@ -149,14 +160,20 @@ impl<'a> QuickChange<'a> {
         (self.seen, self.is_admitted) = (self.seen.max(file.state.position_of(guard.lsn())), true);
         QuickPage {
             latched: Latched { guard, file },
-            _hold: Resource::Latches.hold(&file.store.shared),
+            hold: Resource::Latches.hold(&file.store.shared),
         }
+    }
+
+    #[inline(always)]
+    fn keep(&mut self, QuickPage { latched, hold }: QuickPage<'a>) -> Latched<'a> {
+        self.latches = Some(hold);
+        latched
     }
 
     /// Like [`Change::stage`].
     #[inline(always)]
     pub fn stage(&mut self, page: QuickPage<'a>, parts: &[&[u8]]) {
-        let page = page.latched;
+        let page = self.keep(page);
         let bytes = self.put(parts, |encoder, len| {
             encoder.page(page.guard.id(), false);
             encoder.begin_op(len);
@@ -167,7 +184,7 @@ impl<'a> QuickChange<'a> {
     /// Like [`Change::write`].
     #[inline]
     pub fn write(&mut self, page: QuickPage<'a>, offset: usize, bytes: &[u8]) {
-        let page = page.latched;
+        let page = self.keep(page);
         let bytes = self.put(&[bytes], |encoder, len| {
             encoder.page(page.guard.id(), false);
             encoder.begin_write(offset as u16, len);
@@ -178,7 +195,7 @@ impl<'a> QuickChange<'a> {
     /// Like [`Change::touch`].
     #[inline]
     pub fn touch(&mut self, page: QuickPage<'a>) {
-        let page = page.latched;
+        let page = self.keep(page);
         self.put(&[], |encoder, _| _ = encoder.page(page.guard.id(), false));
         self.pages.push((page, Staged::Touch));
     }
@@ -205,8 +222,9 @@ impl<'a> QuickChange<'a> {
             Err(error) => Err(error),
         };
         self.pages.clear();
+        self.latches = None;
         (self.tallies, self.len, self.is_admitted) = ([0; Tally::COUNT], 0, false);
-        conclude(&self.file.store, committed, durability)
+        conclude(&self.file.store, committed, self.seen, durability)
     }
 
     /// Appends what `head` encodes and then `parts`, and returns where those went.

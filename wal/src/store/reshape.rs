@@ -12,7 +12,6 @@ use pagecache::{Counter, FileId, Lsn};
 use super::catalog::FileState;
 use super::control::FileEntry;
 use super::error::{Result, StoreError};
-use super::files::pages_on_disk;
 use super::record::{Action, Reshape};
 use super::shared::Shared;
 use super::{FileKind, Logging};
@@ -60,7 +59,7 @@ impl Shared {
         drop(catalog);
         // A file that has the name already is somebody else's.
         for id in (last..u32::MAX).map(|before| FileId::new(before + 1)) {
-            if pages_on_disk(&self.dir, id)?.is_none() {
+            if !self.dir.has_data_file(id)? {
                 return Ok(id);
             }
         }
@@ -101,6 +100,7 @@ impl Shared {
                 self.make_room_for_file(name)?;
                 let (name, tallies) = (name.to_owned(), Default::default());
                 let entry = FileEntry { id: file, name, kind, logging, pages: 0, tallies };
+                self.data_files.make_way_for(file)?;
                 let state = self.attach(&entry, Access::CreateNew)?;
                 let _inside = self.gate.enter(Counter::shard());
                 log().inspect(|&lsn| self.catalog.write().insert(state.created(lsn)))

@@ -48,6 +48,11 @@ impl StoreSalvage {
             && self.pages_ahead.is_empty()
             && self.damaged_pages.is_empty()
     }
+
+    /// Notes that the log once reached `lsn`, as it does before a page with that position is written.
+    fn note_durable(&mut self, lsn: Lsn) {
+        self.lost_log_bytes = self.lost_log_bytes.max(lsn.get().saturating_sub(self.end.get()));
+    }
 }
 
 impl StoreOptions {
@@ -83,11 +88,11 @@ impl StoreOptions {
         let store = opening.open_with(log, |doubts| {
             let short = files.into_iter().filter(|file| doubts.is_short(file.id));
             report.short_files = short.map(|file| file.name).collect();
+            doubts.position_ahead().into_iter().for_each(|lsn| report.note_durable(lsn));
             Ok(())
         })?;
         // Closing would mark the salvage as finished.
-        let surveyed = store.files().iter().try_for_each(|file| store.survey(file, &mut report));
-        surveyed.map_err(|error| store.shared.poison(error))?;
+        store.mend_pages(&mut report).map_err(|error| store.shared.poison(error))?;
         store.close().map(|()| report)
     }
 }
@@ -99,7 +104,6 @@ impl Opening {
         LogOptions::id_in(dir.clone())?.map_or(Ok(()), |id| self.check_log_id(id))?;
         let redo = self.control.checkpoint.redo;
         let mut durable = self.control.log_end_min;
-        let was_closed = self.control.state == State::Closed;
         report.resumed = self.control.state == State::Salvaging;
         self.control.state = State::Salvaging;
         self.control.log_end_min = redo;
@@ -137,16 +141,30 @@ impl Opening {
             }
         };
         report.end = log.span().end;
-        report.lost_log_bytes = durable.get().saturating_sub(report.end.get());
-        if was_closed && durable == redo {
-            // Only in memory, where it spares the unlogged files.
-            self.control.state = State::Closed;
-        }
+        report.note_durable(durable);
+        self.was_closed &= durable == redo;
         Ok(log)
     }
 }
 
 impl Store {
+    fn mend_pages(&self, report: &mut StoreSalvage) -> Result<()> {
+        let files = self.files();
+        files.iter().try_for_each(|file| self.survey(file, report))?;
+        // Once the log grows past them, a resumed salvage could not tell that they were ahead.
+        self.shared.save_with_versions(&mut self.shared.ledger.lock(), |_| {})?;
+        for file in &files {
+            for page in report.pages_ahead.iter().filter(|page| page.file() == file.id()) {
+                // Its position would pass for one that the log has yet to hand out.
+                let mut change = self.change();
+                let held = change.latch(file, page.page())?;
+                change.restamp(held);
+                change.commit()?;
+            }
+        }
+        Ok(())
+    }
+
     /// Only the lost log would have shown that a page written after `log_end` is the right one.
     fn position_of(&self, file: &StoreFile, page: PageNo, log_end: Lsn) -> Result<Lsn> {
         match self.pool().read(PageId::new(file.id(), page)) {
@@ -163,14 +181,8 @@ impl Store {
             let id = PageId::new(file.id(), page);
             match self.position_of(file, page, report.end) {
                 Ok(lsn) if lsn > report.end && file.logging() == Logging::Logged => {
-                    // Its position would pass for one that the log has yet to hand out.
-                    let mut change = self.change();
-                    let held = change.latch(file, page)?;
-                    change.restamp(held);
-                    change.commit()?;
                     report.pages_ahead.push(id);
-                    // The log was synced that far before the page was written.
-                    report.lost_log_bytes = report.lost_log_bytes.max(lsn.get() - report.end.get());
+                    report.note_durable(lsn);
                 }
                 Ok(_) => {}
                 Err(StoreError::Pool(error)) if error.damaged_page().is_some() => {

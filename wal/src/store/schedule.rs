@@ -177,6 +177,8 @@ impl Shared {
             }
             watch.checkpointed_at = Instant::now();
         }
+        // A load may have come and gone during the checkpoint.
+        let is_resting = is_resting && self.log.end() == watch.log_end;
         is_watching.store(!is_resting, Ordering::Relaxed);
         let poll = (!is_resting).then_some(now + REST_POLL);
         poll.into_iter().chain(watch.checkpointed_at.checked_add(interval)).min()

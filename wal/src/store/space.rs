@@ -32,43 +32,55 @@ impl Shared {
     fn weigh_space(&self, is_full: bool) {
         let used = self.stats().recovery_bytes;
         let left = self.log.disk_limit().get().saturating_sub(self.log.end().get());
-        if used > 0 && (is_full || used / 3 >= left) {
+        if is_full && self.log_bytes() > 0 || used > 0 && used / 3 >= left {
             self.schedule.demand_space();
         } else if used > 0 && used >= left {
             self.schedule.request_unless_running();
         }
     }
 
+    /// What a checkpoint might give back, counting log that the last one could not trim.
+    fn log_bytes(&self) -> u64 {
+        let start = self.log.start();
+        self.log.end().get() - start.get()
+    }
+
     /// Secures the space for `file` to grow from `before` to `pages` pages.
     pub(super) fn extend(&self, file: FileId, before: u32, pages: u32) -> Result<()> {
-        let mut extended = self.try_extend(file, pages);
-        if extended.as_ref().is_err_and(StoreError::is_disk_full) && self.log.shrink().is_ok() {
-            extended = self.try_extend(file, pages);
-        }
-        extended.inspect_err(|error| {
+        self.with_log_space(|| self.try_extend(file, pages)).inspect_err(|error| {
             self.versions.table.cut(file, before);
-            if error.is_disk_full() && self.stats().recovery_bytes >= PAGE_BYTES as u64 {
+            if error.is_disk_full() && self.log_bytes() >= PAGE_BYTES as u64 {
                 self.schedule.demand_space();
             }
         })
     }
 
-    fn try_extend(&self, file: FileId, pages: u32) -> Result<()> {
-        // Recovery only takes back what the files had.
-        if !self.mode.is(Mode::ReadOnly) {
-            self.log.keep_reserve().map_err(|error| self.log_failed(error))?;
+    /// If `attempt` finds the disk full, runs it again with the space that the log can spare.
+    pub(super) fn with_log_space(&self, attempt: impl Fn() -> Result<()>) -> Result<()> {
+        match attempt() {
+            Err(error) if error.is_disk_full() && self.log.shrink().is_ok() => attempt(),
+            outcome => outcome,
         }
-        self.versions.grow(file, pages)?;
-        self.pool.extend(file, pages).map_err(|error| self.explain(error))
+    }
+
+    fn try_extend(&self, file: FileId, pages: u32) -> Result<()> {
+        let extend = || self.versions.grow(file, pages).map(|()| self.pool.extend(file, pages));
+        let extended = match self.mode.is(Mode::ReadOnly) {
+            // Recovery only takes back what the files had.
+            true => extend(),
+            false => self.log.sparing_reserve(extend).map_err(|error| self.log_failed(error))?,
+        };
+        extended?.map_err(|error| self.explain(error))
     }
 
     /// Secures what an open store should have, as far as the disk allows. What it cannot get now is
     /// asked for again, or makes a later call fail cleanly.
     pub(super) fn secure_standing_space(&self) {
-        let catalog = self.catalog.read();
-        let filled =
-            catalog.files().try_for_each(|it| self.data_files.fill_holes(it.id, it.pages()));
-        if let Err(error) = filled.and_then(|()| Ok(self.log.keep_reserve()?)) {
+        let listed = self.make_room_in_control(&mut self.ledger.lock(), 0);
+        let filled = (self.catalog.read().files())
+            .try_for_each(|it| self.data_files.fill_holes(it.id, it.pages()));
+        let reserved = self.log.sparing_reserve(|| ()).map_err(StoreError::from);
+        if let Err(error) = listed.and(filled).and(reserved) {
             tracing::warn!(dir = %self.dir.path.display(), %error, "the store is short of space");
         }
     }

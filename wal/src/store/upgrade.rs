@@ -8,7 +8,7 @@ use pagecache::{PAGE_BYTES, PageId, PageNo, PageVersion, PageVersions};
 
 use super::control::FileEntry;
 use super::error::Result;
-use super::files::CHUNK_PAGES;
+use super::files::{CHUNK_PAGES, Versions};
 use super::shared::Shared;
 
 /// Whether a control file of this format version goes on after the kept positions.
@@ -21,14 +21,37 @@ impl Shared {
     pub(super) fn adopt_page_versions(&self, files: &[FileEntry]) -> Result<()> {
         let mut buffer = vec![[0; PAGE_BYTES]; CHUNK_PAGES as usize];
         for file in files {
-            let page = |number| PageId::new(file.id, PageNo::new(number));
             for first in (0..file.pages).step_by(buffer.len()) {
-                let read = self.pool.read_stored(page(first), &mut buffer)?;
-                for (bytes, number) in buffer[..read].iter().zip(first..file.pages) {
-                    self.versions.table.set(page(number), PageVersion::of(bytes));
-                }
+                let chunk = &mut buffer[..CHUNK_PAGES.min(file.pages - first) as usize];
+                self.adopt_pages(PageId::new(file.id, PageNo::new(first)), chunk)?;
             }
         }
         self.save_with_versions(&mut self.ledger.lock(), |_| {})
+    }
+
+    fn adopt_pages(&self, first: PageId, buffer: &mut [[u8; PAGE_BYTES]]) -> Result<()> {
+        let ids =
+            (first.page().get()..).map(|number| PageId::new(first.file(), PageNo::new(number)));
+        let table = &self.versions.table;
+        match self.pool.read_stored(first, buffer) {
+            Ok(read) => {
+                buffer[..read]
+                    .iter()
+                    .zip(ids)
+                    .for_each(|(it, id)| table.set(id, PageVersion::of(it)));
+            }
+            // A bad sector costs only the calls that need its page.
+            Err(pagecache::Error::Io { .. }) if buffer.len() == 1 => {
+                table.set(first, Versions::ANY)
+            }
+            Err(pagecache::Error::Io { .. }) => {
+                buffer
+                    .chunks_mut(1)
+                    .zip(ids)
+                    .try_for_each(|(one, id)| self.adopt_pages(id, one))?;
+            }
+            Err(error) => return Err(error.into()),
+        }
+        Ok(())
     }
 }

@@ -1,5 +1,8 @@
 //! A log takes the space that its load needs, and a lack of it only refuses appends.
 
+use std::thread;
+use std::time::{Duration, Instant};
+
 use pagecache::fs::{IoKind, Ios, SimDisk};
 use wal::{Durability, Log, LogError, LogOptions};
 
@@ -116,4 +119,26 @@ fn shrinking_wipes_what_was_trimmed_or_cut() {
         assert!(!bytes.windows(6).any(|window| window == b"secret"), "{path:?}");
     }
     assert_eq!(contents(&open(&after_power_cut(&disk))), records(0..30));
+}
+
+#[test]
+fn a_slow_trim_does_not_hold_up_the_timed_sync() {
+    let disk = SimDisk::new(0);
+    let log = default_sized(&disk).segment_bytes(1 << 18).spare_segments(0).open(DIR).unwrap();
+    (0..8).for_each(|_| _ = log.append(&[1; 100_000]).unwrap());
+    let pause = disk.pause(Ios::of(IoKind::Remove));
+    thread::scope(|scope| {
+        scope.spawn(|| log.trim_front(log.end()).unwrap());
+        pause.wait();
+        // Long enough for the background thread to want to shrink the log.
+        thread::sleep(Duration::from_millis(1600));
+        let end = log.append_with(b"late", Durability::Buffered).unwrap();
+        let deadline = Instant::now() + Duration::from_secs(20);
+        while log.synced() < end && Instant::now() < deadline {
+            thread::sleep(Duration::from_millis(5));
+        }
+        let synced = log.synced();
+        pause.resume();
+        assert_eq!(synced, end);
+    });
 }

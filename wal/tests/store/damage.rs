@@ -278,3 +278,20 @@ fn salvage_of_a_sound_store_loses_nothing() {
     assert!(options(&disk).salvage(DIR).unwrap().is_whole());
     assert_eq!(get(&open(&disk).0.file("scratch").unwrap(), 0), 4);
 }
+
+#[test]
+fn an_interrupted_salvage_costs_no_intact_page() {
+    let (disk, store, file) = new_store(8);
+    store.checkpoint().unwrap();
+    // The later a page is mended, the sooner the log has grown past it.
+    (0..8).rev().for_each(|number| _ = add(&store, &file, &[(number, 1)]).unwrap());
+    store.pool().flush().unwrap();
+    let disk = disk.restart();
+    remove_log(&disk);
+    for (disk, ()) in moments(&disk, || (), || _ = options(&disk).salvage(DIR).unwrap()) {
+        let disk = disk.restart();
+        assert_eq!(options(&disk).salvage(DIR).unwrap().damaged_pages, []);
+        let (_store, file) = open(&disk);
+        assert!((0..8).all(|number| get(&file, number) == 1));
+    }
+}

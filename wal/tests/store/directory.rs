@@ -1,5 +1,7 @@
 //! A store is its directory, and destroys nothing that it cannot prove its own.
 
+use std::io::ErrorKind;
+
 use pagecache::fs::{Access, Fault, FileSystem, IoKind, Ios, SimDisk, Survivors};
 use wal::{Logging, StoreError};
 
@@ -119,15 +121,23 @@ fn a_removed_file_that_could_not_be_deleted_goes_at_the_next_open() {
     assert!(disk.contents(data_path(&file)).is_err());
 }
 
+fn is_data(path: &str) -> bool {
+    path.ends_with(".pages")
+}
+
+fn put_back(disk: &SimDisk, older: &[(String, Vec<u8>)], is_kept: impl Fn(&str) -> bool) {
+    let newer = snapshot(disk, DIR).into_iter().filter(|(path, _)| !is_kept(path));
+    newer.for_each(|(path, _)| disk.remove(path.as_ref()).unwrap());
+    let older = older.iter().filter(|(path, _)| !is_kept(path));
+    older.for_each(|(path, bytes)| put_file(disk, path, bytes));
+}
+
 #[test]
 fn older_control_files_and_log_cost_no_newer_data() {
     for (keeps_versions, makes_file) in [(true, true), (false, true), (false, false)] {
         let (disk, store, file) = new_store(1);
         add(&store, &file, &[(0, 1)]).unwrap();
         store.close().unwrap();
-        let is_put_back = |path: &str| {
-            !(path.ends_with(".pages") || keeps_versions && path.ends_with(".versions"))
-        };
         let older = snapshot(&disk, DIR);
 
         let (store, mut file) = open(&disk);
@@ -137,11 +147,58 @@ fn older_control_files_and_log_cost_no_newer_data() {
         file.grow_to(3).unwrap();
         add(&store, &file, &[(2, 1)]).unwrap();
         store.close().unwrap();
-        let newer = snapshot(&disk, DIR).into_iter().filter(|(path, _)| is_put_back(path));
-        newer.for_each(|(path, _)| disk.remove(path.as_ref()).unwrap());
-        let older = older.iter().filter(|(path, _)| is_put_back(path));
-        older.for_each(|(path, bytes)| put_file(&disk, path, bytes));
+        let is_kept = |path: &str| is_data(path) || keeps_versions && path.ends_with(".versions");
+        put_back(&disk, &older, is_kept);
 
         assert_fails!(refusal(&disk), StoreError::PageAhead { .. });
     }
+}
+
+#[test]
+fn control_files_and_log_of_a_running_store_cost_no_newer_data() {
+    for (is_listed, changed) in [(false, 0), (false, 299), (true, 299)] {
+        let (disk, store, file) = new_store(1);
+        if is_listed {
+            store.checkpoint().unwrap();
+        }
+        file.grow_to(300).unwrap();
+        (0..300).for_each(|number| _ = add(&store, &file, &[(number, 1)]).unwrap());
+        let older = snapshot(&disk, DIR);
+        add(&store, &file, &[(changed, 1)]).unwrap();
+        store.close().unwrap();
+        put_back(&disk, &older, is_data);
+
+        assert_fails!(refusal(&disk), StoreError::PageAhead { .. });
+        assert!(options(&disk).salvage(DIR).unwrap().lost_log_bytes > 0);
+    }
+}
+
+#[test]
+fn a_salvage_that_sets_a_newer_file_aside_reports_a_loss() {
+    let (disk, store, _file) = new_store(1);
+    store.close().unwrap();
+    let (older, (store, _file)) = (snapshot(&disk, DIR), open(&disk));
+    let second = store.create_file("second", KIND, Logging::Logged).unwrap();
+    second.grow_to(1).unwrap();
+    add(&store, &second, &[(0, 1)]).unwrap();
+    store.close().unwrap();
+    let pages = disk.contents(data_path(&second)).unwrap();
+    put_back(&disk, &older, is_data);
+
+    assert!(options(&disk).salvage(DIR).unwrap().lost_log_bytes > 0);
+    assert_eq!(snapshot(&disk, ".aside")[0].1, pages);
+}
+
+#[test]
+fn a_directory_or_a_private_file_with_the_name_of_a_data_file_is_left_alone() {
+    let (disk, store, _file) = new_store(1);
+    store.close().unwrap();
+    disk.create_dir("/home/db/2.pages".as_ref()).unwrap();
+    put_file(&disk, "/home/db/3.pages", b"private");
+    let denied = Fault::FailWith(ErrorKind::PermissionDenied);
+    disk.inject(Ios::of(IoKind::Open).path_contains("3.pages"), denied);
+
+    let (store, _file) = open(&disk);
+    assert_eq!(store.create_file("next", KIND, Logging::Logged).unwrap().id().get(), 4);
+    assert_eq!(disk.contents("/home/db/3.pages").unwrap(), b"private");
 }

@@ -34,6 +34,12 @@ fn looks() -> Vec<(&'static str, Call, Call)> {
         }),
         ("a change that is dropped", write, |store, file| _ = store.change().latch(file, page(0))),
         ("a quick change that is dropped", write, |_, file| _ = file.quick_change().latch(page(0))),
+        ("a change that is refused", write, |store, file| {
+            let mut change = store.change();
+            let held = change.latch(file, page(0)).unwrap();
+            change.write(held, usize::MAX, &[1]);
+            assert_fails!(change.commit(), StoreError::InvalidChange { .. });
+        }),
         ("a change that released its page", write, |store, file| {
             let mut change = store.change();
             let held = change.latch(file, page(0)).unwrap();

@@ -13,6 +13,12 @@ fn a_thread_that_holds_a_page_can_neither_checkpoint_nor_close() {
     assert_fails!(store.checkpoint(), StoreError::WouldDeadlock { .. });
     assert_fails!(store.close(), StoreError::WouldDeadlock { .. });
     change.commit().unwrap();
+
+    let mut change = file.quick_change();
+    let latched = change.latch(page(0)).unwrap();
+    change.write(latched, 0, &[2]);
+    assert_fails!(store.checkpoint(), StoreError::WouldDeadlock { .. });
+    change.commit_with(Durability::Sync).unwrap();
     store.close().unwrap();
 }
 

@@ -3,7 +3,7 @@
 use std::thread;
 
 use pagecache::BODY_BYTES;
-use pagecache::fs::{SimDisk, Survivors};
+use pagecache::fs::{IoKind, Ios, SimDisk, Survivors};
 use wal::{LogOptions, Logging, Store, StoreError, StoreFile, StoreOptions};
 
 use crate::support::*;
@@ -170,4 +170,20 @@ fn the_log_shrinks_when_the_load_ends() {
     (0..1000).for_each(|round| fill(&buffered(&store), &file, 0, round as u8).unwrap());
     assert!(disk.used_bytes() > 8_000_000);
     wait_until("the log has shrunk", || disk.used_bytes() < 512 << 10);
+}
+
+#[test]
+fn log_that_a_backup_kept_on_a_full_disk_is_given_back_after_it() {
+    let disk = SimDisk::new(0);
+    let (store, file) = store_with(&default_log(&disk), 1);
+    disk.set_capacity(disk.used_bytes() + (1 << 20));
+    let pause = disk.pause(Ios::of(IoKind::CreateDir));
+    thread::scope(|scope| {
+        scope.spawn(|| store.backup("/copy"));
+        pause.wait();
+        (1..).take_while(|&byte| fill(&store, &file, 0, byte).is_ok()).for_each(drop);
+        store.checkpoint().unwrap();
+        pause.resume();
+    });
+    (0..=255).for_each(|byte| fill(&store, &file, 0, byte).unwrap());
 }

@@ -253,3 +253,16 @@ fn checking_mode_exposes_a_handler_that_is_not_deterministic() {
     assert_eq!(fickle(&disk).open_standby(STANDBY).unwrap().position().unwrap(), good);
     assert_fails!(fickle(&disk.restart()).open(DIR), StoreError::ReplayDiffers { .. });
 }
+
+#[test]
+fn a_standby_makes_way_for_a_file_whose_name_is_taken() {
+    let (disk, primary, _file) = new_store(1);
+    let (its_disk, standby) = standby_of(&primary, &disk);
+    put_file(&its_disk, "/standby/2.pages", b"minutes");
+    let second = primary.create_file("second", KIND, wal::Logging::Logged).unwrap();
+    second.grow_to(1).unwrap();
+    add(&primary, &second, &[(0, 5)]).unwrap();
+    catch_up(&standby, &primary).unwrap();
+    assert_eq!(get(&standby.store().file("second").unwrap(), 0), 5);
+    assert_eq!(snapshot(&its_disk, ".aside")[0].1, b"minutes");
+}

@@ -1,11 +1,12 @@
 //! Stores that the first release wrote, which have no page versions.
 
-use pagecache::fs::{SimDisk, Survivors};
+use pagecache::fs::{Access, Caching, Fault, FileSystem, IoKind, Ios, SimDisk, Survivors};
 use pagecache::{Error, PAGE_BYTES};
 use wal::{FileKind, Logging, Store, StoreError, StoreFile, Tally};
 
 use crate::fixtures::{cut_at_every_io, load};
 use crate::support::*;
+use crate::workload::moments;
 
 const CLOSED: &str = "211beab/store-closed";
 const CRASHED: &str = "211beab/store-crashed";
@@ -121,4 +122,44 @@ fn after_the_upgrade_an_outdated_page_is_an_error() {
     add(&store, &file, &[(0, 1)]).unwrap();
     store.close().unwrap();
     assert_refuses(&disk, 0, &old[..PAGE_BYTES]);
+}
+
+#[test]
+fn an_upgrade_on_a_full_disk_uses_the_logs_spare_space_or_leaves_the_version_alone() {
+    for name in [CLOSED, CRASHED] {
+        let disk = load(name, DIR);
+        let control = snapshot(&disk, "/db/control");
+        disk.set_capacity(disk.used_bytes());
+        assert!(upgrade(&disk).unwrap_err().is_disk_full());
+        // A recovery may get as far as the files that it makes afresh.
+        assert!(name == CRASHED || snapshot(&disk, "/db/control") == control);
+        assert_eq!(contents(&read_only(&disk, DIR)), expected(name == CRASHED));
+
+        // With its default options, the first release kept whole segments in reserve.
+        let disk = load(name, DIR);
+        let spare = "/home/db/log/0000000000100000.seg".as_ref();
+        disk.open(spare, Access::CreateNew, Caching::Cached).unwrap().allocate(0, 1 << 20).unwrap();
+        disk.set_capacity(disk.used_bytes());
+        assert_eq!(contents(&open(&disk).0), expected(name == CRASHED));
+    }
+}
+
+#[test]
+fn an_unreadable_page_does_not_stop_the_upgrade() {
+    let disk = load(CLOSED, DIR);
+    // The whole file, and then its first page alone.
+    disk.inject(Ios::of(IoKind::Read).path_contains(MAIN).take(2), Fault::Fail);
+    upgrade(&disk).unwrap();
+    assert_eq!(contents(&read_only(&disk, DIR)), expected(false));
+    assert_refuses(&disk, 1, &[0; PAGE_BYTES]);
+}
+
+#[test]
+fn an_interrupted_salvage_of_version_1_does_not_hide_a_short_file() {
+    let disk = load(CLOSED, DIR);
+    disk.open(MAIN.as_ref(), Access::Write, Caching::Cached).unwrap().set_size(8192).unwrap();
+    let moments = moments(&disk, || (), || _ = options(&disk).salvage(DIR).unwrap());
+    let opens = |(disk, ()): &(SimDisk, ())| options(&disk.restart()).open(DIR).is_ok();
+    let opened = Vec::from_iter(moments.iter().map(opens));
+    assert!(opened.is_sorted() && !opened[0] && opened[opened.len() - 1], "{opened:?}");
 }

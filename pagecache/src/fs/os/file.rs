@@ -2,13 +2,16 @@
 
 use std::fs::{self, TryLockError};
 use std::io;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 
 use parking_lot::Mutex;
 
 use super::platform;
 use crate::Process;
-use crate::fs::{File, Sharing, locked_already, write_zeros};
+use crate::fs::{File, Sharing, is_disk_full, locked_already, write_zeros};
+
+/// The unit of `st_blocks`.
+const STAT_BLOCK_BYTES: u64 = 512;
 
 #[derive(Debug)]
 pub(super) struct OsFile {
@@ -22,6 +25,12 @@ pub(super) struct OsFile {
 impl OsFile {
     pub(super) fn new(file: fs::File) -> Self {
         Self { file, resizing: Mutex::new(()), locker: Mutex::new(None) }
+    }
+
+    /// Whether the file reaches `end`, and takes as much space as if it had no holes.
+    fn has_space_up_to(&self, end: u64) -> io::Result<bool> {
+        let found = self.file.metadata()?;
+        Ok(found.len() >= end && found.blocks() * STAT_BLOCK_BYTES >= found.len())
     }
 
     pub(super) fn unlock(&self) {
@@ -58,8 +67,14 @@ impl File for OsFile {
 
     fn allocate(&self, offset: u64, bytes: u64) -> io::Result<()> {
         let end = offset.checked_add(bytes).ok_or(io::ErrorKind::FileTooLarge)?;
-        if bytes > 0 && platform::try_allocate(&self.file, offset, bytes)? {
-            return Ok(());
+        if bytes > 0 {
+            match platform::try_allocate(&self.file, offset, bytes) {
+                Ok(true) => return Ok(()),
+                Ok(false) => {}
+                // XFS and Btrfs want free space even for a range that is allocated already.
+                Err(error) if is_disk_full(&error) && self.has_space_up_to(end)? => return Ok(()),
+                Err(error) => return Err(error),
+            }
         }
         let _resizing = self.resizing.lock();
         let size = self.size()?;
@@ -67,7 +82,9 @@ impl File for OsFile {
             return Ok(());
         }
         self.file.set_len(end)?;
+        // Or the next call would take the length for the space.
         write_zeros(self, size.max(offset), end - size.max(offset))
+            .inspect_err(|_| _ = self.file.set_len(size))
     }
 
     fn deallocate(&self, offset: u64, bytes: u64) -> io::Result<()> {

@@ -3,9 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use pagecache::fs::Access;
-
 use super::OpenSegments;
+use super::reserve::Reserve;
 use crate::log::error::Result;
 use crate::log::format::RECORDS_OFFSET;
 use crate::log::segments::Segments;
@@ -13,8 +12,6 @@ use crate::log::segments::Segments;
 /// How far ahead space is secured: as much as the log has lately grown, within these bounds.
 const AHEAD_BYTES_MIN: u64 = 64 << 10;
 const AHEAD_BYTES_MAX: u64 = 4 << 20;
-/// Room for some thirty page images, so that deletions go on between checkpoints on a full disk.
-const RESERVE_BYTES: u64 = 256 << 10;
 
 pub(super) fn ahead_bytes(load: u64) -> u64 {
     load.clamp(AHEAD_BYTES_MIN, AHEAD_BYTES_MAX)
@@ -25,18 +22,20 @@ pub(super) struct Allocator {
     open: Arc<OpenSegments>,
     /// Before this position, its segment holds only zeros.
     wiped: u64,
-    has_reserve: bool,
+    /// Segments that start before this position may have holes, and so are not reused.
+    dense_from: u64,
+    pub(super) reserve: Reserve,
 }
 
 impl Allocator {
     pub(super) fn new(segments: Arc<Segments>, open: Arc<OpenSegments>) -> Self {
-        Self { segments, open, wiped: 0, has_reserve: false }
+        let (dense_from, reserve) = (open.secured(), Reserve::new(segments.clone()));
+        Self { segments, open, wiped: 0, dense_from, reserve }
     }
 
     /// The position at which the disk would be full.
     pub(super) fn limit(&self) -> u64 {
-        let reserve = if self.has_reserve { RESERVE_BYTES } else { 0 };
-        self.free_bytes().saturating_add(self.open.secured() + reserve)
+        self.free_bytes().saturating_add(self.open.secured() + self.reserve.bytes())
     }
 
     /// It only guides the log's size, so a file system that cannot tell counts as large.
@@ -77,7 +76,8 @@ impl Allocator {
         let places = (0..u64::from(spares)).map(|ahead| next + ahead * segments.bytes);
         let mut places = places.filter(|place| !kept.contains(place));
         for segment in trimmed {
-            match segments.owns(segment)?.then(|| places.next()) {
+            let next_place = || (segment >= self.dense_from).then(|| places.next()).flatten();
+            match segments.owns(segment)?.then(next_place) {
                 Some(Some(place)) => segments.rename(segment, place)?,
                 Some(None) => segments.remove(segment)?,
                 None => {}
@@ -108,27 +108,7 @@ impl Allocator {
                 last.set_size(bytes)?;
             }
         }
-        self.wiped = used.start;
+        (self.wiped, self.dense_from) = (used.start, self.dense_from.max(used.start));
         Ok(())
-    }
-
-    /// The log's id in the name shows that the file is its own.
-    fn reserve_name(&self) -> String {
-        format!("{}.reserve", self.segments.id)
-    }
-
-    pub(super) fn restore_reserve(&mut self) -> Result<()> {
-        if !self.has_reserve {
-            let file = self.segments.dir.open(&self.reserve_name(), Access::Create)?;
-            file.allocate(0..RESERVE_BYTES)?;
-            self.has_reserve = true;
-        }
-        Ok(())
-    }
-
-    /// Says whether there was any reserve.
-    pub(super) fn release_reserve(&mut self) -> Result<bool> {
-        self.has_reserve = false;
-        self.segments.dir.remove(&self.reserve_name())
     }
 }

@@ -9,6 +9,7 @@
 mod allocator;
 mod claims;
 mod open_segments;
+mod reserve;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -111,43 +112,66 @@ impl Shared {
         let needed = grants.lock().recall(credits) + bytes;
         let is_full = |outcome: &Result<()>| outcome.as_ref().is_err_and(|it| it.is_disk_full());
         let mut outcome = allocator.extend(needed);
-        if is_full(&outcome) && self.free_spare_space(allocator).is_ok() {
+        if !is_full(&outcome) {
+            return outcome;
+        }
+        if self.free_spare_space(allocator).is_ok() {
             outcome = allocator.extend(needed);
         }
-        if is_full(&outcome) && allocator.release_reserve()? {
+        while is_full(&outcome)
+            && self.space.keeps_reserve
+            && allocator.reserve.release(needed - open.secured())?
+        {
             outcome = allocator.extend(needed);
         }
+        self.refill_reserve(allocator);
         outcome
     }
 
     /// Secures space before appenders need it, so that they seldom wait for the file system.
     pub(super) fn secure_ahead(&self) {
         let (granted, load) = self.space.grants.lock().outlook(0);
-        if self.space.open.secured() < granted + allocator::ahead_bytes(load) / 2 {
+        // A trim can hold the allocator for longer than a record may stay unsynced.
+        if self.space.open.secured() < granted + allocator::ahead_bytes(load) / 2
+            && let Some(mut allocator) = self.space.allocator.try_lock()
+        {
             // An appender who does need the space gets the error.
-            _ = self.with_allocator(|allocator| allocator.extend_ahead(granted, load));
+            _ = self.allocate(&mut allocator, |allocator| allocator.extend_ahead(granted, load));
         }
     }
 
-    /// Sets aside the space that the log falls back on when the disk is full.
-    pub(super) fn keep_reserve(&self) -> Result<()> {
-        self.with_allocator(Allocator::restore_reserve)
+    /// Runs `work` while the reserve is whole, so that it cannot take any of that space.
+    pub(super) fn sparing_reserve<T>(&self, work: impl FnOnce() -> T) -> Result<T> {
+        self.with_allocator(|allocator| allocator.reserve.restore().map(|()| work()))
+    }
+
+    /// Whoever needs the reserve whole asks again.
+    fn refill_reserve(&self, allocator: &mut Allocator) {
+        if self.space.keeps_reserve {
+            _ = allocator.reserve.restore();
+        }
     }
 
     /// Reuses or removes the segments before the start. If that is lost in a crash or fails, the
     /// next trim finds them again.
     pub(super) fn retire_segments(&self) -> Result<()> {
-        self.with_allocator(|allocator| allocator.retire(self.start(), self.spare_segments))
+        self.with_allocator(|allocator| {
+            allocator.retire(self.start(), self.spare_segments)?;
+            self.refill_reserve(allocator);
+            Ok(())
+        })
     }
 
     /// Gives up all space but that of the records and of the claims in use, and so wipes every
     /// record that has been trimmed.
     pub(super) fn shrink(&self) -> Result<()> {
-        self.with_allocator(|allocator| {
-            self.shrink_with(allocator)?;
-            let writer = self.writer.lock();
-            writer.iter().try_for_each(|writer| writer.tail.wipe_ahead(self.start()))
-        })
+        self.with_allocator(|allocator| self.shrink_and_wipe(allocator))
+    }
+
+    fn shrink_and_wipe(&self, allocator: &mut Allocator) -> Result<()> {
+        self.shrink_with(allocator)?;
+        let writer = self.writer.lock();
+        writer.iter().try_for_each(|writer| writer.tail.wipe_ahead(self.start()))
     }
 
     /// The last use of the allocator, by a log that is already barred as closed.
@@ -157,10 +181,7 @@ impl Shared {
 
     fn shrink_with(&self, allocator: &mut Allocator) -> Result<()> {
         self.free_spare_space(allocator)?;
-        if self.space.keeps_reserve {
-            // Whoever needs it whole asks again.
-            _ = allocator.restore_reserve();
-        }
+        self.refill_reserve(allocator);
         Ok(())
     }
 
@@ -182,15 +203,20 @@ impl Shared {
         cut
     }
 
-    /// If everything claimed is synced, lets the next claim wake the background thread.
+    /// If everything claimed is synced, shrinks, and lets the next claim wake the background thread.
     pub(super) fn try_rest(&self) -> bool {
+        let Some(mut allocator) = self.space.allocator.try_lock() else { return false };
         let mut grants = self.space.grants.lock();
-        let is_idle = grants.recall(&self.space.credits) == self.synced.position();
-        if is_idle {
-            grants.rest();
-            self.ring.release_memory();
+        if grants.recall(&self.space.credits) != self.synced.position() {
+            return false;
         }
-        is_idle
+        grants.rest();
+        self.ring.release_memory();
+        drop(grants);
+        if let Err(error) = self.allocate(&mut allocator, |it| self.shrink_and_wipe(it)) {
+            tracing::debug!(%error, "an idle log keeps its spare space");
+        }
+        true
     }
 
     /// Runs `cut`, which moves the log's end back from `from` to `to`. Claims in use stay good.
@@ -214,11 +240,18 @@ impl Shared {
         self.space.open.keep_only(0..0);
     }
 
-    fn with_allocator(&self, work: impl FnOnce(&mut Allocator) -> Result<()>) -> Result<()> {
+    fn with_allocator<T>(&self, work: impl FnOnce(&mut Allocator) -> Result<T>) -> Result<T> {
         self.check_process()?;
-        let mut allocator = self.space.allocator.lock();
+        self.allocate(&mut self.space.allocator.lock(), work)
+    }
+
+    fn allocate<T>(
+        &self,
+        allocator: &mut Allocator,
+        work: impl FnOnce(&mut Allocator) -> Result<T>,
+    ) -> Result<T> {
         self.check_writable()?;
-        let outcome = work(&mut allocator);
+        let outcome = work(allocator);
         self.space.limit.store(allocator.limit(), Relaxed);
         outcome
     }

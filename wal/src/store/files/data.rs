@@ -62,6 +62,14 @@ impl DataFiles {
         removed.map(drop).at("remove", &dir.data_path(file))
     }
 
+    /// Frees the name of a new file. A standby cannot choose another, as its primary does.
+    pub(in crate::store) fn make_way_for(&self, file: FileId) -> Result<()> {
+        match self {
+            Self::Writable(dir) if dir.has_data_file(file)? => dir.set_aside(file),
+            _ => Ok(()),
+        }
+    }
+
     /// Secures the space of pages that take none, as in a copy that has turned zeros into holes.
     pub(in crate::store) fn fill_holes(&self, file: FileId, pages: u32) -> Result<()> {
         let Self::Writable(dir) = self else { return Ok(()) };

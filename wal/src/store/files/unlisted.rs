@@ -2,13 +2,13 @@
 //! it is the store's, and one with changes that the log does not know keeps the store from opening.
 
 use std::collections::BTreeSet;
-use std::ops::Range;
 
 use pagecache::{FileId, Lsn, PAGE_BYTES, PageId, PageNo, verify_page_lsn};
 
-use super::page_offset;
+use super::{CHUNK_PAGES, page_offset};
+use crate::dirs::is_unreadable;
 use crate::log::InspectedLog;
-use crate::store::control::{Control, State};
+use crate::store::control::Checkpoint;
 use crate::store::dir::{Dir, data_name};
 use crate::store::error::{At, Result, StoreError};
 use crate::store::record::{Action, Record, Reshape};
@@ -23,7 +23,7 @@ pub(in crate::store) struct Unlisted {
     pub(in crate::store) ahead: Vec<(PageId, Lsn)>,
 }
 
-/// What the first written page of some range shows.
+/// What the first written page of a file shows.
 enum FirstPage {
     None,
     Intact(PageId, Lsn),
@@ -31,8 +31,12 @@ enum FirstPage {
 }
 
 impl Unlisted {
-    pub(in crate::store) fn find(dir: &Dir, control: &Control, log: &InspectedLog) -> Result<Self> {
-        let checkpoint = &control.checkpoint;
+    pub(in crate::store) fn find(
+        dir: &Dir,
+        checkpoint: &Checkpoint,
+        was_closed: bool,
+        log: &InspectedLog,
+    ) -> Result<Self> {
         let (disposable, others): (Vec<_>, Vec<_>) = (dir.contents()?.data.into_iter())
             .filter(|&id| !checkpoint.lists(id))
             .partition(|id| checkpoint.removed.contains(id));
@@ -47,12 +51,19 @@ impl Unlisted {
         let mut last = created.last().copied().unwrap_or(checkpoint.last_file);
         for id in newer {
             if created.contains(&id) {
-                unlisted.disposable.push(id);
+                match page_ahead(dir, id, 0, log.span().end)? {
+                    Some(ahead) => unlisted.ahead.push(ahead),
+                    None => unlisted.disposable.push(id),
+                }
                 continue;
             }
-            let is_next = control.state != State::Closed && id.get() - 1 == last.get();
+            let is_next = !was_closed && id.get() - 1 == last.get();
             last = if is_next { id } else { last };
-            match first_page(dir, id, 0..u32::MAX)? {
+            let first = match first_page(dir, id) {
+                Err(StoreError::Io { source, .. }) if is_unreadable(&source) => continue,
+                first => first?,
+            };
+            match first {
                 FirstPage::Intact(page, lsn) if lsn > log.span().end => {
                     unlisted.ahead.push((page, lsn));
                 }
@@ -68,17 +79,32 @@ impl Unlisted {
     }
 }
 
-/// The first written one of `pages`, with its position, if that lies beyond `log_end`.
-pub(in crate::store) fn first_page_ahead(
+/// A page from `first` on whose position lies beyond `log_end`.
+///
+/// The search ends with a chunk that has no logged page, as a crash may leave gigabytes of blank
+/// ones. So it reads little more than replay is about to write.
+pub(in crate::store) fn page_ahead(
     dir: &Dir,
-    file: FileId,
-    pages: Range<u32>,
+    id: FileId,
+    first: u32,
     log_end: Lsn,
 ) -> Result<Option<(PageId, Lsn)>> {
-    Ok(match first_page(dir, file, pages)? {
-        FirstPage::Intact(page, lsn) => (lsn > log_end).then_some((page, lsn)),
-        FirstPage::None | FirstPage::Foreign => None,
-    })
+    let Some(file) = dir.read_file(&data_name(id))? else { return Ok(None) };
+    let mut chunk = vec![[0; PAGE_BYTES]; CHUNK_PAGES as usize];
+    for first in (first..u32::MAX).step_by(chunk.len()) {
+        let read = file.read_full_at(chunk.as_flattened_mut(), page_offset(first));
+        let pages = &chunk[..read.at("read", &dir.data_path(id))? / PAGE_BYTES];
+        let ids = (first..u32::MAX).map(|number| PageId::new(id, PageNo::new(number)));
+        let newest = (pages.iter().zip(ids))
+            .filter_map(|(bytes, page)| Some((page, verify_page_lsn(bytes, page).ok()?)))
+            .max_by_key(|&(_, lsn)| lsn);
+        match newest {
+            Some((_, lsn)) if lsn > log_end => return Ok(newest),
+            Some((_, lsn)) if lsn > Lsn::default() => {}
+            _ => break,
+        }
+    }
+    Ok(None)
 }
 
 fn files_created(log: &InspectedLog, from: Lsn) -> Result<BTreeSet<FileId>> {
@@ -94,10 +120,10 @@ fn files_created(log: &InspectedLog, from: Lsn) -> Result<BTreeSet<FileId>> {
     Ok(created)
 }
 
-fn first_page(dir: &Dir, id: FileId, pages: Range<u32>) -> Result<FirstPage> {
+fn first_page(dir: &Dir, id: FileId) -> Result<FirstPage> {
     let Some(file) = dir.read_file(&data_name(id))? else { return Ok(FirstPage::Foreign) };
     let mut bytes = [0; PAGE_BYTES];
-    for number in pages {
+    for number in 0..u32::MAX {
         let read = file.read_full_at(&mut bytes, page_offset(number));
         let (read, page) =
             (read.at("read", &dir.data_path(id))?, PageId::new(id, PageNo::new(number)));

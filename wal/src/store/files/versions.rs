@@ -53,6 +53,9 @@ pub(in crate::store) struct Versions {
 }
 
 impl Versions {
+    /// Stands for the version of a page that could not be read, until the page is next written.
+    pub(in crate::store) const ANY: PageVersion = PageVersion::new(u32::MAX);
+
     pub(in crate::store) fn unknown() -> Self {
         Self { is_unknown: true, ..Self::default() }
     }
@@ -126,7 +129,7 @@ impl PageVersions for Versions {
         let (table, number) = (self.table.read(), page.page().get());
         let block = table.block(page.file(), number);
         let last = block.map_or(PageVersion::BLANK, |block| block.get(number % BLOCK_PAGES));
-        last == version || self.is_unknown
+        last == version || last == Self::ANY || self.is_unknown
     }
 
     fn set(&self, page: PageId, version: PageVersion) {
@@ -172,7 +175,8 @@ impl Block {
     fn set(&self, at: u32, version: PageVersion) {
         if self.get(at) != version {
             self.versions[at as usize].store(version.get(), Ordering::Relaxed);
-            self.is_dirty.store(true, Ordering::Release);
+            // Unlike a store, a swap also passes on what earlier writers released.
+            self.is_dirty.swap(true, Ordering::Release);
         }
     }
 

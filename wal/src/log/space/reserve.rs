@@ -1,0 +1,71 @@
+//! A file that only holds space, for a store's log to fall back on when the disk is full.
+//!
+//! It gives up no more than a claim lacks, and takes back whatever comes free, since another program
+//! that keeps the disk full would take anything left over.
+
+use std::sync::Arc;
+
+use pagecache::fs::Access;
+
+use crate::log::dir::NamedFile;
+use crate::log::error::Result;
+use crate::log::segments::Segments;
+
+/// Room for some thirty page images, so that deletions go on between checkpoints on a full disk.
+const WHOLE_BYTES: u64 = 256 << 10;
+const BLOCK_BYTES: u64 = 4096;
+
+pub(super) struct Reserve {
+    segments: Arc<Segments>,
+    /// How much it is known to hold.
+    bytes: u64,
+}
+
+impl Reserve {
+    pub(super) fn new(segments: Arc<Segments>) -> Self {
+        Self { segments, bytes: 0 }
+    }
+
+    pub(super) fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    /// Makes it whole. If that fails for lack of space, it has taken what there was.
+    pub(super) fn restore(&mut self) -> Result<()> {
+        if self.bytes == WHOLE_BYTES {
+            return Ok(());
+        }
+        let file = self.open()?;
+        self.bytes = file.size()?.min(WHOLE_BYTES - BLOCK_BYTES);
+        let restored = self.grow(&file, 0, WHOLE_BYTES);
+        let mut piece = WHOLE_BYTES / 2;
+        while restored.is_err() && piece >= BLOCK_BYTES {
+            if self.bytes + piece < WHOLE_BYTES {
+                _ = self.grow(&file, self.bytes, self.bytes + piece);
+            }
+            piece /= 2;
+        }
+        restored
+    }
+
+    /// Gives up `bytes`, or what is left. Says whether there was any.
+    pub(super) fn release(&mut self, bytes: u64) -> Result<bool> {
+        let file = self.open()?;
+        let held = file.size()?;
+        self.bytes = held.saturating_sub(bytes.next_multiple_of(BLOCK_BYTES));
+        file.set_size(self.bytes)?;
+        Ok(self.bytes < held)
+    }
+
+    fn grow(&mut self, file: &NamedFile, from: u64, to: u64) -> Result<()> {
+        // A failure may have taken space that the file's length does not show.
+        file.allocate(from..to).inspect_err(|_| _ = file.set_size(self.bytes))?;
+        self.bytes = to;
+        Ok(())
+    }
+
+    /// The log's id in the name shows that the file is its own.
+    fn open(&self) -> Result<NamedFile> {
+        self.segments.dir.open(&format!("{}.reserve", self.segments.id), Access::Create)
+    }
+}
