@@ -107,7 +107,7 @@ impl Shared {
             }
             Action::Grow { pages } => {
                 let state = self.file_state(file)?;
-                self.extend(file, state.pages(), pages)?;
+                self.extend(file, pages)?;
                 let _inside = self.gate.enter(Counter::shard());
                 log().inspect(|&lsn| state.set_pages(pages, lsn))
             }

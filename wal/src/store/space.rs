@@ -45,10 +45,9 @@ impl Shared {
         self.log.end().get() - start.get()
     }
 
-    /// Secures the space for `file` to grow from `before` to `pages` pages.
-    pub(super) fn extend(&self, file: FileId, before: u32, pages: u32) -> Result<()> {
+    /// Secures the space for `file` to grow to `pages` pages.
+    pub(super) fn extend(&self, file: FileId, pages: u32) -> Result<()> {
         self.with_log_space(|| self.try_extend(file, pages)).inspect_err(|error| {
-            self.versions.table.cut(file, before);
             if error.is_disk_full() && self.log_bytes() >= PAGE_BYTES as u64 {
                 self.schedule.demand_space();
             }
@@ -64,13 +63,17 @@ impl Shared {
     }
 
     fn try_extend(&self, file: FileId, pages: u32) -> Result<()> {
-        let extend = || self.versions.grow(file, pages).map(|()| self.pool.extend(file, pages));
-        let extended = match self.mode.is(Mode::ReadOnly) {
+        let extend = || Ok(self.pool.extend(file, pages)?);
+        let grow = || self.versions.grow_with(file, pages, extend);
+        let grown = match self.mode.is(Mode::ReadOnly) {
             // Recovery only takes back what the files had.
-            true => extend(),
-            false => self.log.sparing_reserve(extend).map_err(|error| self.log_failed(error))?,
+            true => grow(),
+            false => self.log.sparing_reserve(grow).map_err(|error| self.log_failed(error))?,
         };
-        extended?.map_err(|error| self.explain(error))
+        grown.map_err(|error| match error {
+            StoreError::Pool(error) => self.explain(error),
+            error => error,
+        })
     }
 
     /// Secures what an open store should have, as far as the disk allows. What it cannot get now is

@@ -187,3 +187,12 @@ fn log_that_a_backup_kept_on_a_full_disk_is_given_back_after_it() {
     });
     (0..=255).for_each(|byte| fill(&store, &file, 0, byte).unwrap());
 }
+
+#[test]
+fn a_growth_far_beyond_the_disk_is_refused_and_keeps_no_space() {
+    let (disk, _store, file) = new_store(1);
+    disk.set_capacity(64 << 30);
+    let before = disk.used_bytes();
+    assert!(file.grow_to(2_000_000_000).unwrap_err().is_disk_full());
+    assert!(disk.used_bytes() <= before);
+}

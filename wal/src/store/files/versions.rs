@@ -5,6 +5,7 @@
 //! was synced before them, so recovery rebuilds those pages without reading them.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use ahash::RandomState;
@@ -34,8 +35,8 @@ struct Block {
     key: Key,
     /// Set (Release) after each change, and cleared (Acquire) before the versions are copied.
     is_dirty: AtomicBool,
-    /// Relaxed: the pool orders the write of a page before its next read.
-    versions: Box<[AtomicU32; BLOCK_PAGES as usize]>,
+    /// Empty while all are blank. Relaxed: the pool orders the write of a page before its next read.
+    versions: OnceLock<Box<[AtomicU32; BLOCK_PAGES as usize]>>,
 }
 
 #[derive(Default)]
@@ -66,7 +67,7 @@ impl Versions {
         for block in stored {
             let key = (FileId::new(block.file.get()), block.run.get());
             let versions = Box::new(block.versions.map(|version| version.get().into()));
-            table.push(Block { key, is_dirty: false.into(), versions });
+            table.push(Block { key, is_dirty: false.into(), versions: versions.into() });
         }
         let follows = |&(file, run): &Key| run == 0 || table.places.contains_key(&(file, run - 1));
         let is_sound = table.places.len() == stored.len() && table.places.keys().all(follows);
@@ -77,8 +78,11 @@ impl Versions {
     pub(super) fn grow(&self, file: FileId, pages: u32) {
         let mut table = self.table.write();
         for run in table.runs_lacking(file, pages) {
-            let versions = Box::new(std::array::from_fn(|_| AtomicU32::default()));
-            table.push(Block { key: (file, run), is_dirty: true.into(), versions });
+            table.push(Block {
+                key: (file, run),
+                is_dirty: true.into(),
+                versions: OnceLock::new(),
+            });
         }
     }
 
@@ -169,12 +173,14 @@ impl Table {
 
 impl Block {
     fn get(&self, at: u32) -> PageVersion {
-        PageVersion::new(self.versions[at as usize].load(Ordering::Relaxed))
+        let version = self.versions.get().map(|all| all[at as usize].load(Ordering::Relaxed));
+        version.map_or(PageVersion::BLANK, PageVersion::new)
     }
 
     fn set(&self, at: u32, version: PageVersion) {
         if self.get(at) != version {
-            self.versions[at as usize].store(version.get(), Ordering::Relaxed);
+            let blank = || Box::new(std::array::from_fn(|_| AtomicU32::default()));
+            self.versions.get_or_init(blank)[at as usize].store(version.get(), Ordering::Relaxed);
             // Unlike a store, a swap also passes on what earlier writers released.
             self.is_dirty.swap(true, Ordering::Release);
         }

@@ -111,13 +111,29 @@ impl VersionsFile {
 
     /// Gives `file` at least this many pages, and secures the space to save their versions.
     pub(in crate::store) fn grow(&self, file: FileId, pages: u32) -> Result<()> {
+        self.grow_with(file, pages, || Ok(()))
+    }
+
+    /// Like [`VersionsFile::grow`], if `extend` finds the space for the pages themselves. A failure
+    /// keeps neither space nor memory.
+    pub(in crate::store) fn grow_with(
+        &self,
+        file: FileId,
+        pages: u32,
+        extend: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
         let mut open = self.file.lock();
         let blocks = self.table.block_count() + self.table.blocks_lacking(file, pages);
-        if let Some(open) = open.as_mut().filter(|open| open.blocks < blocks) {
-            let bytes = offset(open.blocks, Twin::First)..offset(blocks, Twin::First);
-            let allocated = open.file.allocate(bytes.start, bytes.end - bytes.start);
-            allocated.at("find space for", &self.path)?;
-            open.blocks = blocks;
+        match open.as_mut().filter(|open| open.blocks < blocks) {
+            None => extend()?,
+            Some(open) => {
+                let size = open.file.size().at("measure", &self.path)?;
+                let bytes = offset(open.blocks, Twin::First)..offset(blocks, Twin::First);
+                let allocated = open.file.allocate(bytes.start, bytes.end - bytes.start);
+                (allocated.at("find space for", &self.path).and_then(|()| extend()))
+                    .inspect_err(|_| _ = open.file.set_size(size))?;
+                open.blocks = blocks;
+            }
         }
         self.table.grow(file, pages);
         Ok(())
