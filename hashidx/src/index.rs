@@ -302,7 +302,7 @@ impl HashIndex {
 }
 
 /// Maintenance. All of it runs beside readers and writers, one bucket at a time. What changes the
-/// index takes many commits, so a crash leaves it sound and the work partly done.
+/// index takes many commits, so a crash or an error leaves it sound and the work partly done.
 impl HashIndex {
     /// Removes the entries for which `keep(key, value)` is false, vacuums, and returns how many it
     /// removed. `keep` runs under no latch, and may use the store.

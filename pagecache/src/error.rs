@@ -36,7 +36,9 @@ pub enum Error {
     },
 
     /// An intact or blank page is not the one that was last written there.
-    #[error("{page} is not what was last written: a write was lost, or the file is an old copy")]
+    #[error(
+        "{page} is not what was last written: it was zeroed, a write was lost, or the file is an old copy"
+    )]
     #[non_exhaustive]
     Stale {
         /// The page that was asked for.

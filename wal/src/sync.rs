@@ -43,7 +43,7 @@ mod native {
 #[cfg(all(test, dbparts_loom))]
 mod modelled {
     use std::ops::{Deref, DerefMut};
-    use std::time::{Duration, Instant};
+    use std::time::Duration;
 
     pub(crate) use loom::sync::atomic;
     pub(crate) use loom::thread;
@@ -106,14 +106,6 @@ mod modelled {
 
         pub(crate) fn wait_for<T>(&self, guard: &mut MutexGuard<'_, T>, _: Duration) {
             self.wait(guard);
-        }
-
-        pub(crate) fn wait_until<T>(&self, guard: &mut MutexGuard<'_, T>, _: Instant) {
-            self.wait_for(guard, Duration::MAX);
-        }
-
-        pub(crate) fn notify_one(&self) {
-            self.0.notify_one();
         }
 
         pub(crate) fn notify_all(&self) {

@@ -224,7 +224,7 @@ impl LogOptions {
     /// Clears `dir` of the log `id`, however damaged, so that a new one can be created there.
     pub(crate) fn discard(dir: Arc<dyn Directory>, id: LogId) -> Result<()> {
         // Each position then names a segment.
-        let segments = Segments { dir: Dir(dir), id, bytes: 1 };
+        let segments = Segments::new(Dir(dir), id, 1);
         let dir = &segments.dir;
         for start in dir.segment_starts()? {
             match segments.owns(start)? {

@@ -69,7 +69,7 @@ impl InspectedLog {
     pub(super) fn new(dir: Dir, options: LogOptions, on_damage: OnDamage) -> Result<Self> {
         let (lock, mut found) = find_or_create(&dir, &options)?;
         let Control { id, segment_bytes, .. } = found.control;
-        let segments = Arc::new(Segments { dir, id, bytes: segment_bytes });
+        let segments = Arc::new(Segments::new(dir, id, segment_bytes));
         let survey = match (Survey::of(&segments, &found)?, on_damage) {
             (Survey { damage: Some(damage), .. }, OnDamage::Refuse) => return Err(damage),
             (front, OnDamage::KeepPrefix { needed })

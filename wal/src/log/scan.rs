@@ -147,17 +147,19 @@ impl Scanner {
 /// The segment files as one stream of bytes.
 struct Source {
     segments: Arc<Segments>,
-    /// The segment read last, and its first position.
-    open: Option<(NamedFile, u64)>,
+    /// The segment read last, its first position, and the number of removals when it was opened.
+    /// An empty log removes its segment, and makes it anew for the next record.
+    open: Option<(NamedFile, u64, u64)>,
 }
 
 impl Source {
     /// Reads at least one byte from the start of `range`.
     fn read(&mut self, into: &mut [u8], range: Range<u64>) -> Result<usize> {
         let (segments, position) = (&self.segments, range.start);
-        let (file, _) = match &mut self.open {
-            Some(open) if open.1 == segments.start(position) => open,
-            open => open.insert((segments.open(position, Access::Read)?, segments.start(position))),
+        let (start, removals) = (segments.start(position), segments.removals());
+        let (file, ..) = match &mut self.open {
+            Some(open) if (open.1, open.2) == (start, removals) => open,
+            open => open.insert((segments.open(position, Access::Read)?, start, removals)),
         };
         let len = into.len().min((range.end.min(segments.end(position)) - position) as usize);
         match file.read(&mut into[..len], segments.offset(position))? {

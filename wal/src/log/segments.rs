@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use pagecache::fs::Access;
 use zerocopy::{FromZeros, IntoBytes};
@@ -17,9 +18,20 @@ pub(super) struct Segments {
     pub(super) id: LogId,
     /// How many positions a segment holds.
     pub(super) bytes: u64,
+    /// Relaxed: a removal comes before the records in the next file of that name are published.
+    removals: AtomicU64,
 }
 
 impl Segments {
+    pub(super) fn new(dir: Dir, id: LogId, bytes: u64) -> Self {
+        Self { dir, id, bytes, removals: 0.into() }
+    }
+
+    /// When this has changed, a segment's name may stand for another file than it did.
+    pub(super) fn removals(&self) -> u64 {
+        self.removals.load(Relaxed)
+    }
+
     pub(super) fn start(&self, position: u64) -> u64 {
         position - position % self.bytes
     }
@@ -93,8 +105,15 @@ impl Segments {
         Ok(read_header(&file)?.may_belong_to(self.id))
     }
 
+    /// Frees a segment's space at once. A removal does so only when the file is last closed.
+    pub(super) fn empty(&self, position: u64) -> Result<()> {
+        self.dir.open(&self.name(position), Access::Write)?.set_size(0)
+    }
+
     pub(super) fn remove(&self, position: u64) -> Result<()> {
-        self.dir.remove(&self.name(position)).map(drop)
+        let removed = self.dir.remove(&self.name(position));
+        self.removals.fetch_add(1, Relaxed);
+        removed.map(drop)
     }
 
     pub(super) fn rename(&self, from: u64, to: u64) -> Result<()> {

@@ -142,3 +142,18 @@ fn a_slow_trim_does_not_hold_up_the_timed_sync() {
         assert_eq!(synced, end);
     });
 }
+
+#[test]
+fn a_follower_that_has_the_last_segment_open_keeps_no_trimmed_space() {
+    let disk = SimDisk::new(0);
+    disk.set_capacity(40 * 4096);
+    let log = default_sized(&disk).background(false).open(DIR).unwrap();
+    let (taken, _) = fill(&log, 0);
+    let mut follower = log.follow(log.start()).unwrap();
+    while follower.next(Duration::ZERO).unwrap().is_some() {}
+    log.trim_front(log.end()).unwrap();
+
+    let (again, _) = fill(&log, 1000);
+    assert!(again.len() > taken.len() / 2, "{} after {}", again.len(), taken.len());
+    assert_eq!(follower.next(Duration::ZERO).unwrap().unwrap().bytes(), again[0]);
+}

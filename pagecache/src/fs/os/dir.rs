@@ -143,7 +143,12 @@ impl Directory for OsDir {
 
     fn free_bytes(&self) -> io::Result<u64> {
         let disk = rustix::fs::fstatvfs(self.fd())?;
-        let free = if rustix::process::geteuid().is_root() { disk.f_bfree } else { disk.f_bavail };
+        // Root may use more, but ext4 counts up to this many blocks as free that nobody gets.
+        const WITHHELD_BLOCKS: u64 = 4096;
+        let free = match rustix::process::geteuid().is_root() {
+            true => disk.f_bavail.max(disk.f_bfree.saturating_sub(WITHHELD_BLOCKS)),
+            false => disk.f_bavail,
+        };
         // A file system without a fixed size reports no blocks at all.
         Ok(if disk.f_blocks == 0 { u64::MAX } else { free.saturating_mul(disk.f_frsize) })
     }

@@ -48,18 +48,17 @@ impl Allocator {
         self.extend(needed + ahead_bytes(load).min(self.segments.bytes).min(self.free_bytes() / 4))
     }
 
-    /// Secures the positions before `end`.
+    /// Secures the positions before `end`. A failure keeps what it got, for a smaller attempt.
     pub(super) fn extend(&mut self, end: u64) -> Result<()> {
         while let from = self.open.secured()
             && from < end
         {
             let to = end.min(self.segments.end(from));
             let file = self.open.get(from)?.file;
-            let (size, bytes) = (file.size()?, self.segments.file_range(from..to));
-            let header =
-                if size < RECORDS_OFFSET { file.allocate(0..RECORDS_OFFSET) } else { Ok(()) };
-            // A failure may have taken the rest of the disk.
-            header.and_then(|()| file.allocate(bytes)).inspect_err(|_| _ = file.set_size(size))?;
+            if file.size()? < RECORDS_OFFSET {
+                file.allocate(0..RECORDS_OFFSET)?;
+            }
+            file.allocate(self.segments.file_range(from..to))?;
             self.open.set_secured(to);
         }
         Ok(())
@@ -93,6 +92,10 @@ impl Allocator {
         let in_use = segments.covering(used.clone());
         for segment in segments.dir.segment_starts()? {
             if !in_use.contains(&segment) && segments.owns(segment)? {
+                // A sync or a reader may still have the last segment of an empty log open.
+                if used.is_empty() {
+                    segments.empty(segment)?;
+                }
                 segments.remove(segment)?;
             }
         }

@@ -23,6 +23,9 @@ use super::segments::Segments;
 use super::shared::Shared;
 use crate::sync::Mutex;
 
+/// How much more than it lacks a claim draws from the reserve, so that the next ones need not.
+const DRAW_BYTES: u64 = 32 << 10;
+
 /// What a claim may take of the last bytes that are secured. A store keeps those for the records
 /// that lead to free space.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -120,9 +123,13 @@ impl Shared {
         }
         while is_full(&outcome)
             && self.space.keeps_reserve
-            && allocator.reserve.release(needed - open.secured())?
+            && allocator.reserve.release(needed + DRAW_BYTES - open.secured())?
         {
-            outcome = allocator.extend(needed);
+            outcome = allocator.extend(needed + DRAW_BYTES).or_else(|_| allocator.extend(needed));
+        }
+        if outcome.is_err() {
+            // The attempt may have taken the rest of the disk.
+            _ = self.free_spare_space(allocator);
         }
         self.refill_reserve(allocator);
         outcome

@@ -1,6 +1,6 @@
 //! A file that only holds space, for a store's log to fall back on when the disk is full.
 //!
-//! It gives up no more than a claim lacks, and takes back whatever comes free, since another program
+//! It gives up little more than a claim lacks, and takes back whatever comes free, since another program
 //! that keeps the disk full would take anything left over.
 
 use std::sync::Arc;
@@ -36,15 +36,18 @@ impl Reserve {
             return Ok(());
         }
         let file = self.open()?;
-        self.bytes = file.size()?.min(WHOLE_BYTES - BLOCK_BYTES);
-        let restored = self.grow(&file, 0, WHOLE_BYTES);
+        let restored = file.allocate(0..WHOLE_BYTES);
+        let mut held = file.size()?;
+        // Some file systems keep nothing of an allocation that fails.
         let mut piece = WHOLE_BYTES / 2;
         while restored.is_err() && piece >= BLOCK_BYTES {
-            if self.bytes + piece < WHOLE_BYTES {
-                _ = self.grow(&file, self.bytes, self.bytes + piece);
+            if held + piece < WHOLE_BYTES && file.allocate(held..held + piece).is_ok() {
+                held += piece;
             }
             piece /= 2;
         }
+        // A sparse copy has the length without the space.
+        self.bytes = if restored.is_ok() { WHOLE_BYTES } else { held.min(WHOLE_BYTES - 1) };
         restored
     }
 
@@ -55,13 +58,6 @@ impl Reserve {
         self.bytes = held.saturating_sub(bytes.next_multiple_of(BLOCK_BYTES));
         file.set_size(self.bytes)?;
         Ok(self.bytes < held)
-    }
-
-    fn grow(&mut self, file: &NamedFile, from: u64, to: u64) -> Result<()> {
-        // A failure may have taken space that the file's length does not show.
-        file.allocate(from..to).inspect_err(|_| _ = file.set_size(self.bytes))?;
-        self.bytes = to;
-        Ok(())
     }
 
     /// The log's id in the name shows that the file is its own.
