@@ -81,7 +81,6 @@ impl Shared {
         if requests.write.swap(false, Ordering::Relaxed) {
             _ = self.write_to(self.ring.end());
             self.written.wake_covered();
-            self.secure_ahead();
         }
         if requests.sync.swap(false, Ordering::Relaxed) || now >= next_tick {
             _ = self.sync_to(self.ring.end());

@@ -4,6 +4,9 @@ use super::Durability;
 use super::error::{LogError, Result};
 use super::shared::{Shared, Writer};
 use super::stage::{Lead, Turn};
+/// A write leader looks at the space ahead each time the log passes a multiple of this.
+const SECURE_EVERY_BYTES: u64 = 512 << 10;
+
 impl Shared {
     #[inline]
     pub(super) fn wait(&self, position: u64, durability: Durability) -> Result<()> {
@@ -83,14 +86,20 @@ impl Shared {
 
     /// The write leader's work: writes every complete record, and returns where they end.
     fn write_complete(&self) -> Result<u64> {
-        self.with_writer(|Writer { tail, drain }| {
+        let start = self.ring.drained();
+        let end = self.with_writer(|Writer { tail, drain }| {
             self.ring.drain(drain, |parts| {
                 // Not earlier: an appender who fails poisons the log, and then leaves a hole.
                 self.check_not_poisoned()?;
                 tail.write(parts, self.synced.position())
             })?;
             Ok(tail.end())
-        })
+        })?;
+        // Here, because file systems make a write wait for an allocation in the same file.
+        if start ^ end >= SECURE_EVERY_BYTES {
+            self.secure_ahead();
+        }
+        Ok(end)
     }
 
     /// The sync leader's work: makes everything appended so far durable, and returns its end.

@@ -9,9 +9,10 @@ use crate::log::error::Result;
 use crate::log::format::RECORDS_OFFSET;
 use crate::log::segments::Segments;
 
-/// How far ahead space is secured: as much as the log has lately grown, within these bounds.
+/// How far ahead space is secured: by how much the log has lately grown, within these bounds. The
+/// upper one exceeds the usual ring, so that appenders who outrun the writer do not allocate too.
 const AHEAD_BYTES_MIN: u64 = 64 << 10;
-const AHEAD_BYTES_MAX: u64 = 4 << 20;
+const AHEAD_BYTES_MAX: u64 = 6 << 20;
 
 pub(super) fn ahead_bytes(load: u64) -> u64 {
     load.clamp(AHEAD_BYTES_MIN, AHEAD_BYTES_MAX)
@@ -43,9 +44,9 @@ impl Allocator {
         self.segments.dir.0.free_bytes().unwrap_or(u64::MAX)
     }
 
-    /// Secures the positions before `needed`, and some more for a log that has grown by `load`.
-    pub(super) fn extend_ahead(&mut self, needed: u64, load: u64) -> Result<()> {
-        self.extend(needed + ahead_bytes(load).min(self.segments.bytes).min(self.free_bytes() / 4))
+    /// Secures the positions before `needed`, and up to `ahead` more if the disk can spare them.
+    pub(super) fn extend_ahead(&mut self, needed: u64, ahead: u64) -> Result<()> {
+        self.extend(needed + ahead.min(self.segments.bytes).min(self.free_bytes() / 4))
     }
 
     /// Secures the positions before `end`. A failure keeps what it got, for a smaller attempt.

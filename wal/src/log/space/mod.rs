@@ -109,7 +109,9 @@ impl Shared {
     fn secure(&self, allocator: &mut Allocator, bytes: u64) -> Result<()> {
         let Space { grants, credits, open, .. } = &self.space;
         let (needed, load) = grants.lock().outlook(bytes);
-        if needed <= open.secured() || allocator.extend_ahead(needed, load).is_ok() {
+        // The caller waits, so most of the work ahead is left to the write leader.
+        let ahead = allocator::ahead_bytes(load / 4);
+        if needed <= open.secured() || allocator.extend_ahead(needed, ahead).is_ok() {
             return Ok(());
         }
         let needed = grants.lock().recall(credits) + bytes;
@@ -137,13 +139,13 @@ impl Shared {
 
     /// Secures space before appenders need it, so that they seldom wait for the file system.
     pub(super) fn secure_ahead(&self) {
-        let (granted, load) = self.space.grants.lock().outlook(0);
         // A trim can hold the allocator for longer than a record may stay unsynced.
-        if self.space.open.secured() < granted + allocator::ahead_bytes(load) / 2
-            && let Some(mut allocator) = self.space.allocator.try_lock()
-        {
+        let Some(mut allocator) = self.space.allocator.try_lock() else { return };
+        let (granted, load) = self.space.grants.lock().outlook(0);
+        let ahead = allocator::ahead_bytes(4 * load).min(self.segments.bytes);
+        if self.space.open.secured() < granted + ahead / 8 * 7 {
             // An appender who does need the space gets the error.
-            _ = self.allocate(&mut allocator, |allocator| allocator.extend_ahead(granted, load));
+            _ = self.allocate(&mut allocator, |allocator| allocator.extend_ahead(granted, ahead));
         }
     }
 
