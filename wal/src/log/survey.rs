@@ -118,7 +118,7 @@ impl Survey {
                         self.epochs_ahead = self.epochs_ahead.max(ahead);
                     }
                     // A trailer follows each write. A recycled segment still ends in an old one.
-                    let place = (start + offset + at).saturating_sub(RECORDS_OFFSET);
+                    let place = start.saturating_add(offset + at).saturating_sub(RECORDS_OFFSET);
                     let is_trailer =
                         offset + at >= RECORDS_OFFSET && (place < limit || synced > control.start);
                     if ahead == 0 && is_trailer && place >= self.end + MARK_BYTES as u64 {

@@ -69,3 +69,13 @@ fn a_foreign_file_with_the_name_of_a_segment_keeps_its_bytes() {
         assert!(snapshot(&disk).iter().any(|(bytes, _)| bytes == text.as_bytes()), "{text}");
     }
 }
+
+#[test]
+fn a_copy_of_a_segment_under_the_highest_name_is_harmless() {
+    let (disk, log) = new_log();
+    append_all(&log, &records(0..3));
+    let disk = after_power_cut(&disk);
+    let bytes = disk.contents(place(log.start()).0).unwrap();
+    put(&disk, format!("{DIR}/ffffffffffffffff.seg"), &bytes);
+    assert_eq!(contents(&open(&disk)), records(0..3));
+}
