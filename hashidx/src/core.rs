@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use pagecache::{Body, Counter, PageId, PageNo, ReadGuard};
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::{Mutex, MutexGuard, RwLock};
 use wal::{Change, Durability, Held, Logging, Store, StoreFile, Tally};
 use zerocopy::IntoBytes;
 
@@ -41,6 +41,8 @@ pub(crate) struct Core {
     pub reshaping: Mutex<()>,
     /// Cloned by each stream for each list that it has yet to read.
     pub list_readers: Arc<()>,
+    /// The lists that this opening has dissolved. It is locked while their tally changes.
+    pub dissolved_here: RwLock<i64>,
     pub failed_upkeep: Counter,
     pub instruments: Instruments,
 }
@@ -70,6 +72,7 @@ impl Core {
             space,
             reshaping: Mutex::new(()),
             list_readers: Arc::default(),
+            dissolved_here: RwLock::new(0),
             failed_upkeep: Counter::new(),
             instruments,
         };

@@ -22,7 +22,6 @@ use crate::format::slots::Tag;
 use crate::hash::KeyHash;
 use crate::pairs::Pairs;
 use crate::trail::Trail;
-use crate::upkeep::dissolve::DISSOLVED_LISTS;
 
 #[derive(Debug, Default)]
 pub(crate) struct Cursor {
@@ -133,7 +132,7 @@ impl Cursor {
                     id,
                     unread,
                     last_read: None,
-                    dissolved_before: bucket.core.file.tally(DISSOLVED_LISTS),
+                    dissolved_before: bucket.core.dissolved_elsewhere(),
                     _reading: Arc::clone(&bucket.core.list_readers),
                 });
             }
@@ -159,7 +158,7 @@ impl Cursor {
                     }
                     Ok((Some(at), page.ordinals().end))
                 })?;
-        } else if core.file.tally(DISSOLVED_LISTS) != list.dissolved_before {
+        } else if core.dissolved_elsewhere() != list.dissolved_before {
             return Err(Error::Interrupted);
         }
         (list.last_read, list.unread.start) = page_read.unwrap_or((None, list.unread.end));

@@ -2,7 +2,7 @@
 //!
 //! They lose their ordinals there, so a stream that has yet to read them could not tell them from
 //! those it has. Lists therefore stay while this opening has such a stream; one that it cannot know
-//! of sees that the tally of dissolved lists has moved, and fails instead of missing values.
+//! of sees that lists were dissolved elsewhere, and fails instead of missing values.
 
 use std::sync::Arc;
 
@@ -19,9 +19,15 @@ use crate::format::slots::Tag;
 use crate::pairs::Pairs;
 use crate::write::chain::{Chain, StubAt};
 
-pub(crate) const DISSOLVED_LISTS: Tally = Tally::new(3);
+const DISSOLVED_LISTS: Tally = Tally::new(3);
 
 impl Core {
+    /// How many lists were dissolved by anything but this opening.
+    pub fn dissolved_elsewhere(&self) -> i64 {
+        let here = self.dissolved_here.read();
+        self.file.tally(DISSOLVED_LISTS).wrapping_sub(*here)
+    }
+
     pub fn dissolve_small_lists(&self) -> Result<()> {
         self.for_each_chain(|chain, _| {
             // A stream notes a list only under its bucket's latch, so none can slip in after this.
@@ -55,6 +61,8 @@ impl Chain<'_, '_> {
         step.core.tally(step.change, Totals { entries: 0, load: load - list.load });
         step.change.tally(&step.core.file, DISSOLVED_LISTS, 1);
         step.free(head)?;
-        step.commit()
+        let core = step.core;
+        let mut here = core.dissolved_here.write();
+        step.commit_then(move || *here += 1)
     }
 }

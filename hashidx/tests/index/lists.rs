@@ -1,6 +1,9 @@
 //! Keys with very many values.
 
+use std::thread;
+
 use hashidx::HashIndex;
+use pagecache::fs::{IoKind, Ios, SimDisk};
 
 use crate::support::{Model, Setup, assert_sound, fill, key, number, value};
 
@@ -151,4 +154,35 @@ fn a_stream_keeps_its_list_from_being_dissolved_or_else_says_so() {
     assert_eq!(own.map(Result::unwrap).count(), 10);
     index.compact().unwrap();
     assert!(matches!(other.collect::<Vec<_>>()[..], [Err(hashidx::Error::Interrupted)]));
+}
+
+#[test]
+fn a_stream_is_not_interrupted_by_a_compaction_of_its_own_opening() {
+    let (setup, disk) = (Setup::tuned(), SimDisk::new(1));
+    let index = setup.open(&disk);
+    fill(&index, 10..5_000, 8);
+    lists_of_200_values(&index, 2);
+    (10..200).for_each(|at| _ = index.remove_value(&key(0), &value(at, 8)).unwrap());
+    index.close().unwrap();
+
+    // At one of its few reads, the compaction is about to dissolve the small list.
+    let dissolves_beside_stream = |read| {
+        let disk = disk.fork(0);
+        let index = setup.open(&disk);
+        (5_000..15_000).for_each(|absent| _ = index.get(&key(absent)).unwrap());
+        assert_eq!(index.values(&key(1)).unwrap().count(), 200);
+        let pause = disk.pause(Ios::of(IoKind::Read).path_contains(".pages").nth(read));
+        let stream = thread::scope(|scope| {
+            scope.spawn(|| index.compact().unwrap());
+            pause.wait();
+            let stream = index.values(&key(1)).unwrap();
+            pause.resume();
+            stream
+        });
+        let has_dissolved = index.stats().unwrap().list_pages == 1;
+        index.remove(&key(1)).unwrap();
+        assert_eq!(stream.map(Result::unwrap).count(), 0);
+        has_dissolved
+    };
+    assert!((0..20).any(dissolves_beside_stream));
 }
