@@ -97,7 +97,11 @@ impl Shared {
         })?;
         // Here, because file systems make a write wait for an allocation in the same file.
         if start ^ end >= SECURE_EVERY_BYTES {
-            self.secure_ahead();
+            // A panic must not leave the lead taken for ever.
+            self.or_poison(|| {
+                self.secure_ahead();
+                Ok(())
+            })?;
         }
         Ok(end)
     }

@@ -146,6 +146,10 @@ impl Log {
         self.shared.sparing_reserve(work)
     }
 
+    pub(crate) fn release_reserve(&self) -> Result<()> {
+        self.shared.release_reserve()
+    }
+
     /// Gives back the disk space that no record takes, and wipes the records that were trimmed or
     /// cut. A log with a thread does so by itself after an idle second.
     ///

@@ -57,7 +57,13 @@ impl Shared {
     /// If `attempt` finds the disk full, runs it again with the space that the log can spare.
     pub(super) fn with_log_space(&self, attempt: impl Fn() -> Result<()>) -> Result<()> {
         match attempt() {
-            Err(error) if error.is_disk_full() && self.log.shrink().is_ok() => attempt(),
+            Err(error) if error.is_disk_full() && self.log.shrink().is_ok() => {
+                if self.mode.is(Mode::ReadOnly) {
+                    // The reserve is of no use to a store that does not open.
+                    self.log.release_reserve()?;
+                }
+                attempt()
+            }
             outcome => outcome,
         }
     }

@@ -1,7 +1,7 @@
 //! Damage at rest is an error that changes nothing, and salvage reports what it gives up.
 
 use pagecache::PageId;
-use pagecache::fs::{Access, Caching, FileSystem, SimDisk, Survivors};
+use pagecache::fs::{Access, Caching, Fault, FileSystem, IoKind, Ios, SimDisk, Survivors};
 use wal::{LogError, Logging, Lsn, StoreError};
 
 use crate::support::*;
@@ -294,4 +294,14 @@ fn an_interrupted_salvage_costs_no_intact_page() {
         let (_store, file) = open(&disk);
         assert!((0..8).all(|number| get(&file, number) == 1));
     }
+}
+
+#[test]
+fn unreadable_pages_that_the_log_makes_afresh_do_not_stop_the_open() {
+    let (disk, store, file) = new_store(2);
+    add(&store, &file, &[(0, 1), (1, 2)]).unwrap();
+    store.pool().flush().unwrap();
+    let disk = disk.restart();
+    disk.inject(Ios::of(IoKind::Read).path_contains(DATA).nth(0), Fault::Fail);
+    assert_eq!(get(&open(&disk).1, 1), 2);
 }

@@ -258,11 +258,15 @@ fn checking_mode_exposes_a_handler_that_is_not_deterministic() {
 fn a_standby_makes_way_for_a_file_whose_name_is_taken() {
     let (disk, primary, _file) = new_store(1);
     let (its_disk, standby) = standby_of(&primary, &disk);
+    drop(standby);
     put_file(&its_disk, "/standby/2.pages", b"minutes");
+    let its_disk = reboot(&its_disk, Survivors::all());
+    let standby = reopen(&its_disk);
     let second = primary.create_file("second", KIND, wal::Logging::Logged).unwrap();
     second.grow_to(1).unwrap();
     add(&primary, &second, &[(0, 5)]).unwrap();
     catch_up(&standby, &primary).unwrap();
     assert_eq!(get(&standby.store().file("second").unwrap(), 0), 5);
+    let its_disk = reboot(&its_disk, Survivors::none());
     assert_eq!(snapshot(&its_disk, ".aside")[0].1, b"minutes");
 }

@@ -154,6 +154,10 @@ impl Shared {
         self.with_allocator(|allocator| allocator.reserve.restore().map(|()| work()))
     }
 
+    pub(super) fn release_reserve(&self) -> Result<()> {
+        self.with_allocator(|Allocator { reserve, .. }| reserve.release(reserve.bytes()).map(drop))
+    }
+
     /// Whoever needs the reserve whole asks again.
     fn refill_reserve(&self, allocator: &mut Allocator) {
         if self.space.keeps_reserve {

@@ -65,7 +65,10 @@ impl DataFiles {
     /// Frees the name of a new file. A standby cannot choose another, as its primary does.
     pub(in crate::store) fn make_way_for(&self, file: FileId) -> Result<()> {
         match self {
-            Self::Writable(dir) if dir.has_data_file(file)? => dir.set_aside(file),
+            Self::Writable(dir) if dir.has_data_file(file)? => {
+                // Or a crash could leave it under a name that the log shows to be ours.
+                dir.set_aside(file).and_then(|()| dir.sync())
+            }
             _ => Ok(()),
         }
     }

@@ -92,8 +92,9 @@ pub(in crate::store) fn page_ahead(
     let Some(file) = dir.read_file(&data_name(id))? else { return Ok(None) };
     let mut chunk = vec![[0; PAGE_BYTES]; CHUNK_PAGES as usize];
     for first in (first..u32::MAX).step_by(chunk.len()) {
-        let read = file.read_full_at(chunk.as_flattened_mut(), page_offset(first));
-        let pages = &chunk[..read.at("read", &dir.data_path(id))? / PAGE_BYTES];
+        // A sector that the crash has made unreadable is no loss: replay makes these pages afresh.
+        let read = file.read_full_at(chunk.as_flattened_mut(), page_offset(first)).unwrap_or(0);
+        let pages = &chunk[..read / PAGE_BYTES];
         let ids = (first..u32::MAX).map(|number| PageId::new(id, PageNo::new(number)));
         let newest = (pages.iter().zip(ids))
             .filter_map(|(bytes, page)| Some((page, verify_page_lsn(bytes, page).ok()?)))
