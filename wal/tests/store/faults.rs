@@ -126,10 +126,13 @@ fn a_failed_read_in_recovery_cuts_only_what_the_log_rebuilds() {
         let disk = crashed.fork(at);
         let fault = disk.inject(Ios::of(IoKind::Read).nth(at), Fault::Fail);
         let opened = options(&disk).open(DIR);
-        assert_eq!(opened.is_ok(), fault.strikes() == 0, "read {at}");
-        if opened.is_ok() {
-            assert!(at > 20);
+        if fault.strikes() == 0 {
+            assert!(opened.is_ok() && at > 20);
             break;
+        } else if let Ok(store) = opened {
+            // The read was of pages that the log makes afresh.
+            assert!(State::of(&store).unwrap() == state, "read {at}");
+            continue;
         }
         assert!(snapshot(&disk, ".seg") == snapshot(&crashed, ".seg"), "read {at}");
         assert!(checkpointed(&disk) == checkpointed(&crashed), "read {at}");
