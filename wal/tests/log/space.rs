@@ -95,6 +95,17 @@ fn a_log_starts_small_and_shrinks_when_its_load_ends() {
 }
 
 #[test]
+fn a_panic_on_the_way_to_a_rest_poisons_the_log() {
+    let disk = SimDisk::new(0);
+    let log = default_sized(&disk).open(DIR).unwrap();
+    log.append(b"first").unwrap();
+    disk.before(Ios::of(IoKind::List).nth(0), |_, _| std::panic::resume_unwind(Box::new(())));
+    // Otherwise it would take records that no thread is left to sync.
+    wait_until(|| log.is_poisoned());
+    assert_fails!(log.append_with(b"second", Durability::Buffered), LogError::Poisoned { .. });
+}
+
+#[test]
 fn a_record_that_ends_a_rest_is_synced_unasked() {
     let disk = SimDisk::new(0);
     let log = default_sized(&disk).open(DIR).unwrap();

@@ -1,6 +1,7 @@
 //! A full disk, or a lack of descriptors, is an ordinary error.
 
 use std::thread;
+use std::time::Duration;
 
 use pagecache::BODY_BYTES;
 use pagecache::fs::{IoKind, Ios, SimDisk, Survivors};
@@ -93,6 +94,28 @@ fn many_writers_share_a_small_disk() {
                 move |round: u32| fill(&store, file, writer * 4 + round % 4, round as u8).unwrap();
             scope.spawn(move || (0..400).for_each(write));
         }
+    });
+}
+
+#[test]
+fn the_reserve_is_not_drawn_on_while_a_growth_could_take_what_it_frees() {
+    let disk = SimDisk::new(0);
+    let (store, file) = store_with(&default_log(&disk), 8);
+    store.checkpoint().unwrap();
+    store.shrink_log().unwrap();
+    disk.set_capacity(disk.used_bytes() + 4096);
+    let growth = disk.pause(Ios::of(IoKind::Allocate).path_contains(".pages").nth(0));
+    let draw = disk.pause(Ios::of(IoKind::SetSize).path_contains(".reserve").nth(0));
+    thread::scope(|scope| {
+        scope.spawn(|| assert!(file.allocate(2).unwrap_err().is_disk_full()));
+        growth.wait();
+        scope.spawn(|| fill(&store, &file, 0, 1).unwrap());
+        thread::sleep(Duration::from_millis(100));
+        let was_drawn_on = draw.is_reached();
+        growth.resume();
+        draw.wait();
+        draw.resume();
+        assert!(!was_drawn_on);
     });
 }
 
