@@ -53,13 +53,13 @@ impl Data {
     }
 
     /// A full pool with room for one in `share` of the pages.
-    pub fn pool(&self, share: u32, options: PoolOptions) -> Result<Pool> {
+    pub fn pool(&self, share: u32, options: PoolOptions, access: Access) -> Result<Pool> {
         let frames = self.pages / share;
         let pool = options
             .memory_bytes(frames as usize * PAGE_BYTES)
             .page_table(buftable::page_table)
             .build()?;
-        pool.open_file(FILE, &self.path, Access::Write)?;
+        pool.open_file(FILE, &self.path, access)?;
         pool.read_ahead(FILE, PageNo::new(0)..PageNo::new(frames))?;
         Ok(pool)
     }

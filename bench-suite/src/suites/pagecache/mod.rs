@@ -6,6 +6,7 @@ mod peer;
 use std::sync::RwLock;
 
 use anyhow::{Result, ensure};
+use pagecache::fs::Access;
 use pagecache::{PAGE_BYTES, PageNo, Pool, PoolOptions};
 
 use self::data::{Data, FILE, page, word};
@@ -42,7 +43,7 @@ pub fn declare_with(plan: &mut Plan, peers: Peers<'_>) {
 
 fn pool_of(data: &Lazy<Data>, share: u32, options: PoolOptions) -> Lazy<Pool> {
     let data = data.clone();
-    Lazy::new(move |run| data.get(run)?.pool(share, options.clone()))
+    Lazy::new(move |run| data.get(run)?.pool(share, options.clone(), Access::Read))
 }
 
 fn declare_hits(plan: &mut Plan, data: &Lazy<Data>, workload: Workload, peers: Peers<'_>) {
@@ -98,13 +99,18 @@ fn declare_misses(plan: &mut Plan, data: &Lazy<Data>, workload: Workload, peers:
 }
 
 fn declare_writes(plan: &mut Plan, data: &Lazy<Data>, changes: usize) {
-    let arms = [("tuned:no-writer", false), ("tuned", true)];
-    let arms =
-        arms.map(|(name, on)| (name, pool_of(data, 8, PoolOptions::new().background_writer(on))));
+    let data = data.clone();
     plan.case("change/t1")
         .about("change random pages, with a pool of an eighth of the file")
         .note("miss_write_share is the part of the writes that a miss had to make itself.")
-        .arms(arms, move |pool, run| change(pool.get(run)?, changes));
+        .arms([("tuned:no-writer", false), ("tuned", true)], move |&has_writer, run| {
+            // A file has one writer at a time, so each run opens a pool and first makes it dirty.
+            let (data, options) =
+                (data.get(run)?, PoolOptions::new().background_writer(has_writer));
+            let pool = data.pool(8, options, Access::Write)?;
+            change(&pool, data.pages() as usize / 4)?;
+            change(&pool, changes)
+        });
 }
 
 fn declare_crowds(plan: &mut Plan, data: &Lazy<Data>, visits: usize) {
@@ -120,7 +126,7 @@ fn declare_crowds(plan: &mut Plan, data: &Lazy<Data>, visits: usize) {
             })
             .arm("tuned", move |run| {
                 let data = data.get(run)?;
-                let pool = data.pool(data.pages() / 16, PoolOptions::new())?;
+                let pool = data.pool(data.pages() / 16, PoolOptions::new(), Access::Write)?;
                 let exclusive = || Ok(word(&*pool.write(page(0))?));
                 crowd(threads, each, exclusive, || Ok(word(&*pool.read(page(0))?)))
             });
