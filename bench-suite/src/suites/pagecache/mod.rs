@@ -108,7 +108,7 @@ fn declare_writes(plan: &mut Plan, data: &Lazy<Data>, changes: usize) {
             let (data, options) =
                 (data.get(run)?, PoolOptions::new().background_writer(has_writer));
             let pool = data.pool(8, options, Access::Write)?;
-            change(&pool, data.pages() as usize / 4)?;
+            let _warm_up = change(&pool, data.pages() as usize / 4)?;
             change(&pool, changes)
         });
 }
