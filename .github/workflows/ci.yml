@@ -18,7 +18,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        step: [fmt, clippy, doc, alone, test, soak, fuzz, loom, portable, peers, dist, datafusion]
+        step: [fmt, imports, clippy, doc, alone, test, soak, fuzz, loom, portable, peers, dist, datafusion]
     steps:
       - uses: actions/checkout@v4
       - uses: Swatinem/rust-cache@v2

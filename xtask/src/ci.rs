@@ -4,13 +4,14 @@ use std::process::Command;
 use std::time::Instant;
 
 use crate::cargo::{self, command, run, run_tests};
-use crate::{ARMS, CRATES, Result, datafusion, dist, loom, peers, soak, unknown};
+use crate::{ARMS, CRATES, Result, datafusion, dist, imports, loom, peers, soak, unknown};
 
 type Step = fn() -> Result;
 
 /// The quickest first.
-const STEPS: [(&str, Step); 12] = [
+const STEPS: [(&str, Step); 13] = [
     ("fmt", || run(&mut command("fmt --all --check"))),
+    ("imports", imports::check),
     ("clippy", lint),
     ("doc", doc),
     ("alone", alone),

@@ -1,4 +1,4 @@
-//! Packages the crates, then uses them as a stranger would: outside the checkout, once from the
+//! Packages the crates, then uses them as a user would: outside the checkout, once from the
 //! packages and once from a git URL.
 
 use std::fs;
@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::cargo::{self, output, run, run_tests};
-use crate::stranger::{Scratch, VERSION, unpack, write};
+use crate::consumer_check::{Scratch, VERSION, unpack, write};
 use crate::{CRATES, Result};
 
 pub fn check() -> Result {
@@ -22,9 +22,9 @@ pub fn check() -> Result {
     Ok(())
 }
 
-/// Where a stranger gets the crates.
+/// Where a user gets the crates.
 struct Source {
-    /// The stranger's folder, for projects and programs.
+    /// The user's folder, for projects and programs.
     home: PathBuf,
     origin: Origin,
 }

@@ -1,13 +1,14 @@
-//! The project's own commands. They have no dependencies, so that they start at once.
+//! The project's own commands. They depend on little, so that they build quickly.
 
 mod cargo;
 mod ci;
+mod consumer_check;
 mod datafusion;
 mod dist;
+mod imports;
 mod loom;
 mod peers;
 mod soak;
-mod stranger;
 
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;

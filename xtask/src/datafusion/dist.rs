@@ -11,7 +11,7 @@ use std::process::Command;
 use super::{FOLDER, command, target_dir};
 use crate::Result;
 use crate::cargo::run;
-use crate::stranger::{Scratch, VERSION, unpack, write};
+use crate::consumer_check::{Scratch, VERSION, unpack, write};
 
 const PACKAGE: &str = "dbparts-hashjoin-datafusion";
 
