@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use crate::sync::AtomicU32;
+use crate::sync::atomic::AtomicU32;
 use crate::wide::{quad_equals, store_quad};
 
 /// A key of fixed size with no padding. Two keys are equal if their bytes are.

@@ -13,6 +13,7 @@
 mod error;
 mod hash;
 mod key;
+mod line;
 mod options;
 mod pool;
 #[cfg(feature = "reference")]

@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use crate::signal::Signal;
-use crate::sync::{AtomicBool, Mutex};
+use crate::sync::Mutex;
+use crate::sync::atomic::AtomicBool;
 
 /// Cancels the requests that were given it with [`Request::cancel_on`](crate::Request::cancel_on).
 ///

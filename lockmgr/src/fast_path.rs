@@ -11,11 +11,12 @@ use std::sync::atomic::Ordering;
 
 use crossbeam::utils::CachePadded;
 
-use crate::held::{Held, Key};
+use crate::held::{Held, Key, STRIPES_MAX};
 use crate::ids::Party;
 use crate::quota::Allowance;
 use crate::slots::Slots;
-use crate::sync::{AtomicUsize, Mutex, RwLock, STRIPES_MAX};
+use crate::sync::atomic::AtomicUsize;
+use crate::sync::{Mutex, RwLock};
 use crate::table::Table;
 use crate::{HandleId, LockTag};
 

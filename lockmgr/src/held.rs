@@ -1,6 +1,10 @@
 //! How a handle names a lock, and remembers where it lives.
 
 use crate::conflicts::ModeNo;
+use crate::sync::IS_MODEL;
+
+/// The most latches or counters that one array may have.
+pub(crate) const STRIPES_MAX: usize = if IS_MODEL { 1 } else { 1024 };
 
 /// A tag with its hash, which is computed once for each request.
 ///

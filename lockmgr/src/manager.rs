@@ -14,6 +14,7 @@ use crate::fast_path::FastPath;
 use crate::held::Key;
 use crate::quota::Quota;
 use crate::stats::Counters;
+use crate::sync::IS_MODEL;
 use crate::table::Table;
 use crate::{Handle, HandleId, LockMode, LockOptions, LockTag, Mode, Snapshot, Stats, Tag};
 
@@ -40,6 +41,11 @@ impl<T: LockTag> Shared<T> {
         // Relaxed: ids need only differ.
         HandleId(self.handles_made.fetch_add(1, Ordering::Relaxed) + 1)
     }
+}
+
+/// Loom replays a model and needs the same steps each time, but hashes order the releases.
+fn tag_hasher() -> ahash::RandomState {
+    if IS_MODEL { ahash::RandomState::with_seeds(1, 2, 3, 4) } else { ahash::RandomState::new() }
 }
 
 /// A table of locks on tags of type `T`, in the modes of `M`. Clones share the table.
@@ -84,7 +90,7 @@ impl<T: LockTag, M: LockMode> LockManager<T, M> {
     pub(crate) fn with(options: &LockOptions<T, M>, conflicts: Conflicts) -> Self {
         let design = options.design;
         let shared = Shared {
-            hasher: crate::sync::tag_hasher(),
+            hasher: tag_hasher(),
             is_hot: options.is_hot,
             design,
             table: Table::new(design.partitions(), conflicts),

@@ -9,7 +9,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use crossbeam::utils::CachePadded;
 
 use crate::fast_path::Members;
-use crate::sync::{AtomicIsize, Mutex};
+use crate::sync::Mutex;
+use crate::sync::atomic::AtomicIsize;
 
 const BATCH: isize = 64;
 

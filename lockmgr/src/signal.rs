@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::task::{Wake, Waker};
 
-use crate::sync::{self, AtomicBool, Mutex, Thread};
+use crate::sync::Mutex;
+use crate::sync::atomic::AtomicBool;
+use crate::sync::thread::{self, Thread};
 
 /// The state of a handle's one request in a queue.
 #[derive(Debug, Default)]
@@ -70,5 +72,5 @@ pub(crate) fn thread_waker() -> Waker {
         }
     }
 
-    Arc::new(Unpark(sync::current())).into()
+    Arc::new(Unpark(thread::current())).into()
 }

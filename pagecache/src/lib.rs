@@ -21,15 +21,17 @@ mod page;
 mod pool;
 mod process;
 mod seams;
-mod sync;
+// For the other dbparts crates.
+#[doc(hidden)]
+pub mod sync;
 mod table;
 mod worker;
 
-// For the other dbparts crates.
 pub use error::{Error, Result};
 pub use ids::{FileId, FrameId, Lsn, PageId, PageNo};
 pub use page::{BODY_BYTES, Body, PAGE_BYTES, PageVersion, verify_page, verify_page_lsn};
 pub use pool::{Located, Pool, PoolOptions, ReadGuard, Scan, Stats, WriteGuard};
 pub use seams::{LogFlush, PageTable, PageVersions, TableSize};
+// For the other dbparts crates.
 #[doc(hidden)]
 pub use {counter::Counter, process::Process, worker::Worker};

@@ -12,7 +12,8 @@ use crossbeam::utils::Backoff;
 use pagecache::FrameId;
 
 use super::partitioned::{Chains, PARTITIONS};
-use crate::sync::{AtomicU32, Region};
+use crate::sync::Region;
+use crate::sync::atomic::AtomicU32;
 use crate::{InsertError, Key, key};
 
 const SEGMENT_HEADS: usize = 256;

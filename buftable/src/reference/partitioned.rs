@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use pagecache::{FrameId, TableSize};
 use parking_lot::RwLock;
 
-use crate::sync::Line;
+use crate::line::Line;
 use crate::table::Table;
 use crate::{InsertError, Key, KeyHasher, SizeError};
 

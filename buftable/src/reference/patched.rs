@@ -7,7 +7,8 @@ use std::{io, iter};
 use pagecache::FrameId;
 
 use super::partitioned::{Chains, PARTITIONS};
-use crate::sync::{AtomicU32, Region};
+use crate::sync::Region;
+use crate::sync::atomic::AtomicU32;
 use crate::{InsertError, Key, key};
 
 /// A head or a link is a frame's id plus one, or this.

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use pagecache::FrameId;
 
-use crate::sync::{AtomicU32, fence};
+use crate::sync::atomic::{AtomicU32, fence};
 use crate::wide::Bytes;
 
 pub(super) const SLOTS: usize = 12;

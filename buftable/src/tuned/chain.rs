@@ -8,7 +8,8 @@ use std::{io, iter};
 use pagecache::FrameId;
 
 use super::bucket::{Bucket, Edit, Entry, Fingerprint, Header, SLOTS, Slot};
-use crate::sync::{Line, Mutex, Region};
+use crate::line::Line;
+use crate::sync::{Mutex, Region};
 
 /// The overflow buckets of all chains.
 pub(super) struct Overflow {

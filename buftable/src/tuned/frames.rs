@@ -8,7 +8,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use pagecache::memory::prefetch;
 use pagecache::{FrameId, TableSize};
 
-use crate::sync::{AtomicU32, AtomicU64, Region};
+use crate::sync::Region;
+use crate::sync::atomic::{AtomicU32, AtomicU64};
 use crate::{InsertError, Key, key};
 
 const CLAIMS_PER_WORD: usize = u64::BITS as usize;

@@ -19,13 +19,15 @@ use self::bucket::{Bucket, Entry, Fingerprint, Header};
 use self::chain::Overflow;
 use self::frames::Frames;
 use self::shape::Shape;
-use crate::sync::{AtomicU64, Line, Mutex, MutexGuard, Region};
+use crate::line::Line;
+use crate::sync::atomic::AtomicU64;
+use crate::sync::{IS_MODEL, Mutex, MutexGuard, Region};
 use crate::table::Table;
 use crate::{InsertError, Key, KeyHasher, SizeError};
 
 /// The number of locks, and the least number of buckets. Low hash bits choose both, so a key keeps
 /// its lock at every size, and the two halves of a split share one.
-const LOCKS: usize = if cfg!(all(test, dbparts_loom)) { 2 } else { 128 };
+const LOCKS: usize = if IS_MODEL { 2 } else { 128 };
 
 /// Enough lookups to keep all of a core's cache misses in flight.
 const BATCH_KEYS: usize = 32;

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::sync::AtomicU32;
+use crate::sync::atomic::AtomicU32;
 
 #[inline(always)]
 pub(crate) fn quad_equals(words: &[AtomicU32; 4], bytes: [u8; 16]) -> bool {

@@ -12,9 +12,12 @@ use crate::held::{Held, Route};
 use crate::ledger::{Depth, on_ledger};
 use crate::release::Release;
 use crate::signal::thread_waker;
-use crate::sync::{self, SPINS};
+use crate::sync::{IS_MODEL, thread};
 use crate::table::{Verdict, Waiter};
 use crate::{CancelToken, LockError, LockMode, LockTag};
+
+/// How often a waiter looks for its grant before it parks.
+const SPINS: usize = if IS_MODEL { 1 } else { 100 };
 
 #[derive(Clone, Copy)]
 pub(super) struct Terms {
@@ -162,9 +165,9 @@ impl<T: LockTag, M: LockMode> Handle<T, M> {
                 return result;
             }
             match deadline.map(|deadline| deadline.saturating_duration_since(Instant::now())) {
-                None => sync::park(),
+                None => thread::park(),
                 Some(Duration::ZERO) => return self.give_up(Self::timed_out),
-                Some(left) => sync::park_timeout(left),
+                Some(left) => thread::park_timeout(left),
             }
         }
     }

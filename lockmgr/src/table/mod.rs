@@ -7,10 +7,10 @@ pub(crate) use partition::{Lock, Partition, Releaser};
 pub(crate) use queue::{Queue, Verdict, Waiter};
 
 use crate::conflicts::{Conflicts, ModeNo};
-use crate::held::Key;
+use crate::held::{Key, STRIPES_MAX};
 use crate::ids::Party;
 use crate::signal::Wakeups;
-use crate::sync::{Mutex, MutexGuard, STRIPES_MAX};
+use crate::sync::{Mutex, MutexGuard};
 use crate::{HandleId, LockTag};
 
 /// The hash buckets that all partitions together keep when they are empty.

@@ -14,8 +14,7 @@ use super::{Frame, Mode, Refusal};
 use crate::fs::Caching;
 use crate::memory::{self, Region};
 use crate::page::{PAGE_BYTES, Page};
-use crate::sync::Array;
-use crate::{FrameId, PageId};
+use crate::{FrameId, PageId, sync};
 
 const BLOCK_BYTES: usize = 4096;
 const LINE_BYTES: usize = 64;
@@ -29,7 +28,7 @@ unsafe impl Sync for Block {}
 
 /// Descriptors and page memory for the most frames that a pool may have. Neither ever moves.
 pub(crate) struct Frames {
-    descriptors: Array<Frame>,
+    descriptors: sync::Region<Frame>,
     blocks: Region<Block>,
     stride: usize,
 }
@@ -40,7 +39,7 @@ impl Frames {
         let stride = if caching == Caching::Direct { PAGE_BYTES } else { PAGE_BYTES + LINE_BYTES };
         let bytes = frames_max.checked_mul(stride).ok_or(io::ErrorKind::OutOfMemory)?;
         let blocks = Region::zeroed_growing(bytes.div_ceil(BLOCK_BYTES))?;
-        Ok(Self { descriptors: Array::zeroed(frames_max)?, blocks, stride })
+        Ok(Self { descriptors: sync::Region::zeroed(frames_max)?, blocks, stride })
     }
 
     pub(crate) fn len(&self) -> usize {

@@ -18,7 +18,7 @@ mod tracked {
     use std::sync::atomic::Ordering::Relaxed;
     use std::time::Instant;
 
-    use crate::sync::SELF_WAIT_LIMIT;
+    use crate::frame::parking::SELF_WAIT_LIMIT;
 
     thread_local! {
         static THREAD: u64 = RandomState::new().hash_one(());

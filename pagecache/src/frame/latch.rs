@@ -12,11 +12,19 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::holders::Wait;
+use super::parking;
 use super::{
     DIRTY, EXCLUSIVE, Frame, HIT, HITS_FULL, IMPATIENT, IMPATIENTS, IMPATIENTS_FULL, LABELLED,
     PARKED, READ_ONLY, READER, READERS, READERS_FULL, State, WRITING,
 };
-use crate::{PageId, sync};
+use crate::PageId;
+use crate::sync::IS_MODEL;
+
+/// A waiter spins this many times, twice as long each time, before it parks.
+const SPINS: u32 = if IS_MODEL { 0 } else { 7 };
+
+/// A waiter that was woken this often, and each time lost to a running thread, goes first.
+const LOSSES_MAX: u32 = if IS_MODEL { 1 } else { 4 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Mode {
@@ -77,7 +85,7 @@ impl Request {
     fn loses_patience(&self, state: u64) -> bool {
         let behind_readers = state & READERS != 0 && state & IMPATIENTS == 0;
         let may = !self.impatient && state & IMPATIENTS_FULL == 0;
-        may && (behind_readers || self.losses >= sync::LOSSES_MAX)
+        may && (behind_readers || self.losses >= LOSSES_MAX)
     }
 }
 
@@ -126,7 +134,7 @@ impl Frame {
     /// Waits for the latch on `page`. Returns `false` if the frame does not hold it any more.
     pub(super) fn latch(&self, page: PageId, mode: Mode) -> bool {
         let mut request = Request::new(page, mode);
-        let mut spins = 0..sync::SPINS;
+        let mut spins = 0..SPINS;
         let (mut queued, wait) = (false, Wait::begin());
         let waits_for_itself = loop {
             match self.attempt(&mut request) {
@@ -141,7 +149,7 @@ impl Frame {
             } else {
                 queued = true;
                 self.sleep(&mut request);
-                spins = 0..sync::SPINS;
+                spins = 0..SPINS;
             }
         };
         if request.impatient {
@@ -199,7 +207,7 @@ impl Frame {
             (false, Mode::Shared) => PATIENT_READER,
             (false, Mode::Exclusive) => PATIENT_WRITER,
         };
-        let slept = sync::park(&self.state, token, || {
+        let slept = parking::park(&self.state, token, || {
             // Whoever changes the state after this sees the flag. The tag is read afterwards
             // (Acquire), because a new label can leave the state word just as it was.
             let state = self.state.fetch_or(PARKED, Acquire);
@@ -255,7 +263,7 @@ impl Frame {
 
     fn unpark(&self, pick: impl FnMut(usize) -> bool) {
         // The queue's lock orders the flag's setting and clearing.
-        sync::unpark(&self.state, pick, || _ = self.state.fetch_and(!PARKED, Relaxed));
+        parking::unpark(&self.state, pick, || _ = self.state.fetch_and(!PARKED, Relaxed));
     }
 }
 

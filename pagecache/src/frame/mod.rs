@@ -14,13 +14,14 @@ mod holders;
 mod latch;
 #[cfg(all(test, dbparts_loom))]
 mod loom_models;
+mod parking;
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 pub(crate) use array::{Exclusive, Frames, Latch, Shared};
 pub(crate) use latch::{Mode, Refusal};
 
-use crate::sync::AtomicU64;
+use crate::sync::atomic::AtomicU64;
 use crate::{Lsn, PageId};
 
 /// The number of shared holders. Its top bit means that no more fit.
@@ -56,7 +57,7 @@ const HITS_FULL: u64 = 1 << 63;
 #[derive(Default)]
 #[repr(C, align(32))]
 pub(crate) struct Frame {
-    state: AtomicU64,
+    state: parking::Word,
     tag: AtomicU64,
     lsn: AtomicU64,
     holders: holders::Holders,

@@ -19,6 +19,7 @@ const FLAGS: MapFlags = MapFlags::PRIVATE;
 
 // Relaxed throughout: the counts publish no other data.
 static MAPPED: AtomicUsize = AtomicUsize::new(0);
+#[cfg(feature = "_testing")]
 static PEAK: AtomicUsize = AtomicUsize::new(0);
 
 /// The bytes of this process's live [`Region`](super::Region)s that the global allocator does not
@@ -30,11 +31,13 @@ pub fn mapped_bytes() -> usize {
 }
 
 /// The highest value of [`mapped_bytes`] since [`reset_mapped_bytes_peak`].
+#[cfg(feature = "_testing")]
 pub fn mapped_bytes_peak() -> usize {
     PEAK.load(Ordering::Relaxed)
 }
 
 /// Starts [`mapped_bytes_peak`] again from the present value.
+#[cfg(feature = "_testing")]
 pub fn reset_mapped_bytes_peak() {
     PEAK.store(mapped_bytes(), Ordering::Relaxed);
 }
@@ -74,7 +77,9 @@ pub(super) fn map(layout: Layout, paging: Paging) -> io::Result<NonNull<u8>> {
             let _ = unsafe { mm::madvise(start, HUGE_PAGE_BYTES, mm::Advice::LinuxNoHugepage) };
         }
     }
-    PEAK.fetch_max(MAPPED.fetch_add(bytes, Ordering::Relaxed) + bytes, Ordering::Relaxed);
+    let _before = MAPPED.fetch_add(bytes, Ordering::Relaxed);
+    #[cfg(feature = "_testing")]
+    PEAK.fetch_max(_before + bytes, Ordering::Relaxed);
     Ok(NonNull::new(start.cast()).expect("no mapping starts at address zero"))
 }
 

@@ -6,6 +6,7 @@ mod region;
 
 pub use mapping::mapped_bytes;
 // For the other dbparts crates' tests.
+#[cfg(feature = "_testing")]
 #[doc(hidden)]
 pub use mapping::{mapped_bytes_peak, reset_mapped_bytes_peak};
 pub use prefetch::prefetch;
