@@ -8,8 +8,9 @@ use std::fmt;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
-use pagecache::{Body, FrameId, Located, PageNo, ReadGuard};
+use pagecache::{Body, FrameId, PageNo, ReadGuard};
 use wal::Change;
+use wal::Located;
 
 use crate::core::{Core, Latched};
 use crate::error::{Error, Result, unless_cut_off};

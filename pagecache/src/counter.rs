@@ -1,4 +1,4 @@
-//! A counter that many threads change without sharing a cache line.
+//! Counts that many threads change without sharing a cache line.
 
 use std::cell::Cell;
 use std::fmt;
@@ -6,26 +6,23 @@ use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering};
 
 use crossbeam::utils::CachePadded;
 
-/// A signed counter with one shard for each of [`Counter::SHARDS`] groups of threads.
+/// `N` signed counts, with one shard for each of [`Counter::SHARDS`] groups of threads. A shard's
+/// counts lie side by side.
 ///
-/// Its atomics are all relaxed: a count publishes no other data, and a caller who needs an exact
-/// sum orders it after the changes by other means.
-pub struct Counter {
-    shards: Box<[CachePadded<AtomicI64>; Self::SHARDS]>,
+/// Additions release and sums acquire, so whoever sees a thing counted also sees what its thread
+/// did before.
+pub struct Counter<const N: usize = 1> {
+    shards: Box<[CachePadded<[AtomicI64; N]>; Counter::SHARDS]>,
 }
 
 impl Counter {
     /// The number of shards. Threads take them in turn, as each first counts something.
     pub const SHARDS: usize = 64;
 
-    /// A counter that stands at zero.
-    pub fn new() -> Self {
-        Self { shards: Box::new(std::array::from_fn(|_| CachePadded::default())) }
-    }
-
     /// The calling thread's shard, below [`Counter::SHARDS`], for sharding other state alike.
     #[inline]
     pub fn shard() -> usize {
+        // Relaxed: it only deals out numbers.
         static NEXT: AtomicUsize = AtomicUsize::new(0);
         thread_local!(static SHARD: Cell<usize> = const { Cell::new(usize::MAX) });
         if SHARD.get() == usize::MAX {
@@ -34,27 +31,47 @@ impl Counter {
         SHARD.get() % Self::SHARDS
     }
 
-    /// Adds `delta` to the calling thread's shard, and returns what the shard held before.
+    /// [`Counter::add_to`] for the only count.
     #[inline]
     pub fn add(&self, delta: i64) -> i64 {
-        self.shards[Self::shard()].fetch_add(delta, Ordering::Relaxed)
+        self.add_to(0, delta)
     }
 
-    /// The sum of the shards: exact while nobody adds. Beside other threads it may see a later
-    /// change and miss an earlier one, so even a count of things can be negative for a moment.
+    /// [`Counter::sum_of`] for the only count.
     pub fn sum(&self) -> i64 {
-        self.shards.iter().fold(0, |sum, shard| sum.wrapping_add(shard.load(Ordering::Relaxed)))
+        self.sum_of(0)
     }
 }
 
-impl Default for Counter {
+impl<const N: usize> Counter<N> {
+    /// Counts that stand at zero.
+    pub fn new() -> Self {
+        let shard = |_| CachePadded::new([const { AtomicI64::new(0) }; N]);
+        Self { shards: Box::new(std::array::from_fn(shard)) }
+    }
+
+    /// Adds `delta` to a count in the calling thread's shard, and returns what that held before.
+    #[inline]
+    pub fn add_to(&self, count: usize, delta: i64) -> i64 {
+        self.shards[Counter::shard()][count].fetch_add(delta, Ordering::Release)
+    }
+
+    /// A count's sum over the shards: exact while nobody adds. Beside other threads it may see a
+    /// later change and miss an earlier one, so even a count of things can be negative for a moment.
+    pub fn sum_of(&self, count: usize) -> i64 {
+        let shards = self.shards.iter().map(|shard| shard[count].load(Ordering::Acquire));
+        shards.fold(0, i64::wrapping_add)
+    }
+}
+
+impl<const N: usize> Default for Counter<N> {
     fn default() -> Self {
         Self::new()
     }
 }
 
-impl fmt::Debug for Counter {
+impl<const N: usize> fmt::Debug for Counter<N> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.sum().fmt(f)
+        f.debug_list().entries((0..N).map(|count| self.sum_of(count))).finish()
     }
 }

@@ -5,20 +5,19 @@
 
 mod copy;
 mod pages;
+mod scratch_fs;
 mod survey;
-mod workbench;
 
-use std::collections::BTreeSet;
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-use pagecache::fs::{Access, Caching, Directory, File, FileSystem, OsFileSystem, Sharing};
+use pagecache::fs::{FileSystem, OsFileSystem};
 use pagecache::{FileId, Lsn, PageNo};
-use wal::{LogOptions, Store, StoreError};
+use wal::{Store, StoreError};
 
 use self::pages::Pages;
-use self::workbench::Workbench;
+use self::scratch_fs::ScratchFs;
 use crate::error::{Error, Result};
 use crate::format::ops::FILE_KIND;
 use crate::options::{DEFAULT_CACHE_BYTES, DEFAULT_NAME, IndexOptions, store_options};
@@ -105,23 +104,22 @@ pub fn salvage(dir: impl AsRef<Path>, dest: impl AsRef<Path>) -> Result<Salvage>
 ///
 /// As for [`salvage`].
 pub fn salvage_on(fs: Arc<dyn FileSystem>, dir: &Path, dest: &Path) -> Result<Salvage> {
-    let not_a_store = || StoreError::NotAStore { dir: dir.into() };
-    let source = open_dir(&*fs, dir)?.ok_or_else(not_a_store)?;
-    let (names, _locks) = (names_in(&*source, "")?, keep_writers_out(&*source)?);
-    let on_disk: BTreeSet<_> = names.iter().filter_map(|name| pages::file_named(name)).collect();
-    if on_disk.is_empty() && !names.iter().any(|name| name == "control.copy") {
-        return Err(not_a_store().into());
-    }
-    let (new, dest) = create_store(&fs, dest)?;
-    let bench: Arc<dyn FileSystem> = Arc::new(Workbench::copy(&*source, &dest)?);
+    let options = store_options(DEFAULT_CACHE_BYTES).file_system(Arc::clone(&fs));
+    let source = options.open_damaged(dir)?;
+    let new = options.create_new(dest)?;
+    let scratch = Arc::new(ScratchFs::new(fs.open_dir(dest).map_err(at("open", dest))?));
+    source.copy_to(&*scratch)?;
     let mut report = Salvage::default();
-    let is_at_rest = lost_control_at_rest(&bench, dir);
-    let replayed = replay(&bench, dir, &mut report)?;
+    let replayed = replay(scratch, dir, &mut report)?;
+    let is_at_rest = report.has_lost_control && source.was_closed();
 
     let (old, end) = replayed.map_or((None, Lsn::default()), |(old, end)| (Some(old), end));
+    let pages_of = |id, recovered| {
+        source.raw_file(id).map(|original| Pages { original, recovered, log_end: end })
+    };
     let files = old.iter().flat_map(Store::files).collect::<Vec<_>>();
     for file in files.iter().filter(|file| file.kind() == FILE_KIND) {
-        let pages = Pages::open(&source, file.id(), Some(file.clone()), end)?;
+        let pages = pages_of(file.id(), Some(file.clone()))?;
         let mut index = copy::index(&pages, false, &new, file.name())?;
         let old = old.as_ref().filter(|_| !index.is_mixed);
         let opened = old.map(|old| IndexOptions::new().create(false).open_in(old, file.name()));
@@ -129,9 +127,10 @@ pub fn salvage_on(fs: Arc<dyn FileSystem>, dir: &Path, dest: &Path) -> Result<Sa
         report.indexes.push(index);
     }
     // With a sound log, a file that the store does not list is one that it has removed.
+    let on_disk = source.file_ids();
     let is_unlisted = |&&id: &&FileId| files.iter().all(|file| file.id() != id);
     for &id in on_disk.iter().filter(is_unlisted).filter(|_| report.log_damage.is_some()) {
-        let pages = Pages::open(&source, id, None, end)?;
+        let pages = pages_of(id, None)?;
         if on_disk.len() == 1 || pages.settings()?.is_some() {
             let is_taken = new.file(DEFAULT_NAME).is_some();
             let name = if is_taken { format!("file-{id}") } else { DEFAULT_NAME.to_owned() };
@@ -142,13 +141,13 @@ pub fn salvage_on(fs: Arc<dyn FileSystem>, dir: &Path, dest: &Path) -> Result<Sa
     Ok(report)
 }
 
-/// Recovers the copy on `bench`. Returns its store and how far the log went, if it can be opened.
+/// Recovers the copy on `scratch`. Returns its store and how far the log went, if it can be opened.
 fn replay(
-    bench: &Arc<dyn FileSystem>,
+    scratch: Arc<ScratchFs>,
     dir: &Path,
     report: &mut Salvage,
 ) -> Result<Option<(Store, Lsn)>> {
-    let options = store_options(DEFAULT_CACHE_BYTES).file_system(Arc::clone(bench));
+    let options = store_options(DEFAULT_CACHE_BYTES).file_system(scratch);
     match options.salvage(dir).map_err(Error::from) {
         Ok(saved) => {
             report.lost_log_bytes = saved.lost_log_bytes;
@@ -168,61 +167,6 @@ fn replay(
             Ok(None)
         }
         Err(error) => Err(error),
-    }
-}
-
-/// Whether the control files are lost and the log was closed, which a store does after it has
-/// written all its pages.
-fn lost_control_at_rest(fs: &Arc<dyn FileSystem>, dir: &Path) -> bool {
-    let store = store_options(0).file_system(Arc::clone(fs)).records(dir);
-    let log = LogOptions::new().file_system(Arc::clone(fs)).read_only(true);
-    matches!(store, Err(StoreError::ControlDamaged { .. }))
-        && log.open(dir.join("log")).is_ok_and(|log| log.was_closed_cleanly())
-}
-
-/// Creates a store in `dest`, which must be missing or empty, for its owner alone.
-fn create_store(fs: &Arc<dyn FileSystem>, dest: &Path) -> Result<(Store, Arc<dyn Directory>)> {
-    if let Some(dir) = open_dir(&**fs, dest)? {
-        // The store sees to other people's files, but would open one of its own.
-        if names_in(&*dir, "")?.iter().any(|name| name.starts_with("control")) {
-            return Err(StoreError::NotEmpty { dir: dest.into() }.into());
-        }
-    }
-    let store = store_options(DEFAULT_CACHE_BYTES).file_system(Arc::clone(fs)).open(dest)?;
-    let dir = fs.open_dir(dest).map_err(at("open", dest))?;
-    let made_private =
-        dir.make_private().and_then(|()| dir.open_dir("log".as_ref())?.make_private());
-    made_private.map_err(at("restrict access to", dest))?;
-    Ok((store, dir))
-}
-
-/// Takes the locks that a reader of the store takes, as far as its files still exist.
-fn keep_writers_out(dir: &dyn Directory) -> Result<Vec<Box<dyn File>>> {
-    let open = |name: &str| dir.open(name.as_ref(), Access::Read, Caching::Cached).ok();
-    let files: Vec<_> = ["control", "control.copy"].into_iter().filter_map(open).collect();
-    let on_files = files.iter().map(|file| file.try_lock(Sharing::Shared));
-    for is_locked in on_files.chain([dir.try_lock(Sharing::Shared)]) {
-        if !is_locked.map_err(at("lock", dir.path()))? {
-            return Err(StoreError::Locked { dir: dir.path().into() }.into());
-        }
-    }
-    Ok(files)
-}
-
-/// `None` if it is missing.
-fn open_dir(fs: &dyn FileSystem, path: &Path) -> Result<Option<Arc<dyn Directory>>> {
-    match fs.open_dir(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        opened => opened.map(Some).map_err(at("open", path)),
-    }
-}
-
-/// The names in the directory `inner` of `dir`; none if it is missing.
-fn names_in(dir: &dyn Directory, inner: &str) -> Result<Vec<String>> {
-    match dir.list(inner.as_ref()) {
-        Ok(names) => Ok(names.iter().map(|name| name.to_string_lossy().into_owned()).collect()),
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
-        Err(error) => Err(at("list", &dir.path().join(inner))(error)),
     }
 }
 

@@ -1,9 +1,5 @@
 //! What a pool has done so far.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-
-use crossbeam::utils::CachePadded;
-
 use super::Pool;
 use crate::Counter;
 
@@ -52,23 +48,21 @@ pub(super) enum Event {
 
 const EVENTS: usize = Event::FrameWait as usize + 1;
 
-/// Sharded by thread like [`Counter`], with all of a shard's counts side by side. Relaxed, because
-/// a count publishes no other data.
-pub(super) struct Counters(Box<[CachePadded<[AtomicU64; EVENTS]>]>);
+pub(super) struct Counters(Counter<EVENTS>);
 
 impl Counters {
     pub(super) fn new() -> Self {
-        Self((0..Counter::SHARDS).map(|_| CachePadded::default()).collect())
+        Self(Counter::new())
     }
 
     pub(super) fn add(&self, event: Event, count: u64) {
         if count > 0 {
-            self.0[Counter::shard()][event as usize].fetch_add(count, Relaxed);
+            self.0.add_to(event as usize, count.cast_signed());
         }
     }
 
     fn sum(&self, event: Event) -> u64 {
-        self.0.iter().map(|shard| shard[event as usize].load(Relaxed)).sum()
+        self.0.sum_of(event as usize).cast_unsigned()
     }
 }
 

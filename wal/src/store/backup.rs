@@ -105,17 +105,11 @@ impl Drop for Pin<'_> {
 
 /// Locks the destination, and makes it as private as any store can be.
 fn claim(dest: &Dir) -> Result<ControlFile> {
-    let check_empty = || match dest.contents()?.is_empty() {
-        true => Ok(()),
-        false => Err(StoreError::NotEmpty { dir: dest.path.clone() }),
-    };
-    check_empty()?;
+    dest.check_empty()?;
     let mut file = ControlFile::lock(dest, Sharing::Exclusive)?;
     // Somebody else may have been quicker.
-    check_empty()?;
-    for dir in dest.log()?.iter().chain([&dest.fs]) {
-        dir.make_private().at("restrict access to", dir.path())?;
-    }
+    dest.check_empty()?;
+    dest.make_private()?;
     dest.sync_ancestors()?;
     file.open(dest, Sharing::Exclusive).map(|()| file)
 }

@@ -2,9 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU32, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 
-use crossbeam::utils::CachePadded;
 use pagecache::{Counter, FileId, Lsn, PageId, PageNo};
 use parking_lot::Mutex;
 
@@ -37,15 +36,14 @@ pub(super) struct FileState {
     pub(super) durable: [Counts; 3],
     /// Relaxed: it is set behind the closed gate, which orders it for commits.
     removed: AtomicBool,
-    /// Released and acquired, so that whoever sees a commit counted finds it in the log. A thread's
-    /// four share a line.
-    tallies: Box<[CachePadded<[AtomicI64; Tally::COUNT]>; Counter::SHARDS]>,
+    /// Whoever sees a commit counted finds it in the log.
+    tallies: Counter<{ Tally::COUNT }>,
 }
 
 impl FileState {
     pub(super) fn new(entry: &FileEntry, handlers: &Handlers) -> Self {
-        let mut tallies = Box::new(std::array::from_fn(|_| CachePadded::default()));
-        tallies[0] = CachePadded::new(entry.tallies.map(AtomicI64::new));
+        let tallies = Counter::new();
+        entry.tallies.iter().enumerate().for_each(|(tally, &sum)| _ = tallies.add_to(tally, sum));
         Self {
             id: entry.id,
             name: entry.name.clone(),
@@ -125,13 +123,12 @@ impl FileState {
     }
 
     #[inline]
-    pub(super) fn add(&self, shard: usize, tally: Tally, delta: i64) {
-        self.tallies[shard % Counter::SHARDS][tally.index()].fetch_add(delta, Ordering::Release);
+    pub(super) fn add(&self, tally: Tally, delta: i64) {
+        self.tallies.add_to(tally.index(), delta);
     }
 
     pub(super) fn sum(&self, tally: Tally) -> i64 {
-        let shards = self.tallies.iter().map(|shard| shard[tally.index()].load(Ordering::Acquire));
-        shards.fold(0, i64::wrapping_add)
+        self.tallies.sum_of(tally.index())
     }
 
     fn entry(&self) -> FileEntry {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use pagecache::{Body, Located, Lsn, PageId, PageNo, WriteGuard};
+use pagecache::{Body, Lsn, PageId, PageNo, WriteGuard};
 
 use super::commit::admission;
 use super::commit::callback::latch_out_of_order;
@@ -12,7 +12,7 @@ use super::error::{Result, StoreError};
 use super::lease::Lease;
 use super::record::write_fits;
 use super::scratch::{Delta, Role, StagedKind};
-use super::{Store, StoreFile, Tally};
+use super::{Located, Store, StoreFile, Tally};
 use crate::Durability;
 
 /// A page that a [`Change`] has latched. Using it after its release, or with another change, is a
@@ -154,7 +154,8 @@ impl<'a> Change<'a> {
     /// As for [`Change::latch`], or if the page is not in `file`.
     #[inline]
     pub fn latch_at(&mut self, file: &'a StoreFile, page: Located<'a>) -> Result<Held> {
-        if page.id().file() != file.id() || !page.is_in(self.store.pool()) {
+        let Located(page) = page;
+        if page.id().file() != file.id() || !page.is_in(&self.store.shared.pool) {
             return Err(StoreError::ForeignFile);
         }
         self.hold(file, page.id(), || page.write(), move || page.try_write())
@@ -168,7 +169,7 @@ impl<'a> Change<'a> {
     ///
     /// As for [`Change::latch`].
     pub fn latch_blank(&mut self, file: &'a StoreFile, page: PageNo) -> Result<Held> {
-        let (pool, id) = (self.store.pool(), PageId::new(file.id(), page));
+        let (pool, id) = (&self.store.shared.pool, PageId::new(file.id(), page));
         let held = self.hold(file, id, || pool.overwrite(id), || pool.try_overwrite(id))?;
         self.blank(held);
         Ok(held)

@@ -83,7 +83,7 @@ impl Commit<'_, '_> {
 
         let lsn = claim.map(|claim| self.log(&inside, claim)).transpose()?;
         for delta in &self.scratch.deltas {
-            delta.file.add(self.scratch.shard, delta.tally, delta.amount);
+            delta.file.add(delta.tally, delta.amount);
         }
         Ok(lsn)
     }

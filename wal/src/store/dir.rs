@@ -7,7 +7,7 @@ use std::sync::Arc;
 use pagecache::FileId;
 use pagecache::fs::{Access, Caching, Directory, File, FileSystem};
 
-use super::error::{At, Result};
+use super::error::{At, Result, StoreError};
 use crate::dirs::{self, if_found};
 
 pub(super) const CONTROL_NAMES: [&str; 2] = ["control", "control.copy"];
@@ -25,19 +25,21 @@ pub(super) struct Dir {
 /// What a directory holds.
 #[derive(Debug, Default)]
 pub(super) struct Contents {
-    pub(super) control: bool,
+    pub(super) control: Vec<&'static str>,
     /// The names in the log's directory.
     pub(super) log: Vec<String>,
     pub(super) data: Vec<FileId>,
-    pub(super) versions: bool,
+    pub(super) versions: Vec<String>,
     pub(super) foreign: bool,
 }
 
 impl Contents {
-    pub(super) fn is_empty(&self) -> bool {
-        !(self.control || self.versions || self.foreign)
-            && self.log.is_empty()
-            && self.data.is_empty()
+    /// The paths in the directory of all but the foreign files.
+    pub(super) fn paths(&self) -> Vec<PathBuf> {
+        let control = self.control.iter().map(PathBuf::from);
+        let data = self.data.iter().map(|&file| data_name(file).into());
+        let log = self.log.iter().map(|name| Path::new(LOG_NAME).join(name));
+        control.chain(self.versions.iter().map(PathBuf::from)).chain(data).chain(log).collect()
     }
 }
 
@@ -72,12 +74,12 @@ impl Dir {
     pub(super) fn contents(&self) -> Result<Contents> {
         let mut contents = Contents::default();
         for name in self.list("").at("list", &self.path)? {
-            if CONTROL_NAMES.contains(&&*name) {
-                contents.control = true;
+            if let Some(name) = CONTROL_NAMES.into_iter().find(|&it| it == name) {
+                contents.control.push(name);
             } else if let Some(file) = data_file_id(&name) {
                 contents.data.push(file);
             } else if name.ends_with(VERSIONS_SUFFIX) {
-                contents.versions = true;
+                contents.versions.push(name);
             } else if name != LOG_NAME {
                 contents.foreign = true;
             } else {
@@ -89,6 +91,20 @@ impl Dir {
         }
         contents.data.sort_unstable();
         Ok(contents)
+    }
+
+    pub(super) fn check_empty(&self) -> Result<()> {
+        let contents = self.contents()?;
+        if contents.foreign || !contents.paths().is_empty() {
+            return Err(StoreError::NotEmpty { dir: self.path.clone() });
+        }
+        Ok(())
+    }
+
+    /// Opens the directory, and the log's if there is one, to their owner alone.
+    pub(super) fn make_private(&self) -> Result<()> {
+        let mut dirs = self.log()?.into_iter().chain([self.fs.clone()]);
+        dirs.try_for_each(|dir| dir.make_private().at("restrict access to", dir.path()))
     }
 
     /// Leaves out what the root of every file system has.

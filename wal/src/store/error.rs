@@ -13,7 +13,6 @@ use crate::LogError;
 pub(super) type Result<T, E = StoreError> = std::result::Result<T, E>;
 
 /// Why a call on a [`Store`](super::Store) failed.
-// A tool that reads the directory itself may build `Io`, `NotAStore`, `NotEmpty` and `Locked`.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant's message explains its fields")]

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use pagecache::{FileId, FrameId, Located, Lsn, PageId, PageNo, ReadGuard};
+use pagecache::{FileId, FrameId, Lsn, PageId, PageNo, ReadGuard};
 use parking_lot::MutexGuard;
 
 use super::catalog::FileState;
 use super::commit::admission::check_outside_callback;
 use super::error::{Result, StoreError};
 use super::record::{Action, Reshape};
-use super::{FileKind, QuickChange, Store};
+use super::{FileKind, Located, QuickChange, Store};
 use crate::Durability;
 
 /// How long growth waits behind a truncation that may itself be waiting for the grower's latch.
@@ -203,13 +203,13 @@ impl StoreFile {
     /// through the result shows every commit at once: see [`StoreFile::confirm`].
     #[inline]
     pub fn locate(&self, page: PageNo) -> Located<'_> {
-        self.store.shared.pool.locate(PageId::new(self.id(), page))
+        Located(self.store.shared.pool.locate(PageId::new(self.id(), page)))
     }
 
     /// Like [`Pool::locate_at`](pagecache::Pool::locate_at).
     #[inline]
     pub fn locate_at(&self, page: PageNo, frame: FrameId) -> Located<'_> {
-        self.store.shared.pool.locate_at(PageId::new(self.id(), page), frame)
+        Located(self.store.shared.pool.locate_at(PageId::new(self.id(), page), frame))
     }
 
     /// Begins a change that makes one edit to each of some pages of this file.

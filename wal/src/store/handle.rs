@@ -5,14 +5,14 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use pagecache::{Lsn, Pool};
+use pagecache::Lsn;
 
 use super::catalog::FileState;
 use super::commit::admission;
 use super::error::{Result, StoreError};
 use super::owner::Owner;
 use super::shared::{Mode, Shared};
-use super::{Change, FileKind, Logging, StoreFile, StoreOptions, StoreStats};
+use super::{Change, FileKind, Logging, StoreFile, StoreOptions, StorePool, StoreStats};
 use crate::{DroppedTail, Durability};
 
 /// Images of this many pages leave a quarter of the largest record for the ops.
@@ -276,11 +276,10 @@ impl Store {
         self.shared.check_open().is_ok() && self.shared.mode.is(Mode::Primary)
     }
 
-    /// The pool, for its counters, its size and read-ahead. Change pages and files only through
-    /// the store, or recovery will not know of it.
+    /// The pool, for its counters, its size and read-ahead.
     #[inline]
-    pub fn pool(&self) -> &Pool {
-        &self.shared.pool
+    pub fn pool(&self) -> StorePool<'_> {
+        StorePool(&self.shared.pool)
     }
 
     /// What the store has done since it was opened.

@@ -5,7 +5,7 @@ use std::fmt;
 use std::mem;
 use std::ops::{Deref, Range};
 
-use pagecache::{Body, Counter, Located, Lsn, PageId, PageNo, WriteGuard};
+use pagecache::{Body, Counter, Lsn, PageId, PageNo, WriteGuard};
 use smallvec::SmallVec;
 
 use super::commit::holds::{Hold, Resource};
@@ -16,7 +16,7 @@ use super::error::{Result, StoreError};
 use super::record::{Edit, write_fits};
 use super::scratch::KEPT_BYTES_MAX;
 use super::shared::{Mode, PoisonOnUnwind};
-use super::{Change, StoreFile, Tally};
+use super::{Change, Located, StoreFile, Tally};
 use crate::Durability;
 
 thread_local! {
@@ -116,6 +116,7 @@ impl<'a> QuickChange<'a> {
     #[inline(always)]
     pub fn latch_now(&mut self, page: Located<'a>) -> Option<QuickPage<'a>> {
         let (file, shared) = (self.file, &self.file.store.shared);
+        let Located(page) = page;
         if page.id().file() != file.id()
             || !page.is_in(&shared.pool)
             || shared.is_behind()
@@ -306,7 +307,7 @@ impl<'a> QuickChange<'a> {
                 page.guard.set_lsn(lsn);
             }
         }
-        deltas().for_each(|(tally, delta)| file.add(shard, tally, delta));
+        deltas().for_each(|(tally, delta)| file.add(tally, delta));
         Ok(Some(lsn))
     }
 

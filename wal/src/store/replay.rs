@@ -69,7 +69,7 @@ impl<'a> Replay<'a> {
             let File { state, deltas } = &mut self.files[place];
             for (tally, delta) in Tally::ALL.into_iter().zip(deltas.take().unwrap_or_default()) {
                 if delta != 0 {
-                    state.add(0, tally, delta);
+                    state.add(tally, delta);
                 }
             }
         }

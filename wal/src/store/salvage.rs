@@ -167,7 +167,7 @@ impl Store {
 
     /// Only the lost log would have shown that a page written after `log_end` is the right one.
     fn position_of(&self, file: &StoreFile, page: PageNo, log_end: Lsn) -> Result<Lsn> {
-        match self.pool().read(PageId::new(file.id(), page)) {
+        match self.shared.pool.read(PageId::new(file.id(), page)) {
             Err(pagecache::Error::Stale { page, found, lsn, .. }) if lsn > log_end => {
                 self.shared.versions.table.set(page, found);
                 Ok(lsn)

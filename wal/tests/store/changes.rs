@@ -54,7 +54,7 @@ fn steps_commit_one_by_one_under_the_same_latches() {
     change.tally(&file, TOTAL, 1);
     let first = change.commit_step().unwrap();
     assert_eq!(number_in(change.page(held)), 1);
-    assert!(store.pool().try_read(pagecache::PageId::new(file.id(), page(0))).unwrap().is_none());
+    assert!(file.locate(page(0)).try_read().unwrap().is_none());
     store.wait(first, Durability::Sync).unwrap();
     change.write(held, BODY_BYTES - 8, &2i64.to_le_bytes());
     assert!(change.commit_with(Durability::Buffered).unwrap() > first);

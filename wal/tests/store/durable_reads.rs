@@ -121,7 +121,7 @@ fn a_reader_of_a_page_that_changes_during_every_sync_gets_through() {
     add(&buffered(&store), &file, &[(0, 1)]).unwrap();
     let (writer, its_file) = (buffered(&store), file.clone());
     disk.before(Ios::of(IoKind::Sync).path_contains(".seg").take(50), move |_, _| {
-        if its_file.locate(page(0)).try_write().unwrap().is_some() {
+        if writer.change().try_latch(&its_file, page(0)).unwrap().is_some() {
             add(&writer, &its_file, &[(0, 1)]).unwrap();
         }
     });

@@ -1,5 +1,4 @@
-//! A copy of a store's directory in scratch files, which recovery may change at will, and which
-//! leaves nothing behind even if the process is killed.
+//! A file system of scratch files, which leaves nothing behind even if the process is killed.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -10,65 +9,22 @@ use std::sync::Arc;
 use pagecache::fs::{Access, Caching, Directory, File, FileSystem, Sharing};
 use parking_lot::Mutex;
 
-use super::{at, names_in, pages};
-use crate::error::Result;
-
-const CHUNK_BYTES: usize = 1 << 20;
-const BLOCK_BYTES: usize = 4096;
-/// Stands for unreadable bytes. Zeros would not do: a page of them passes as never written.
-const RUBBLE: u8 = 0xA5;
-
-/// One directory of the copy. Files are known by their whole paths, so every directory exists.
+/// One directory. Files are known by their whole paths, so every directory exists.
 #[derive(Clone, Debug)]
-pub(super) struct Workbench {
+pub(super) struct ScratchFs {
     path: PathBuf,
     scratch_dir: Arc<dyn Directory>,
     files: Arc<Mutex<BTreeMap<PathBuf, Scratch>>>,
 }
 
-impl Workbench {
-    /// Copies the store in `dir` to the disk of `scratch_dir`. The files keep their paths.
-    pub fn copy(dir: &dyn Directory, scratch_dir: &Arc<dyn Directory>) -> Result<Self> {
-        let (path, scratch_dir) = (PathBuf::new(), Arc::clone(scratch_dir));
-        let bench = Self { path, scratch_dir, files: Arc::default() };
-        let is_ours = |name: &String| {
-            name.starts_with("control")
-                || name.ends_with(".versions")
-                || pages::file_named(name).is_some()
-        };
-        let own = names_in(dir, "")?.into_iter().filter(is_ours).map(PathBuf::from);
-        let log = names_in(dir, "log")?.into_iter().map(|name| Path::new("log").join(name));
-        for name in own.chain(log) {
-            let path = dir.path().join(&name);
-            let from = dir.open(&name, Access::Read, Caching::Cached).map_err(at("open", &path))?;
-            let bytes = from.size().map_err(at("measure", &path))?;
-            let to = bench.open(&path, Access::CreateNew, Caching::Cached);
-            to.and_then(|to| copy_bytes(&*from, &*to, bytes))
-                .map_err(at("write a scratch file in", bench.scratch_dir.path()))?;
-        }
-        Ok(bench)
+impl ScratchFs {
+    /// An empty one on the disk of `scratch_dir`.
+    pub fn new(scratch_dir: Arc<dyn Directory>) -> Self {
+        Self { path: PathBuf::new(), scratch_dir, files: Arc::default() }
     }
 }
 
-/// Goes on past the blocks that the disk cannot read.
-fn copy_bytes(from: &dyn File, to: &dyn File, bytes: u64) -> io::Result<()> {
-    let mut buffer = vec![0; CHUNK_BYTES];
-    for start in (0..bytes).step_by(CHUNK_BYTES) {
-        let chunk = &mut buffer[..(bytes - start).min(CHUNK_BYTES as u64) as usize];
-        if from.read_full_at(chunk, start).is_err() {
-            for (block, offset) in chunk.chunks_mut(BLOCK_BYTES).zip((start..).step_by(BLOCK_BYTES))
-            {
-                if from.read_full_at(block, offset).is_err() {
-                    block.fill(RUBBLE);
-                }
-            }
-        }
-        to.write_all_at(chunk, start)?;
-    }
-    Ok(())
-}
-
-impl FileSystem for Workbench {
+impl FileSystem for ScratchFs {
     fn open(&self, path: &Path, access: Access, _: Caching) -> io::Result<Box<dyn File>> {
         let (mut files, path) = (self.files.lock(), &self.path.join(path));
         match (files.get(path), access) {
@@ -120,7 +76,7 @@ impl FileSystem for Workbench {
 }
 
 /// Nobody else can reach it.
-impl Directory for Workbench {
+impl Directory for ScratchFs {
     fn path(&self) -> &Path {
         &self.path
     }
