@@ -17,6 +17,7 @@ mod log;
 pub mod reference;
 mod store;
 mod sync;
+mod twin_file;
 
 pub use log::{
     DroppedTail, Durability, FRAMING_BYTES, Follower, Log, LogError, LogId, LogOptions, LogSalvage,

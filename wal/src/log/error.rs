@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use pagecache::Lsn;
 
-use super::RECORD_BYTES_MAX;
+use super::format::RECORD_BYTES_MAX;
+use crate::twin_file;
 
 /// Why a call on a [`Log`](crate::Log) failed.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -118,6 +119,15 @@ impl LogError {
     /// Whether the error proves that a file is not what the log wrote, as a failed read does not.
     pub(super) fn is_defect(&self) -> bool {
         matches!(self, Self::Damaged { .. } | Self::Missing { .. } | Self::NewerFormat { .. })
+    }
+}
+
+impl From<twin_file::Error> for LogError {
+    fn from(error: twin_file::Error) -> Self {
+        match error {
+            twin_file::Error::Io { action, path, source } => Self::io(action, path, source),
+            twin_file::Error::NewerFormat { path, version } => Self::NewerFormat { path, version },
+        }
     }
 }
 

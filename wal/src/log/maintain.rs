@@ -47,8 +47,8 @@ impl Shared {
         if end == old_end {
             return Ok(());
         }
-        if let (control, Some(files)) = &*self.control.lock() {
-            files.make_room_for_epoch(control)?;
+        if let (control, Some(files)) = &mut *self.control.lock() {
+            files.make_room(control.bytes_with_next_epoch())?;
         }
         self.rewind_space(old_end, end, || self.rewind(end))
     }

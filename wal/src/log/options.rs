@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pagecache::Lsn;
-use pagecache::fs::{Directory, FileSystem, OsFileSystem};
+use pagecache::fs::{Access, Directory, FileSystem, OsFileSystem};
 
-use super::control::{self, Found, SEGMENT_BYTES, START_MAX};
+use super::control::{self, SEGMENT_BYTES, START_MAX};
 use super::dir::{Dir, LOCK_NAME, segment_name};
 use super::error::{LogError, Result};
 use super::recover::{InspectedLog, OnDamage};
@@ -210,9 +210,9 @@ impl LogOptions {
 
     /// The id of the log in `dir`, read without changing anything. `None` if no control file is whole.
     pub(crate) fn id_in(dir: Arc<dyn Directory>) -> Result<Option<LogId>> {
-        match Found::in_dir(&Dir(dir)) {
+        match control::load(&Dir(dir), Access::Read) {
             Err(LogError::Damaged { .. } | LogError::Missing { .. }) => Ok(None),
-            found => Ok(found?.map(|found| found.control.id)),
+            found => Ok(found?.1.map(|control| control.id)),
         }
     }
 

@@ -9,7 +9,7 @@ use pagecache::fs::{Access, Sharing};
 use zerocopy::IntoBytes;
 
 use super::Log;
-use super::control::{Control, ControlFiles, Found, check_vacant};
+use super::control::{self, Control, check_vacant};
 use super::dir::{Dir, Lock};
 use super::error::{LogError, Result};
 use super::format::LogId;
@@ -18,6 +18,7 @@ use super::scan::Scanner;
 use super::segments::Segments;
 use super::survey::{DroppedTail, Survey};
 use crate::dirs::is_not_writable;
+use crate::twin_file::TwinFile;
 
 const CHUNK_BYTES: u64 = 128 << 10;
 
@@ -48,7 +49,7 @@ pub(super) struct Recovered {
     pub(super) segments: Arc<Segments>,
     pub(super) control: Control,
     /// `None` if the log is read-only.
-    pub(super) files: Option<ControlFiles>,
+    pub(super) files: Option<TwinFile<Control>>,
     pub(super) lock: Lock,
     pub(super) was_clean: bool,
     pub(super) dropped_tail: Option<DroppedTail>,
@@ -60,28 +61,29 @@ pub(super) struct Recovered {
 pub(crate) struct InspectedLog {
     options: LogOptions,
     segments: Arc<Segments>,
-    found: Found,
+    control: Control,
+    file: TwinFile<Control>,
     lock: Lock,
     survey: Survey,
 }
 
 impl InspectedLog {
     pub(super) fn new(dir: Dir, options: LogOptions, on_damage: OnDamage) -> Result<Self> {
-        let (lock, mut found) = find_or_create(&dir, &options)?;
-        let Control { id, segment_bytes, .. } = found.control;
+        let (lock, file, mut control) = find_or_create(&dir, &options)?;
+        let Control { id, segment_bytes, .. } = control;
         let segments = Arc::new(Segments::new(dir, id, segment_bytes));
-        let survey = match (Survey::of(&segments, &found)?, on_damage) {
+        let survey = match (Survey::of(&segments, &control, &file)?, on_damage) {
             (Survey { damage: Some(damage), .. }, OnDamage::Refuse) => return Err(damage),
             (front, OnDamage::KeepPrefix { needed })
                 if front.end < needed && needed <= front.synced =>
             {
-                found.control.start_at(needed, needed);
-                let rest = Survey::of(&segments, &found)?;
+                control.start_at(needed, needed);
+                let rest = Survey::of(&segments, &control, &file)?;
                 Survey { end: rest.end, damage: rest.damage.or(front.damage), ..front }
             }
             (survey, _) => survey,
         };
-        Ok(Self { options, segments, found, lock, survey })
+        Ok(Self { options, segments, control, file, lock, survey })
     }
 
     pub(crate) fn id(&self) -> LogId {
@@ -90,7 +92,7 @@ impl InspectedLog {
 
     /// From the start of the first record to the end of the last.
     pub(crate) fn span(&self) -> Range<Lsn> {
-        Lsn::new(self.found.control.start)..Lsn::new(self.survey.end)
+        Lsn::new(self.control.start)..Lsn::new(self.survey.end)
     }
 
     /// The file and the offset that hold `lsn`, or would.
@@ -104,7 +106,7 @@ impl InspectedLog {
         from: Lsn,
         mut visit: impl FnMut(&[u8], Lsn) -> std::result::Result<(), E>,
     ) -> std::result::Result<(), E> {
-        let epochs = self.found.control.epochs.clone();
+        let epochs = self.control.epochs.clone();
         let mut scanner = Scanner::new(self.segments.clone(), epochs, from.get());
         while scanner.position() < self.survey.end {
             let start = scanner.position();
@@ -121,18 +123,17 @@ impl InspectedLog {
 
     /// Makes the end that was found the log's end: durably, as far as a read-only log can.
     pub(super) fn recover(self) -> Result<Recovered> {
-        let Self { options, segments, mut found, lock, survey } = self;
+        let Self { options, segments, mut control, mut file, lock, survey } = self;
         let dropped_tail = survey.dropped_tail(&segments);
         dropped_tail.iter().for_each(|dropped| tracing::warn!("{dropped}"));
         let Survey { end, synced, epochs_ahead, damage, .. } = survey;
-        let control = &mut found.control;
         let was_clean = control.clean && end == control.synced && damage.is_none();
         let lost_bytes = synced.saturating_sub(end);
         let report = LogSalvage { end: Lsn::new(end), lost_bytes, damage };
         if options.read_only {
             sync_for_reading(&segments, synced..end)?;
             control.synced = end;
-            let (control, files) = (found.control, None);
+            let files = None;
             return Ok(Recovered {
                 segments,
                 control,
@@ -149,11 +150,11 @@ impl InspectedLog {
             control.end_at_skipping(end, epochs_ahead);
         }
         control.clean = false;
-        let (control, files) = found.save(&segments.dir)?;
+        file.save(&control)?;
         Ok(Recovered {
             segments,
             control,
-            files: Some(files),
+            files: Some(file),
             lock,
             was_clean,
             dropped_tail,
@@ -162,10 +163,11 @@ impl InspectedLog {
     }
 }
 
-fn find_or_create(dir: &Dir, options: &LogOptions) -> Result<(Lock, Found)> {
+fn find_or_create(dir: &Dir, options: &LogOptions) -> Result<(Lock, TwinFile<Control>, Control)> {
     let mut lock =
         dir.lock(if options.read_only { Sharing::Shared } else { Sharing::Exclusive })?;
-    let found = Found::in_dir(dir)?;
+    let access = if options.read_only { Access::Read } else { Access::Write };
+    let (file, found) = control::load(dir, access)?;
     if found.is_none() {
         if !options.may_create() {
             return Err(LogError::NotFound { dir: dir.path().into() });
@@ -177,14 +179,14 @@ fn find_or_create(dir: &Dir, options: &LogOptions) -> Result<(Lock, Found)> {
     }
     // A store locks files of its own, and many stores must fit the limit on descriptors.
     lock.file.take_if(|_| options.is_a_stores);
-    Ok((lock, found.map_or_else(|| create(dir, options), Ok)?))
+    Ok((lock, file, found.map_or_else(|| create(dir, options), Ok)?))
 }
 
-fn create(dir: &Dir, options: &LogOptions) -> Result<Found> {
+fn create(dir: &Dir, options: &LogOptions) -> Result<Control> {
     dir.sync_ancestors()?;
     dir.sync()?;
     let (id, start) = options.origin.unwrap_or_else(|| (LogId::random(), Lsn::default()));
-    Found::create(dir, Control::new(id, options.segment_bytes, start.get()))
+    Ok(Control::new(id, options.segment_bytes, start.get()))
 }
 
 /// What a killed writer left may be only in the cache, and a reader must not act on that.

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use pagecache::{Lsn, Process};
 
 use super::background::Requests;
-use super::control::{Control, ControlFiles};
+use super::control::Control;
 use super::dir::Lock;
 use super::error::{LogError, Result};
 use super::format::Salt;
@@ -24,6 +24,7 @@ use super::survey::DroppedTail;
 use super::tail::Tail;
 use crate::sync::Mutex;
 use crate::sync::atomic::{AtomicU8, AtomicU64, Ordering};
+use crate::twin_file::TwinFile;
 
 /// A reason to admit no appends. Several may hold at once.
 #[derive(Clone, Copy)]
@@ -62,7 +63,7 @@ pub(super) struct Shared {
 
     /// Held to trim, cut or close. It owns the directory's lock.
     pub(super) maintenance: Mutex<Option<Lock>>,
-    pub(super) control: Mutex<(Control, Option<ControlFiles>)>,
+    pub(super) control: Mutex<(Control, Option<TwinFile<Control>>)>,
     /// `None` once the log is closed.
     pub(super) writer: Mutex<Option<Writer>>,
 }
@@ -133,8 +134,8 @@ impl Shared {
             self.check_not_poisoned()?;
             let mut changed = control.clone();
             change(&mut changed);
-            let files = files.as_ref().ok_or(LogError::Closed)?;
-            self.barring_on_failure(|| files.save(&mut changed))?;
+            let files = files.as_mut().ok_or(LogError::Closed)?;
+            self.barring_on_failure(|| Ok(files.save(&changed)?))?;
             self.start.store(changed.start, Ordering::Release);
             self.recorded.store(changed.synced, Ordering::Release);
             self.epoch.store(changed.epochs.current(), Ordering::Release);

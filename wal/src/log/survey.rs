@@ -7,12 +7,13 @@ use std::sync::Arc;
 use pagecache::Lsn;
 use pagecache::fs::Access;
 
-use super::control::{Control, Found};
+use super::control::Control;
 use super::dir::segment_name;
 use super::error::{LogError, Result};
 use super::format::{MARK_BYTES, Mark, RECORDS_OFFSET};
 use super::scan::Scanner;
 use super::segments::Segments;
+use crate::twin_file::TwinFile;
 
 const CHUNK_BYTES: u64 = 128 << 10;
 
@@ -59,8 +60,11 @@ pub(super) struct Survey {
 impl Survey {
     /// Verifies every record. It looks past the end of a closed log too, since the control file may
     /// be older than the segments.
-    pub(super) fn of(segments: &Arc<Segments>, found: &Found) -> Result<Self> {
-        let control = &found.control;
+    pub(super) fn of(
+        segments: &Arc<Segments>,
+        control: &Control,
+        file: &TwinFile<Control>,
+    ) -> Result<Self> {
         let mut scanner = Scanner::new(segments.clone(), control.epochs.clone(), control.start);
         let mut end = control.start;
         let defect = loop {
@@ -77,7 +81,7 @@ impl Survey {
         survey.read_marks(segments, control)?;
         survey.damage = if survey.epochs_ahead > 0 {
             // An epoch is in the control file before it writes anything, so that file was put back.
-            Some(found.damaged(&segments.dir))
+            file.paths().next().map(|path| LogError::Damaged { path: path.into(), offset: 0 })
         } else {
             // Intact bytes after bad ones prove nothing: a power cut keeps any unsynced sectors.
             (end < survey.synced).then_some(defect)

@@ -234,6 +234,17 @@ fn a_newer_format_is_refused() {
 }
 
 #[test]
+fn one_intact_control_file_of_a_newer_format_is_enough_to_be_refused() {
+    for path in CONTROL {
+        let disk = synced_log(3, true);
+        disk.damage(path, 8, &[2]).unwrap();
+        let checksum = crc_fast::crc32_iscsi(&disk.contents(path).unwrap()[..72]);
+        disk.damage(path, 72, &checksum.to_le_bytes()).unwrap();
+        assert!(matches!(refusal(&disk), LogError::NewerFormat { version: 2, .. }));
+    }
+}
+
+#[test]
 fn salvage_keeps_the_good_prefix_and_reports_the_loss() {
     let disk = synced_log(100, true);
     flip(&disk, start_of(40), 0);

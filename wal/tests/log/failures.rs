@@ -160,11 +160,15 @@ fn a_control_copy_whose_sync_failed_is_not_relied_on() {
         disk.inject(Ios::of(IoKind::Sync).path_contains("control").nth(seed % 2), Fault::Fail);
         log.trim_front(start_of(3)).unwrap_err();
         drop(log);
-        for n in 0..3 {
+        for n in 0.. {
             let disk = disk.fork(seed + n);
             disk.inject(Ios::of(IoKind::Sync).nth(n), Fault::PowerCut(Survivors::random()));
-            options(&disk).open(DIR).unwrap_err();
+            let opened = options(&disk).open(DIR);
             assert_eq!(open(&disk.restart()).end(), start_of(69));
+            if opened.is_ok() {
+                assert!(n >= 2, "an open syncs both copies");
+                break;
+            }
         }
     }
 }
