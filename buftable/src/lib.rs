@@ -10,7 +10,9 @@
 //!   and only a resize runs the user's hasher under a lock.
 //! - Memory is reserved once and never moves, so a stale reader is never out of bounds.
 
+mod any_table;
 mod error;
+mod handle;
 mod hash;
 mod key;
 mod line;
@@ -21,12 +23,14 @@ pub mod reference;
 mod sync;
 mod table;
 mod tuned;
+#[cfg(feature = "reference")]
+mod unlocked;
 mod wide;
 
 pub use error::{InsertError, SizeError};
+pub use handle::BufTable;
 pub use hash::{KeyHasher, RandomHasher};
 pub use key::Key;
 pub use options::TableOptions;
 pub use pagecache::FrameId;
 pub use pool::page_table;
-pub use table::BufTable;

@@ -2,11 +2,11 @@
 
 use pagecache::TableSize;
 
+use crate::any_table::AnyTable;
 #[cfg(feature = "reference")]
 use crate::reference::{Arm, Partitioned};
-use crate::table::Core;
 use crate::tuned::Tuned;
-use crate::{BufTable, Key, KeyHasher, RandomHasher, SizeError};
+use crate::{BufTable, Key, KeyHasher, RandomHasher, SizeError, handle};
 
 /// Builds a [`BufTable`].
 ///
@@ -30,7 +30,7 @@ pub struct TableOptions<H = RandomHasher> {
 
 impl TableOptions {
     /// The most frames that any table can have: just under 16 TiB of 8 KiB pages.
-    pub const FRAMES_MAX: usize = (1 << 31) - 1;
+    pub const FRAMES_MAX: usize = handle::FRAMES_MAX;
 
     /// Options for a table of the frames `0..frames`, which can shrink but not grow past that.
     pub fn new(frames: usize) -> Self {
@@ -82,18 +82,14 @@ impl<H> TableOptions<H> {
     where
         H: KeyHasher<K>,
     {
-        SizeError::check(self.size.frames_max(), TableOptions::FRAMES_MAX)?;
-        let core = self.core().map_err(SizeError::Resources)?;
-        Ok(BufTable::from_parts(core, self.size.frames_max(), self.hasher))
-    }
-
-    fn core<K: Key>(&self) -> std::io::Result<Core<K>> {
-        #[cfg(feature = "reference")]
-        match self.arm {
-            Some(Arm::Baseline) => return Partitioned::new(self.size).map(Core::Baseline),
-            Some(Arm::Patched) => return Partitioned::new(self.size).map(Core::Patched),
-            None => {}
-        }
-        Tuned::new(self.size).map(Core::Tuned)
+        BufTable::build(self.size, self.hasher, |size| {
+            #[cfg(feature = "reference")]
+            match self.arm {
+                Some(Arm::Baseline) => return Partitioned::new(size).map(AnyTable::Baseline),
+                Some(Arm::Patched) => return Partitioned::new(size).map(AnyTable::Patched),
+                None => {}
+            }
+            Tuned::new(size).map(AnyTable::Tuned)
+        })
     }
 }

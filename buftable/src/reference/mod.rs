@@ -6,12 +6,11 @@
 mod baseline;
 mod partitioned;
 mod patched;
-mod unlocked;
 
 pub(crate) use self::baseline::Baseline;
 pub(crate) use self::partitioned::Partitioned;
 pub(crate) use self::patched::Patched;
-pub use self::unlocked::{Hashed, Unlocked};
+pub use crate::unlocked::{Hashed, Unlocked};
 
 /// A reference table, for [`TableOptions::reference`](crate::TableOptions::reference).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -30,7 +30,7 @@ impl Slot {
     pub const LINK: Self = Self(15);
 }
 
-/// Eight bits of a hash, never zero, which marks a vacant slot.
+/// Eight bits of a hash, never zero, which marks an empty slot.
 #[derive(Clone, Copy)]
 pub(super) struct Fingerprint {
     byte: u8,
@@ -65,12 +65,12 @@ impl Header {
 
     /// Includes the link's slot, if there is a link.
     #[inline(always)]
-    pub fn vacant_slots(self) -> Slots {
+    pub fn empty_slots(self) -> Slots {
         Slots(self.bytes.equal(Bytes::repeat(0)) & Slots::ALL)
     }
 
     pub fn used_slots(self) -> Slots {
-        Slots(self.vacant_slots().0 ^ Slots::ALL)
+        Slots(self.empty_slots().0 ^ Slots::ALL)
     }
 
     #[inline(always)]
@@ -144,7 +144,10 @@ impl Bucket {
     /// Holds off readers of this bucket and its chain. The caller has the bucket's lock.
     #[inline(always)]
     pub fn edit(&self) -> Edit<'_> {
-        update(self.version(), |version| version | EDITING);
+        update(self.version(), |version| {
+            debug_assert!(version & EDITING == 0, "two edits of one bucket overlap");
+            version | EDITING
+        });
         fence(Release);
         Edit(self)
     }
@@ -167,12 +170,15 @@ impl Bucket {
         Entry { fingerprint, frame: self.frame(slot) }
     }
 
-    /// Fills a vacant slot.
+    /// Fills an empty slot.
     #[inline(always)]
     pub fn put(&self, slot: Slot, entry: Entry) {
         self.0[slot.0].store(entry.frame.get(), Relaxed);
         let (word, shift) = self.fingerprint_at(slot);
-        update(word, |bytes| bytes | u32::from(entry.fingerprint.byte) << shift);
+        update(word, |bytes| {
+            debug_assert!((bytes >> shift) as u8 == 0, "the slot is in use");
+            bytes | u32::from(entry.fingerprint.byte) << shift
+        });
     }
 
     #[inline(always)]
@@ -193,7 +199,7 @@ impl Bucket {
         self.frame(Slot::LINK).get()
     }
 
-    /// Turns the vacant [`Slot::LINK`] into a link.
+    /// Turns the empty [`Slot::LINK`] into a link.
     pub fn set_link(&self, link: u32) {
         self.0[Slot::LINK.0].store(link, Relaxed);
         update(self.version(), |version| version | LINKED);

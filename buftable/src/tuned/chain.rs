@@ -3,7 +3,7 @@
 //! Invariant: a linked bucket is full, and the last bucket of a chain has at least two entries. So
 //! each overflow bucket stands for eleven keys or more, and the reserve cannot run out.
 
-use std::{io, iter};
+use std::{io, iter, ptr};
 
 use pagecache::FrameId;
 
@@ -14,12 +14,12 @@ use crate::sync::{Mutex, Region};
 /// The overflow buckets of all chains.
 pub(super) struct Overflow {
     buckets: Region<Bucket>,
-    spare: Line<Mutex<Spare>>,
+    free_list: Line<Mutex<FreeList>>,
 }
 
 /// The empty overflow buckets: a list through their links, and all from `touched` up.
 #[derive(Default)]
-struct Spare {
+struct FreeList {
     first: u32,
     listed: u32,
     touched: u32,
@@ -45,12 +45,12 @@ impl Overflow {
     pub fn new(frames_max: usize) -> io::Result<Self> {
         Ok(Self {
             buckets: Region::zeroed_sparse(frames_max / (SLOTS - 1))?,
-            spare: Line::default(),
+            free_list: Line::default(),
         })
     }
 
     pub fn buckets_touched(&self) -> usize {
-        self.spare.0.lock().touched as usize
+        self.free_list.0.lock().touched as usize
     }
 
     /// The first `wanted` frame with this fingerprint. Without the lock, the answer counts only if
@@ -77,8 +77,18 @@ impl Overflow {
 
     /// The buckets of a chain whose lock is held.
     fn chain<'a>(&'a self, home: &'a Bucket) -> impl Iterator<Item = &'a Bucket> {
-        iter::successors(Some(home), |bucket| {
-            bucket.header().is_linked().then(|| &self.buckets[bucket.link() as usize])
+        iter::successors(Some(home), move |bucket| {
+            let header = bucket.header();
+            let used = || header.used_slots().count();
+            debug_assert!(
+                !header.is_linked() || used() == SLOTS - 1,
+                "a linked bucket is not full"
+            );
+            debug_assert!(
+                ptr::eq(*bucket, home) || used() >= 2,
+                "an overflow bucket is not needed"
+            );
+            header.is_linked().then(|| &self.buckets[bucket.link() as usize])
         })
     }
 
@@ -89,7 +99,7 @@ impl Overflow {
 
     pub fn push(&self, home: &Edit<'_>, entry: Entry) {
         let last = self.chain(home).last().unwrap_or(home);
-        if let Some(slot) = last.header().vacant_slots().next() {
+        if let Some(slot) = last.header().empty_slots().next() {
             return last.put(slot, entry);
         }
         let link = self.allocate();
@@ -113,7 +123,14 @@ impl Overflow {
 
         let _edit = home.edit();
         holder.clear(hole);
-        let take_from_last = || last.take(last.header().used_slots().next().expect("it had two"));
+        let take_from_last = || {
+            last.take(
+                last.header()
+                    .used_slots()
+                    .next()
+                    .expect("the last bucket of a chain has two entries"),
+            )
+        };
         if holder.header().is_linked() {
             holder.put(hole, take_from_last());
         }
@@ -142,21 +159,25 @@ impl Overflow {
     }
 
     fn allocate(&self) -> u32 {
-        let mut spare = self.spare.0.lock();
-        if spare.listed == 0 {
-            spare.touched += 1;
-            return spare.touched - 1;
+        let mut free_list = self.free_list.0.lock();
+        if free_list.listed == 0 {
+            assert!(
+                (free_list.touched as usize) < self.buckets.len(),
+                "no overflow bucket is left"
+            );
+            free_list.touched += 1;
+            return free_list.touched - 1;
         }
-        let link = spare.first;
+        let link = free_list.first;
         let bucket = &self.buckets[link as usize];
         bucket.unlink();
-        (spare.first, spare.listed) = (bucket.link(), spare.listed - 1);
+        (free_list.first, free_list.listed) = (bucket.link(), free_list.listed - 1);
         link
     }
 
     fn free(&self, link: u32) {
-        let mut spare = self.spare.0.lock();
-        self.buckets[link as usize].set_link(spare.first);
-        (spare.first, spare.listed) = (link, spare.listed + 1);
+        let mut free_list = self.free_list.0.lock();
+        self.buckets[link as usize].set_link(free_list.first);
+        (free_list.first, free_list.listed) = (link, free_list.listed + 1);
     }
 }

@@ -85,7 +85,7 @@ impl<K: Key> Frames<K> {
             return Err(InsertError::OutOfRange { frame });
         }
         let (word, bit) = self.claim_of(frame);
-        // Acquire pairs with `vacate`, which ran under the lock of the frame's last key.
+        // Acquire pairs with `unclaim`, which ran under the lock of the frame's last key.
         match word.fetch_or(bit, Acquire) & bit {
             0 => Ok(()),
             _ => Err(InsertError::FrameInUse { frame }),
@@ -93,9 +93,11 @@ impl<K: Key> Frames<K> {
     }
 
     #[inline(always)]
-    pub fn vacate(&self, frame: FrameId) {
+    pub fn unclaim(&self, frame: FrameId) {
         let (word, bit) = self.claim_of(frame);
-        word.fetch_and(!bit, Release);
+        // Release pairs with `claim` and `first_claimed`.
+        let before = word.fetch_and(!bit, Release);
+        debug_assert!(before & bit != 0, "frame {frame} had an entry but no claim");
     }
 
     pub fn claimed(&self) -> usize {
@@ -107,7 +109,7 @@ impl<K: Key> Frames<K> {
     pub fn first_claimed(&self, frames: Range<usize>) -> Option<FrameId> {
         frames.map(|index| FrameId::new(index as u32)).find(|&frame| {
             let (word, bit) = self.claim_of(frame);
-            // Acquire pairs with `vacate`, as the caller may go on to wipe the key.
+            // Acquire pairs with `unclaim`, as the caller may go on to wipe the key.
             word.load(Acquire) & bit != 0
         })
     }

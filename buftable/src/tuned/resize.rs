@@ -2,9 +2,9 @@
 
 use std::sync::atomic::Ordering::Release;
 
+use super::arrays::Tuned;
 use super::bucket::Entry;
-use super::shape::Shape;
-use super::{LOCKS, Tuned};
+use super::shape::{LOCKS, Shape};
 use crate::{Key, KeyHasher, SizeError};
 
 impl<K: Key> Tuned<K> {
@@ -58,6 +58,7 @@ impl<K: Key> Tuned<K> {
         entries.extend(self.overflow.entries(parent).map(|entry| (entry, moves(entry.frame))));
 
         let (parent, added) = (parent.edit(), self.buckets[added].edit());
+        assert!(added.header().used_slots().next().is_none(), "a new bucket has entries");
         self.overflow.clear(&parent);
         for (entry, moves) in entries.drain(..) {
             self.overflow.push(if moves { &added } else { &parent }, entry);

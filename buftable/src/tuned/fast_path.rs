@@ -3,54 +3,56 @@
 
 use pagecache::FrameId;
 
-use super::Tuned;
+use super::arrays::Tuned;
 use super::bucket::{Bucket, Entry, Fingerprint, Header};
 use super::shape::Shape;
 use crate::Key;
 
 impl<K: Key> Tuned<K> {
     #[inline(always)]
-    pub(super) fn lookup_quickly(&self, key: &K, hash: u64) -> Option<Option<FrameId>> {
+    pub(super) fn lookup_fast(&self, key: &K, hash: u64) -> Option<Option<FrameId>> {
         let shape = self.shape();
         let home = self.buckets.get(shape.likely_home(hash))?;
         let header = home.header();
-        let is_steady = || home.is_unchanged(header) && shape == self.shape();
+        let is_unchanged = || home.is_unchanged(header) && shape == self.shape();
         match header.slots_with(Fingerprint::of(hash)).next() {
             // A key that is found is found, even if the bucket was a guess.
             Some(slot) => {
                 let frame = home.frame(slot);
-                (self.frames.holds(frame, key) && is_steady()).then_some(Some(frame))
+                (self.frames.holds(frame, key) && is_unchanged()).then_some(Some(frame))
             }
-            None => (shape.is_even() && !header.is_linked() && is_steady()).then_some(None),
+            None => {
+                (shape.is_power_of_two() && !header.is_linked() && is_unchanged()).then_some(None)
+            }
         }
     }
 
     /// If only one frame can hold the key, that is the hint.
     #[inline(always)]
-    pub(super) fn hint_quickly(&self, hash: u64) -> Option<Option<FrameId>> {
+    pub(super) fn hint_fast(&self, hash: u64) -> Option<Option<FrameId>> {
         let shape = self.shape();
-        let (home, header) = self.short_home(shape, hash)?;
+        let (home, header) = self.unchained_home(shape, hash)?;
         let mut slots = header.slots_with(Fingerprint::of(hash));
         let frame = slots.next().map(|slot| home.frame(slot));
-        let is_steady = || home.is_unchanged(header) && shape == self.shape();
-        (slots.next().is_none() && is_steady()).then_some(frame)
+        let is_unchanged = || home.is_unchanged(header) && shape == self.shape();
+        (slots.next().is_none() && is_unchanged()).then_some(frame)
     }
 
-    /// The bucket of `hash`, if `shape` is even and the bucket has no chain.
+    /// The bucket of `hash`, if no resize is under way and the bucket has no chain.
     #[inline(always)]
-    fn short_home(&self, shape: Shape, hash: u64) -> Option<(&Bucket, Header)> {
-        let home = self.buckets.get(shape.likely_home(hash)).filter(|_| shape.is_even())?;
+    fn unchained_home(&self, shape: Shape, hash: u64) -> Option<(&Bucket, Header)> {
+        let home = self.buckets.get(shape.likely_home(hash)).filter(|_| shape.is_power_of_two())?;
         Some((home, home.header())).filter(|(_, header)| !header.is_linked())
     }
 
     #[inline(always)]
-    pub(super) fn insert_quickly(&self, key: &K, hash: u64, frame: FrameId) -> Option<()> {
-        let (home, header) = self.short_home(self.shape(), hash)?;
+    pub(super) fn insert_fast(&self, key: &K, hash: u64, frame: FrameId) -> Option<()> {
+        let (home, header) = self.unchained_home(self.shape(), hash)?;
         let fingerprint = Fingerprint::of(hash);
         if header.slots_with(fingerprint).next().is_some() {
             return None;
         }
-        let slot = header.vacant_slots().next()?;
+        let slot = header.empty_slots().next()?;
         self.frames.claim(frame).ok()?;
         let edit = home.edit();
         self.frames.set_key(frame, key);
@@ -59,8 +61,8 @@ impl<K: Key> Tuned<K> {
     }
 
     #[inline(always)]
-    pub(super) fn unlink_quickly(&self, hash: u64, frame: FrameId) -> Option<()> {
-        let (home, header) = self.short_home(self.shape(), hash)?;
+    pub(super) fn unlink_fast(&self, hash: u64, frame: FrameId) -> Option<()> {
+        let (home, header) = self.unchained_home(self.shape(), hash)?;
         let slot = header.slots_with(Fingerprint::of(hash)).next()?;
         (home.frame(slot) == frame).then(|| home.edit().clear(slot))
     }

@@ -4,12 +4,13 @@ use std::fmt;
 
 use pagecache::FrameId;
 
-use crate::table::{Core, Table, dispatch};
+use crate::any_table::{AnyTable, dispatch};
+use crate::table::Table;
 use crate::{InsertError, Key, KeyHasher};
 
 /// The only way into a table while it lasts, from [`BufTable::unlocked`](crate::BufTable::unlocked).
 pub struct Unlocked<'a, K, H> {
-    core: &'a Core<K>,
+    table: &'a AnyTable<K>,
     hasher: &'a H,
 }
 
@@ -21,8 +22,8 @@ pub struct Hashed<K> {
 }
 
 impl<'a, K: Key, H: KeyHasher<K>> Unlocked<'a, K, H> {
-    pub(crate) fn new(core: &'a Core<K>, hasher: &'a H) -> Self {
-        Self { core, hasher }
+    pub(crate) fn new(table: &'a AnyTable<K>, hasher: &'a H) -> Self {
+        Self { table, hasher }
     }
 
     /// Hashes `key` ahead of its use.
@@ -33,7 +34,7 @@ impl<'a, K: Key, H: KeyHasher<K>> Unlocked<'a, K, H> {
     /// As [`BufTable::lookup`](crate::BufTable::lookup).
     #[inline(always)]
     pub fn lookup(&self, hashed: &Hashed<K>) -> Option<FrameId> {
-        dispatch!(self.core, lookup_held(&hashed.key, hashed.hash))
+        dispatch!(self.table, lookup_held(&hashed.key, hashed.hash))
     }
 
     /// As [`BufTable::insert`](crate::BufTable::insert).
@@ -47,13 +48,13 @@ impl<'a, K: Key, H: KeyHasher<K>> Unlocked<'a, K, H> {
         hashed: &Hashed<K>,
         frame: FrameId,
     ) -> Result<Option<FrameId>, InsertError> {
-        dispatch!(self.core, insert_held(&hashed.key, hashed.hash, frame))
+        dispatch!(self.table, insert_held(&hashed.key, hashed.hash, frame))
     }
 
     /// As [`BufTable::remove`](crate::BufTable::remove).
     #[inline(always)]
     pub fn remove(&mut self, hashed: &Hashed<K>, frame: FrameId) -> bool {
-        dispatch!(self.core, remove_held(&hashed.key, hashed.hash, frame))
+        dispatch!(self.table, remove_held(&hashed.key, hashed.hash, frame))
     }
 }
 
