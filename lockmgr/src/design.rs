@@ -1,9 +1,9 @@
 //! What a manager is built of, by arm.
 
 use crate::LockTag;
-use crate::ledger::{AnyLedger, StackLedger};
+use crate::local::LocalStack;
 #[cfg(feature = "reference")]
-use crate::reference::{self, Arm, TableLedger};
+use crate::reference::{self, Arm, ResourceOwners};
 
 /// Everything in which the arms differ.
 #[derive(Clone, Copy, Debug)]
@@ -30,11 +30,35 @@ impl Design {
         }
     }
 
-    pub(crate) fn ledger<T: LockTag>(self) -> AnyLedger<T> {
+    pub(crate) fn local_locks<T: LockTag>(self) -> AnyLocalLocks<T> {
         match self {
-            Self::Tuned => AnyLedger::Tuned(StackLedger::new()),
+            Self::Tuned => AnyLocalLocks::Tuned(LocalStack::new()),
             #[cfg(feature = "reference")]
-            Self::Reference(arm) => AnyLedger::Reference(TableLedger::new(arm)),
+            Self::Reference(arm) => AnyLocalLocks::Reference(ResourceOwners::new(arm)),
         }
     }
 }
+
+/// The local locks of the manager's arm.
+pub(crate) enum AnyLocalLocks<T> {
+    Tuned(LocalStack<T>),
+    #[cfg(feature = "reference")]
+    Reference(ResourceOwners<T>),
+}
+
+/// Calls a `LocalLocks` method on an [`AnyLocalLocks`]. A match, unlike `dyn`, lets every arm inline.
+macro_rules! dispatch {
+    ($local:expr, $method:ident($($argument:expr),*)) => {
+        match $local {
+            $crate::design::AnyLocalLocks::Tuned(local) => {
+                $crate::local::LocalLocks::$method(local, $($argument),*)
+            }
+            #[cfg(feature = "reference")]
+            $crate::design::AnyLocalLocks::Reference(local) => {
+                $crate::local::LocalLocks::$method(local, $($argument),*)
+            }
+        }
+    };
+}
+
+pub(crate) use dispatch;

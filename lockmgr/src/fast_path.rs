@@ -12,7 +12,7 @@ use std::sync::atomic::Ordering;
 use crossbeam::utils::CachePadded;
 
 use crate::held::{Held, Key, STRIPES_MAX};
-use crate::ids::Party;
+use crate::ids::LockerId;
 use crate::quota::Allowance;
 use crate::slots::Slots;
 use crate::sync::atomic::AtomicUsize;
@@ -23,13 +23,13 @@ use crate::{HandleId, LockTag};
 /// The part of a handle that other threads visit. It has its cache lines to itself.
 #[repr(align(128))]
 pub(crate) struct Member<T> {
-    pub(crate) party: Party,
+    pub(crate) locker: LockerId,
     pub(crate) slots: Mutex<Slots<T>>,
     pub(crate) allowance: Allowance,
 }
 
 /// Every live handle.
-pub(crate) type Members<T> = RwLock<BTreeMap<HandleId, Arc<Member<T>>>>;
+type Members<T> = RwLock<BTreeMap<HandleId, Arc<Member<T>>>>;
 
 pub(crate) struct FastPath<T> {
     /// Strong locks held or awaited on the hot tags of each stripe.
@@ -47,15 +47,21 @@ impl<T: LockTag> FastPath<T> {
         }
     }
 
-    pub(crate) fn join(&self, party: Party) -> Arc<Member<T>> {
+    pub(crate) fn join(&self, locker: LockerId) -> Arc<Member<T>> {
         let slots = Mutex::new(Slots::new());
-        let member = Arc::new(Member { party, slots, allowance: Allowance::default() });
-        self.members.write().insert(party.handle, Arc::clone(&member));
+        let member = Arc::new(Member { locker, slots, allowance: Allowance::default() });
+        self.members.write().insert(locker.handle, Arc::clone(&member));
         member
     }
 
     pub(crate) fn leave(&self, handle: HandleId) {
-        self.members.write().remove(&handle);
+        let member = self.members.write().remove(&handle).expect("a handle leaves once");
+        debug_assert_eq!(member.slots.lock().len(), 0, "{handle} left locks on its fast path");
+    }
+
+    /// Takes back every handle's unused part of the quota, and returns the sum.
+    pub(crate) fn reclaim_allowances(&self) -> isize {
+        self.members.read().values().map(|member| member.allowance.take_unused()).sum()
     }
 
     /// Takes a weak lock that the handle does not hold yet, unless it must go to the table.
@@ -79,14 +85,15 @@ impl<T: LockTag> FastPath<T> {
             // The latch is kept until the lock is in the table, where its holder will look next.
             let mut slots = member.slots.lock();
             while let Some(mode) = slots.remove_where(key, |_| true) {
-                table.adopt(key, member.party, mode);
+                table.adopt(key, member.locker, mode);
             }
         }
     }
 
     pub(crate) fn reopen(&self, key: &Key<T>) {
         // Release pairs with `try_take`.
-        self.strong_count(key).fetch_sub(1, Ordering::Release);
+        let before = self.strong_count(key).fetch_sub(1, Ordering::Release);
+        debug_assert!(before > 0, "a fast path was reopened that was not closed");
     }
 
     #[inline]

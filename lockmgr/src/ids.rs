@@ -37,9 +37,10 @@ impl fmt::Display for GroupId {
     }
 }
 
-/// Locks belong to handles, while conflicts and deadlocks are between groups.
+/// Who holds or awaits a lock. Locks belong to handles, while conflicts and deadlocks are between
+/// groups.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Party {
+pub(crate) struct LockerId {
     pub(crate) handle: HandleId,
     pub(crate) group: GroupId,
 }

@@ -21,7 +21,7 @@ mod fast_path;
 mod handle;
 mod held;
 mod ids;
-mod ledger;
+mod local;
 #[cfg(all(test, dbparts_loom))]
 mod loom_models;
 mod manager;
@@ -31,6 +31,7 @@ mod quota;
 #[cfg(feature = "reference")]
 pub mod reference;
 mod release;
+mod shared;
 mod signal;
 mod slots;
 mod snapshot;

@@ -1,56 +1,34 @@
-//! The lock manager, and the state that its handles share.
+//! The lock manager.
 
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
-
-use crossbeam::utils::CachePadded;
 
 use crate::conflicts::Conflicts;
-use crate::deadlock::Detector;
 use crate::design::Design;
 use crate::fast_path::FastPath;
-use crate::held::Key;
 use crate::quota::Quota;
-use crate::stats::Counters;
-use crate::sync::IS_MODEL;
+use crate::shared::Shared;
 use crate::table::Table;
-use crate::{Handle, HandleId, LockMode, LockOptions, LockTag, Mode, Snapshot, Stats, Tag};
+use crate::{Handle, LockMode, LockTag, Mode, ModeError, Snapshot, Stats, Tag};
 
-/// Whatever changes here is padded, so that the fast path only reads lines that nobody writes.
-pub(crate) struct Shared<T> {
-    hasher: ahash::RandomState,
+/// All that a manager is built from, except its modes.
+#[derive(Clone, Debug)]
+pub(crate) struct Settings<T> {
     pub(crate) is_hot: fn(&T) -> bool,
+    pub(crate) locks_max: Option<usize>,
     pub(crate) design: Design,
-    pub(crate) table: Table<T>,
-    pub(crate) fast_path: FastPath<T>,
-    pub(crate) detector: Detector<T>,
-    pub(crate) quota: Option<Quota>,
-    pub(crate) counters: CachePadded<Counters>,
-    handles_made: CachePadded<AtomicU64>,
 }
 
-impl<T: LockTag> Shared<T> {
-    #[inline]
-    pub(crate) fn key(&self, tag: T) -> Key<T> {
-        Key { hash: self.hasher.hash_one(&tag), tag }
-    }
-
-    pub(crate) fn next_handle_id(&self) -> HandleId {
-        // Relaxed: ids need only differ.
-        HandleId(self.handles_made.fetch_add(1, Ordering::Relaxed) + 1)
-    }
-}
-
-/// Loom replays a model and needs the same steps each time, but hashes order the releases.
-fn tag_hasher() -> ahash::RandomState {
-    if IS_MODEL { ahash::RandomState::with_seeds(1, 2, 3, 4) } else { ahash::RandomState::new() }
+impl Settings<Tag> {
+    pub(crate) const DEFAULT: Self =
+        Self { is_hot: Tag::is_relation, locks_max: None, design: Design::Tuned };
 }
 
 /// A table of locks on tags of type `T`, in the modes of `M`. Clones share the table.
 ///
-/// Locks are taken through a [`Handle`]. [`LockOptions`] builds managers of other types.
+/// Locks are taken through a [`Handle`]. [`LockOptions`](crate::LockOptions) builds managers of
+/// other types.
 ///
 /// ```
 /// use lockmgr::{FileId, LockError, LockManager, Mode, Tag};
@@ -70,13 +48,14 @@ fn tag_hasher() -> ahash::RandomState {
 #[derive(Clone)]
 pub struct LockManager<T = Tag, M = Mode> {
     shared: Arc<Shared<T>>,
+    design: Design,
     modes: PhantomData<fn() -> M>,
 }
 
 impl LockManager {
     /// A manager with the ready-made [`Tag`], PostgreSQL's [`Mode`]s and no limit.
     pub fn new() -> Self {
-        LockOptions::new().build().expect("the ready-made conflict table is valid")
+        Self::build(&Settings::DEFAULT).expect("the ready-made conflict table is valid")
     }
 }
 
@@ -87,27 +66,19 @@ impl Default for LockManager {
 }
 
 impl<T: LockTag, M: LockMode> LockManager<T, M> {
-    pub(crate) fn with(options: &LockOptions<T, M>, conflicts: Conflicts) -> Self {
-        let design = options.design;
-        let shared = Shared {
-            hasher: tag_hasher(),
-            is_hot: options.is_hot,
-            design,
-            table: Table::new(design.partitions(), conflicts),
-            fast_path: FastPath::new(design.fast_path_slots()),
-            detector: Detector::new(),
-            quota: options.locks_max.map(Quota::new),
-            counters: CachePadded::default(),
-            handles_made: CachePadded::default(),
-        };
-        Self { shared: Arc::new(shared), modes: PhantomData }
+    pub(crate) fn build(settings: &Settings<T>) -> Result<Self, ModeError<M>> {
+        let Settings { is_hot, locks_max, design } = *settings;
+        let table = Table::new(design.partitions(), Conflicts::new()?);
+        let fast_path = FastPath::new(design.fast_path_slots());
+        let shared = Shared::new(is_hot, table, fast_path, locks_max.map(Quota::new));
+        Ok(Self { shared: Arc::new(shared), design, modes: PhantomData })
     }
 
     /// A handle that holds no locks, in a group of its own.
     ///
     /// Making one writes shared memory, so keep one for each connection or thread.
     pub fn handle(&self) -> Handle<T, M> {
-        Handle::new(Arc::clone(&self.shared), None)
+        Handle::new(Arc::clone(&self.shared), self.design, None)
     }
 
     /// Who holds and who awaits each lock, at one instant.

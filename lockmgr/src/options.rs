@@ -2,8 +2,9 @@
 
 use std::marker::PhantomData;
 
-use crate::conflicts::Conflicts;
+#[cfg(feature = "reference")]
 use crate::design::Design;
+use crate::manager::Settings;
 #[cfg(feature = "reference")]
 use crate::reference::Arm;
 use crate::{LockManager, LockMode, LockTag, Mode, ModeError, Tag};
@@ -28,21 +29,14 @@ use crate::{LockManager, LockMode, LockTag, Mode, ModeError, Tag};
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct LockOptions<T = Tag, M = Mode> {
-    pub(crate) is_hot: fn(&T) -> bool,
-    pub(crate) locks_max: Option<usize>,
-    pub(crate) design: Design,
+    settings: Settings<T>,
     modes: PhantomData<fn() -> M>,
 }
 
 impl LockOptions {
     /// The default options.
     pub fn new() -> Self {
-        Self {
-            is_hot: Tag::is_relation,
-            locks_max: None,
-            design: Design::Tuned,
-            modes: PhantomData,
-        }
+        Self { settings: Settings::DEFAULT, modes: PhantomData }
     }
 }
 
@@ -59,26 +53,28 @@ impl<T: LockTag, M: LockMode> LockOptions<T, M> {
     /// Pick those that many transactions lock weakly and few strongly, such as tables. Never pick
     /// rows: a strong request on a hot tag visits every handle.
     pub fn tags<U: LockTag>(self, is_hot: fn(&U) -> bool) -> LockOptions<U, M> {
-        LockOptions { is_hot, locks_max: self.locks_max, design: self.design, modes: PhantomData }
+        let Settings { locks_max, design, .. } = self.settings;
+        LockOptions { settings: Settings { is_hot, locks_max, design }, modes: PhantomData }
     }
 
     /// Uses the modes and the conflict table of `N`.
     pub fn modes<N: LockMode>(self) -> LockOptions<T, N> {
-        let Self { is_hot, locks_max, design, .. } = self;
-        LockOptions { is_hot, locks_max, design, modes: PhantomData }
+        LockOptions { settings: self.settings, modes: PhantomData }
     }
 
     /// Limits the locks that all handles together hold or await. Each mode of each tag counts once
     /// for each handle, on the fast path too. A request past the limit fails at once with
     /// [`LimitReached`](crate::LockError::LimitReached); a downgrade never does.
-    pub fn locks_max(self, limit: usize) -> Self {
-        Self { locks_max: Some(limit), ..self }
+    pub fn locks_max(mut self, limit: usize) -> Self {
+        self.settings.locks_max = Some(limit);
+        self
     }
 
     /// Builds one of the designs that the benchmarks compare with the default.
     #[cfg(feature = "reference")]
-    pub fn reference(self, arm: Arm) -> Self {
-        Self { design: Design::Reference(arm), ..self }
+    pub fn reference(mut self, arm: Arm) -> Self {
+        self.settings.design = Design::Reference(arm);
+        self
     }
 
     /// Builds a manager that holds no locks.
@@ -87,6 +83,6 @@ impl<T: LockTag, M: LockMode> LockOptions<T, M> {
     ///
     /// If the conflict table breaks a rule of [`LockMode`]. The ready-made ones never do.
     pub fn build(&self) -> Result<LockManager<T, M>, ModeError<M>> {
-        Ok(LockManager::with(self, Conflicts::new()?))
+        LockManager::build(&self.settings)
     }
 }

@@ -3,7 +3,7 @@
 use crate::LockTag;
 use crate::fast_path::Member;
 use crate::held::{Held, Route};
-use crate::manager::Shared;
+use crate::shared::Shared;
 use crate::signal::Wakeups;
 use crate::slots::Slots;
 use crate::sync::MutexGuard;
@@ -57,7 +57,7 @@ impl<'a, T: LockTag> Release<'a, T> {
 
     #[inline(always)]
     fn in_partition(&mut self, partition: &mut Partition<T>, held: &Held<T>) {
-        let mut releaser = self.shared.table.releaser(self.member.party.handle, &mut self.wakeups);
+        let mut releaser = self.shared.table.releaser(self.member.locker.handle, &mut self.wakeups);
         partition.release(&held.key, held.mode, &mut releaser);
         self.never_granted(held);
     }

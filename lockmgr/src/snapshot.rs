@@ -4,8 +4,8 @@ use std::fmt::{self, Debug, Display};
 use std::time::{Duration, Instant};
 
 use crate::conflicts::ModeNo;
-use crate::ids::Party;
-use crate::manager::Shared;
+use crate::ids::LockerId;
+use crate::shared::Shared;
 use crate::table::Lock;
 use crate::{GroupId, HandleId, LockMode, LockTag, Mode, Tag};
 
@@ -20,7 +20,7 @@ pub struct Snapshot<T = Tag, M = Mode> {
 pub struct LockInfo<T = Tag, M = Mode> {
     tag: T,
     mode: M,
-    party: Party,
+    locker: LockerId,
     status: Status,
 }
 
@@ -36,7 +36,7 @@ impl<T: LockTag, M: LockMode> Snapshot<T, M> {
         let members = shared.fast_path.members.read();
         let _detector = shared.detector.latch();
         let fast_paths: Vec<_> =
-            members.values().map(|member| (member.party, member.slots.lock())).collect();
+            members.values().map(|member| (member.locker, member.slots.lock())).collect();
         let partitions = shared.table.latch_all();
 
         let mut snapshot = Self { locks: Vec::new() };
@@ -44,9 +44,9 @@ impl<T: LockTag, M: LockMode> Snapshot<T, M> {
         for lock in partitions.iter().flat_map(|partition| partition.iter()) {
             snapshot.add_queue(lock, now);
         }
-        for (party, slots) in &fast_paths {
+        for (locker, slots) in &fast_paths {
             for held in slots.iter() {
-                snapshot.add(&held.key.tag, held.mode, *party, Status::FastPath);
+                snapshot.add(&held.key.tag, held.mode, *locker, Status::FastPath);
             }
         }
         snapshot
@@ -55,16 +55,21 @@ impl<T: LockTag, M: LockMode> Snapshot<T, M> {
     fn add_queue(&mut self, lock: &Lock<T>, now: Instant) {
         for holder in lock.holders() {
             for mode in holder.modes.iter() {
-                self.add(&lock.key.tag, mode, holder.party, Status::Held);
+                self.add(&lock.key.tag, mode, holder.locker, Status::Held);
             }
         }
         for waiter in lock.waiters() {
-            self.add(&lock.key.tag, waiter.mode, waiter.party, Status::Waiting(now - waiter.since));
+            self.add(
+                &lock.key.tag,
+                waiter.mode,
+                waiter.locker,
+                Status::Waiting(now - waiter.since),
+            );
         }
     }
 
-    fn add(&mut self, tag: &T, mode: ModeNo, party: Party, status: Status) {
-        self.locks.push(LockInfo { tag: tag.clone(), mode: mode.mode(), party, status });
+    fn add(&mut self, tag: &T, mode: ModeNo, locker: LockerId, status: Status) {
+        self.locks.push(LockInfo { tag: tag.clone(), mode: mode.mode(), locker, status });
     }
 
     /// The locks. A tag's waiters follow its holders, in the order of its queue.
@@ -97,8 +102,8 @@ impl<T: LockTag, M: LockMode> Snapshot<T, M> {
 
 impl<T: LockTag + Debug, M: LockMode> Display for Snapshot<T, M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (place, LockInfo { tag, mode, party, status }) in self.locks.iter().enumerate() {
-            let handle = party.handle;
+        for (place, LockInfo { tag, mode, locker, status }) in self.locks.iter().enumerate() {
+            let handle = locker.handle;
             match status {
                 Status::Held => writeln!(f, "{handle} holds {mode:?} on {tag:?}")?,
                 Status::FastPath => writeln!(f, "{handle} holds {mode:?} on {tag:?} (fast path)")?,
@@ -127,12 +132,12 @@ impl<T, M: Copy> LockInfo<T, M> {
 
     /// Who holds or awaits it.
     pub fn handle(&self) -> HandleId {
-        self.party.handle
+        self.locker.handle
     }
 
     /// The handle's lock group.
     pub fn group(&self) -> GroupId {
-        self.party.group
+        self.locker.group
     }
 
     /// Whether the lock is held rather than awaited.

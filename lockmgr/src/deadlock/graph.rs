@@ -12,17 +12,17 @@ use ahash::{HashMap, HashSet};
 use smallvec::SmallVec;
 
 use crate::conflicts::{Conflicts, ModeNo};
-use crate::ids::Party;
+use crate::ids::LockerId;
 use crate::table::Queue;
 use crate::{GroupId, MODES_MAX};
 
 #[derive(Clone, Copy)]
 pub(super) struct Edge {
-    pub(super) waiter: Party,
+    pub(super) waiter: LockerId,
     pub(super) mode: ModeNo,
     /// The queue's place among those of the graph.
     pub(super) queue: usize,
-    pub(super) blocker: Party,
+    pub(super) blocker: LockerId,
     kind: Kind,
 }
 
@@ -38,7 +38,7 @@ enum Follow {
     AllEdges,
 }
 
-pub(super) enum Finding {
+pub(super) enum SearchResult {
     NoCycle,
     Reordered,
     /// A cycle of hard edges, beginning at the requester's group.
@@ -49,40 +49,48 @@ pub(super) enum Finding {
 ///
 /// Every cycle must pass through `requester`, and `queues` must have every wait of every group
 /// that appears in them.
-pub(super) fn untangle(queues: &mut [Queue], conflicts: &Conflicts, requester: GroupId) -> Finding {
-    let mut finding = Finding::NoCycle;
+pub(super) fn resolve_cycles(
+    queues: &mut [Queue],
+    conflicts: &Conflicts,
+    requester: GroupId,
+) -> SearchResult {
+    let mut result = SearchResult::NoCycle;
     // Each round leaves fewer groups that wait for the requester, so the loop ends.
+    let mut waiting_before = usize::MAX;
     loop {
         let graph = Graph::new(queues, conflicts);
-        let Some(cycle) = graph.cycle(requester, Follow::AllEdges) else { return finding };
+        let Some(cycle) = graph.cycle(requester, Follow::AllEdges) else { return result };
         if let Some(cycle) = graph.cycle(requester, Follow::HardEdges) {
-            return Finding::Deadlock(cycle);
+            return SearchResult::Deadlock(cycle);
         }
         let promoted = graph.choose_promoted(&cycle, requester);
-        let entangled = graph.waiting_for(requester);
-        promote(queues, &promoted, &entangled, requester);
-        finding = Finding::Reordered;
+        let waiting = graph.waiting_for(requester);
+        debug_assert!(waiting.len() < waiting_before, "a reordering made no progress");
+        waiting_before = waiting.len();
+        promote(queues, &promoted, &waiting, requester);
+        result = SearchResult::Reordered;
     }
 }
 
-/// Moves the `promoted` groups ahead of the other `entangled` ones, and past nobody else.
+/// Moves the `promoted` groups ahead of the others in `waiting`, which wait for the requester,
+/// and past nobody else.
 ///
 /// Afterwards they wait only for each other and for groups that do not wait for the requester.
 /// If the requester is among them, it depends on all the others, and so comes after them.
 fn promote(
     queues: &mut [Queue],
     promoted: &HashSet<GroupId>,
-    entangled: &HashSet<GroupId>,
+    waiting: &HashSet<GroupId>,
     requester: GroupId,
 ) {
-    let rank = |group| match (promoted.contains(&group), entangled.contains(&group)) {
+    let rank = |group| match (promoted.contains(&group), waiting.contains(&group)) {
         (true, _) if group == requester => 1,
         (true, _) | (false, false) => 0,
         (false, true) => 2,
     };
     for Queue { waiters, .. } in queues {
-        if waiters.iter().any(|waiter| promoted.contains(&waiter.party.group)) {
-            waiters.sort_by_key(|waiter| rank(waiter.party.group));
+        if waiters.iter().any(|waiter| promoted.contains(&waiter.locker.group)) {
+            waiters.sort_by_key(|waiter| rank(waiter.locker.group));
         }
     }
 }
@@ -101,7 +109,7 @@ impl<'a> Graph<'a> {
         let mut waits = HashMap::<_, SmallVec<_>>::default();
         for (number, queue) in queues.iter().enumerate() {
             for (position, waiter) in queue.waiters.iter().enumerate() {
-                waits.entry(waiter.party.group).or_default().push((number, position));
+                waits.entry(waiter.locker.group).or_default().push((number, position));
             }
         }
         Self { queues, conflicts, waits }
@@ -157,12 +165,12 @@ impl<'a> Graph<'a> {
         follow: Follow,
     ) -> impl Iterator<Item = Edge> {
         let Queue { holders, waiters } = &self.queues[queue];
-        let (waiter, mode) = (waiters[position].party, waiters[position].mode);
+        let (waiter, mode) = (waiters[position].locker, waiters[position].mode);
         let holders = if searched.is_none() { &holders[..] } else { &[] };
         let end = if follow == Follow::AllEdges { position } else { 0 };
         let ahead = waiters.get(searched.unwrap_or(0)..end).unwrap_or_default();
-        let hard = holders.iter().map(|holder| (holder.party, holder.modes, Kind::Hard));
-        let soft = ahead.iter().map(|other| (other.party, other.mode.into(), Kind::Soft));
+        let hard = holders.iter().map(|holder| (holder.locker, holder.modes, Kind::Hard));
+        let soft = ahead.iter().map(|other| (other.locker, other.mode.into(), Kind::Soft));
         let conflicting = self.conflicts.of(mode);
         hard.chain(soft)
             .filter(move |(other, modes, _)| {
@@ -178,11 +186,11 @@ impl<'a> Graph<'a> {
         for (number, queue) in self.queues.iter().enumerate() {
             for holder in &queue.holders {
                 let held = holder.modes.iter().map(|mode| ((number, 0), mode));
-                claims.entry(holder.party.group).or_default().extend(held);
+                claims.entry(holder.locker.group).or_default().extend(held);
             }
             for (position, waiter) in queue.waiters.iter().enumerate() {
                 let awaited = ((number, position), waiter.mode);
-                claims.entry(waiter.party.group).or_default().push(awaited);
+                claims.entry(waiter.locker.group).or_default().push(awaited);
             }
         }
         let mut found = HashSet::from_iter([target]);
@@ -194,9 +202,9 @@ impl<'a> Graph<'a> {
                 let end = &mut searched_from[queue][mode.index()];
                 for waiter in self.queues[queue].waiters.get(position..*end).unwrap_or_default() {
                     if self.conflicts.of(mode).meets(waiter.mode)
-                        && found.insert(waiter.party.group)
+                        && found.insert(waiter.locker.group)
                     {
-                        unexplored.push(waiter.party.group);
+                        unexplored.push(waiter.locker.group);
                     }
                 }
                 *end = position.min(*end);

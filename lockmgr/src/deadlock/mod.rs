@@ -4,17 +4,17 @@
 //! a time. So every cycle is found as it forms, and passes through the requester, whose refusal
 //! breaks them all. Grants, releases and withdrawals never come here.
 
-mod frozen;
 mod graph;
+mod latched;
 mod waits;
 
 use crossbeam::utils::CachePadded;
 
-use self::frozen::Frozen;
-use self::graph::{Edge, Finding};
+use self::graph::{Edge, SearchResult};
+use self::latched::LatchedQueues;
 use self::waits::Waits;
 use crate::held::Key;
-use crate::ids::Party;
+use crate::ids::LockerId;
 use crate::signal::Wakeups;
 use crate::stats::Counters;
 use crate::sync::{Mutex, MutexGuard};
@@ -23,12 +23,12 @@ use crate::{HandleId, LockMode, LockTag, Wait};
 
 /// Whether a request that is not granted at once stays in the queue.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Patience {
-    Waits,
-    GivesUp,
+pub(crate) enum IfBlocked {
+    Wait,
+    GiveUp,
 }
 
-pub(crate) enum Admission<T, M> {
+pub(crate) enum Outcome<T, M> {
     Granted,
     Queued,
     GaveUp,
@@ -47,70 +47,71 @@ impl<T: LockTag> Detector<T> {
         self.0.lock()
     }
 
-    pub(crate) fn forget(&self, party: Party) {
-        self.latch().forget(party);
+    pub(crate) fn forget(&self, locker: LockerId) {
+        self.latch().forget(locker);
     }
 
     /// Handles a request that met a conflict.
     ///
     /// Even one that may overtake is queued first, and granted only after the search: the waiters
     /// whom it passes come to wait for its group, in which another handle may be waiting.
-    pub(crate) fn admit<M: LockMode>(
+    pub(crate) fn enqueue<M: LockMode>(
         &self,
-        (table, counters): (&Table<T>, &Counters),
+        table: &Table<T>,
+        counters: &Counters,
         key: &Key<T>,
         waiter: Waiter,
-        patience: Patience,
-    ) -> Admission<T, M> {
-        let Waiter { party, mode, .. } = waiter;
+        if_blocked: IfBlocked,
+    ) -> Outcome<T, M> {
+        let Waiter { locker, mode, .. } = waiter;
         let mut wakeups = Wakeups::default();
         let mut waits = self.latch();
         waits.record(&waiter, key.clone());
         let mut partition = table.latch(key);
-        match partition.try_grant(key, party, mode, &table.conflicts) {
-            Verdict::Free => return Admission::Granted,
-            Verdict::Blocked if patience == Patience::GivesUp => return Admission::GaveUp,
+        match partition.try_grant(key, locker, mode, &table.conflicts) {
+            Verdict::Free => return Outcome::Granted,
+            Verdict::Blocked if if_blocked == IfBlocked::GiveUp => return Outcome::GaveUp,
             Verdict::Blocked | Verdict::Overtakes => {}
         }
         let queue = partition.find(key).expect("a contended lock is in the table").queue();
         queue.enqueue(waiter, &table.conflicts);
-        if !waits.may_entangle(queue) {
-            return settle(queue, party.handle, patience, table, &mut wakeups);
+        if !waits.may_be_in_cycle(queue) {
+            return grant_or_wait(queue, locker.handle, if_blocked, table, &mut wakeups);
         }
 
-        let mut frozen = Frozen::reachable_from(key, partition, table, &waits);
-        let finding = frozen.untangle(party.group, &mut wakeups);
-        let queue = frozen.queue(key).expect("a frozen lock stays in the table");
-        match finding {
-            Finding::Deadlock(cycle) => {
-                queue.dequeue(party.handle);
-                return Admission::Deadlock(describe(&cycle, &frozen.keys));
+        let mut latched = LatchedQueues::reachable_from(key, partition, table, &waits);
+        let result = latched.resolve_cycles(locker.group, &mut wakeups);
+        let queue = latched.queue(key).expect("a latched lock stays in the table");
+        match result {
+            SearchResult::Deadlock(cycle) => {
+                queue.dequeue(locker.handle);
+                return Outcome::Deadlock(describe(&cycle, &latched.keys));
             }
-            Finding::Reordered => counters.reorderings.add(1),
-            Finding::NoCycle => {}
+            SearchResult::Reordered => counters.reorderings.add(1),
+            SearchResult::NoCycle => {}
         }
-        settle(queue, party.handle, patience, table, &mut wakeups)
+        grant_or_wait(queue, locker.handle, if_blocked, table, &mut wakeups)
     }
 }
 
 /// Decides on a request that is in its final place in `queue`.
-fn settle<T: LockTag, M>(
+fn grant_or_wait<T: LockTag, M>(
     queue: &mut Queue,
     handle: HandleId,
-    patience: Patience,
+    if_blocked: IfBlocked,
     table: &Table<T>,
     wakeups: &mut Wakeups,
-) -> Admission<T, M> {
+) -> Outcome<T, M> {
     queue.advance(&table.conflicts, wakeups);
-    if !queue.waiters.iter().any(|waiter| waiter.party.handle == handle) {
-        return Admission::Granted;
+    if !queue.waiters.iter().any(|waiter| waiter.locker.handle == handle) {
+        return Outcome::Granted;
     }
-    if patience == Patience::Waits {
-        return Admission::Queued;
+    if if_blocked == IfBlocked::Wait {
+        return Outcome::Queued;
     }
     queue.dequeue(handle);
     queue.advance(&table.conflicts, wakeups);
-    Admission::GaveUp
+    Outcome::GaveUp
 }
 
 fn describe<T: Clone, M: LockMode>(cycle: &[Edge], keys: &[&Key<T>]) -> Vec<Wait<T, M>> {

@@ -6,7 +6,7 @@ use ahash::HashMap;
 use smallvec::SmallVec;
 
 use crate::held::Key;
-use crate::ids::Party;
+use crate::ids::LockerId;
 use crate::signal::Signal;
 use crate::table::{Queue, Waiter};
 use crate::{GroupId, HandleId};
@@ -27,13 +27,13 @@ impl<T> Waits<T> {
     }
 
     pub(super) fn record(&mut self, waiter: &Waiter, key: Key<T>) {
-        let Party { handle, group } = waiter.party;
+        let LockerId { handle, group } = waiter.locker;
         let waits = self.0.entry(group).or_default();
         waits.retain(|wait| wait.handle != handle);
         waits.push(LastWait { handle, key, signal: Arc::clone(&waiter.signal) });
     }
 
-    pub(super) fn forget(&mut self, Party { handle, group }: Party) {
+    pub(super) fn forget(&mut self, LockerId { handle, group }: LockerId) {
         let Some(waits) = self.0.get_mut(&group) else { return };
         waits.retain(|wait| wait.handle != handle);
         if waits.is_empty() {
@@ -49,8 +49,8 @@ impl<T> Waits<T> {
 
     /// Whether a cycle could pass through `queue`. None can while its holders are running and its
     /// waiters wait for nothing else, which is the usual case and needs no search.
-    pub(super) fn may_entangle(&self, queue: &Queue) -> bool {
-        queue.holders.iter().any(|holder| self.of(holder.party.group).next().is_some())
-            || queue.waiters.iter().any(|waiter| self.of(waiter.party.group).nth(1).is_some())
+    pub(super) fn may_be_in_cycle(&self, queue: &Queue) -> bool {
+        queue.holders.iter().any(|holder| self.of(holder.locker.group).next().is_some())
+            || queue.waiters.iter().any(|waiter| self.of(waiter.locker.group).nth(1).is_some())
     }
 }

@@ -1,24 +1,18 @@
 //! The handle through which one connection or thread takes and releases locks.
 
-mod acquire;
+mod locker;
 mod request;
 mod transaction;
 
 use std::fmt;
-use std::marker::PhantomData;
 use std::sync::Arc;
 
-use self::acquire::{Pending, Terms};
+use self::locker::Locker;
 pub use self::request::{LockFuture, Request};
 pub use self::transaction::Transaction;
-use crate::conflicts::ModeNo;
-use crate::deadlock::Patience;
-use crate::fast_path::Member;
-use crate::ids::Party;
-use crate::ledger::{AnyLedger, Depth, on_ledger};
-use crate::manager::Shared;
-use crate::release::Release;
-use crate::signal::Signal;
+use crate::design::Design;
+use crate::local::Depth;
+use crate::shared::Shared;
 use crate::{GroupId, HandleId, LockError, LockMode, LockTag, Mode, ReleaseError, Tag};
 
 /// Takes and releases locks for one connection, thread or task, one request at a time.
@@ -44,39 +38,23 @@ use crate::{GroupId, HandleId, LockError, LockMode, LockTag, Mode, ReleaseError,
 // Aligned so that handles in an array share no cache line.
 #[repr(align(64))]
 pub struct Handle<T: LockTag = Tag, M: LockMode = Mode> {
-    shared: Arc<Shared<T>>,
-    member: Arc<Member<T>>,
-    ledger: AnyLedger<T>,
+    locker: Locker<T, M>,
     innermost: Depth,
-    signal: Arc<Signal>,
-    /// The request in a queue. Between calls there is one only if its future was leaked.
-    pending: Option<Pending<T>>,
-    modes: PhantomData<fn() -> M>,
 }
 
 impl<T: LockTag, M: LockMode> Handle<T, M> {
-    pub(crate) fn new(shared: Arc<Shared<T>>, group: Option<GroupId>) -> Self {
-        let handle = shared.next_handle_id();
-        let party = Party { handle, group: group.unwrap_or(GroupId(handle.get())) };
-        Self {
-            member: shared.fast_path.join(party),
-            ledger: shared.design.ledger(),
-            shared,
-            innermost: Depth::HANDLE,
-            signal: Arc::default(),
-            pending: None,
-            modes: PhantomData,
-        }
+    pub(crate) fn new(shared: Arc<Shared<T>>, design: Design, group: Option<GroupId>) -> Self {
+        Self { locker: Locker::new(shared, design, group), innermost: Depth::HANDLE }
     }
 
     /// The id by which snapshots and deadlock errors name this handle.
     pub fn id(&self) -> HandleId {
-        self.member.party.handle
+        self.locker.id().handle
     }
 
     /// The handle's lock group.
     pub fn group(&self) -> GroupId {
-        self.member.party.group
+        self.locker.id().group
     }
 
     /// A new handle in this one's lock group, for a parallel worker.
@@ -84,7 +62,7 @@ impl<T: LockTag, M: LockMode> Handle<T, M> {
     /// The handles of a group never conflict with each other, and each releases its own locks. To
     /// deadlock detection they are one transaction, which cannot end while any of them waits.
     pub fn worker(&self) -> Self {
-        Self::new(Arc::clone(&self.shared), Some(self.group()))
+        Self { locker: self.locker.worker(), innermost: Depth::HANDLE }
     }
 
     /// Takes a lock for the innermost owner, and waits for as long as it takes.
@@ -113,13 +91,12 @@ impl<T: LockTag, M: LockMode> Handle<T, M> {
     /// Begins a request that can have a deadline, be cancelled, be awaited or be lasting.
     #[inline]
     pub fn request(&mut self, tag: T, mode: M) -> Request<'_, T, M> {
-        Request::new(self, tag, mode)
+        Request::new(&mut self.locker, self.innermost, tag, mode)
     }
 
     /// Whether any owner of this handle holds `tag` in exactly this mode.
     pub fn holds(&self, tag: &T, mode: M) -> bool {
-        let key = self.shared.key(tag.clone());
-        ModeNo::of(mode).is_some_and(|mode| on_ledger!(&self.ledger, holds(None, &key, mode)))
+        self.locker.holds(tag, mode)
     }
 
     /// Undoes one [`lock`](Self::lock) of the innermost owner before that owner ends.
@@ -129,7 +106,7 @@ impl<T: LockTag, M: LockMode> Handle<T, M> {
     /// [`NotHeld`](ReleaseError::NotHeld). A savepoint cannot release its parent's locks, which
     /// its abort could not bring back.
     pub fn unlock(&mut self, tag: &T, mode: M) -> Result<(), ReleaseError> {
-        self.unlock_for(self.innermost, tag, mode)
+        self.locker.unlock(self.innermost, tag, mode)
     }
 
     /// Undoes one [lasting](Request::lasting) request, inside a transaction or not.
@@ -138,12 +115,12 @@ impl<T: LockTag, M: LockMode> Handle<T, M> {
     ///
     /// [`NotHeld`](ReleaseError::NotHeld).
     pub fn unlock_lasting(&mut self, tag: &T, mode: M) -> Result<(), ReleaseError> {
-        self.unlock_for(Depth::HANDLE, tag, mode)
+        self.locker.unlock(Depth::HANDLE, tag, mode)
     }
 
     /// Releases every lasting lock, as before a pooled connection is used again.
     pub fn unlock_all_lasting(&mut self) {
-        self.close(Depth::HANDLE);
+        self.locker.close_owner(Depth::HANDLE);
     }
 
     /// Exchanges one of the innermost owner's counts of `from` for one of `to`. It never waits, and
@@ -153,33 +130,50 @@ impl<T: LockTag, M: LockMode> Handle<T, M> {
     ///
     /// [`NotHeld`](ReleaseError::NotHeld) or [`NotWeaker`](ReleaseError::NotWeaker).
     pub fn downgrade(&mut self, tag: &T, from: M, to: M) -> Result<(), ReleaseError> {
-        let (owner, key) = (self.innermost, self.shared.key(tag.clone()));
-        let old = ModeNo::of(from)
-            .filter(|&old| on_ledger!(&self.ledger, holds(Some(owner), &key, old)))
-            .ok_or(ReleaseError::NotHeld)?;
-        if !ModeNo::of(to).is_some_and(|new| self.shared.table.conflicts.covers(old, new)) {
-            return Err(ReleaseError::NotWeaker);
-        }
-        let terms = Terms { owner, patience: Patience::GivesUp, past_limit: true };
-        // Whoever conflicts with `to` is blocked by `from` already, and so may be overtaken.
-        assert!(self.start(key.tag, to, terms).is_ok(), "a downgrade met a conflict");
-        self.unlock(tag, from)
+        self.locker.downgrade(self.innermost, tag, from, to)
     }
 
-    fn unlock_for(&mut self, owner: Depth, tag: &T, mode: M) -> Result<(), ReleaseError> {
-        self.abandon_pending();
-        let mode = ModeNo::of(mode).ok_or(ReleaseError::NotHeld)?;
-        let key = self.shared.key(tag.clone());
-        let mut release = Release::new(&self.shared, &self.member);
-        on_ledger!(&mut self.ledger, unlock(owner, &key, mode, &mut release))
+    /// The number of open owners: 0 outside a transaction, 1 in one, and more in its savepoints.
+    pub fn depth(&self) -> usize {
+        self.innermost.0
     }
 
-    /// Releases what `owner` alone holds.
+    /// [`begin`](Self::begin) without a guard, for a connection whose transactions span calls.
+    /// End the owner with [`commit_owner`](Self::commit_owner) or
+    /// [`abort_owner`](Self::abort_owner).
     #[inline]
-    fn close(&mut self, owner: Depth) {
-        self.abandon_pending();
-        let mut release = Release::new(&self.shared, &self.member);
-        on_ledger!(&mut self.ledger, close(owner, &mut release));
+    pub fn open_owner(&mut self) {
+        self.innermost.0 += 1;
+        self.locker.open_owner(self.innermost);
+    }
+
+    /// Commits the innermost owner. A savepoint hands its locks to its parent, and a transaction
+    /// releases them.
+    ///
+    /// # Errors
+    ///
+    /// [`NoTransaction`](ReleaseError::NoTransaction).
+    #[inline]
+    pub fn commit_owner(&mut self) -> Result<(), ReleaseError> {
+        if self.innermost <= Depth::TRANSACTION {
+            return self.abort_owner();
+        }
+        self.locker.commit_savepoint(self.innermost);
+        self.innermost.0 -= 1;
+        Ok(())
+    }
+
+    /// Aborts the innermost owner, which releases the locks that no other owner holds too.
+    ///
+    /// # Errors
+    ///
+    /// [`NoTransaction`](ReleaseError::NoTransaction).
+    #[inline]
+    pub fn abort_owner(&mut self) -> Result<(), ReleaseError> {
+        let owner = self.innermost;
+        self.innermost.0 = owner.0.checked_sub(1).ok_or(ReleaseError::NoTransaction)?;
+        self.locker.close_owner(owner);
+        Ok(())
     }
 }
 
@@ -187,11 +181,6 @@ impl<T: LockTag, M: LockMode> Drop for Handle<T, M> {
     fn drop(&mut self) {
         while self.abort_owner().is_ok() {}
         self.unlock_all_lasting();
-        if let Some(quota) = &self.shared.quota {
-            quota.retire(&self.member.allowance);
-        }
-        self.shared.detector.forget(self.member.party);
-        self.shared.fast_path.leave(self.id());
     }
 }
 

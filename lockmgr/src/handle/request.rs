@@ -5,13 +5,13 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
-use super::Handle;
-use super::acquire::{Progress, Terms};
-use crate::deadlock::Patience;
-use crate::ledger::Depth;
+use super::locker::{Locker, Progress, RequestOptions};
+use crate::deadlock::IfBlocked;
+use crate::local::Depth;
 use crate::{CancelToken, LockError, LockMode, LockTag, Mode, Tag};
 
-/// A request for a lock, from [`Handle::request`]. Finish it with one of its methods, or `.await`.
+/// A request for a lock, from [`Handle::request`](crate::Handle::request). Finish it with one of
+/// its methods, or `.await`.
 ///
 /// ```
 /// # use std::time::Duration;
@@ -31,32 +31,32 @@ use crate::{CancelToken, LockError, LockMode, LockTag, Mode, Tag};
 #[derive(Debug)]
 #[must_use = "a request does nothing until it is waited for or awaited"]
 pub struct Request<'a, T: LockTag = Tag, M: LockMode = Mode> {
-    handle: &'a mut Handle<T, M>,
-    ask: Ask<'a, T, M>,
+    locker: &'a mut Locker<T, M>,
+    unsent: Unsent<'a, T, M>,
 }
 
 #[derive(Debug)]
-struct Ask<'a, T, M> {
+struct Unsent<'a, T, M> {
     tag: T,
     mode: M,
     owner: Depth,
     token: Option<&'a CancelToken>,
 }
 
-impl<T: LockTag, M: LockMode> Ask<'_, T, M> {
+impl<T: LockTag, M: LockMode> Unsent<'_, T, M> {
     #[inline]
     fn submit(
         self,
-        handle: &mut Handle<T, M>,
-        patience: Patience,
+        locker: &mut Locker<T, M>,
+        if_blocked: IfBlocked,
     ) -> Result<Progress, LockError<T, M>> {
         if self.token.is_some_and(CancelToken::is_cancelled) {
-            return Err(handle.cancelled());
+            return Err(locker.cancelled());
         }
-        let terms = Terms { owner: self.owner, patience, past_limit: false };
-        let progress = handle.start(self.tag, self.mode, terms)?;
+        let options = RequestOptions { owner: self.owner, if_blocked, past_limit: false };
+        let progress = locker.start(self.tag, self.mode, options)?;
         if progress == Progress::Queued {
-            handle.watch(self.token);
+            locker.watch(self.token);
         }
         Ok(progress)
     }
@@ -64,21 +64,21 @@ impl<T: LockTag, M: LockMode> Ask<'_, T, M> {
 
 impl<'a, T: LockTag, M: LockMode> Request<'a, T, M> {
     #[inline]
-    pub(super) fn new(handle: &'a mut Handle<T, M>, tag: T, mode: M) -> Self {
-        Self { ask: Ask { tag, mode, owner: handle.innermost, token: None }, handle }
+    pub(super) fn new(locker: &'a mut Locker<T, M>, owner: Depth, tag: T, mode: M) -> Self {
+        Self { unsent: Unsent { tag, mode, owner, token: None }, locker }
     }
 
     /// Makes the handle itself the owner, so that the lock outlives the transaction, committed or
-    /// aborted. [`Handle::unlock_lasting`] releases it.
+    /// aborted. [`Handle::unlock_lasting`](crate::Handle::unlock_lasting) releases it.
     pub fn lasting(mut self) -> Self {
-        self.ask.owner = Depth::HANDLE;
+        self.unsent.owner = Depth::HANDLE;
         self
     }
 
     /// Makes the request fail with [`Cancelled`](LockError::Cancelled) if `token` is cancelled
     /// before the grant.
     pub fn cancel_on(mut self, token: &'a CancelToken) -> Self {
-        self.ask.token = Some(token);
+        self.unsent.token = Some(token);
         self
     }
 
@@ -90,7 +90,7 @@ impl<'a, T: LockTag, M: LockMode> Request<'a, T, M> {
     /// [`LimitReached`](LockError::LimitReached).
     #[inline]
     pub fn try_now(self) -> Result<(), LockError<T, M>> {
-        self.ask.submit(self.handle, Patience::GivesUp).map(drop)
+        self.unsent.submit(self.locker, IfBlocked::GiveUp).map(drop)
     }
 
     /// Blocks until the lock is granted.
@@ -114,8 +114,8 @@ impl<'a, T: LockTag, M: LockMode> Request<'a, T, M> {
             return self.wait_within(Some(deadline));
         }
         // It stays out of the queue, where it could make a victim of somebody else.
-        match self.ask.submit(self.handle, Patience::GivesUp) {
-            Err(LockError::WouldBlock) => Err(self.handle.timed_out(Duration::ZERO)),
+        match self.unsent.submit(self.locker, IfBlocked::GiveUp) {
+            Err(LockError::WouldBlock) => Err(self.locker.timed_out(Duration::ZERO)),
             result => result.map(drop),
         }
     }
@@ -134,9 +134,9 @@ impl<'a, T: LockTag, M: LockMode> Request<'a, T, M> {
 
     #[inline]
     fn wait_within(self, deadline: Option<Instant>) -> Result<(), LockError<T, M>> {
-        match self.ask.submit(self.handle, Patience::Waits)? {
+        match self.unsent.submit(self.locker, IfBlocked::Wait)? {
             Progress::Granted => Ok(()),
-            Progress::Queued => self.handle.block(deadline),
+            Progress::Queued => self.locker.block(deadline),
         }
     }
 }
@@ -146,7 +146,7 @@ impl<'a, T: LockTag, M: LockMode> IntoFuture for Request<'a, T, M> {
     type IntoFuture = LockFuture<'a, T, M>;
 
     fn into_future(self) -> LockFuture<'a, T, M> {
-        LockFuture { handle: self.handle, ask: Some(self.ask) }
+        LockFuture { locker: self.locker, unsent: Some(self.unsent) }
     }
 }
 
@@ -161,8 +161,8 @@ impl<'a, T: LockTag, M: LockMode> IntoFuture for Request<'a, T, M> {
 /// If it is polled after it has completed.
 #[must_use = "a future does nothing until it is polled"]
 pub struct LockFuture<'a, T: LockTag = Tag, M: LockMode = Mode> {
-    handle: &'a mut Handle<T, M>,
-    ask: Option<Ask<'a, T, M>>,
+    locker: &'a mut Locker<T, M>,
+    unsent: Option<Unsent<'a, T, M>>,
 }
 
 impl<T: LockTag, M: LockMode> Unpin for LockFuture<'_, T, M> {}
@@ -171,25 +171,25 @@ impl<T: LockTag, M: LockMode> Future for LockFuture<'_, T, M> {
     type Output = Result<(), LockError<T, M>>;
 
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        let Self { handle, ask } = self.get_mut();
-        if let Some(ask) = ask.take()
-            && ask.submit(handle, Patience::Waits)? == Progress::Granted
+        let Self { locker, unsent } = self.get_mut();
+        if let Some(unsent) = unsent.take()
+            && unsent.submit(locker, IfBlocked::Wait)? == Progress::Granted
         {
             return Poll::Ready(Ok(()));
         }
-        assert!(handle.pending.is_some(), "a lock future was polled after it completed");
-        handle.poll_pending(context.waker())
+        assert!(locker.has_pending(), "a lock future was polled after it completed");
+        locker.poll_pending(context.waker())
     }
 }
 
 impl<T: LockTag, M: LockMode> Drop for LockFuture<'_, T, M> {
     fn drop(&mut self) {
-        self.handle.abandon_pending();
+        self.locker.abandon_pending();
     }
 }
 
 impl<T: LockTag, M: LockMode> fmt::Debug for LockFuture<'_, T, M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("LockFuture").field("handle", &self.handle).finish_non_exhaustive()
+        f.debug_struct("LockFuture").field("locker", &self.locker).finish_non_exhaustive()
     }
 }

@@ -3,8 +3,8 @@
 use std::ops::{Deref, DerefMut};
 
 use super::Handle;
-use crate::ledger::{Depth, on_ledger};
-use crate::{LockMode, LockTag, Mode, ReleaseError, Tag};
+use crate::local::Depth;
+use crate::{LockMode, LockTag, Mode, Tag};
 
 impl<T: LockTag, M: LockMode> Handle<T, M> {
     /// Opens a transaction, or a savepoint if one is open already, and returns its guard.
@@ -12,50 +12,6 @@ impl<T: LockTag, M: LockMode> Handle<T, M> {
     pub fn begin(&mut self) -> Transaction<'_, T, M> {
         self.open_owner();
         Transaction { owner: self.innermost, handle: self }
-    }
-
-    /// The number of open owners: 0 outside a transaction, 1 in one, and more in its savepoints.
-    pub fn depth(&self) -> usize {
-        self.innermost.0
-    }
-
-    /// [`begin`](Self::begin) without a guard, for a connection whose transactions span calls.
-    /// End the owner with [`commit_owner`](Self::commit_owner) or
-    /// [`abort_owner`](Self::abort_owner).
-    #[inline]
-    pub fn open_owner(&mut self) {
-        self.innermost.0 += 1;
-        on_ledger!(&mut self.ledger, open(self.innermost));
-    }
-
-    /// Commits the innermost owner. A savepoint hands its locks to its parent, and a transaction
-    /// releases them.
-    ///
-    /// # Errors
-    ///
-    /// [`NoTransaction`](ReleaseError::NoTransaction).
-    #[inline]
-    pub fn commit_owner(&mut self) -> Result<(), ReleaseError> {
-        if self.innermost <= Depth::TRANSACTION {
-            return self.abort_owner();
-        }
-        self.abandon_pending();
-        on_ledger!(&mut self.ledger, hand_up(self.innermost));
-        self.innermost.0 -= 1;
-        Ok(())
-    }
-
-    /// Aborts the innermost owner, which releases the locks that no other owner holds too.
-    ///
-    /// # Errors
-    ///
-    /// [`NoTransaction`](ReleaseError::NoTransaction).
-    #[inline]
-    pub fn abort_owner(&mut self) -> Result<(), ReleaseError> {
-        let owner = self.innermost;
-        self.innermost.0 = owner.0.checked_sub(1).ok_or(ReleaseError::NoTransaction)?;
-        self.close(owner);
-        Ok(())
     }
 }
 

@@ -1,13 +1,13 @@
 //! PostgreSQL's design and the proposed patch to it, for comparison with the default.
 //!
-//! The arms differ from the default in their ledger, and in two sizes: the shared table has 16
-//! partitions, and a handle's fast path holds 64 locks. They keep every promise of the crate but
+//! The arms differ from the default in their local locks, and in two sizes: the shared table has
+//! 16 partitions, and a handle's fast path holds 64 locks. They keep every promise of the crate but
 //! those about cost.
 
-mod ledger;
 mod local_table;
+mod owners;
 
-pub(crate) use ledger::TableLedger;
+pub(crate) use owners::ResourceOwners;
 
 pub(crate) const PARTITIONS: usize = 16;
 /// PostgreSQL 18's four groups of 16, here in one pool, so that no lock spills early.

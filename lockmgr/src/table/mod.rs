@@ -8,7 +8,7 @@ pub(crate) use queue::{Queue, Verdict, Waiter};
 
 use crate::conflicts::{Conflicts, ModeNo};
 use crate::held::{Key, STRIPES_MAX};
-use crate::ids::Party;
+use crate::ids::LockerId;
 use crate::signal::Wakeups;
 use crate::sync::{Mutex, MutexGuard};
 use crate::{HandleId, LockTag};
@@ -32,6 +32,7 @@ pub(crate) struct Table<T> {
 impl<T: LockTag> Table<T> {
     pub(crate) fn new(partitions: usize, conflicts: Conflicts) -> Self {
         let count = partitions.min(STRIPES_MAX);
+        assert!(count.is_power_of_two(), "a mask chooses the partition");
         let partitions = (0..count).map(|_| Latched(Mutex::new(Partition::new()))).collect();
         Self { partitions, buckets_kept: BUCKETS_KEPT / count, conflicts }
     }
@@ -53,13 +54,13 @@ impl<T: LockTag> Table<T> {
 
     /// Grants the request if the verdict is [`Verdict::Free`].
     #[inline]
-    pub(crate) fn try_grant(&self, key: &Key<T>, party: Party, mode: ModeNo) -> Verdict {
-        self.latch(key).try_grant(key, party, mode, &self.conflicts)
+    pub(crate) fn try_grant(&self, key: &Key<T>, locker: LockerId, mode: ModeNo) -> Verdict {
+        self.latch(key).try_grant(key, locker, mode, &self.conflicts)
     }
 
     /// Takes over a lock from a fast path.
-    pub(crate) fn adopt(&self, key: &Key<T>, party: Party, mode: ModeNo) {
-        self.latch(key).adopt(key, party, mode);
+    pub(crate) fn adopt(&self, key: &Key<T>, locker: LockerId, mode: ModeNo) {
+        self.latch(key).adopt(key, locker, mode, &self.conflicts);
     }
 
     #[inline]

@@ -5,7 +5,7 @@ use hashbrown::HashTable;
 use super::queue::{Holder, Queue, Verdict, Waiter};
 use crate::conflicts::{Conflicts, ModeNo, ModeSet};
 use crate::held::Key;
-use crate::ids::Party;
+use crate::ids::LockerId;
 use crate::signal::Wakeups;
 use crate::{HandleId, LockTag};
 
@@ -17,16 +17,16 @@ pub(crate) struct Lock<T> {
 
 enum State {
     /// One holder and no waiter, as most locks have for all their life. Needs no allocation.
-    Sole(Party, ModeSet),
+    Sole(LockerId, ModeSet),
     Shared(Box<Queue>),
 }
 
 impl<T> Lock<T> {
     /// The lock's queue, made now if it has had only one holder so far.
     pub(crate) fn queue(&mut self) -> &mut Queue {
-        if let State::Sole(party, modes) = self.state {
+        if let State::Sole(locker, modes) = self.state {
             let mut queue = Box::<Queue>::default();
-            queue.holders.push(Holder { party, modes });
+            queue.holders.push(Holder { locker, modes });
             self.state = State::Shared(queue);
         }
         match &mut self.state {
@@ -37,7 +37,7 @@ impl<T> Lock<T> {
 
     pub(crate) fn holders(&self) -> impl Iterator<Item = Holder> {
         let (sole, several) = match &self.state {
-            &State::Sole(party, modes) => (Some(Holder { party, modes }), &[][..]),
+            &State::Sole(locker, modes) => (Some(Holder { locker, modes }), &[][..]),
             State::Shared(queue) => (None, &queue.holders[..]),
         };
         sole.into_iter().chain(several.iter().copied())
@@ -50,19 +50,19 @@ impl<T> Lock<T> {
         }
     }
 
-    fn judge(&self, party: Party, mode: ModeNo, conflicts: &Conflicts) -> Verdict {
+    fn check(&self, locker: LockerId, mode: ModeNo, conflicts: &Conflicts) -> Verdict {
         match &self.state {
-            State::Sole(holder, _) if holder.group == party.group => Verdict::Free,
+            State::Sole(holder, _) if holder.group == locker.group => Verdict::Free,
             State::Sole(_, modes) if conflicts.of(mode).meets(*modes) => Verdict::Blocked,
             State::Sole(..) => Verdict::Free,
-            State::Shared(queue) => queue.judge(party.group, mode, conflicts),
+            State::Shared(queue) => queue.check(locker.group, mode, conflicts),
         }
     }
 
-    fn grant(&mut self, party: Party, mode: ModeNo) {
+    fn grant(&mut self, locker: LockerId, mode: ModeNo, conflicts: &Conflicts) {
         match &mut self.state {
-            State::Sole(holder, modes) if *holder == party => *modes |= mode,
-            _ => self.queue().grant(party, mode),
+            State::Sole(holder, modes) if *holder == locker => *modes |= mode,
+            _ => self.queue().grant(locker, mode, conflicts),
         }
     }
 
@@ -70,7 +70,11 @@ impl<T> Lock<T> {
     #[inline]
     fn release(&mut self, by: &mut Releaser<'_>, mode: ModeNo) -> bool {
         match &mut self.state {
-            State::Sole(_, modes) => {
+            State::Sole(holder, modes) => {
+                debug_assert!(
+                    holder.handle == by.handle && modes.meets(mode),
+                    "the lock is not held"
+                );
                 *modes = modes.without(mode);
                 modes.is_empty()
             }
@@ -121,32 +125,38 @@ impl<T: LockTag> Partition<T> {
     pub(crate) fn try_grant(
         &mut self,
         key: &Key<T>,
-        party: Party,
+        locker: LockerId,
         mode: ModeNo,
         conflicts: &Conflicts,
     ) -> Verdict {
         let Some(lock) = self.find(key) else {
-            self.insert(key, party, mode);
+            self.insert(key, locker, mode);
             return Verdict::Free;
         };
-        let verdict = lock.judge(party, mode, conflicts);
+        let verdict = lock.check(locker, mode, conflicts);
         if verdict == Verdict::Free {
-            lock.grant(party, mode);
+            lock.grant(locker, mode, conflicts);
         }
         verdict
     }
 
     /// Records a lock that is held already, whoever waits.
-    pub(crate) fn adopt(&mut self, key: &Key<T>, party: Party, mode: ModeNo) {
+    pub(crate) fn adopt(
+        &mut self,
+        key: &Key<T>,
+        locker: LockerId,
+        mode: ModeNo,
+        conflicts: &Conflicts,
+    ) {
         match self.find(key) {
-            Some(lock) => lock.grant(party, mode),
-            None => self.insert(key, party, mode),
+            Some(lock) => lock.grant(locker, mode, conflicts),
+            None => self.insert(key, locker, mode),
         }
     }
 
     #[inline]
-    fn insert(&mut self, key: &Key<T>, party: Party, mode: ModeNo) {
-        let lock = || Lock { key: key.clone(), state: State::Sole(party, mode.into()) };
+    fn insert(&mut self, key: &Key<T>, locker: LockerId, mode: ModeNo) {
+        let lock = || Lock { key: key.clone(), state: State::Sole(locker, mode.into()) };
         if self.first.is_none() {
             self.first = Some(lock());
         } else {

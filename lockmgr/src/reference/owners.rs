@@ -4,7 +4,7 @@ use super::local_table::{EntryId, LocalTable};
 use super::{Arm, PARTITIONS};
 use crate::conflicts::ModeNo;
 use crate::held::{Held, Key};
-use crate::ledger::{Depth, Ledger};
+use crate::local::{Depth, LocalLocks};
 use crate::release::Release;
 use crate::{LockTag, ReleaseError};
 
@@ -30,7 +30,7 @@ struct Owner {
     overflowed: bool,
 }
 
-pub(crate) struct TableLedger<T> {
+pub(crate) struct ResourceOwners<T> {
     arm: Arm,
     table: Table<T>,
     /// By depth. Closed owners stay, so that their lists' memory is used again.
@@ -51,7 +51,7 @@ fn disown<T: Eq>(table: &mut Table<T>, id: EntryId, owner: Depth) -> Option<Held
     claims.is_empty().then(|| table.remove(id))
 }
 
-impl<T: LockTag> TableLedger<T> {
+impl<T: LockTag> ResourceOwners<T> {
     pub(crate) fn new(arm: Arm) -> Self {
         Self { arm, table: Table::new(), owners: vec![Owner::default()], marked: Box::default() }
     }
@@ -99,7 +99,7 @@ impl Owner {
     }
 }
 
-impl<T: LockTag> Ledger<T> for TableLedger<T> {
+impl<T: LockTag> LocalLocks<T> for ResourceOwners<T> {
     #[inline]
     fn reenter(&mut self, owner: Depth, key: &Key<T>, mode: ModeNo) -> bool {
         self.table.find(key, mode).map(|id| self.claim(id, owner, 1)).is_some()
@@ -143,7 +143,7 @@ impl<T: LockTag> Ledger<T> for TableLedger<T> {
         }
     }
 
-    fn hand_up(&mut self, owner: Depth) {
+    fn merge_into_parent(&mut self, owner: Depth) {
         let mut handed = Vec::new();
         self.owners[owner.0].drain(&mut self.table, |table, id| {
             let claims = &mut table[id].value;

@@ -1,9 +1,9 @@
-//! The queues that one search for a deadlock depends on, held still while it runs.
+//! The queues that one search for a deadlock depends on, latched while it runs.
 
 use ahash::{HashMap, HashSet};
 use hashbrown::HashTable;
 
-use super::graph::{self, Finding};
+use super::graph::{self, SearchResult};
 use super::waits::Waits;
 use crate::held::Key;
 use crate::signal::Wakeups;
@@ -13,15 +13,15 @@ use crate::{GroupId, LockTag};
 
 /// Latches partitions as it comes to them, and keeps them. No order is needed: the detector's
 /// latch admits one search at a time, and nobody else holds two partitions.
-pub(super) struct Frozen<'a, T> {
+pub(super) struct LatchedQueues<'a, T> {
     table: &'a Table<T>,
     partitions: HashMap<usize, MutexGuard<'a, Partition<T>>>,
     /// The tags of the queues in the search, in the order that its edges refer to.
     pub(super) keys: Vec<&'a Key<T>>,
 }
 
-impl<'a, T: LockTag> Frozen<'a, T> {
-    /// Freezes the queue of `key`, which is in `partition`, and every queue that it leads to.
+impl<'a, T: LockTag> LatchedQueues<'a, T> {
+    /// Latches the queue of `key`, which is in `partition`, and every queue that it leads to.
     pub(super) fn reachable_from(
         key: &'a Key<T>,
         partition: MutexGuard<'a, Partition<T>>,
@@ -29,7 +29,7 @@ impl<'a, T: LockTag> Frozen<'a, T> {
         waits: &'a Waits<T>,
     ) -> Self {
         let partitions = HashMap::from_iter([(table.partition_of(key), partition)]);
-        let mut frozen = Self { table, partitions, keys: Vec::new() };
+        let mut latched = Self { table, partitions, keys: Vec::new() };
         let mut seen_groups = HashSet::default();
         let mut seen_keys = HashTable::<&Key<T>>::new();
         let mut unexplored = vec![key];
@@ -39,14 +39,14 @@ impl<'a, T: LockTag> Frozen<'a, T> {
             }
             seen_keys.insert_unique(key.hash, key, |seen| seen.hash);
             // The wait that led here may have ended before its partition was latched.
-            let Some(queue) = frozen.queue(key) else { continue };
-            let holders = queue.holders.iter().map(|holder| holder.party.group);
-            let groups = holders.chain(queue.waiters.iter().map(|waiter| waiter.party.group));
+            let Some(queue) = latched.queue(key) else { continue };
+            let holders = queue.holders.iter().map(|holder| holder.locker.group);
+            let groups = holders.chain(queue.waiters.iter().map(|waiter| waiter.locker.group));
             let new_groups = groups.filter(|&group| seen_groups.insert(group));
             unexplored.extend(new_groups.flat_map(|group| waits.of(group)));
-            frozen.keys.push(key);
+            latched.keys.push(key);
         }
-        frozen
+        latched
     }
 
     pub(super) fn queue(&mut self, key: &Key<T>) -> Option<&mut Queue> {
@@ -55,22 +55,26 @@ impl<'a, T: LockTag> Frozen<'a, T> {
     }
 
     fn nth_queue(&mut self, number: usize) -> &mut Queue {
-        self.queue(self.keys[number]).expect("a frozen lock stays in the table")
+        self.queue(self.keys[number]).expect("a latched lock stays in the table")
     }
 
     /// Searches for cycles through `requester`, and grants whoever a new order sets free.
-    pub(super) fn untangle(&mut self, requester: GroupId, wakeups: &mut Wakeups) -> Finding {
+    pub(super) fn resolve_cycles(
+        &mut self,
+        requester: GroupId,
+        wakeups: &mut Wakeups,
+    ) -> SearchResult {
         let conflicts = &self.table.conflicts;
         // The queues are lent to the search, which needs them all at once.
         let mut queues: Vec<_> =
             (0..self.keys.len()).map(|number| std::mem::take(self.nth_queue(number))).collect();
-        let finding = graph::untangle(&mut queues, conflicts, requester);
+        let result = graph::resolve_cycles(&mut queues, conflicts, requester);
         for (number, mut queue) in queues.into_iter().enumerate() {
-            if matches!(finding, Finding::Reordered) {
+            if matches!(result, SearchResult::Reordered) {
                 queue.advance(conflicts, wakeups);
             }
             *self.nth_queue(number) = queue;
         }
-        finding
+        result
     }
 }

@@ -1,11 +1,11 @@
-//! A handle's private record of which of its owners holds what, and how often.
+//! Local locks: a handle's private record of which of its owners holds what, and how often.
 //!
 //! This is the seam between the arms. The rest of the crate hears of a lock twice: when a handle
 //! first takes it, and when its last owner lets go.
 
 mod tuned;
 
-pub(crate) use tuned::StackLedger;
+pub(crate) use tuned::LocalStack;
 
 use crate::conflicts::ModeNo;
 use crate::held::{Held, Key};
@@ -22,7 +22,7 @@ impl Depth {
 }
 
 /// Every `owner` passed in is the innermost one, or [`Depth::HANDLE`].
-pub(crate) trait Ledger<T: LockTag> {
+pub(crate) trait LocalLocks<T: LockTag> {
     /// If any owner holds the lock, counts it once more for `owner` and returns true.
     fn reenter(&mut self, owner: Depth, key: &Key<T>, mode: ModeNo) -> bool;
 
@@ -45,32 +45,8 @@ pub(crate) trait Ledger<T: LockTag> {
     fn open(&mut self, owner: Depth);
 
     /// Closes a savepoint, and adds its counts to its parent's.
-    fn hand_up(&mut self, owner: Depth);
+    fn merge_into_parent(&mut self, owner: Depth);
 
     /// Closes `owner`, and releases the locks that it alone held. The handle is only emptied.
     fn close(&mut self, owner: Depth, release: &mut Release<'_, T>);
 }
-
-/// The ledger of the manager's arm.
-pub(crate) enum AnyLedger<T> {
-    Tuned(StackLedger<T>),
-    #[cfg(feature = "reference")]
-    Reference(crate::reference::TableLedger<T>),
-}
-
-/// Calls a [`Ledger`] method on an [`AnyLedger`]. A match, unlike `dyn`, lets every arm inline.
-macro_rules! on_ledger {
-    ($ledger:expr, $method:ident($($argument:expr),*)) => {
-        match $ledger {
-            $crate::ledger::AnyLedger::Tuned(ledger) => {
-                $crate::ledger::Ledger::$method(ledger, $($argument),*)
-            }
-            #[cfg(feature = "reference")]
-            $crate::ledger::AnyLedger::Reference(ledger) => {
-                $crate::ledger::Ledger::$method(ledger, $($argument),*)
-            }
-        }
-    };
-}
-
-pub(crate) use on_ledger;

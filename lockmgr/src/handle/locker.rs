@@ -1,34 +1,40 @@
-//! A request's way to its grant: the ledger, the fast path, the table, and at last a queue.
+//! One handle's locks, and its one request. A request tries the local locks, the fast path and the
+//! table, and then waits in a queue.
 
+use std::fmt;
+use std::marker::PhantomData;
 use std::sync::Arc;
 use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 
-use super::Handle;
 use crate::cancel::Watch;
 use crate::conflicts::ModeNo;
-use crate::deadlock::{Admission, Patience};
+use crate::deadlock::{IfBlocked, Outcome};
+use crate::design::{AnyLocalLocks, Design, dispatch};
+use crate::fast_path::Member;
 use crate::held::{Held, Route};
-use crate::ledger::{Depth, on_ledger};
+use crate::ids::LockerId;
+use crate::local::Depth;
 use crate::release::Release;
-use crate::signal::thread_waker;
+use crate::shared::Shared;
+use crate::signal::{Signal, thread_waker};
 use crate::sync::{IS_MODEL, thread};
 use crate::table::{Verdict, Waiter};
-use crate::{CancelToken, LockError, LockMode, LockTag};
+use crate::{CancelToken, GroupId, LockError, LockMode, LockTag, ReleaseError};
 
 /// How often a waiter looks for its grant before it parks.
 const SPINS: usize = if IS_MODEL { 1 } else { 100 };
 
 #[derive(Clone, Copy)]
-pub(super) struct Terms {
+pub(super) struct RequestOptions {
     pub(super) owner: Depth,
-    pub(super) patience: Patience,
+    pub(super) if_blocked: IfBlocked,
     /// Whether the request may overdraw the limit on locks.
     pub(super) past_limit: bool,
 }
 
-/// A request that is in a queue, or was granted there and is not yet in the ledger.
-pub(super) struct Pending<T> {
+/// A request that is in a queue, or was granted there and is not yet a local lock.
+struct Pending<T> {
     held: Held<T>,
     owner: Depth,
     since: Instant,
@@ -41,30 +47,116 @@ pub(super) enum Progress {
     Queued,
 }
 
-impl<T: LockTag, M: LockMode> Handle<T, M> {
-    /// Takes the lock if it can be had at once, and otherwise queues for it if `terms` allow.
+/// Its caller keeps track of the open owners, and closes them all before dropping it.
+pub(super) struct Locker<T: LockTag, M> {
+    shared: Arc<Shared<T>>,
+    member: Arc<Member<T>>,
+    design: Design,
+    local: AnyLocalLocks<T>,
+    signal: Arc<Signal>,
+    /// The request in a queue. Between calls there is one only if its future was leaked.
+    pending: Option<Pending<T>>,
+    modes: PhantomData<fn() -> M>,
+}
+
+impl<T: LockTag, M: LockMode> Locker<T, M> {
+    pub(super) fn new(shared: Arc<Shared<T>>, design: Design, group: Option<GroupId>) -> Self {
+        let handle = shared.next_handle_id();
+        let id = LockerId { handle, group: group.unwrap_or(GroupId(handle.get())) };
+        Self {
+            member: shared.fast_path.join(id),
+            shared,
+            design,
+            local: design.local_locks(),
+            signal: Arc::default(),
+            pending: None,
+            modes: PhantomData,
+        }
+    }
+
+    pub(super) fn id(&self) -> LockerId {
+        self.member.locker
+    }
+
+    pub(super) fn worker(&self) -> Self {
+        Self::new(Arc::clone(&self.shared), self.design, Some(self.id().group))
+    }
+
+    pub(super) fn holds(&self, tag: &T, mode: M) -> bool {
+        let key = self.shared.key(tag.clone());
+        ModeNo::of(mode).is_some_and(|mode| dispatch!(&self.local, holds(None, &key, mode)))
+    }
+
+    pub(super) fn downgrade(
+        &mut self,
+        owner: Depth,
+        tag: &T,
+        from: M,
+        to: M,
+    ) -> Result<(), ReleaseError> {
+        let key = self.shared.key(tag.clone());
+        let old = ModeNo::of(from)
+            .filter(|&old| dispatch!(&self.local, holds(Some(owner), &key, old)))
+            .ok_or(ReleaseError::NotHeld)?;
+        if !ModeNo::of(to).is_some_and(|new| self.shared.table.conflicts.covers(old, new)) {
+            return Err(ReleaseError::NotWeaker);
+        }
+        let options = RequestOptions { owner, if_blocked: IfBlocked::GiveUp, past_limit: true };
+        // Whoever conflicts with `to` is blocked by `from` already, and so may be overtaken.
+        assert!(self.start(key.tag, to, options).is_ok(), "a downgrade met a conflict");
+        self.unlock(owner, tag, from)
+    }
+
+    pub(super) fn unlock(&mut self, owner: Depth, tag: &T, mode: M) -> Result<(), ReleaseError> {
+        self.abandon_pending();
+        let mode = ModeNo::of(mode).ok_or(ReleaseError::NotHeld)?;
+        let key = self.shared.key(tag.clone());
+        let mut release = Release::new(&self.shared, &self.member);
+        dispatch!(&mut self.local, unlock(owner, &key, mode, &mut release))
+    }
+
+    /// Releases what `owner` alone holds.
+    #[inline]
+    pub(super) fn close_owner(&mut self, owner: Depth) {
+        self.abandon_pending();
+        let mut release = Release::new(&self.shared, &self.member);
+        dispatch!(&mut self.local, close(owner, &mut release));
+    }
+
+    #[inline]
+    pub(super) fn open_owner(&mut self, owner: Depth) {
+        dispatch!(&mut self.local, open(owner));
+    }
+
+    #[inline]
+    pub(super) fn commit_savepoint(&mut self, owner: Depth) {
+        self.abandon_pending();
+        dispatch!(&mut self.local, merge_into_parent(owner));
+    }
+
+    /// Takes the lock if it can be had at once, and otherwise queues for it if `options` allow.
     #[inline]
     pub(super) fn start(
         &mut self,
         tag: T,
         mode: M,
-        terms: Terms,
+        options: RequestOptions,
     ) -> Result<Progress, LockError<T, M>> {
         self.abandon_pending();
         let Some(mode) = ModeNo::of(mode) else { return Err(LockError::UnknownMode(mode)) };
         // Built once and then borrowed: copying a tag that was only just written stalls the CPU.
         let mut held = Held { key: self.shared.key(tag), mode, route: Route::Table };
-        if on_ledger!(&mut self.ledger, reenter(terms.owner, &held.key, mode)) {
+        if dispatch!(&mut self.local, reenter(options.owner, &held.key, mode)) {
             return Ok(Progress::Granted);
         }
         held.route = self.route(&held.key.tag, mode);
-        self.pay(terms)?;
+        self.charge_quota(options)?;
         match self.try_take(&mut held) {
             Verdict::Free => {
-                on_ledger!(&mut self.ledger, record(terms.owner, held));
+                dispatch!(&mut self.local, record(options.owner, held));
                 Ok(Progress::Granted)
             }
-            verdict => self.contend(held, verdict, terms),
+            verdict => self.contend(held, verdict, options),
         }
     }
 
@@ -82,10 +174,10 @@ impl<T: LockTag, M: LockMode> Handle<T, M> {
 
     /// Counts one more lock against the limit, if there is one.
     #[inline]
-    fn pay(&self, terms: Terms) -> Result<(), LockError<T, M>> {
+    fn charge_quota(&self, options: RequestOptions) -> Result<(), LockError<T, M>> {
         let Some(quota) = &self.shared.quota else { return Ok(()) };
-        if !quota.try_spend(&self.member.allowance, &self.shared.fast_path.members) {
-            if !terms.past_limit {
+        if !quota.try_spend(&self.member.allowance, || self.shared.fast_path.reclaim_allowances()) {
+            if !options.past_limit {
                 return Err(LockError::LimitReached { limit: quota.limit });
             }
             self.member.allowance.overdraw();
@@ -103,7 +195,7 @@ impl<T: LockTag, M: LockMode> Handle<T, M> {
             Route::Strong => shared.fast_path.close(&held.key, &shared.table),
             Route::Table => {}
         }
-        shared.table.try_grant(&held.key, self.member.party, held.mode)
+        shared.table.try_grant(&held.key, self.member.locker, held.mode)
     }
 
     #[cold]
@@ -111,28 +203,33 @@ impl<T: LockTag, M: LockMode> Handle<T, M> {
         &mut self,
         held: Held<T>,
         verdict: Verdict,
-        terms: Terms,
+        options: RequestOptions,
     ) -> Result<Progress, LockError<T, M>> {
-        let Terms { owner, patience, .. } = terms;
-        if verdict == Verdict::Blocked && patience == Patience::GivesUp {
+        let RequestOptions { owner, if_blocked, .. } = options;
+        if verdict == Verdict::Blocked && if_blocked == IfBlocked::GiveUp {
             return self.refuse(&held, LockError::WouldBlock);
         }
         let (shared, since) = (&*self.shared, Instant::now());
         let signal = Arc::clone(&self.signal);
-        let waiter = Waiter { party: self.member.party, mode: held.mode, since, signal };
-        match shared.detector.admit((&shared.table, &shared.counters), &held.key, waiter, patience)
-        {
-            Admission::Granted => {
-                on_ledger!(&mut self.ledger, record(owner, held));
+        let waiter = Waiter { locker: self.member.locker, mode: held.mode, since, signal };
+        match shared.detector.enqueue(
+            &shared.table,
+            &shared.counters,
+            &held.key,
+            waiter,
+            if_blocked,
+        ) {
+            Outcome::Granted => {
+                dispatch!(&mut self.local, record(owner, held));
                 Ok(Progress::Granted)
             }
-            Admission::Queued => {
+            Outcome::Queued => {
                 shared.counters.waits.add(1);
                 self.pending = Some(Pending { held, owner, since, watch: None });
                 Ok(Progress::Queued)
             }
-            Admission::GaveUp => self.refuse(&held, LockError::WouldBlock),
-            Admission::Deadlock(cycle) => {
+            Outcome::GaveUp => self.refuse(&held, LockError::WouldBlock),
+            Outcome::Deadlock(cycle) => {
                 shared.counters.deadlocks.add(1);
                 self.refuse(&held, LockError::Deadlock { cycle })
             }
@@ -142,6 +239,10 @@ impl<T: LockTag, M: LockMode> Handle<T, M> {
     fn refuse(&self, held: &Held<T>, why: LockError<T, M>) -> Result<Progress, LockError<T, M>> {
         Release::new(&self.shared, &self.member).never_granted(held);
         Err(why)
+    }
+
+    pub(super) fn has_pending(&self) -> bool {
+        self.pending.is_some()
     }
 
     /// Lets `token` end the pending request.
@@ -179,7 +280,7 @@ impl<T: LockTag, M: LockMode> Handle<T, M> {
             return Poll::Ready(Ok(()));
         }
         if self.pending_mut().watch.as_ref().is_some_and(|watch| watch.token.is_cancelled()) {
-            return Poll::Ready(self.give_up(|handle, _| handle.cancelled()));
+            return Poll::Ready(self.give_up(|locker, _| locker.cancelled()));
         }
         Poll::Pending
     }
@@ -226,13 +327,13 @@ impl<T: LockTag, M: LockMode> Handle<T, M> {
 
     fn withdraw(&self) -> bool {
         let pending = self.pending.as_ref().expect("a request is pending");
-        self.shared.table.withdraw(&pending.held.key, self.id())
+        self.shared.table.withdraw(&pending.held.key, self.id().handle)
     }
 
     /// Records the pending request, which was granted.
     fn accept(&mut self) {
         let Pending { held, owner, .. } = self.end_wait();
-        on_ledger!(&mut self.ledger, record(owner, held));
+        dispatch!(&mut self.local, record(owner, held));
     }
 
     fn end_wait(&mut self) -> Pending<T> {
@@ -244,5 +345,21 @@ impl<T: LockTag, M: LockMode> Handle<T, M> {
 
     fn pending_mut(&mut self) -> &mut Pending<T> {
         self.pending.as_mut().expect("a request is pending")
+    }
+}
+
+impl<T: LockTag, M> Drop for Locker<T, M> {
+    fn drop(&mut self) {
+        if let Some(quota) = &self.shared.quota {
+            quota.retire(&self.member.allowance);
+        }
+        self.shared.detector.forget(self.member.locker);
+        self.shared.fast_path.leave(self.member.locker.handle);
+    }
+}
+
+impl<T: LockTag, M> fmt::Debug for Locker<T, M> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.member.locker.fmt(f)
     }
 }

@@ -1,6 +1,6 @@
-//! The default ledger: owners nest, so their lists of locks are slices of one stack.
+//! The default local locks: owners nest, so their lists of locks are slices of one stack.
 
-use super::{Depth, Ledger};
+use super::{Depth, LocalLocks};
 use crate::conflicts::ModeNo;
 use crate::held::{Held, Key};
 use crate::release::Release;
@@ -10,7 +10,7 @@ use crate::{LockTag, ReleaseError};
 /// Each owner that holds a lock has an entry for it, with the number of times it took it.
 type Counts<T> = Stack<T, u64>;
 
-pub(crate) struct StackLedger<T> {
+pub(crate) struct LocalStack<T> {
     /// The entries of the transaction, then those of each savepoint in turn.
     nested: Counts<T>,
     /// Where each savepoint's entries begin.
@@ -19,7 +19,7 @@ pub(crate) struct StackLedger<T> {
     lasting: Counts<T>,
 }
 
-impl<T: LockTag> StackLedger<T> {
+impl<T: LockTag> LocalStack<T> {
     pub(crate) fn new() -> Self {
         Self { nested: Counts::new(), savepoints: Vec::new(), lasting: Counts::new() }
     }
@@ -58,7 +58,7 @@ impl<T: LockTag> StackLedger<T> {
     }
 }
 
-impl<T: LockTag> Ledger<T> for StackLedger<T> {
+impl<T: LockTag> LocalLocks<T> for LocalStack<T> {
     #[inline]
     fn reenter(&mut self, owner: Depth, key: &Key<T>, mode: ModeNo) -> bool {
         let held = self.find(key, mode).is_some();
@@ -105,9 +105,11 @@ impl<T: LockTag> Ledger<T> for StackLedger<T> {
         if owner > Depth::TRANSACTION {
             self.savepoints.push(self.nested.len());
         }
+        debug_assert_eq!(self.savepoints.len() + 1, owner.0, "only the innermost owner opens");
     }
 
-    fn hand_up(&mut self, owner: Depth) {
+    fn merge_into_parent(&mut self, owner: Depth) {
+        debug_assert_eq!(self.savepoints.len() + 1, owner.0, "only the innermost owner commits");
         let floor = self.floor(owner);
         let parent_floor = self.floor(Depth(owner.0 - 1));
         self.savepoints.pop();
