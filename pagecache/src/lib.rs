@@ -25,13 +25,15 @@ mod seams;
 #[doc(hidden)]
 pub mod sync;
 mod table;
+mod verify;
 mod worker;
 
 pub use error::{Error, Result};
 pub use ids::{FileId, FrameId, Lsn, PageId, PageNo};
-pub use page::{BODY_BYTES, Body, PAGE_BYTES, PageVersion, verify_page, verify_page_lsn};
+pub use page::{BODY_BYTES, Body, PAGE_BYTES, PageVersion};
 pub use pool::{Located, Pool, PoolOptions, ReadGuard, Scan, Stats, WriteGuard};
 pub use seams::{LogFlush, PageTable, PageVersions, TableSize};
+pub use verify::{verify_page, verify_page_lsn};
 // For the other dbparts crates.
 #[doc(hidden)]
 pub use {counter::Counter, process::Process, worker::Worker};

@@ -4,7 +4,7 @@ use twox_hash::XxHash3_64;
 use zerocopy::little_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
-use crate::{Error, FileId, Lsn, PageId, PageNo, Result};
+use crate::{Lsn, PageId};
 
 /// The size of a page, on disk and in a frame.
 pub const PAGE_BYTES: usize = 8192;
@@ -19,18 +19,18 @@ pub(crate) type Page = [u8; PAGE_BYTES];
 
 pub(crate) const HEADER_BYTES: usize = size_of::<Header>();
 const CHECKSUM_BYTES: usize = 6;
-const VERSION: u16 = 1;
+pub(crate) const VERSION: u16 = 1;
 
 /// Every version of the format keeps `checksum` and `version` as they are here.
 #[derive(FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
 #[repr(C)]
-struct Header {
+pub(crate) struct Header {
     /// The low 48 bits of the XXH3 hash of the rest of the page.
-    checksum: [u8; CHECKSUM_BYTES],
-    version: U16,
-    file: U32,
-    page: U32,
-    lsn: U64,
+    pub(crate) checksum: [u8; CHECKSUM_BYTES],
+    pub(crate) version: U16,
+    pub(crate) file: U32,
+    pub(crate) page: U32,
+    pub(crate) lsn: U64,
 }
 
 static_assertions::const_assert_eq!(HEADER_BYTES, 24);
@@ -67,43 +67,9 @@ impl PageVersion {
 }
 
 impl Header {
-    fn of(bytes: &Page) -> &Self {
+    pub(crate) fn of(bytes: &Page) -> &Self {
         Self::ref_from_prefix(bytes).expect("a page holds a header").0
     }
-}
-
-/// Checks a page that was read from a file without a pool, and returns its body.
-///
-/// A page of nothing but zeros has never been written, and is valid anywhere.
-///
-/// # Errors
-///
-/// [`Error::Checksum`], [`Error::Version`] or [`Error::Misplaced`].
-pub fn verify_page(bytes: &[u8; PAGE_BYTES], page: PageId) -> Result<&Body> {
-    verify_page_lsn(bytes, page).map(|_| body(bytes))
-}
-
-/// Like [`verify_page`], but returns the log position of the page's last change.
-///
-/// # Errors
-///
-/// Those of [`verify_page`].
-pub fn verify_page_lsn(bytes: &[u8; PAGE_BYTES], page: PageId) -> Result<Lsn> {
-    let header = Header::of(bytes);
-    if header.version == 0 && *bytes == [0; PAGE_BYTES] {
-        return Ok(Lsn::default());
-    }
-    if header.checksum != checksum(bytes) {
-        return Err(Error::Checksum { page });
-    }
-    if header.version != VERSION {
-        return Err(Error::Version { page, version: header.version.get() });
-    }
-    let found = PageId::new(FileId::new(header.file.get()), PageNo::new(header.page.get()));
-    if found != page {
-        return Err(Error::Misplaced { page, found });
-    }
-    Ok(Lsn::new(header.lsn.get()))
 }
 
 /// Fills in the header of a page that is about to be written.
@@ -120,7 +86,7 @@ pub(crate) fn seal(bytes: &mut Page, page: PageId, lsn: Lsn) {
     bytes[..HEADER_BYTES].copy_from_slice(header.as_bytes());
 }
 
-fn checksum(bytes: &Page) -> [u8; CHECKSUM_BYTES] {
+pub(crate) fn checksum(bytes: &Page) -> [u8; CHECKSUM_BYTES] {
     let [low @ .., _, _] = XxHash3_64::oneshot(&bytes[CHECKSUM_BYTES..]).to_le_bytes();
     low
 }

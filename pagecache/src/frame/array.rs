@@ -9,8 +9,9 @@ use std::ptr::NonNull;
 
 use zerocopy::FromZeros;
 
+use super::descriptor::Frame;
 use super::holders::Holder;
-use super::{Frame, Mode, Refusal};
+use super::latch::{Mode, Refusal};
 use crate::fs::Caching;
 use crate::memory::{self, Region};
 use crate::page::{PAGE_BYTES, Page};
@@ -50,7 +51,7 @@ impl Frames {
         range.map(|index| (FrameId::new(index as u32), &self.descriptors[index]))
     }
 
-    /// Latches `page` in the frame `id`, which may be any number, if that is quick and simple.
+    /// Latches `page` in the frame `id`, which may be any number, unless it would have to wait.
     #[inline(always)]
     pub(crate) fn hit<const X: bool>(&self, id: FrameId, page: PageId) -> Option<Latch<'_, X>> {
         let frame = self.descriptors.get(id.index())?;

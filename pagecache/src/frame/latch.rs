@@ -11,11 +11,12 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use super::descriptor::Frame;
 use super::holders::Wait;
 use super::parking;
-use super::{
-    DIRTY, EXCLUSIVE, Frame, HIT, HITS_FULL, IMPATIENT, IMPATIENTS, IMPATIENTS_FULL, LABELLED,
-    PARKED, READ_ONLY, READER, READERS, READERS_FULL, State, WRITING,
+use super::state::{
+    DIRTY, EXCLUSIVE, HIT, HITS_FULL, IMPATIENT, IMPATIENTS, IMPATIENTS_FULL, LABELLED, PARKED,
+    READ_ONLY, READER, READERS, READERS_FULL, State, WRITING,
 };
 use crate::PageId;
 use crate::sync::IS_MODEL;
@@ -39,6 +40,14 @@ impl Mode {
         match self {
             Self::Shared => READER,
             Self::Exclusive => EXCLUSIVE,
+        }
+    }
+
+    /// Whether the latch is held in this mode.
+    const fn is_held(self, state: u64) -> bool {
+        match self {
+            Self::Shared => state & READERS != 0 && state & EXCLUSIVE == 0,
+            Self::Exclusive => state & (READERS | EXCLUSIVE) == EXCLUSIVE,
         }
     }
 
@@ -102,14 +111,14 @@ impl Frame {
         if self.state.fetch_update(Acquire, Relaxed, hold).is_err() {
             return false;
         }
-        let right = self.keep(page, mode);
+        let right = self.keep_if_holds(page, mode);
         if !right {
             self.take_back_hit();
         }
         right
     }
 
-    /// A wrong guess is no use of the frame's page. If the clock has collected the hit, it stands.
+    /// Uncounts a hit on a frame that held another page, unless the clock has collected it.
     #[cold]
     #[inline(never)]
     fn take_back_hit(&self) {
@@ -118,7 +127,7 @@ impl Frame {
 
     /// Checks the label under a latch just taken, and lets go if it is another page's.
     #[inline(always)]
-    fn keep(&self, page: PageId, mode: Mode) -> bool {
+    fn keep_if_holds(&self, page: PageId, mode: Mode) -> bool {
         let right = self.tag.load(Relaxed) == page.to_bits();
         if !right {
             std::hint::cold_path();
@@ -192,7 +201,7 @@ impl Frame {
             // Readers may now overlap for ever, so a sleeping writer must get to object.
             self.wake(held);
         }
-        if self.keep(request.page, request.mode) { Ok(()) } else { Err(Refusal::Gone) }
+        if self.keep_if_holds(request.page, request.mode) { Ok(()) } else { Err(Refusal::Gone) }
     }
 
     fn holds(&self, state: u64, page: PageId) -> bool {
@@ -230,6 +239,7 @@ impl Frame {
     #[inline(always)]
     pub(super) fn unlatch(&self, mode: Mode) {
         let before = self.state.fetch_sub(mode.hold(), Release);
+        debug_assert!(mode.is_held(before), "the latch was not held as {mode:?}");
         if before & PARKED != 0 && before & READERS <= READER {
             self.wake(before);
         }
@@ -238,6 +248,7 @@ impl Frame {
     /// Turns the exclusive latch into a shared one.
     pub(super) fn downgrade(&self) {
         let before = self.state.fetch_sub(EXCLUSIVE - READER, Release);
+        debug_assert!(Mode::Exclusive.is_held(before), "the latch was not exclusive");
         if before & PARKED != 0 {
             self.wake(before);
         }
@@ -255,16 +266,6 @@ impl Frame {
             _ => true,
         });
     }
-
-    #[cold]
-    pub(super) fn wake_all(&self) {
-        self.unpark(|_| true);
-    }
-
-    fn unpark(&self, pick: impl FnMut(usize) -> bool) {
-        // The queue's lock orders the flag's setting and clearing.
-        parking::unpark(&self.state, pick, || _ = self.state.fetch_and(!PARKED, Relaxed));
-    }
 }
 
 #[cfg(all(test, not(dbparts_loom)))]
@@ -279,8 +280,8 @@ mod tests {
     fn a_waiter_that_keeps_losing_goes_before_running_threads() {
         for mode in [Mode::Shared, Mode::Exclusive] {
             let (frame, page) = (Arc::new(Frame::default()), PageId::from_bits(1));
+            assert!(frame.claim());
             frame.label(page, false, true);
-            assert!(frame.hit(page, Mode::Exclusive));
             let waiter = thread::spawn({
                 let frame = frame.clone();
                 move || frame.latch(page, mode)

@@ -8,8 +8,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use loom::cell::UnsafeCell;
 use loom::thread::{self, JoinHandle};
 
-use super::Mode::{self, Exclusive, Shared};
-use super::{Frame, HIT};
+use super::Frame;
+use super::latch::Mode::{self, Exclusive, Shared};
+use super::state::HIT;
 use crate::{FileId, PageId, PageNo};
 
 const OLD: PageId = PageId::new(FileId::new(1), PageNo::new(1));
@@ -88,7 +89,9 @@ fn model(preemptions: usize, body: impl Fn(&Arc<Slot>) + Send + Sync + 'static) 
     builder.check(move || {
         let (bytes, disk) = (UnsafeCell::new((OLD, 0)), UnsafeCell::new(0));
         let slot = Arc::new(Slot { frame: Frame::default(), bytes, disk });
+        assert!(slot.frame.claim());
         slot.frame.label(OLD, false, true);
+        slot.frame.unlatch(Exclusive);
         body(&slot);
         assert!(!slot.frame.state().is_latched(), "{:#x}", slot.frame.state.load(Relaxed) % HIT);
     });

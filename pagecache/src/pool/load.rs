@@ -68,7 +68,7 @@ impl<'a> Load<'a> {
     fn verify(mut self) -> Result<Exclusive<'a>> {
         let (versions, latch) = (&self.core.versions, self.latch());
         let (page, found) = (latch.frame().page(), PageVersion::of(latch.bytes()));
-        let lsn = page::verify_page_lsn(latch.bytes(), page)?;
+        let lsn = crate::verify_page_lsn(latch.bytes(), page)?;
         if versions.as_ref().is_some_and(|versions| !versions.is_current(page, found)) {
             return Err(Error::Stale { page, found, lsn });
         }

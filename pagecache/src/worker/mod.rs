@@ -10,7 +10,7 @@ use std::{fmt, mem};
 
 use parking_lot::{Condvar, Mutex};
 
-use self::timer::Alarm;
+use self::timer::{Alarm, Wake};
 
 /// How long a thread waits for more work before it ends.
 const LINGER: Duration = Duration::from_millis(500);
@@ -32,7 +32,7 @@ struct State {
     /// `None` before the start and after the stop.
     job: Option<Arc<Job>>,
     is_woken: bool,
-    /// `None` once the thread has made up its mind to end.
+    /// `None` once the thread has decided to end.
     thread: Option<JoinHandle<()>>,
     alarm: Option<Alarm>,
 }
@@ -51,7 +51,7 @@ impl Worker {
     /// Has the job run soon, from its beginning. Returns `false` if no thread can be had for it.
     #[must_use = "without a thread, the caller must do the work"]
     pub fn wake(&self) -> bool {
-        self.0.wake()
+        self.0.schedule()
     }
 
     /// Like [`Worker::wake`], but starts no thread, and so never allocates.
@@ -83,8 +83,14 @@ impl Worker {
     }
 }
 
+impl Wake for Inner {
+    fn wake(self: Arc<Self>) -> bool {
+        self.schedule()
+    }
+}
+
 impl Inner {
-    fn wake(self: &Arc<Self>) -> bool {
+    fn schedule(self: &Arc<Self>) -> bool {
         let mut state = self.state.lock();
         if state.job.is_none() {
             return true;
@@ -119,7 +125,7 @@ impl Inner {
                 state.is_woken = false;
                 return state.job.clone();
             }
-            state.alarm = due.and_then(|due| Alarm::set(due, self));
+            state.alarm = due.and_then(|due| Alarm::set(due, Arc::<Self>::downgrade(self)));
             if due.is_none() || state.alarm.is_some() {
                 state.thread = None;
                 return None;

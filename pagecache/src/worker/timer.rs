@@ -8,7 +8,6 @@ use std::time::{Duration, Instant};
 use crossbeam::atomic::AtomicCell;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use super::Inner;
 use crate::Process;
 
 /// How long to wait before trying again to start a worker's thread.
@@ -16,6 +15,12 @@ const RETRY: Duration = Duration::from_millis(100);
 
 /// When to wake a worker, and that worker's address, which tells equal times apart.
 type Key = (Instant, usize);
+
+/// What an alarm wakes.
+pub(super) trait Wake: Send + Sync {
+    /// Returns `false` if no thread can be had, so that the timer tries again.
+    fn wake(self: Arc<Self>) -> bool;
+}
 
 struct Timer {
     process: Process,
@@ -25,7 +30,7 @@ struct Timer {
 
 #[derive(Default)]
 struct State {
-    alarms: BTreeMap<Key, Weak<Inner>>,
+    alarms: BTreeMap<Key, Weak<dyn Wake>>,
     has_thread: bool,
 }
 
@@ -34,14 +39,14 @@ pub(super) struct Alarm(Key);
 
 impl Alarm {
     /// `None` if the timer can get no thread.
-    pub(super) fn set(due: Instant, worker: &Arc<Inner>) -> Option<Self> {
-        let (timer, key) = (Timer::of_this_process(), (due, Arc::as_ptr(worker).addr()));
+    pub(super) fn set(due: Instant, worker: Weak<dyn Wake>) -> Option<Self> {
+        let (timer, key) = (Timer::of_this_process(), (due, worker.as_ptr().addr()));
         let mut state = timer.state.lock();
         if !state.has_thread {
             thread::Builder::new().name("dbparts-timer".into()).spawn(|| timer.run()).ok()?;
             state.has_thread = true;
         }
-        state.alarms.insert(key, Arc::downgrade(worker));
+        state.alarms.insert(key, worker);
         timer.changed.notify_one();
         Some(Self(key))
     }

@@ -9,17 +9,18 @@ use crate::support::*;
 
 const PAGES: u32 = 12;
 
-/// What the workload was told. Values rise, and a page's value is its number modulo [`PAGES`].
+/// The changes and flushes that succeeded. Values rise, and a page's value is its number
+/// modulo [`PAGES`].
 #[derive(Default)]
-struct Ledger {
+struct Acknowledged {
     latest: BTreeMap<u32, u64>,
     flushed: BTreeMap<u32, u64>,
 }
 
 /// Goes on after every error, and checks each answer that it does get.
-fn workload(disk: &SimDisk) -> Ledger {
+fn workload(disk: &SimDisk) -> Acknowledged {
     let pool = options(disk, 8).build().unwrap();
-    let mut ledger = Ledger::default();
+    let mut acked = Acknowledged::default();
     let mut rng = fastrand::Rng::with_seed(5);
     for round in 1..=3 {
         note(&pool, disk, || pool.open_file(FILE, PATH, Access::Create));
@@ -30,22 +31,22 @@ fn workload(disk: &SimDisk) -> Ledger {
             let number = rng.u32(0..PAGES);
             let fresh = u64::from((round * 10 + step) * PAGES + number);
             if note(&pool, disk, || put(&pool, page(number), fresh)).is_some() {
-                ledger.latest.insert(number, fresh);
+                acked.latest.insert(number, fresh);
             }
             let number = rng.u32(0..PAGES);
             if let Some(found) = note(&pool, disk, || get(&pool, page(number))) {
-                assert_eq!(found, ledger.latest.get(&number).copied().unwrap_or(0));
+                assert_eq!(found, acked.latest.get(&number).copied().unwrap_or(0));
             }
         }
         note(&pool, disk, || pool.resize(if round == 2 { 4 } else { 8 } * PAGE_BYTES));
         note(&pool, disk, || pool.read_ahead(FILE, range(0..PAGES)));
         if note(&pool, disk, || pool.flush()).is_some() {
-            ledger.flushed = ledger.latest.clone();
+            acked.flushed = acked.latest.clone();
         }
     }
     assert_eq!(pool.stats().latched_pages, 0);
     pool.poison();
-    ledger
+    acked
 }
 
 /// Checks that just those failures which may lose data stop the pool, and that it stays stopped.
@@ -63,17 +64,17 @@ fn note<T>(pool: &Pool, disk: &SimDisk, call: impl FnOnce() -> Result<T>) -> Opt
 }
 
 /// After a power cut every flushed page is as flushed, or newer, or torn by a later write.
-fn flushed_pages_survive(disk: &SimDisk, ledger: &Ledger, survivors: Survivors) -> bool {
+fn flushed_pages_survive(disk: &SimDisk, acked: &Acknowledged, survivors: Survivors) -> bool {
     disk.cut_power(survivors);
     disk.heal();
     let pool = options(&disk.restart(), 4).build().unwrap();
     let _ = pool.open_file(FILE, PATH, Access::Read);
-    ledger.flushed.iter().all(|(&number, &flushed)| match get(&pool, page(number)) {
+    acked.flushed.iter().all(|(&number, &flushed)| match get(&pool, page(number)) {
         Ok(found) => {
             found % u64::from(PAGES) == number.into()
-                && (flushed..=ledger.latest[&number]).contains(&found)
+                && (flushed..=acked.latest[&number]).contains(&found)
         }
-        Err(error) => matches!(error, Error::Checksum { .. }) && ledger.latest[&number] > flushed,
+        Err(error) => matches!(error, Error::Checksum { .. }) && acked.latest[&number] > flushed,
     })
 }
 
@@ -83,9 +84,9 @@ fn at_every_io(fault: Fault, choose: fn(Ios, u64) -> Ios) {
     for n in 0..clean.count(Ios::all()) {
         let disk = SimDisk::new(n);
         let injected = disk.inject(choose(Ios::all(), n), fault.clone());
-        let ledger = workload(&disk);
+        let acked = workload(&disk);
         assert!(injected.strikes() > 0);
-        assert!(flushed_pages_survive(&disk, &ledger, Survivors::random()), "{fault:?} at I/O {n}");
+        assert!(flushed_pages_survive(&disk, &acked, Survivors::random()), "{fault:?} at I/O {n}");
     }
 }
 
@@ -109,9 +110,9 @@ fn the_disk_may_fail_for_good_at_any_io() {
 fn short_reads_and_writes_are_completed() {
     let disk = SimDisk::new(0);
     disk.inject(Ios::all(), Fault::Short);
-    let ledger = workload(&disk);
-    assert!(!ledger.flushed.is_empty() && ledger.flushed == ledger.latest);
-    assert!(flushed_pages_survive(&disk, &ledger, Survivors::none()));
+    let acked = workload(&disk);
+    assert!(!acked.flushed.is_empty() && acked.flushed == acked.latest);
+    assert!(flushed_pages_survive(&disk, &acked, Survivors::none()));
 }
 
 #[test]

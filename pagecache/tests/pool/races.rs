@@ -1,4 +1,4 @@
-//! Races, staged by pausing an I/O or a call on the page table.
+//! Races, set up by pausing an I/O or a call on the page table.
 
 use pagecache::fs::{Access, Fault, IoKind, Ios, Survivors};
 use pagecache::{Error, FileId, PAGE_BYTES, PageId, PageNo};

@@ -11,7 +11,7 @@ use fastrand::Rng;
 
 use super::Unsynced;
 use super::space::Space;
-use super::survivors::Judge;
+use super::survivors::Chooser;
 
 pub(super) const SECTOR_BYTES: usize = 512;
 pub(super) const BLOCK_BYTES: usize = 4096;
@@ -183,20 +183,20 @@ impl Content {
     }
 
     /// Stores some sectors and marks all clean, as Linux does when write-back fails.
-    pub fn fail_sync(&mut self, path: &Path, judge: &mut Judge<'_>) {
+    pub fn fail_sync(&mut self, path: &Path, chooser: &mut Chooser<'_>) {
         // The last cut goes first, or a later sync would apply it to the sectors stored here.
         let cut = (0..self.sizes.len()).rfind(|&at| {
             self.sizes[at] < at.checked_sub(1).map_or(self.disk.size, |before| self.sizes[before])
         });
         self.store_sizes(cut.map_or(0, |at| at + 1));
-        self.store_survivors(path, judge);
+        self.store_survivors(path, chooser);
         self.diverged = true;
     }
 
-    pub fn cut_power(&mut self, path: &Path, judge: &mut Judge<'_>) {
-        let kept = judge.version(Unsynced::Length(path), self.sizes.len());
+    pub fn cut_power(&mut self, path: &Path, chooser: &mut Chooser<'_>) {
+        let kept = chooser.version(Unsynced::Length(path), self.sizes.len());
         self.store_sizes(kept.map_or(0, |last| last + 1));
-        self.store_survivors(path, judge);
+        self.store_survivors(path, chooser);
         self.disk.set_size(self.disk.size);
 
         self.cache = self.disk.clone();
@@ -220,8 +220,8 @@ impl Content {
         }
     }
 
-    fn store_survivors(&mut self, path: &Path, judge: &mut Judge<'_>) {
-        self.store_sectors(|index, count| judge.version(Unsynced::Sector { path, index }, count));
+    fn store_survivors(&mut self, path: &Path, chooser: &mut Chooser<'_>) {
+        self.store_sectors(|index, count| chooser.version(Unsynced::Sector { path, index }, count));
     }
 
     /// Stores the version of each dirty sector that `pick` names, and marks them all clean.

@@ -1,25 +1,96 @@
-//! An open directory of a simulated disk.
+//! The calls that take a path: from the root of a simulated disk, or from an open directory.
 
 use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::calls::crashed;
-use super::machine::{Handle, Target};
-use super::tree::absolute;
-use super::{IoKind, SimDisk};
+use super::call::crashed;
+use super::file::SimFile;
+use super::machine::{Handle, Machine, Target};
+use super::paths::absolute;
+use super::{Io, IoKind, SimDisk};
 use crate::fs::{Access, Caching, Directory, File, FileSystem, Sharing};
 
+impl FileSystem for SimDisk {
+    fn open(&self, path: &Path, access: Access, caching: Caching) -> io::Result<Box<dyn File>> {
+        let path = absolute(path);
+        let creates = |machine: &Machine| {
+            access == Access::CreateNew || access == Access::Create && !machine.tree.has(&path)
+        };
+        let call = self.begin(|machine| {
+            let kind = if creates(machine) { IoKind::Create } else { IoKind::Open };
+            Io { kind, path: Arc::clone(&path), bytes: 0..0 }
+        });
+        let mut machine = call?.proceed()?;
+        machine.check_descriptors()?;
+        let inode = if creates(&machine) {
+            machine.tree.create_file(&path)?
+        } else {
+            machine.tree.find_file(&path)?
+        };
+        Ok(Box::new(SimFile::open(self, &mut machine, inode, access, caching)))
+    }
+
+    fn scratch(&self, dir: &Path) -> io::Result<Box<dyn File>> {
+        let label = absolute(&dir.join("(scratch)"));
+        let mut machine = self.begin_at(IoKind::Create, &label)?.proceed()?;
+        machine.check_descriptors()?;
+        machine.tree.check_dir(&absolute(dir))?;
+        let inode = machine.tree.create_unnamed(&label);
+        Ok(Box::new(SimFile::open(self, &mut machine, inode, Access::CreateNew, Caching::Cached)))
+    }
+
+    fn create_dir(&self, path: &Path) -> io::Result<()> {
+        let path = absolute(path);
+        self.begin_at(IoKind::CreateDir, &path)?.proceed()?.tree.create_dir(&path)
+    }
+
+    fn list(&self, dir: &Path) -> io::Result<Vec<OsString>> {
+        let dir = absolute(dir);
+        let machine = self.begin_at(IoKind::List, &dir)?.proceed()?;
+        machine.check_descriptors()?;
+        let mut names = machine.tree.list(&dir)?;
+        // Callers must not count on an order. A copy of the generator keeps looking free of effects.
+        machine.rng.clone().shuffle(&mut names);
+        Ok(names)
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        let to = absolute(to);
+        self.begin_at(IoKind::Rename, &to)?.proceed()?.tree.rename(from, &to)
+    }
+
+    fn remove(&self, path: &Path) -> io::Result<()> {
+        let path = absolute(path);
+        self.begin_at(IoKind::Remove, &path)?.proceed()?.tree.remove(&path)
+    }
+
+    fn sync_dir(&self, dir: &Path) -> io::Result<()> {
+        let dir = absolute(dir);
+        let call = self.begin_at(IoKind::SyncDir, &dir)?;
+        if !call.skips_sync() {
+            let mut machine = call.proceed()?;
+            machine.tree.sync_dir(&dir)?;
+            machine.collect_garbage();
+        }
+        Ok(())
+    }
+
+    fn open_dir(&self, path: &Path) -> io::Result<Arc<dyn Directory>> {
+        Ok(Arc::new(SimDir::open(self, absolute(path), path.to_owned())?))
+    }
+}
+
 #[derive(Debug)]
-pub(super) struct SimDir {
+struct SimDir {
     disk: SimDisk,
     handle: Handle,
     opened_as: PathBuf,
 }
 
 impl SimDir {
-    pub(super) fn open(disk: &SimDisk, path: Arc<Path>, opened_as: PathBuf) -> io::Result<Self> {
+    fn open(disk: &SimDisk, path: Arc<Path>, opened_as: PathBuf) -> io::Result<Self> {
         let mut machine = disk.begin_at(IoKind::Open, &path)?.proceed()?;
         machine.check_descriptors()?;
         machine.tree.check_dir(&path)?;

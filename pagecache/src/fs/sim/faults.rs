@@ -4,7 +4,8 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::{Io, IoKind, Ios, SimDisk, Survivors};
+use super::ios::{Io, IoKind, Ios, ProcessId};
+use super::survivors::Survivors;
 
 /// What happens to a chosen I/O.
 #[derive(Clone, Debug)]
@@ -60,7 +61,7 @@ impl Injected {
     }
 }
 
-pub(super) type Hook = Arc<dyn Fn(&Io, &SimDisk) + Send + Sync>;
+pub(super) type Hook = Arc<dyn Fn(&Io, ProcessId) + Send + Sync>;
 
 struct Rule<T> {
     ios: Ios,

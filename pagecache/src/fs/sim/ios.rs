@@ -51,6 +51,10 @@ impl IoKind {
     }
 }
 
+/// The simulated process that makes an I/O. Each restart begins another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct ProcessId(pub(super) u64);
+
 /// One I/O, as a hook sees it.
 #[derive(Clone, Debug)]
 pub struct Io {

@@ -12,12 +12,10 @@ use rustix::io::Errno;
 use super::Survivors;
 use super::content::{BLOCK_BYTES, blocks_of};
 use super::faults::Script;
-use super::ios::History;
-use super::tree::{Inode, Tree, follow_move};
+use super::ios::{History, ProcessId};
+use super::paths::follow_move;
+use super::tree::{Inode, Tree};
 use crate::fs::{Sharing, locked_already};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Process(u64);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Handle(u64);
@@ -42,7 +40,7 @@ pub(super) struct Machine {
     pub capacity_blocks: Option<u64>,
     pub descriptors_max: usize,
     /// The running process, or after a crash the one that will run next.
-    process: Process,
+    process: ProcessId,
     running: bool,
     open: BTreeMap<Handle, Descriptor>,
     handles_made: u64,
@@ -57,7 +55,7 @@ impl Machine {
             history: History::default(),
             capacity_blocks: None,
             descriptors_max: usize::MAX,
-            process: Process(0),
+            process: ProcessId(0),
             running: true,
             open: BTreeMap::new(),
             handles_made: 0,
@@ -68,11 +66,11 @@ impl Machine {
         Self { capacity_blocks: self.capacity_blocks, ..Self::new(self.tree.clone(), seed) }
     }
 
-    pub fn process(&self) -> Process {
+    pub fn process(&self) -> ProcessId {
         self.process
     }
 
-    pub fn runs(&self, process: Process) -> bool {
+    pub fn runs(&self, process: ProcessId) -> bool {
         self.process == process
     }
 
@@ -91,7 +89,7 @@ impl Machine {
         self.tree.cut_power(survivors, &mut self.rng);
     }
 
-    pub fn restart(&mut self) -> Process {
+    pub fn restart(&mut self) -> ProcessId {
         self.kill();
         self.running = true;
         self.process
@@ -222,6 +220,6 @@ impl Machine {
     pub fn fail_sync(&mut self, inode: Inode) {
         let path = self.tree.path(inode).clone();
         let survivors = Survivors::random();
-        self.tree.content_mut(inode).fail_sync(&path, &mut survivors.judge(&mut self.rng));
+        self.tree.content_mut(inode).fail_sync(&path, &mut survivors.chooser(&mut self.rng));
     }
 }

@@ -3,12 +3,14 @@
 //! Every file and directory has two states: what the cache shows, and what the disk holds. A sync
 //! copies the first to the second, a power cut copies a part, and a kill changes neither.
 
-mod calls;
+mod call;
 mod content;
 mod dir;
 mod faults;
+mod file;
 mod ios;
 mod machine;
+mod paths;
 mod pause;
 mod space;
 mod survivors;
@@ -22,8 +24,9 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 pub use self::faults::{Fault, Injected};
+use self::ios::ProcessId;
 pub use self::ios::{Io, IoKind, Ios};
-use self::machine::{Machine, Process};
+use self::machine::Machine;
 pub use self::pause::Pause;
 pub use self::survivors::{Survivors, Unsynced};
 use super::FileSystem;
@@ -74,7 +77,7 @@ use super::FileSystem;
 #[derive(Clone)]
 pub struct SimDisk {
     machine: Arc<Mutex<Machine>>,
-    process: Process,
+    process: ProcessId,
 }
 
 impl SimDisk {
@@ -144,14 +147,20 @@ impl SimDisk {
     /// The hook may steer or inspect the disk. If it takes a [`fork`](Self::fork), one run of a
     /// workload yields a crash at each of its I/Os.
     pub fn before(&self, ios: Ios, hook: impl Fn(&Io, &SimDisk) + Send + Sync + 'static) {
+        // Weak, because the machine owns its hooks.
+        let machine = Arc::downgrade(&self.machine);
+        let hook = move |io: &Io, process| {
+            let machine = machine.upgrade().expect("the view that makes the I/O keeps the machine");
+            hook(io, &Self { machine, process });
+        };
         self.machine.lock().script.hook(ios, Arc::new(hook));
     }
 
     /// Holds the first chosen I/O, before it has any effect, until the result is resumed or
     /// dropped. Other I/O goes on.
     pub fn pause(&self, ios: Ios) -> Pause {
-        let (pause, gate) = Pause::new();
-        self.before(ios.take(1), move |io, _| gate.hold(io));
+        let (pause, barrier) = Pause::new();
+        self.before(ios.take(1), move |io, _| barrier.hold(io));
         pause
     }
 
@@ -190,7 +199,7 @@ impl SimDisk {
     ///
     /// If `from` is no directory, or `to` exists or has no parent.
     pub fn move_dir(&self, from: impl AsRef<Path>, to: impl AsRef<Path>) -> io::Result<()> {
-        self.machine.lock().move_dir(&tree::absolute(from.as_ref()), &tree::absolute(to.as_ref()))
+        self.machine.lock().move_dir(&paths::absolute(from.as_ref()), &paths::absolute(to.as_ref()))
     }
 
     /// The space that files take, including open files that have no name.

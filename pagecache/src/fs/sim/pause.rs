@@ -1,4 +1,4 @@
-//! Holding one I/O, so that a test can stage a race.
+//! Holding one I/O, so that a test can set up a race.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,28 +7,28 @@ use parking_lot::{Condvar, Mutex};
 
 use super::Io;
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const WAIT_MAX: Duration = Duration::from_secs(60);
 
 /// An I/O that [`SimDisk::pause`](super::SimDisk::pause) holds, or will hold when it comes.
 #[derive(Debug)]
 #[must_use = "dropping a pause resumes the I/O"]
 pub struct Pause {
-    gate: Arc<Gate>,
+    barrier: Arc<Barrier>,
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Gate {
-    state: Mutex<GateState>,
+pub(super) struct Barrier {
+    state: Mutex<BarrierState>,
     changed: Condvar,
 }
 
 #[derive(Debug, Default)]
-struct GateState {
+struct BarrierState {
     arrived: Option<Io>,
     open: bool,
 }
 
-impl Gate {
+impl Barrier {
     pub fn hold(&self, io: &Io) {
         let mut state = self.state.lock();
         state.arrived = Some(io.clone());
@@ -38,14 +38,14 @@ impl Gate {
 }
 
 impl Pause {
-    pub(super) fn new() -> (Self, Arc<Gate>) {
-        let gate = Arc::<Gate>::default();
-        (Self { gate: Arc::clone(&gate) }, gate)
+    pub(super) fn new() -> (Self, Arc<Barrier>) {
+        let barrier = Arc::<Barrier>::default();
+        (Self { barrier: Arc::clone(&barrier) }, barrier)
     }
 
     /// Whether the I/O has come.
     pub fn is_reached(&self) -> bool {
-        self.gate.state.lock().arrived.is_some()
+        self.barrier.state.lock().arrived.is_some()
     }
 
     /// Blocks until the I/O has come, and returns it.
@@ -54,8 +54,8 @@ impl Pause {
     ///
     /// If it does not come within a minute, so that a test fails rather than hangs.
     pub fn wait(&self) -> Io {
-        let mut state = self.gate.state.lock();
-        self.gate.changed.wait_while_for(&mut state, |state| state.arrived.is_none(), PATIENCE);
+        let mut state = self.barrier.state.lock();
+        self.barrier.changed.wait_while_for(&mut state, |state| state.arrived.is_none(), WAIT_MAX);
         state.arrived.clone().expect("the I/O to be paused did not come within a minute")
     }
 
@@ -65,7 +65,7 @@ impl Pause {
 
 impl Drop for Pause {
     fn drop(&mut self) {
-        self.gate.state.lock().open = true;
-        self.gate.changed.notify_all();
+        self.barrier.state.lock().open = true;
+        self.barrier.changed.notify_all();
     }
 }

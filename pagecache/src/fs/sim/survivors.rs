@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 
-use super::tree::absolute;
+use super::paths::absolute;
 
 /// A change that a power cut may keep or lose. Paths are absolute.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,11 +64,11 @@ impl Survivors {
         Self(Some(Arc::new(keep)))
     }
 
-    /// A judge for the changes of one file, or for those of names.
-    pub(super) fn judge<'a>(&'a self, rng: &'a mut Rng) -> Judge<'a> {
+    /// Chooses among the changes of one file, or among those of names.
+    pub(super) fn chooser<'a>(&'a self, rng: &'a mut Rng) -> Chooser<'a> {
         // Even odds alone would almost never keep or lose a long write whole.
         let odds = [0.0, 0.1, 0.5, 0.5, 0.9, 0.99, 1.0][rng.usize(..7)];
-        Judge { choice: self.0.as_ref(), odds, rng }
+        Chooser { choice: self.0.as_ref(), odds, rng }
     }
 }
 
@@ -78,13 +78,13 @@ impl fmt::Debug for Survivors {
     }
 }
 
-pub(super) struct Judge<'a> {
+pub(super) struct Chooser<'a> {
     choice: Option<&'a Choice>,
     odds: f64,
     rng: &'a mut Rng,
 }
 
-impl Judge<'_> {
+impl Chooser<'_> {
     /// Which of the `versions` that `change` went through survives, if any.
     pub fn version(&mut self, change: Unsynced<'_>, versions: usize) -> Option<usize> {
         let last = versions.checked_sub(1)?;

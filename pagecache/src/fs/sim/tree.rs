@@ -4,33 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::io::{self, ErrorKind};
 use std::mem;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use fastrand::Rng;
 
 use super::content::Content;
+use super::paths::{absolute, follow_move};
 use super::{Survivors, Unsynced};
-
-/// `path` from the root, without `.` and `..`.
-pub(super) fn absolute(path: &Path) -> Arc<Path> {
-    let mut absolute = PathBuf::from("/");
-    for component in path.components() {
-        match component {
-            Component::Normal(name) => absolute.push(name),
-            Component::ParentDir => _ = absolute.pop(),
-            Component::Prefix(_) | Component::RootDir | Component::CurDir => {}
-        }
-    }
-    absolute.into()
-}
-
-/// Makes `path` follow a directory that has moved, if it lies in it.
-pub(super) fn follow_move(path: &mut Arc<Path>, from: &Path, to: &Path) {
-    if let Ok(rest) = path.strip_prefix(from) {
-        *path = absolute(&to.join(rest));
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Inode(u64);
@@ -44,17 +25,17 @@ enum Entry {
 /// Directories are never removed, and move only all at once, so a whole path can stand for a name.
 type Names = BTreeMap<Arc<Path>, Entry>;
 
-/// One atomic change of names: `path` gets `entry`, and `vacated` is removed.
+/// One atomic change of names: `path` gets `entry`, and `old_path` is removed.
 #[derive(Clone)]
 struct NameChange {
     path: Arc<Path>,
     entry: Option<Entry>,
-    vacated: Option<Arc<Path>>,
+    old_path: Option<Arc<Path>>,
 }
 
 impl NameChange {
     fn paths(&self) -> impl Iterator<Item = &Arc<Path>> {
-        self.vacated.iter().chain([&self.path])
+        self.old_path.iter().chain([&self.path])
     }
 
     fn apply(&self, names: &mut Names) {
@@ -192,7 +173,7 @@ impl Tree {
             names.extend(entries);
         }
         for change in &mut self.unsynced {
-            change.vacated.iter_mut().chain([&mut change.path]).for_each(follow);
+            change.old_path.iter_mut().chain([&mut change.path]).for_each(follow);
         }
         self.nodes.values_mut().for_each(|node| follow(&mut node.path));
         Ok(())
@@ -204,8 +185,8 @@ impl Tree {
         Ok(())
     }
 
-    fn change(&mut self, path: &Arc<Path>, entry: Option<Entry>, vacated: Option<Arc<Path>>) {
-        let change = NameChange { path: Arc::clone(path), entry, vacated };
+    fn change(&mut self, path: &Arc<Path>, entry: Option<Entry>, old_path: Option<Arc<Path>>) {
+        let change = NameChange { path: Arc::clone(path), entry, old_path };
         change.apply(&mut self.cache);
         self.unsynced.push(change);
     }
@@ -233,11 +214,11 @@ impl Tree {
     }
 
     pub fn cut_power(&mut self, survivors: &Survivors, rng: &mut Rng) {
-        let mut judge = survivors.judge(rng);
-        self.store_names(|change| judge.version(Unsynced::Name(&change.path), 1).is_some());
+        let mut chooser = survivors.chooser(rng);
+        self.store_names(|change| chooser.version(Unsynced::Name(&change.path), 1).is_some());
         self.unsynced.clear();
         for node in self.nodes.values_mut().filter(|node| !node.content.is_synced()) {
-            Arc::make_mut(&mut node.content).cut_power(&node.path, &mut survivors.judge(rng));
+            Arc::make_mut(&mut node.content).cut_power(&node.path, &mut survivors.chooser(rng));
         }
 
         // Parents sort first, so a lost directory takes all below it along.

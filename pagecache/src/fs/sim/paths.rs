@@ -1,0 +1,24 @@
+//! Paths on a simulated disk.
+
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+/// `path` from the root, without `.` and `..`.
+pub(super) fn absolute(path: &Path) -> Arc<Path> {
+    let mut absolute = PathBuf::from("/");
+    for component in path.components() {
+        match component {
+            Component::Normal(name) => absolute.push(name),
+            Component::ParentDir => _ = absolute.pop(),
+            Component::Prefix(_) | Component::RootDir | Component::CurDir => {}
+        }
+    }
+    absolute.into()
+}
+
+/// Makes `path` follow a directory that has moved, if it lies in it.
+pub(super) fn follow_move(path: &mut Arc<Path>, from: &Path, to: &Path) {
+    if let Ok(rest) = path.strip_prefix(from) {
+        *path = absolute(&to.join(rest));
+    }
+}
