@@ -116,7 +116,9 @@ impl Frames {
                 None => std::thread::yield_now(),
             }
         };
-        let _latches: Vec<_> = self.iter(range.clone()).map(claim).collect();
+        let latches: Vec<_> = self.iter(range.clone()).map(claim).collect();
+        let is_empty = |latch: &Exclusive<'_>| !latch.frame().state().is_labelled();
+        assert!(latches.iter().all(is_empty), "a released frame holds a page");
         let first = (range.start * self.stride).div_ceil(BLOCK_BYTES);
         let end = range.end * self.stride / BLOCK_BYTES;
         // SAFETY: the blocks lie within frames that this thread has latched exclusively.

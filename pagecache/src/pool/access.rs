@@ -2,15 +2,12 @@
 
 use std::fmt;
 
-use super::guard::Contents;
-use super::load::{Found, Use, Wait};
-use super::{Core, Pool, ReadGuard, WriteGuard};
+use super::core::{Core, Found, IfBusy, NOWHERE, Use};
+use super::guard::{Contents, ReadGuard, WriteGuard};
+use super::handle::Pool;
 use crate::frame::Latch;
 use crate::page::HEADER_BYTES;
 use crate::{FrameId, PageId, Result};
-
-/// No pool has this frame, so the bounds check on a hint also tells a miss.
-const NOWHERE: FrameId = FrameId::new(u32::MAX);
 
 impl Pool {
     /// Latches a page for reading, loading it if need be.
@@ -80,7 +77,7 @@ impl Pool {
     ///
     /// Those of [`Pool::write`] that do not come from reading the page.
     pub fn overwrite(&self, page: PageId) -> Result<WriteGuard<'_>> {
-        Ok(self.replace(page, Wait::Yes)?.expect("a request that waits is never busy"))
+        Ok(self.replace(page, IfBusy::Wait)?.expect("a request that waits is never busy"))
     }
 
     /// Like [`Pool::overwrite`], but gives up as [`Pool::try_read`] does.
@@ -89,18 +86,20 @@ impl Pool {
     ///
     /// Those of [`Pool::overwrite`].
     pub fn try_overwrite(&self, page: PageId) -> Result<Option<WriteGuard<'_>>> {
-        self.replace(page, Wait::No)
+        self.replace(page, IfBusy::Skip)
     }
 
-    fn replace(&self, page: PageId, wait: Wait) -> Result<Option<WriteGuard<'_>>> {
+    fn replace(&self, page: PageId, if_busy: IfBusy) -> Result<Option<WriteGuard<'_>>> {
         let located = self.locate(page);
         let found = match located.hit() {
             Some(latch) => Found::Cached(latch),
-            None => self.core.find(page, located.hint, Use::Normal, wait)?,
+            None => self.core.find(page, located.hint, Use::Normal, if_busy)?,
         };
         Ok(match found {
-            Found::Cached(latch) => Some(WriteGuard::new(&self.core, latch, Contents::Whole)),
-            Found::Absent(load) => Some(WriteGuard::new(&self.core, load.blank(), Contents::Blank)),
+            Found::Cached(latch) => Some(WriteGuard::new(&self.core.cache, latch, Contents::Whole)),
+            Found::Absent(load) => {
+                Some(WriteGuard::new(&self.core.cache, load.blank(), Contents::Blank))
+            }
             Found::Busy => None,
         })
     }
@@ -109,7 +108,7 @@ impl Pool {
     #[inline]
     pub fn locate(&self, page: PageId) -> Located<'_> {
         let core = &*self.core;
-        Located { core, page, hint: core.hints.get(page).unwrap_or_else(|| core.look_up(page)) }
+        Located { core, page, hint: core.cache.locate(page) }
     }
 
     /// Like [`Pool::locate`] with no lookup at all, for a caller who remembers where the page was.
@@ -117,13 +116,6 @@ impl Pool {
     #[inline]
     pub fn locate_at(&self, page: PageId, frame: FrameId) -> Located<'_> {
         Located { core: &self.core, page, hint: frame }
-    }
-}
-
-impl Core {
-    #[inline(never)]
-    fn look_up(&self, page: PageId) -> FrameId {
-        self.table.lookup(page).inspect(|&frame| self.hints.offer(page, frame)).unwrap_or(NOWHERE)
     }
 }
 
@@ -174,9 +166,9 @@ impl<'a> Located<'a> {
     pub fn prefetch(self, body_offsets: &[usize]) {
         if self.hint != NOWHERE {
             for offset in body_offsets {
-                self.core.frames.prefetch_byte(self.hint, offset.wrapping_add(HEADER_BYTES));
+                self.core.cache.frames.prefetch_byte(self.hint, offset.wrapping_add(HEADER_BYTES));
             }
-            self.core.frames.prefetch_descriptor(self.hint);
+            self.core.cache.frames.prefetch_descriptor(self.hint);
         }
     }
 
@@ -190,7 +182,7 @@ impl<'a> Located<'a> {
     /// Like [`Located::read_now`], for the exclusive latch.
     #[inline(always)]
     pub fn write_now(self) -> Option<WriteGuard<'a>> {
-        self.hit().map(|latch| WriteGuard::new(self.core, latch, Contents::Whole))
+        self.hit().map(|latch| WriteGuard::new(&self.core.cache, latch, Contents::Whole))
     }
 
     /// [`Pool::read`] without a second lookup.
@@ -202,7 +194,7 @@ impl<'a> Located<'a> {
     /// [`Pool::write`] without a second lookup.
     #[inline]
     pub fn write(self) -> Result<WriteGuard<'a>> {
-        self.latch().map(|latch| WriteGuard::new(self.core, latch, Contents::Whole))
+        self.latch().map(|latch| WriteGuard::new(&self.core.cache, latch, Contents::Whole))
     }
 
     /// [`Pool::try_read`] without a second lookup.
@@ -214,7 +206,7 @@ impl<'a> Located<'a> {
     /// [`Pool::try_write`] without a second lookup.
     #[inline]
     pub fn try_write(self) -> Result<Option<WriteGuard<'a>>> {
-        Ok(self.try_latch()?.map(|latch| WriteGuard::new(self.core, latch, Contents::Whole)))
+        Ok(self.try_latch()?.map(|latch| WriteGuard::new(&self.core.cache, latch, Contents::Whole)))
     }
 
     pub(super) fn read_once(self) -> Result<ReadGuard<'a>> {
@@ -237,10 +229,9 @@ impl<'a> Located<'a> {
         }
     }
 
-    /// The poison check follows the latch, which may have come from the thread that panicked.
     #[inline(always)]
     fn hit<const X: bool>(self) -> Option<Latch<'a, X>> {
-        self.core.frames.hit(self.hint, self.page).filter(|_| !self.core.is_poisoned())
+        self.core.cache.hit(self.hint, self.page)
     }
 }
 

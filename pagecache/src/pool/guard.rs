@@ -3,7 +3,7 @@
 use std::ops::Deref;
 use std::{fmt, thread};
 
-use super::Core;
+use super::core::Cache;
 use crate::frame::{Exclusive, Frame, Shared};
 use crate::{Body, Lsn, PageId, page};
 
@@ -43,7 +43,7 @@ impl Deref for ReadGuard<'_> {
 #[must_use = "dropping the guard releases the latch"]
 pub struct WriteGuard<'a> {
     latch: Exclusive<'a>,
-    core: &'a Core,
+    cache: &'a Cache,
     contents: Contents,
 }
 
@@ -59,8 +59,8 @@ pub(super) enum Contents {
 
 impl<'a> WriteGuard<'a> {
     #[inline(always)]
-    pub(super) fn new(core: &'a Core, latch: Exclusive<'a>, contents: Contents) -> Self {
-        Self { latch, core, contents }
+    pub(super) fn new(cache: &'a Cache, latch: Exclusive<'a>, contents: Contents) -> Self {
+        Self { latch, cache, contents }
     }
 
     /// Which page this is.
@@ -121,20 +121,20 @@ impl Drop for WriteGuard<'_> {
     #[inline]
     fn drop(&mut self) {
         if self.contents == Contents::Blank || thread::panicking() {
-            abandon(self.core, self.latch.frame(), self.contents);
+            abandon(self.cache, self.latch.frame(), self.contents);
         }
     }
 }
 
 #[cold]
 #[inline(never)]
-fn abandon(core: &Core, frame: &Frame, contents: Contents) {
+fn abandon(cache: &Cache, frame: &Frame, contents: Contents) {
     match contents {
         Contents::Whole => {}
         Contents::Changing => {
-            core.poison(format_args!("a panic left {} half changed", frame.page()))
+            cache.poison.set(format_args!("a panic left {} half changed", frame.page()))
         }
-        Contents::Blank => core.discard(frame),
+        Contents::Blank => cache.discard(frame),
     }
 }
 

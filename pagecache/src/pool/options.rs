@@ -4,10 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
-use super::Pool;
+use super::core::{Cache, Core, Disk, Files, Replacement};
+use super::handle::Pool;
+use super::resize::{FRAMES_MAX, frames_in};
 use crate::fs::{Caching, FileSystem, OsFileSystem};
 use crate::table::ShardedTable;
-use crate::{LogFlush, PageTable, PageVersions, Result, TableSize};
+use crate::{Error, LogFlush, PageTable, PageVersions, Result, TableSize, Worker};
 
 type MakeTable = dyn Fn(TableSize) -> io::Result<Box<dyn PageTable>> + Send + Sync;
 
@@ -25,16 +27,16 @@ type MakeTable = dyn Fn(TableSize) -> io::Result<Box<dyn PageTable>> + Send + Sy
 #[derive(Clone)]
 #[must_use]
 pub struct PoolOptions {
-    pub(super) memory_bytes: usize,
-    pub(super) memory_bytes_max: usize,
-    pub(super) file_system: Arc<dyn FileSystem>,
-    pub(super) log: Option<Arc<dyn LogFlush>>,
-    pub(super) versions: Option<Arc<dyn PageVersions>>,
-    pub(super) caching: Caching,
-    pub(super) background_writer: bool,
-    pub(super) lookup_cache: bool,
-    pub(super) frame_wait: Duration,
-    pub(super) page_table: Arc<MakeTable>,
+    memory_bytes: usize,
+    memory_bytes_max: usize,
+    file_system: Arc<dyn FileSystem>,
+    log: Option<Arc<dyn LogFlush>>,
+    versions: Option<Arc<dyn PageVersions>>,
+    caching: Caching,
+    background_writer: bool,
+    lookup_cache: bool,
+    frame_wait: Duration,
+    page_table: Arc<MakeTable>,
 }
 
 impl PoolOptions {
@@ -100,7 +102,7 @@ impl PoolOptions {
     }
 
     /// How long a miss waits while every frame is latched, before it fails with
-    /// [`Error::PoolFull`](crate::Error::PoolFull). One second by default.
+    /// [`Error::PoolFull`]. One second by default.
     pub fn frame_wait(mut self, wait: Duration) -> Self {
         self.frame_wait = wait;
         self
@@ -126,9 +128,22 @@ impl PoolOptions {
     ///
     /// # Errors
     ///
-    /// [`Error::Size`](crate::Error::Size) or [`Error::Resources`](crate::Error::Resources).
+    /// [`Error::Size`] or [`Error::Resources`].
     pub fn build(&self) -> Result<Pool> {
-        Pool::new(self)
+        let frames = frames_in(self.memory_bytes, FRAMES_MAX)?;
+        let frames_max = frames_in(self.memory_bytes_max.max(self.memory_bytes), FRAMES_MAX)?;
+        self.core(TableSize::new(frames, frames_max)).map(Pool::new).map_err(Error::Resources)
+    }
+
+    fn core(&self, size: TableSize) -> io::Result<Core> {
+        let files = Files::new(self.file_system.clone(), self.caching);
+        let writer = self.background_writer.then(|| Worker::new("pagecache-writer"));
+        Ok(Core {
+            cache: Cache::new(size, (self.page_table)(size)?, self.lookup_cache, self.caching)?,
+            disk: Disk::new(files, self.log.clone(), self.versions.clone()),
+            replacement: Replacement::new(size, self.frame_wait, writer)?,
+            resizing: Default::default(),
+        })
     }
 }
 

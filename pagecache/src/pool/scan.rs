@@ -5,10 +5,9 @@ use std::ops::Range;
 
 use zerocopy::{FromZeros, IntoBytes};
 
-use super::evict::Search;
-use super::load::{Load, Use};
-use super::stats::Event;
-use super::{Core, Pool, ReadGuard};
+use super::core::{Core, Event, Load, Search, Use, probation_frames};
+use super::guard::ReadGuard;
+use super::handle::Pool;
 use crate::page::Buffer;
 use crate::{FileId, PageId, PageNo, Result};
 
@@ -46,38 +45,43 @@ impl Pool {
     ///
     /// If the file is not open or cannot be read, or a dirty page in the way cannot be written.
     pub fn read_ahead(&self, file: FileId, pages: Range<PageNo>) -> Result<()> {
-        self.core.read_ahead(file, pages.start.get()..pages.end.get(), &mut Vec::new())
+        read_ahead(&self.core, file, pages.start.get()..pages.end.get(), &mut Vec::new())
     }
 }
 
-impl Core {
-    fn run_pages(&self) -> usize {
-        self.probation_frames().clamp(1, RUN_PAGES_MAX)
-    }
+fn run_pages(core: &Core) -> usize {
+    probation_frames(core.cache.size()).clamp(1, RUN_PAGES_MAX)
+}
 
-    fn read_ahead(&self, file: FileId, pages: Range<u32>, buffers: &mut Vec<Buffer>) -> Result<()> {
-        self.check_poison()?;
-        let end = pages.end.min(self.files.get(file)?.page_count());
-        let budget = self.empty_frames() + self.probation_frames();
-        let absent = (pages.start..end)
-            .map(|page| PageId::new(file, PageNo::new(page)))
-            .filter(|&page| self.holder_of(page).is_none());
-        let mut run = Run { core: self, first: PageNo::default(), loads: vec![], buffers };
-        for page in absent.take(budget) {
-            if !run.continues_with(page.page()) {
-                run.read()?;
-                run.first = page.page();
-            }
-            let Search::Found(victim) = self.search()? else { break };
-            match self.map(victim, page, false, Use::Once) {
-                Ok(Ok(load)) => run.loads.push(load),
-                Ok(Err(_winner)) => {}
-                // The file was cut or dropped meanwhile.
-                Err(_) => break,
-            }
+fn read_ahead(
+    core: &Core,
+    file: FileId,
+    pages: Range<u32>,
+    buffers: &mut Vec<Buffer>,
+) -> Result<()> {
+    core.cache.poison.check()?;
+    let end = pages.end.min(core.disk.files.get(file)?.page_count());
+    let budget = core.cache.empty_frames() + probation_frames(core.cache.size());
+    let absent = (pages.start..end)
+        .map(|page| PageId::new(file, PageNo::new(page)))
+        .filter(|&page| core.cache.holder_of(page).is_none());
+    let mut run = Run { core, first: PageNo::default(), loads: vec![], buffers };
+    for page in absent.take(budget) {
+        if !run.continues_with(page.page()) {
+            run.read()?;
+            run.first = page.page();
         }
-        run.read()
+        let Search::Found(victim) = core.replacement.search(&core.cache, &core.disk)? else {
+            break;
+        };
+        match core.begin_load(victim, page, false, Use::Once) {
+            Ok(Ok(load)) => run.loads.push(load),
+            Ok(Err(_winner)) => {}
+            // The file was cut or dropped meanwhile.
+            Err(_) => break,
+        }
     }
+    run.read()
 }
 
 /// Loads of adjacent pages. While they are latched, the file can neither lose them nor be dropped.
@@ -91,7 +95,7 @@ struct Run<'a> {
 impl Run<'_> {
     fn continues_with(&self, page: PageNo) -> bool {
         let pages = self.loads.len();
-        (1..self.core.run_pages()).contains(&pages) && self.first.get() + pages as u32 == page.get()
+        (1..run_pages(self.core)).contains(&pages) && self.first.get() + pages as u32 == page.get()
     }
 
     fn read(&mut self) -> Result<()> {
@@ -99,7 +103,10 @@ impl Run<'_> {
         self.buffers.resize_with(self.loads.len(), Buffer::new_zeroed);
         load.file().read(self.first, self.buffers.as_mut_bytes())?;
         for (load, buffer) in self.loads.drain(..).zip(&*self.buffers) {
-            self.core.counters.add(Event::ReadAhead, u64::from(load.copy_from(&buffer.0).is_ok()));
+            self.core
+                .cache
+                .counters
+                .add(Event::ReadAhead, u64::from(load.copy_from(&buffer.0).is_ok()));
         }
         Ok(())
     }
@@ -122,9 +129,9 @@ impl<'a> Iterator for Scan<'a> {
     fn next(&mut self) -> Option<Self::Item> {
         let page = self.pages.next()?;
         if page >= self.ahead {
-            self.ahead = page.saturating_add(self.pool.core.run_pages() as u32).min(self.pages.end);
+            self.ahead = page.saturating_add(run_pages(&self.pool.core) as u32).min(self.pages.end);
             // If the failure lasts, the read of the page that it concerns reports it.
-            let _ = self.pool.core.read_ahead(self.file, page..self.ahead, &mut self.buffers);
+            let _ = read_ahead(&self.pool.core, self.file, page..self.ahead, &mut self.buffers);
         }
         Some(self.pool.read_once(PageId::new(self.file, PageNo::new(page))))
     }

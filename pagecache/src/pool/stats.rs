@@ -1,7 +1,7 @@
 //! What a pool has done so far.
 
-use super::Pool;
-use crate::Counter;
+use super::core::Event;
+use super::handle::Pool;
 
 /// A pool's counters since it was built, and its present contents.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -33,43 +33,10 @@ pub struct Stats {
     pub latched_pages: usize,
 }
 
-#[derive(Clone, Copy)]
-pub(super) enum Event {
-    Hit,
-    Miss,
-    ReadAhead,
-    Eviction,
-    Write,
-    MissWrite,
-    BackgroundWrite,
-    Wait,
-    FrameWait,
-}
-
-const EVENTS: usize = Event::FrameWait as usize + 1;
-
-pub(super) struct Counters(Counter<EVENTS>);
-
-impl Counters {
-    pub(super) fn new() -> Self {
-        Self(Counter::new())
-    }
-
-    pub(super) fn add(&self, event: Event, count: u64) {
-        if count > 0 {
-            self.0.add_to(event as usize, count.cast_signed());
-        }
-    }
-
-    fn sum(&self, event: Event) -> u64 {
-        self.0.sum_of(event as usize).cast_unsigned()
-    }
-}
-
 impl Pool {
     /// The pool's counters: exact while it is quiet, close otherwise. This looks at every frame.
     pub fn stats(&self) -> Stats {
-        let sum = |event| self.core.counters.sum(event);
+        let sum = |event| self.core.cache.counters.sum(event);
         let mut stats = Stats {
             hits: sum(Event::Hit),
             misses: sum(Event::Miss),
@@ -82,7 +49,7 @@ impl Pool {
             frame_waits: sum(Event::FrameWait),
             ..Stats::default()
         };
-        for (_, frame) in self.core.all_frames() {
+        for (_, frame) in self.core.cache.all_frames() {
             let state = frame.state();
             stats.hits += state.hits();
             stats.cached_pages += usize::from(state.is_labelled());

@@ -1,4 +1,4 @@
-//! Writing dirty pages.
+//! The pool's side of the disk: checking the pages that are read, and writing the dirty ones.
 //!
 //! A page is copied under a latch and written without one, so nobody waits for the disk to change
 //! it. Until the copy is written its frame is marked as *writing*, which keeps the page from being
@@ -7,19 +7,32 @@
 
 use std::sync::Arc;
 
+use crossbeam::utils::CachePadded;
 use parking_lot::{Condvar, Mutex};
 use zerocopy::{FromZeros, IntoBytes};
 
-use super::stats::Event;
-use super::{Core, Pool};
-use crate::frame::{Frame, Latch, Refusal, Shared};
-use crate::page::{self, Buffer};
-use crate::{Error, FrameId, LogFlush, Lsn, PageId, PageVersion, Result};
+use super::cache::Cache;
+use super::counters::Event;
+use super::files::{Files, OpenFile};
+use crate::frame::{Exclusive, Frame, Latch, Refusal, Shared};
+use crate::page::{self, Buffer, Page};
+use crate::{
+    Error, FrameId, LogFlush, Lsn, PageId, PageVersion, PageVersions, Result, verify_page_lsn,
+};
 
 /// The most pages that share one flush of the log and, if adjacent, one write.
 const BATCH_PAGES_MAX: usize = 128;
 
-pub(super) struct WriteBack {
+/// What to do about a page that is latched or being written.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum IfBusy {
+    Wait,
+    Skip,
+}
+
+pub(crate) struct Disk {
+    pub(crate) files: CachePadded<Files>,
+    versions: Option<Arc<dyn PageVersions>>,
     log: Option<Arc<dyn LogFlush>>,
     /// Held for a whole flush. A sync that failed on one thread could otherwise be followed by one
     /// that succeeds on another, before the pool is poisoned.
@@ -28,65 +41,69 @@ pub(super) struct WriteBack {
     finished: Condvar,
 }
 
-impl WriteBack {
-    pub(super) fn new(log: Option<Arc<dyn LogFlush>>) -> Self {
-        Self { log, flushing: Mutex::new(()), finishing: Mutex::new(()), finished: Condvar::new() }
+impl Disk {
+    pub(crate) fn new(
+        files: Files,
+        log: Option<Arc<dyn LogFlush>>,
+        versions: Option<Arc<dyn PageVersions>>,
+    ) -> Self {
+        let (flushing, finishing, finished) = Default::default();
+        Self { files: files.into(), versions, log, flushing, finishing, finished }
     }
 
-    pub(super) fn has_log(&self) -> bool {
+    pub(crate) fn has_log(&self) -> bool {
         self.log.is_some()
     }
 
+    /// Checks the bytes that were read for `page`, and returns their log position.
+    pub(super) fn verify(&self, bytes: &Page, page: PageId) -> Result<Lsn> {
+        let (lsn, found) = (verify_page_lsn(bytes, page)?, PageVersion::of(bytes));
+        if self.versions.as_ref().is_some_and(|versions| !versions.is_current(page, found)) {
+            return Err(Error::Stale { page, found, lsn });
+        }
+        Ok(lsn)
+    }
+
+    /// Lowers a file's page count, and returns once no frame holds or writes a page past it.
+    pub(crate) fn discard_from(&self, cache: &Cache, file: &OpenFile, pages: u32) {
+        self.files.lower_page_count(file, pages);
+        for (id, frame) in cache.all_frames().filter(|(_, frame)| frame.state().is_labelled()) {
+            let page = frame.page();
+            if page.file() == file.id()
+                && page.page().get() >= pages
+                && let Some(_latch) = cache.frames.latch::<true>(id, page)
+            {
+                self.wait_for(frame);
+                cache.discard(frame);
+            }
+        }
+    }
+
     /// Waits until no copy of the frame's page is being written.
-    pub(super) fn wait_for(&self, frame: &Frame) {
+    fn wait_for(&self, frame: &Frame) {
         let mut finishing = self.finishing.lock();
         while frame.state().is_writing() {
             self.finished.wait(&mut finishing);
         }
     }
-}
 
-impl Pool {
-    /// Makes every change durable that was made before the call: writes the dirty pages in file
-    /// order, joining neighbours, and then syncs the files.
-    ///
-    /// It waits for the latch of each dirty page, and for truncations under way, so the caller
-    /// must hold no latch.
-    ///
-    /// # Errors
-    ///
-    /// [`Error::Log`], and a write that finds the disk full, leave pages dirty. Any other
-    /// [`Error::Io`] poisons the pool, because the system may have dropped the data that it failed
-    /// to write. From a pool that has stopped, [`Error::Poisoned`].
-    pub fn flush(&self) -> Result<()> {
-        self.core.flush(IfBusy::Wait)
-    }
-}
-
-/// What to do about a page that cannot be copied at once.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum IfBusy {
-    Wait,
-    Skip,
-}
-
-impl Core {
-    pub(super) fn flush(&self, if_busy: IfBusy) -> Result<()> {
-        self.check_process()?;
-        let _flushing = self.write_back.flushing.lock();
-        self.check_poison()?;
-        self.write_frames(self.all_frames(), if_busy, None)?;
+    pub(crate) fn flush(&self, cache: &Cache, if_busy: IfBusy) -> Result<()> {
+        cache.poison.check_process()?;
+        let _flushing = self.flushing.lock();
+        cache.poison.check()?;
+        self.write_frames(cache, cache.all_frames(), if_busy, None)?;
         // A truncation discards changes before it cuts the file. Syncing in between would let a
         // crash bring back the pages as they were before those changes.
         self.files.wait_for_resizes();
         // A write or a cut that another thread failed to make has poisoned the pool by now.
-        self.check_poison()?;
-        self.sync_files()
+        cache.poison.check()?;
+        self.files.sync(&cache.poison)
     }
 
     /// Writes those of `frames` that are dirty, sorted and in batches, and counts them as `cause`.
-    pub(super) fn write_frames<'a>(
+    pub(crate) fn write_frames<'a>(
         &'a self,
+        cache: &'a Cache,
         frames: impl Iterator<Item = (FrameId, &'a Frame)>,
         if_busy: IfBusy,
         cause: Option<Event>,
@@ -97,17 +114,17 @@ impl Core {
         };
         let mut pages: Vec<_> = frames.filter_map(unwritten).collect();
         pages.sort_unstable();
-        let batch_pages = (self.size.frames() / 8).clamp(1, BATCH_PAGES_MAX).min(pages.len());
+        let batch_pages = (cache.size() / 8).clamp(1, BATCH_PAGES_MAX).min(pages.len());
         let mut buffers = vec![Buffer::new_zeroed(); batch_pages];
-        let mut batch = Batch::new(self, &mut buffers, cause);
+        let mut batch = Batch::new(self, cache, &mut buffers, cause);
         for (page, id) in pages {
-            let settled = match self.frames.try_latch::<false>(id, page) {
+            let settled = match cache.frames.try_latch::<false>(id, page) {
                 Ok(latch) => batch.take(&latch),
                 Err(refusal) => refusal == Refusal::Gone,
             };
             if !settled && if_busy == IfBusy::Wait {
                 batch.write()?;
-                self.take_when_ready(&mut batch, id, page);
+                self.take_when_ready(cache, &mut batch, id, page);
             }
             if batch.is_full() {
                 batch.write()?;
@@ -116,37 +133,48 @@ impl Core {
         batch.write()
     }
 
-    fn take_when_ready<'a>(&'a self, batch: &mut Batch<'a, '_>, id: FrameId, page: PageId) {
-        while let Some(latch) = self.frames.latch::<false>(id, page) {
+    fn take_when_ready<'a>(
+        &self,
+        cache: &'a Cache,
+        batch: &mut Batch<'a, '_>,
+        id: FrameId,
+        page: PageId,
+    ) {
+        while let Some(latch) = cache.frames.latch::<false>(id, page) {
             if batch.take(&latch) {
                 return;
             }
             drop(latch);
-            self.write_back.wait_for(&self.frames[id]);
+            self.wait_for(&cache.frames[id]);
         }
     }
 
     /// Writes the page in a frame that a miss wants, if it can be latched at once.
-    pub(super) fn write_victim(&self, id: FrameId) -> Result<()> {
-        let Ok(latch): Result<Shared<'_>, _> = self.frames.try_latch(id, self.frames[id].page())
+    pub(super) fn write_victim(&self, cache: &Cache, id: FrameId) -> Result<()> {
+        let Ok(latch): Result<Shared<'_>, _> = cache.frames.try_latch(id, cache.frames[id].page())
         else {
             return Ok(());
         };
         let mut buffer = [Buffer::new_zeroed()];
-        let mut batch = Batch::new(self, &mut buffer, Some(Event::MissWrite));
+        let mut batch = Batch::new(self, cache, &mut buffer, Some(Event::MissWrite));
         batch.take(&latch);
         drop(latch);
         batch.write()
     }
 
     /// Writes a page, if it is dirty, while the caller keeps everybody else from it.
-    pub(super) fn write_latched<'a>(&'a self, latch: &Latch<'a, true>) -> Result<()> {
+    pub(crate) fn write_latched<'a>(
+        &'a self,
+        cache: &'a Cache,
+        latch: &Exclusive<'a>,
+    ) -> Result<()> {
+        self.wait_for(latch.frame());
         // Most are clean, and need no buffer cleared for them.
         if !latch.frame().state().is_dirty() {
             return Ok(());
         }
         let mut buffer = [Buffer::new_zeroed()];
-        let mut batch = Batch::new(self, &mut buffer, None);
+        let mut batch = Batch::new(self, cache, &mut buffer, None);
         batch.take(latch);
         batch.write()
     }
@@ -154,7 +182,8 @@ impl Core {
 
 /// Copies of pages, in ascending order, whose frames are marked as writing.
 struct Batch<'a, 'b> {
-    core: &'a Core,
+    disk: &'a Disk,
+    cache: &'a Cache,
     buffers: &'b mut [Buffer],
     copies: Vec<PageCopy<'a>>,
     cause: Option<Event>,
@@ -167,8 +196,13 @@ struct PageCopy<'a> {
 }
 
 impl<'a, 'b> Batch<'a, 'b> {
-    fn new(core: &'a Core, buffers: &'b mut [Buffer], cause: Option<Event>) -> Self {
-        Self { core, copies: Vec::with_capacity(buffers.len()), buffers, cause }
+    fn new(
+        disk: &'a Disk,
+        cache: &'a Cache,
+        buffers: &'b mut [Buffer],
+        cause: Option<Event>,
+    ) -> Self {
+        Self { disk, cache, copies: Vec::with_capacity(buffers.len()), buffers, cause }
     }
 
     fn is_full(&self) -> bool {
@@ -191,7 +225,11 @@ impl<'a, 'b> Batch<'a, 'b> {
         if self.copies.is_empty() {
             return Ok(());
         }
-        self.core.check_poison()?;
+        self.cache.poison.check()?;
+        debug_assert!(
+            self.copies.is_sorted_by(|a, b| a.page < b.page),
+            "a page is out of order, or in two frames"
+        );
         self.flush_log()?;
         let mut rest = &mut *self.buffers;
         for run in self.copies.chunk_by(|a, b| follows(a.page, b.page)) {
@@ -199,12 +237,12 @@ impl<'a, 'b> Batch<'a, 'b> {
             for (copy, buffer) in run.iter().zip(&mut *buffers) {
                 page::seal(&mut buffer.0, copy.page, copy.lsn);
             }
-            self.core.check_poison()?;
-            let file = self.core.files.get(run[0].page.file())?;
+            self.cache.poison.check()?;
+            let file = self.disk.files.get(run[0].page.file())?;
             // A write that finds no space drops nothing, so the pages can stay dirty.
-            let fail = |e: Error| if e.is_disk_full() { e } else { self.core.fail(e) };
+            let fail = |e: Error| if e.is_disk_full() { e } else { self.cache.poison.fail(e) };
             file.write(run[0].page.page(), buffers.as_bytes()).map_err(fail)?;
-            if let Some(versions) = &self.core.versions {
+            if let Some(versions) = &self.disk.versions {
                 let written = run.iter().zip(&*buffers);
                 written
                     .for_each(|(copy, bytes)| versions.set(copy.page, PageVersion::of(&bytes.0)));
@@ -213,7 +251,7 @@ impl<'a, 'b> Batch<'a, 'b> {
         let pages = self.copies.len() as u64;
         self.finish(true);
         for event in [Event::Write].into_iter().chain(self.cause) {
-            self.core.counters.add(event, pages);
+            self.cache.counters.add(event, pages);
         }
         Ok(())
     }
@@ -221,7 +259,7 @@ impl<'a, 'b> Batch<'a, 'b> {
     /// The write-ahead rule.
     fn flush_log(&self) -> Result<()> {
         let newest = self.copies.iter().max_by_key(|copy| copy.lsn);
-        match (&self.core.write_back.log, newest) {
+        match (&self.disk.log, newest) {
             (Some(log), Some(&PageCopy { page, lsn, .. })) if lsn > Lsn::default() => {
                 log.flush_to(lsn).map_err(|source| Error::Log { page, lsn, source })
             }
@@ -232,8 +270,8 @@ impl<'a, 'b> Batch<'a, 'b> {
     fn finish(&mut self, written: bool) {
         self.copies.drain(..).for_each(|copy| copy.frame.end_write(written));
         // Passing through the lock keeps the signal from falling between a waiter's check and sleep.
-        drop(self.core.write_back.finishing.lock());
-        self.core.write_back.finished.notify_all();
+        drop(self.disk.finishing.lock());
+        self.disk.finished.notify_all();
     }
 }
 

@@ -1,0 +1,91 @@
+//! Filling a frame with its page.
+
+use std::sync::Arc;
+
+use super::cache::Cache;
+use super::disk::Disk;
+use super::files::OpenFile;
+use crate::frame::Exclusive;
+use crate::{FrameId, PageId, Result, page};
+
+/// A frame that is mapped to a page, but does not hold its bytes yet. Others who want the page
+/// wait for the latch. Unless the load is finished, dropping it frees the frame.
+pub(crate) struct Load<'a> {
+    cache: &'a Cache,
+    disk: &'a Disk,
+    file: Arc<OpenFile>,
+    latch: Option<Exclusive<'a>>,
+}
+
+impl<'a> Load<'a> {
+    /// Maps an empty frame to `page`, or frees it and returns the frame that got there first.
+    /// `used` counts the access towards keeping the page.
+    pub(super) fn begin(
+        cache: &'a Cache,
+        disk: &'a Disk,
+        victim: Exclusive<'a>,
+        page: PageId,
+        for_writing: bool,
+        used: bool,
+    ) -> Result<Result<Self, FrameId>> {
+        let frame = victim.frame();
+        // The file cannot shrink between the check and the label, so a truncation either makes
+        // this fail or finds the label.
+        let file = disk.files.with_page(page, for_writing, |file| {
+            frame.label(page, !file.is_writable(), used);
+            file.clone()
+        });
+        let file = file.inspect_err(|_| cache.free(frame))?;
+        let load = Self { cache, disk, file, latch: Some(victim) };
+        let Err(winner) = cache.map(frame, page) else { return Ok(Ok(load)) };
+        let _latch = load.finish();
+        cache.unlabel(frame);
+        cache.free(frame);
+        Ok(Err(winner))
+    }
+
+    fn latch(&mut self) -> &mut Exclusive<'a> {
+        self.latch.as_mut().expect("a load has its latch until it is finished")
+    }
+
+    /// Finishes the load from the file.
+    pub(super) fn read(mut self) -> Result<Exclusive<'a>> {
+        let latch = self.latch.as_mut().expect("a load has its latch until it is finished");
+        self.file.read(latch.frame().page().page(), latch.bytes_mut())?;
+        self.verify()
+    }
+
+    /// Finishes the load from bytes that were read from the file after it began.
+    pub(crate) fn copy_from(mut self, bytes: &page::Page) -> Result<Exclusive<'a>> {
+        *self.latch().bytes_mut() = *bytes;
+        self.verify()
+    }
+
+    /// Fills the frame with zeros. The caller must change it or discard it.
+    pub(crate) fn blank(mut self) -> Exclusive<'a> {
+        self.latch().bytes_mut().fill(0);
+        self.finish()
+    }
+
+    pub(crate) fn file(&self) -> &OpenFile {
+        &self.file
+    }
+
+    fn verify(mut self) -> Result<Exclusive<'a>> {
+        let (disk, latch) = (self.disk, self.latch());
+        latch.frame().set_lsn(disk.verify(latch.bytes(), latch.frame().page())?);
+        Ok(self.finish())
+    }
+
+    fn finish(mut self) -> Exclusive<'a> {
+        self.latch.take().expect("a load is finished once")
+    }
+}
+
+impl Drop for Load<'_> {
+    fn drop(&mut self) {
+        if let Some(latch) = &self.latch {
+            self.cache.discard(latch.frame());
+        }
+    }
+}
