@@ -1,14 +1,15 @@
 //! Appending: checksum, claim, reserve, copy, release.
 
+use std::io;
+
 use zerocopy::IntoBytes;
 
-use super::background::Requests;
 use super::error::{LogError, Result};
-use super::format::{FRAMING_BYTES, Frame, RECORD_BYTES_MAX, Salt};
+use super::format::{FRAMING_BYTES, RECORD_BYTES_MAX, RecordHeader, Salt};
+use super::options::Durability;
 use super::ring::Reservation;
 use super::shared::Shared;
 use super::space::{Claim, Urgency};
-use super::stage::Turn;
 use super::tail::Tail;
 use crate::checksum::crc;
 use crate::sync::spin_until;
@@ -37,33 +38,43 @@ impl<'a> Checksummed<'a> {
     }
 }
 
-/// The records of a group that starts at `position`, each with its frame.
+/// The records of a group that starts at `position`, each with its header.
 #[inline]
-fn framed<'a>(
+fn with_headers<'a>(
     group: &'a [Checksummed<'a>],
     salt: Salt,
     mut position: u64,
-) -> impl Iterator<Item = (Frame, &'a [u8])> {
+) -> impl Iterator<Item = (RecordHeader, &'a [u8])> {
     group.iter().enumerate().map(move |(index, record)| {
         let continues = index + 1 < group.len();
-        let frame = Frame::new(salt, position, record.bytes.len(), continues, record.crc);
+        let header = RecordHeader::new(salt, position, record.bytes.len(), continues, record.crc);
         position += record.log_bytes();
-        (frame, record.bytes)
+        (header, record.bytes)
     })
 }
 
 impl Shared {
+    #[cold]
+    pub(super) fn claim(&self, bytes: u64, urgency: Urgency) -> Result<Claim<'_>> {
+        self.space.claim(&self.storage, bytes, urgency, || {
+            // Without a thread the log could not keep its promise to sync in time.
+            let (dir, source) = (self.storage.segments.dir.path(), io::ErrorKind::WouldBlock);
+            let no_thread = || LogError::io("start a thread for", dir, source.into());
+            self.wake_background().then_some(()).ok_or_else(no_thread)
+        })
+    }
+
     /// Appends a group, whatever the size limit, and returns its end without waiting for the disk.
-    #[inline(always)]
+    #[inline]
     pub(super) fn append(&self, group: &[Checksummed<'_>]) -> Result<u64> {
         let bytes = group.iter().map(Checksummed::log_bytes).sum();
-        let claim =
-            self.try_claim(bytes).map_or_else(|| self.claim(bytes, Urgency::Ordinary), Ok)?;
+        let claim = self.space.try_claim(&self.storage, bytes);
+        let claim = claim.map_or_else(|| self.claim(bytes, Urgency::Ordinary), Ok)?;
         self.append_claimed(claim, group)
     }
 
     /// The same for a group whose space has been claimed.
-    #[inline(always)]
+    #[inline]
     pub(super) fn append_claimed(
         &self,
         claim: Claim<'_>,
@@ -71,7 +82,7 @@ impl Shared {
     ) -> Result<u64> {
         let bytes = group.iter().map(Checksummed::log_bytes).sum();
         let mut reservation = loop {
-            match self.ring.reserve(bytes, || self.admits_appends()) {
+            match self.ring.reserve(bytes, || self.status().admits_appends()) {
                 Some(reservation) => break reservation,
                 None => self.wait_for_admission()?,
             }
@@ -85,8 +96,8 @@ impl Shared {
         if !reservation.has_room() {
             self.make_room(&reservation)?;
         }
-        for (frame, record) in framed(group, self.salt(), range.start) {
-            reservation.put(frame.as_bytes(), record);
+        for (header, record) in with_headers(group, self.storage.salt(), range.start) {
+            reservation.put(header.as_bytes(), record);
         }
         drop(reservation);
 
@@ -101,7 +112,7 @@ impl Shared {
 
     #[cold]
     fn request_write(&self) {
-        self.requests.iter().for_each(Requests::write);
+        self.requests.iter().for_each(|requests| requests.post(Durability::Written));
     }
 
     /// Writing has fallen behind: the background thread has no core, or a lane's holder has none.
@@ -120,13 +131,13 @@ impl Shared {
         // have half the ring to go on with.
         let target = end - 3 * eighth;
         self.ring.wait_complete(target);
-        let is_in_hand = || self.written.is_led() || self.written.position() >= target;
-        if spin_until(is_in_hand) { Ok(()) } else { self.write_unless_led() }
+        let is_being_written = || self.written.is_led() || self.written.position() >= target;
+        if spin_until(is_being_written) { Ok(()) } else { self.write_unless_led() }
     }
 
     #[cold]
     fn wait_for_admission(&self) -> Result<()> {
-        self.check_writable()?;
+        self.status().check_writable()?;
         drop(self.maintenance.lock());
         Ok(())
     }
@@ -148,12 +159,11 @@ impl Shared {
         let range = reservation.range();
         reservation.show_start();
         self.write_to(range.start)?;
-        let Turn::Lead(lead) = self.written.turn(u64::MAX) else { return Err(self.stopped()) };
-        self.with_writer(|writer| {
-            let records = framed(group, self.salt(), range.start);
-            write_gathered(&mut writer.tail, records, self.synced.position())?;
-            reservation.bypass(&mut writer.drain);
-            Ok(())
+        let lead = self.written.lead().ok_or_else(|| self.status().stopped())?;
+        self.with_tail(|tail, drain| {
+            let records = with_headers(group, self.storage.salt(), range.start);
+            write_gathered(tail, records, self.synced.position())
+                .map(|()| reservation.bypass(drain))
         })?;
         drop(reservation);
         lead.finish(range.end);
@@ -163,12 +173,12 @@ impl Shared {
 
 fn write_gathered<'a>(
     tail: &mut Tail,
-    records: impl Iterator<Item = (Frame, &'a [u8])>,
+    records: impl Iterator<Item = (RecordHeader, &'a [u8])>,
     synced: u64,
 ) -> Result<()> {
     let mut gathered = Vec::new();
-    for (frame, record) in records {
-        gathered.extend_from_slice(frame.as_bytes());
+    for (header, record) in records {
+        gathered.extend_from_slice(header.as_bytes());
         if gathered.len() + record.len() < GATHER_BYTES {
             gathered.extend_from_slice(record);
         } else {

@@ -2,48 +2,19 @@
 //! wait for, and bounds the time for which a record stays unsynced. An idle log rests: it gives up
 //! its thread, its ring's memory and its spare disk space.
 
-use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use pagecache::Worker;
 use parking_lot::Mutex;
 
-use super::error::{LogError, Result};
+use super::error::Result;
+use super::options::Durability;
 use super::shared::Shared;
 
 /// Half of the promised 200 ms; the other half is for the sync itself.
 const SYNC_INTERVAL: Duration = Duration::from_millis(100);
 /// The log rests once it has not grown for this many intervals.
 const IDLE_TICKS: u32 = 10;
-
-/// The flags are relaxed: the worker's lock orders each before the run that it wakes.
-pub(super) struct Requests {
-    pub(super) worker: Worker,
-    write: AtomicBool,
-    sync: AtomicBool,
-}
-
-impl Requests {
-    pub(super) fn new() -> Self {
-        Self { worker: Worker::new("wal-flush"), write: false.into(), sync: false.into() }
-    }
-
-    pub(super) fn write(&self) {
-        self.post(&self.write);
-    }
-
-    pub(super) fn sync(&self) {
-        self.post(&self.sync);
-    }
-
-    fn post(&self, request: &AtomicBool) {
-        request.store(true, Ordering::Relaxed);
-        // Only a resting log has no thread, and that has nothing to write.
-        self.worker.wake_if_running();
-    }
-}
 
 /// What one run leaves for the next.
 #[derive(Default)]
@@ -65,24 +36,16 @@ impl Shared {
         requests.worker.start(move || run().ok().flatten());
     }
 
-    /// Ends a rest. Without a thread the log could not keep its promise of time.
-    pub(super) fn wake_background(&self) -> Result<()> {
-        if self.requests.as_ref().is_none_or(|requests| requests.worker.wake()) {
-            return Ok(());
-        }
-        let path = self.segments.dir.path();
-        Err(LogError::io("start a thread for", path, io::ErrorKind::WouldBlock.into()))
-    }
-
     /// A failure has poisoned the log, which tells the callers and stops the worker.
     fn run_background(&self, progress: &mut Progress) -> Option<Instant> {
         let (requests, now) = (self.requests.as_ref()?, Instant::now());
         let next_tick = *progress.next_tick.get_or_insert(now + SYNC_INTERVAL);
-        if requests.write.swap(false, Ordering::Relaxed) {
+        if requests.take(Durability::Written) {
             _ = self.write_to(self.ring.end());
-            self.written.wake_covered();
+            // A sync leader writes without waking the watchers.
+            self.written.wake_up_to(self.written.position());
         }
-        if requests.sync.swap(false, Ordering::Relaxed) || now >= next_tick {
+        if requests.take(Durability::Sync) || now >= next_tick {
             _ = self.sync_to(self.ring.end());
         }
         if now >= next_tick {
@@ -108,10 +71,17 @@ impl Shared {
         }
     }
 
+    /// If everything claimed is synced, shrinks, and lets the next claim wake this thread.
+    fn try_rest(&self) -> bool {
+        self.space.try_rest(&self.storage, |claimed| {
+            (claimed == self.synced.position()).then(|| self.ring.release_memory()).is_some()
+        })
+    }
+
     /// No write may follow the last sync to carry its mark, so an idle log gets one from here.
     /// Returns `false` if it leaves the mark to a sync that is on its way.
     fn mark_durably(&self, synced: u64) -> Result<bool> {
-        self.with_writer(|writer| writer.tail.mark_header(self.synced.position()))?;
+        self.with_tail(|tail, _| tail.mark_header(self.synced.position()))?;
         if self.ring.end() > synced { Ok(false) } else { self.sync_unless_led() }
     }
 }

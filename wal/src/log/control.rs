@@ -96,13 +96,10 @@ impl Control {
         Salt::new(self.id, self.epochs.current())
     }
 
-    /// Makes the synced position `end` the end of the log, and begins an epoch there.
-    pub(super) fn end_at(&mut self, end: u64) {
-        self.end_at_skipping(end, 0);
-    }
-
-    /// Like [`Control::end_at`], where the next `used` epochs may have written already.
-    pub(super) fn end_at_skipping(&mut self, end: u64, used: u64) {
+    /// Makes the synced position `end` the end of the log, and begins an epoch there. It skips the
+    /// numbers of the next `used` epochs, which may have written already.
+    pub(super) fn end_at(&mut self, end: u64, used: u64) {
+        assert!(end >= self.start, "a log cannot end before its start");
         let number = self.epochs.current().wrapping_add(used + 1);
         self.epochs.0.retain(|epoch| epoch.start.get() < end);
         self.epochs.0.push(Epoch { number: number.into(), start: end.into() });
@@ -111,6 +108,10 @@ impl Control {
 
     /// Makes `start` the start of a log that is synced at least as far as `synced`.
     pub(super) fn start_at(&mut self, start: u64, synced: u64) {
+        assert!(
+            (self.start..=synced).contains(&start),
+            "the start moves up to synced records only"
+        );
         // The epoch of the last trimmed byte stays, to tell a reader at `start` of a cut before it.
         self.epochs.0.drain(..self.epochs.index_at(start.saturating_sub(1)));
         self.start = start;
@@ -189,7 +190,7 @@ fn copy_bytes(epochs: u64) -> u64 {
 
 /// Refuses to create a log over somebody else's file. An interrupted creation of our own has left
 /// its lock file.
-pub(super) fn check_vacant(dir: &Dir, has_lock_file: bool) -> Result<()> {
+pub(super) fn check_name_is_free(dir: &Dir, has_lock_file: bool) -> Result<()> {
     let Some(file) = dir.open_if_present(NAMES[0], Access::Read)? else { return Ok(()) };
     let mut bytes = [0; BLOCK_BYTES + 1];
     let len = file.read(&mut bytes, 0)?;

@@ -68,22 +68,15 @@ impl Dir {
     /// Locks the directory, and its lock file if there is one.
     pub(super) fn lock(&self, sharing: Sharing) -> Result<Lock> {
         let dir = self.named("lock", "", DirLock::take(&self.0, sharing))?;
-        let _dir = dir.ok_or_else(|| self.locked())?;
+        let _dir = dir.ok_or_else(|| LogError::Locked { dir: self.path().into() })?;
         let access = if sharing == Sharing::Shared { Access::Read } else { Access::Write };
         let file = self.open_if_present(LOCK_NAME, access)?;
         Ok(Lock { _dir, file: file.map(|file| self.lock_file(file, sharing)).transpose()? })
     }
 
-    pub(super) fn create_lock_file(&self) -> Result<NamedFile> {
-        self.lock_file(self.open(LOCK_NAME, Access::Create)?, Sharing::Exclusive)
-    }
-
-    fn lock_file(&self, file: NamedFile, sharing: Sharing) -> Result<NamedFile> {
-        if file.named("lock", file.file.try_lock(sharing))? { Ok(file) } else { Err(self.locked()) }
-    }
-
-    fn locked(&self) -> LogError {
-        LogError::Locked { dir: self.path().into() }
+    pub(super) fn lock_file(&self, file: NamedFile, sharing: Sharing) -> Result<NamedFile> {
+        let is_ours = file.named("lock", file.file.try_lock(sharing))?;
+        if is_ours { Ok(file) } else { Err(LogError::Locked { dir: self.path().into() }) }
     }
 
     pub(super) fn sync(&self) -> Result<()> {

@@ -27,7 +27,7 @@ pub(super) const MARK_BYTES: usize = 16;
 /// The most that a write puts after its last record: padding, and a [`Mark`].
 pub(super) const TRAILER_BYTES: usize = 2 * MARK_BYTES;
 
-const_assert_eq!(size_of::<Frame>(), FRAMING_BYTES);
+const_assert_eq!(size_of::<RecordHeader>(), FRAMING_BYTES);
 const_assert_eq!(size_of::<Mark>(), MARK_BYTES);
 const_assert_eq!(size_of::<SegmentHeader>() as u64, HEADER_MARK_OFFSET);
 
@@ -88,12 +88,12 @@ impl Salt {
 /// What precedes the bytes of each record.
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
-pub(super) struct Frame {
+pub(super) struct RecordHeader {
     word: U32,
     check: U32,
 }
 
-impl Frame {
+impl RecordHeader {
     const LEN: u32 = (1 << 27) - 1;
     /// The next record belongs to the same group.
     const CONTINUES: u32 = 1 << 27;
@@ -106,7 +106,7 @@ impl Frame {
         Self { word: word.into(), check: Self::check(salt, start, word, crc).into() }
     }
 
-    /// The length that the frame claims, if it could be a frame at all.
+    /// The length that the header claims, if it could be a header at all.
     #[inline]
     pub(super) fn claimed_len(self) -> Option<usize> {
         let len = (self.word.get() & Self::LEN) as usize;
@@ -119,7 +119,7 @@ impl Frame {
         self.word.get() & Self::CONTINUES != 0
     }
 
-    /// Whether this frame was made at `start` for bytes whose checksum is `crc`.
+    /// Whether this header was made at `start` for bytes whose checksum is `crc`.
     #[inline]
     pub(super) fn matches(self, salt: Salt, start: u64, crc: u32) -> bool {
         self.check.get() == Self::check(salt, start, self.word.get(), crc)
@@ -133,8 +133,8 @@ impl Frame {
     }
 }
 
-/// A statement that the log was synced up to a position. It proves itself, so recovery can trust
-/// one wherever it lies, without parsing the records before it.
+/// A statement that the log was synced up to a position. It has its own check, so recovery can
+/// trust one wherever it lies, without parsing the records before it.
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub(super) struct Mark {
@@ -149,7 +149,7 @@ impl Mark {
 
     /// The offset, the epoch and the position of each slot in `bytes`, which start aligned, that
     /// could be a mark of at most `limit`.
-    /// It is the epoch that proves one: other bytes give a random number.
+    /// Other bytes give a random epoch, so a plausible epoch is the check.
     pub(super) fn candidates(
         id: LogId,
         bytes: &[u8],
@@ -171,9 +171,9 @@ impl Mark {
 pub(super) struct Trailer([u8; TRAILER_BYTES]);
 
 impl Trailer {
-    pub(super) fn new(mark: Mark) -> Self {
+    pub(super) fn new(salt: Salt, synced: u64) -> Self {
         let mut bytes = [0; TRAILER_BYTES];
-        bytes[MARK_BYTES..].copy_from_slice(mark.as_bytes());
+        bytes[MARK_BYTES..].copy_from_slice(Mark::new(salt, synced).as_bytes());
         Self(bytes)
     }
 

@@ -5,10 +5,10 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use super::Durability;
 use super::error::Result;
+use super::options::Durability;
 use super::shared::Shared;
-use super::stage::{Stage, Ticket, Watch};
+use super::watermark::{Watch, WatchId};
 
 /// The future of [`Log::wait_async`](crate::Log::wait_async). It works with any executor, and
 /// dropping it undoes nothing.
@@ -17,41 +17,33 @@ pub struct WaitFuture {
     shared: Arc<Shared>,
     position: u64,
     durability: Durability,
-    ticket: Option<Ticket>,
+    watch_id: Option<WatchId>,
 }
 
 impl WaitFuture {
     pub(super) fn new(shared: Arc<Shared>, position: u64, durability: Durability) -> Self {
-        Self { shared, position, durability, ticket: None }
+        Self { shared, position, durability, watch_id: None }
     }
-}
-
-fn stage(shared: &Shared, durability: Durability) -> &Stage {
-    if durability == Durability::Sync { &shared.synced } else { &shared.written }
 }
 
 impl Future for WaitFuture {
     type Output = Result<()>;
 
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        let Self { shared, position, durability, ticket } = self.get_mut();
+        let Self { shared, position, durability, watch_id } = self.get_mut();
         let (Some(requests), Durability::Sync | Durability::Written) =
             (&shared.requests, *durability)
         else {
             return Poll::Ready(shared.wait(*position, *durability));
         };
-        shared.check_process()?;
-        match stage(shared, *durability).watch(*position, ticket, context.waker()) {
+        shared.status().check_process()?;
+        match shared.watermark(*durability).watch(*position, watch_id, context.waker()) {
             Watch::Reached => Poll::Ready(Ok(())),
-            Watch::Halted => Poll::Ready(Err(shared.stopped())),
+            Watch::Halted => Poll::Ready(Err(shared.status().stopped())),
             Watch::Pending => {
                 // After the watch has begun, so that a cut either shows here or wakes the task.
                 shared.check_reserved(*position)?;
-                if *durability == Durability::Sync {
-                    requests.sync();
-                } else {
-                    requests.write();
-                }
+                requests.post(*durability);
                 Poll::Pending
             }
         }
@@ -60,8 +52,8 @@ impl Future for WaitFuture {
 
 impl Drop for WaitFuture {
     fn drop(&mut self) {
-        if self.shared.process.is_current() {
-            stage(&self.shared, self.durability).unwatch(self.ticket);
+        if self.shared.status().process.is_current() {
+            self.shared.watermark(self.durability).unwatch(self.watch_id);
         }
     }
 }

@@ -2,22 +2,23 @@
 
 use std::error::Error;
 use std::fmt;
-use std::path::Path;
 use std::sync::Arc;
 
 use pagecache::{LogFlush, Lsn};
 use smallvec::SmallVec;
 
-#[cfg(doc)]
-use super::LogError;
 use super::append::Checksummed;
 use super::error::Result;
-use super::recover::Recovered;
-use super::shared::{Bar, Shared};
+use super::find_end::DroppedTail;
+use super::format::{FRAMING_BYTES, LogId};
+use super::future::WaitFuture;
+use super::options::Durability;
+use super::reader::{Follower, Reader};
+use super::shared::Shared;
 use super::space::{Claim, Urgency};
-use super::{
-    DroppedTail, Durability, FRAMING_BYTES, Follower, LogId, LogOptions, Reader, WaitFuture,
-};
+use super::status::State;
+#[cfg(doc)]
+use crate::{LogError, LogOptions};
 
 /// A handle to a log. Clones share the log, and dropping the last of them closes it.
 ///
@@ -40,16 +41,20 @@ use super::{
 pub struct Log {
     pub(super) shared: Arc<Shared>,
     durability: Durability,
-    _owner: Arc<Owner>,
+    owner: Arc<Owner>,
 }
 
 /// Closes the log when the last handle goes. Readers and futures do not keep it open.
-struct Owner(Arc<Shared>);
+struct Owner {
+    shared: Arc<Shared>,
+    was_clean: bool,
+    dropped_tail: Option<DroppedTail>,
+}
 
 impl Drop for Owner {
     fn drop(&mut self) {
-        let Self(shared) = self;
-        if !shared.process.is_current() {
+        let shared = &self.shared;
+        if !shared.status().process.is_current() {
             // The thread and the unwritten records are the parent's.
             return std::mem::forget(Arc::clone(shared));
         }
@@ -60,20 +65,16 @@ impl Drop for Owner {
 }
 
 impl Log {
-    /// Opens or creates the log in `dir` with the default [`LogOptions`].
-    ///
-    /// # Errors
-    ///
-    /// Those of [`LogOptions::open`].
-    pub fn open(dir: impl AsRef<Path>) -> Result<Self> {
-        LogOptions::new().open(dir)
-    }
-
-    pub(super) fn start_up(recovered: Recovered, options: &LogOptions) -> Result<Self> {
-        let shared = Arc::new(Shared::new(recovered, options)?);
+    pub(super) fn new(
+        shared: Shared,
+        durability: Durability,
+        was_clean: bool,
+        dropped_tail: Option<DroppedTail>,
+    ) -> Self {
+        let shared = Arc::new(shared);
         shared.start_background();
-        let owner = Arc::new(Owner(shared.clone()));
-        Ok(Self { shared, durability: options.durability, _owner: owner })
+        let owner = Arc::new(Owner { shared: shared.clone(), was_clean, dropped_tail });
+        Self { shared, durability, owner }
     }
 
     /// Another handle to this log, whose appends have the given durability.
@@ -106,7 +107,7 @@ impl Log {
     /// Those of [`Log::append`].
     #[inline]
     pub fn append_with(&self, record: &[u8], durability: Durability) -> Result<Lsn> {
-        self.shared.wait_for_room()?;
+        self.wait_for_room()?;
         let end = self.append_past_limit(record)?;
         self.shared.wait(end.get(), durability)?;
         Ok(end)
@@ -121,7 +122,7 @@ impl Log {
     /// Claims the space for a record of up to `len` bytes, if that takes no lock and no I/O.
     #[inline]
     pub(crate) fn try_claim(&self, len: usize) -> Option<Claim<'_>> {
-        self.shared.try_claim((FRAMING_BYTES + len) as u64)
+        self.shared.space.try_claim(&self.shared.storage, (FRAMING_BYTES + len) as u64)
     }
 
     /// Claims the space for a record of up to `len` bytes. A failure leaves the log as it was.
@@ -143,11 +144,11 @@ impl Log {
     /// Sets aside the space that the log falls back on when the disk is full, and keeps it so while
     /// `work` runs, which must not use the log.
     pub(crate) fn sparing_reserve<T>(&self, work: impl FnOnce() -> T) -> Result<T> {
-        self.shared.sparing_reserve(work)
+        self.shared.space.sparing_reserve(&self.shared.storage, work)
     }
 
     pub(crate) fn release_reserve(&self) -> Result<()> {
-        self.shared.release_reserve()
+        self.shared.space.release_reserve(&self.shared.storage)
     }
 
     /// Gives back the disk space that no record takes, and wipes the records that were trimmed or
@@ -157,7 +158,7 @@ impl Log {
     ///
     /// If the log is not writable, or I/O fails, which leaves it usable.
     pub fn shrink(&self) -> Result<()> {
-        self.shared.shrink()
+        self.shared.space.shrink(&self.shared.storage)
     }
 
     /// Appends records next to each other, so that a crash keeps all of them or none, and returns
@@ -182,7 +183,7 @@ impl Log {
     ) -> Result<Lsn> {
         let group = records.iter().map(|record| Checksummed::new(record.as_ref()));
         let group: SmallVec<[_; 16]> = group.collect::<Result<_>>()?;
-        self.shared.wait_for_room()?;
+        self.wait_for_room()?;
         let end = self.shared.append(&group)?;
         self.shared.wait(end, durability)?;
         Ok(Lsn::new(end))
@@ -232,12 +233,12 @@ impl Log {
     /// log can no longer be trimmed.
     #[inline]
     pub fn wait_for_room(&self) -> Result<()> {
-        self.shared.wait_for_room()
+        self.shared.quota.wait_for_room(&self.shared.storage, &self.shared.ring)
     }
 
     /// Whether the log has reached its size limit.
     pub fn is_full(&self) -> bool {
-        self.shared.is_full()
+        self.shared.quota.is_full(&self.shared.storage, &self.shared.ring)
     }
 
     /// Reads the records from `lsn` to the present end, which it first makes as durable as this
@@ -247,7 +248,6 @@ impl Log {
     ///
     /// If `lsn` is outside the log or inside a record.
     pub fn read_from(&self, lsn: Lsn) -> Result<Reader> {
-        self.shared.check_process()?;
         Reader::new(self.shared.clone(), lsn.get(), self.durability)
     }
 
@@ -257,7 +257,6 @@ impl Log {
     ///
     /// Those of [`Log::read_from`].
     pub fn follow(&self, lsn: Lsn) -> Result<Follower> {
-        self.shared.check_process()?;
         Follower::new(self.shared.clone(), lsn.get())
     }
 
@@ -295,34 +294,34 @@ impl Log {
 
     /// Stops the log as a failed write would: nothing more is written, and waiters fail.
     pub fn poison(&self) {
-        if self.shared.process.is_current() {
+        if self.shared.status().process.is_current() {
             self.shared.poison(None);
         }
     }
 
     /// Whether the log has to be reopened before it takes more work.
     pub fn is_poisoned(&self) -> bool {
-        self.shared.is(Bar::Poisoned)
+        self.shared.status().is(State::Poisoned)
     }
 
     /// Whether this log was new when it was opened, or had been closed after its last use.
     pub fn was_closed_cleanly(&self) -> bool {
-        self.shared.was_clean
+        self.owner.was_clean
     }
 
     /// What the open dropped of a torn tail, if it found one.
     pub fn dropped_tail(&self) -> Option<&DroppedTail> {
-        self.shared.dropped_tail.as_ref()
+        self.owner.dropped_tail.as_ref()
     }
 
     /// The id that the log was given when it was created.
     pub fn id(&self) -> LogId {
-        self.shared.segments.id
+        self.shared.storage.segments.id
     }
 
     /// The start of the first record.
     pub fn start(&self) -> Lsn {
-        Lsn::new(self.shared.start())
+        Lsn::new(self.shared.storage.start())
     }
 
     /// The end of the last record, counting appends that are under way.
@@ -351,7 +350,7 @@ impl LogFlush for Log {
 impl fmt::Debug for Log {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Log")
-            .field("dir", &self.shared.segments.dir.path())
+            .field("dir", &self.shared.storage.segments.dir.path())
             .field("start", &self.start())
             .field("synced", &self.synced())
             .field("end", &self.end())

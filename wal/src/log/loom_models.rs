@@ -10,7 +10,7 @@ use pagecache::Lsn;
 use pagecache::fs::{Fault, IoKind, Ios, SimDisk, Survivors};
 
 use super::ring::Ring;
-use super::stage::{Stage, Turn, Watch};
+use super::watermark::{Turn, Watch, Watermark};
 use super::{Durability, Log, LogError, LogOptions};
 
 /// A cell for each byte of a ring, so that loom sees accesses that nothing orders.
@@ -57,7 +57,7 @@ impl World {
             Durability::Buffered => return Ok(end),
         }
         let segment = disk.contents("/log/0000000000000000.seg").unwrap();
-        let end_offset = self.log.shared.segments.offset(end.get()) as usize;
+        let end_offset = self.log.shared.storage.segments.offset(end.get()) as usize;
         assert_eq!(segment[end_offset - len..end_offset], vec![byte; len]);
         Ok(end)
     }
@@ -213,13 +213,13 @@ fn more_appenders_than_lanes_all_get_a_place() {
 #[test]
 fn a_leader_hands_over_to_a_waiter_that_it_has_not_covered() {
     check_three(
-        || Stage::new(0),
-        |stage, target| {
-            if let Turn::Lead(lead) = stage.turn(target) {
-                assert!(stage.position() < target);
+        || Watermark::new(0),
+        |watermark, target| {
+            if let Turn::Lead(lead) = watermark.turn(target) {
+                assert!(watermark.position() < target);
                 lead.finish(target);
             }
         },
-        |stage| assert_eq!(stage.position(), 3),
+        |watermark| assert_eq!(watermark.position(), 3),
     );
 }

@@ -1,35 +1,42 @@
 //! A segmented log of opaque records. `docs/log.md` explains the protocol.
+//!
+//! `ring`, `storage`, `space`, `watermark` and `quota` each own their state, and `shared` holds one
+//! of each. `append`, `flush`, `maintain` and `background` are the protocols that span them.
 
 mod append;
 mod background;
 mod control;
 mod dir;
 mod error;
+mod find_end;
 mod flush;
 mod format;
 mod future;
 mod handle;
-mod lanes;
 #[cfg(all(test, dbparts_loom))]
 mod loom_models;
 mod maintain;
+mod open;
 mod options;
 mod quota;
 mod reader;
 mod recover;
+mod requests;
 mod ring;
 mod scan;
 mod segments;
 mod shared;
 mod space;
-mod stage;
-mod survey;
+mod status;
+mod storage;
 mod tail;
 mod waking;
+mod watermark;
 
 use static_assertions::assert_impl_all;
 
 pub use self::error::LogError;
+pub use self::find_end::DroppedTail;
 pub use self::format::{FRAMING_BYTES, LogId, RECORD_BYTES_MAX};
 pub use self::future::WaitFuture;
 pub use self::handle::Log;
@@ -38,7 +45,6 @@ pub use self::reader::{Follower, Reader, Record};
 pub(crate) use self::recover::InspectedLog;
 pub use self::recover::LogSalvage;
 pub(crate) use self::space::{Claim, Urgency};
-pub use self::survey::DroppedTail;
 pub(crate) use self::waking::is_waking;
 
 assert_impl_all!(Log: Send, Sync, Clone);

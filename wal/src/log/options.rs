@@ -1,19 +1,16 @@
 //! How a log is opened.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use pagecache::Lsn;
-use pagecache::fs::{Access, Directory, FileSystem, OsFileSystem};
+use pagecache::fs::{FileSystem, OsFileSystem};
 
-use super::control::{self, SEGMENT_BYTES, START_MAX};
-use super::dir::{Dir, LOCK_NAME, segment_name};
+use super::control::{SEGMENT_BYTES, START_MAX};
 use super::error::{LogError, Result};
-use super::recover::{InspectedLog, OnDamage};
-use super::segments::Segments;
-use super::{Log, LogId, LogSalvage};
-use crate::dirs;
+use super::format::LogId;
+#[cfg(doc)]
+use crate::Log;
 #[cfg(feature = "reference")]
 use crate::reference::Arm;
 
@@ -46,7 +43,7 @@ pub enum Durability {
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct LogOptions {
-    fs: Arc<dyn FileSystem>,
+    pub(super) fs: Arc<dyn FileSystem>,
     pub(super) durability: Durability,
     pub(super) segment_bytes: u64,
     pub(super) spare_segments: u32,
@@ -159,105 +156,11 @@ impl LogOptions {
         Self { arm: Some(arm), ..self }
     }
 
-    /// Opens the log in `dir`, verifies all of it, and drops a [torn tail](Log::dropped_tail).
-    ///
-    /// # Errors
-    ///
-    /// [`LogError::Damaged`] or [`LogError::Missing`] if synced data is lost, in which case nothing
-    /// has been changed; [`LogError::Locked`] if the log is open already.
-    pub fn open(&self, dir: impl AsRef<Path>) -> Result<Log> {
-        self.inspect(self.open_dir(dir.as_ref())?)?.open()
-    }
-
-    /// The part of [`LogOptions::open`] that changes nothing in a log that exists.
-    pub(crate) fn inspect(&self, dir: Arc<dyn Directory>) -> Result<InspectedLog> {
-        self.clone().inspect_with(dir, OnDamage::Refuse)
-    }
-
-    /// Ends a damaged log after its last good group, so that it opens again, and reports the loss.
-    /// With [`LogOptions::read_only`] it only reports.
-    ///
-    /// Later appends overwrite whatever followed the damage: copy the directory first.
-    ///
-    /// ```
-    /// # let scratch = tempfile::tempdir()?;
-    /// # let dir = scratch.path().join("db");
-    /// # wal::Log::open(&dir)?.close()?;
-    /// let preview = wal::LogOptions::new().read_only(true).salvage(&dir)?;
-    /// if let Some(damage) = preview.damage {
-    ///     println!("{damage}: a salvage would lose {} bytes", preview.lost_bytes);
-    /// }
-    /// # Ok::<(), Box<dyn std::error::Error>>(())
-    /// ```
-    ///
-    /// # Errors
-    ///
-    /// If there is no log, if I/O fails, or if both copies of the control file are lost.
-    pub fn salvage(&self, dir: impl AsRef<Path>) -> Result<LogSalvage> {
-        self.salvage_needing(self.clone().create(false).open_dir(dir.as_ref())?, Lsn::default())
-    }
-
-    /// Like [`LogOptions::salvage`] for a caller who needs nothing before `needed`, the start of a
-    /// group. Damage before it costs the front of the log, and not the rest.
-    pub(crate) fn salvage_needing(
-        &self,
-        dir: Arc<dyn Directory>,
-        needed: Lsn,
-    ) -> Result<LogSalvage> {
-        let on_damage = OnDamage::KeepPrefix { needed: needed.get() };
-        Ok(self.clone().create(false).inspect_with(dir, on_damage)?.recover()?.report)
-    }
-
-    /// The id of the log in `dir`, read without changing anything. `None` if no control file is whole.
-    pub(crate) fn id_in(dir: Arc<dyn Directory>) -> Result<Option<LogId>> {
-        match control::load(&Dir(dir), Access::Read) {
-            Err(LogError::Damaged { .. } | LogError::Missing { .. }) => Ok(None),
-            found => Ok(found?.1.map(|control| control.id)),
-        }
-    }
-
-    /// Whether creating a log writes a file of this name.
-    pub(crate) fn is_first_name(name: &str) -> bool {
-        name == LOCK_NAME || control::NAMES.contains(&name)
-    }
-
-    /// Clears `dir` of the log `id`, however damaged, so that a new one can be created there.
-    pub(crate) fn discard(dir: Arc<dyn Directory>, id: LogId) -> Result<()> {
-        // Each position then names a segment.
-        let segments = Segments::new(Dir(dir), id, 1);
-        let dir = &segments.dir;
-        for start in dir.segment_starts()? {
-            match segments.owns(start)? {
-                true => segments.remove(start)?,
-                false => dir.set_aside(&segment_name(start))?,
-            }
-        }
-        for name in control::NAMES {
-            dir.remove(name)?;
-        }
-        dir.sync()
-    }
-
     pub(super) fn may_create(&self) -> bool {
         self.create && !self.read_only
     }
 
-    fn open_dir(&self, path: &Path) -> Result<Arc<dyn Directory>> {
-        self.check()?;
-        if self.may_create() {
-            return dirs::open_or_create(&*self.fs, path)
-                .map_err(|e| LogError::io("open", path, e));
-        }
-        let dir = dirs::if_found(self.fs.open_dir(path)).map_err(|e| LogError::io("open", path, e));
-        dir?.ok_or_else(|| LogError::NotFound { dir: path.into() })
-    }
-
-    fn inspect_with(self, dir: Arc<dyn Directory>, on_damage: OnDamage) -> Result<InspectedLog> {
-        self.check()?;
-        InspectedLog::new(Dir(dir), self, on_damage)
-    }
-
-    fn check(&self) -> Result<()> {
+    pub(super) fn check(&self) -> Result<()> {
         let start = self.origin.map_or(0, |(_, start)| start.get());
         let limits = [
             ("segment_bytes", self.segment_bytes, SEGMENT_BYTES, "from 256 bytes to 1 GiB"),

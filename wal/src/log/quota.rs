@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use super::error::{LogError, Result};
 use super::options::LogOptions;
-use super::shared::Shared;
+use super::ring::Ring;
+use super::storage::Storage;
 use crate::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use crate::sync::{Condvar, Mutex};
 
@@ -51,33 +52,31 @@ impl Quota {
         drop(self.parking.lock());
         self.changed.notify_all();
     }
-}
 
-impl Shared {
-    pub(super) fn is_full(&self) -> bool {
-        let start = self.start();
-        self.ring.end().saturating_sub(start) >= self.quota.limit
+    pub(super) fn is_full(&self, storage: &Storage, ring: &Ring) -> bool {
+        let start = storage.start();
+        ring.end().saturating_sub(start) >= self.limit
     }
 
     #[inline]
-    pub(super) fn wait_for_room(&self) -> Result<()> {
-        if self.quota.maybe_full.load(Ordering::Relaxed) { self.wait_while_full() } else { Ok(()) }
+    pub(super) fn wait_for_room(&self, storage: &Storage, ring: &Ring) -> Result<()> {
+        if self.maybe_full.load(Ordering::Relaxed) { self.wait(storage, ring) } else { Ok(()) }
     }
 
     #[cold]
-    fn wait_while_full(&self) -> Result<()> {
-        self.check_process()?;
-        let (quota, since) = (&self.quota, Instant::now());
-        let mut parking = quota.parking.lock();
-        while self.is_full() {
-            self.check_writable()?;
+    fn wait(&self, storage: &Storage, ring: &Ring) -> Result<()> {
+        storage.status.check_process()?;
+        let since = Instant::now();
+        let mut parking = self.parking.lock();
+        while self.is_full(storage, ring) {
+            storage.status.check_writable()?;
             let waited = since.elapsed();
-            if waited >= quota.timeout {
-                return Err(LogError::Full { limit: quota.limit, waited });
+            if waited >= self.timeout {
+                return Err(LogError::Full { limit: self.limit, waited });
             }
-            quota.changed.wait_for(&mut parking, quota.timeout - waited);
+            self.changed.wait_for(&mut parking, self.timeout - waited);
         }
-        quota.maybe_full.store(false, Ordering::Relaxed);
+        self.maybe_full.store(false, Ordering::Relaxed);
         Ok(())
     }
 }

@@ -8,11 +8,12 @@ use std::time::{Duration, Instant};
 
 use pagecache::Lsn;
 
-use super::Durability;
 use super::error::{LogError, Result};
+use super::options::Durability;
 use super::scan::Scanner;
-use super::shared::{Bar, Shared};
-use super::stage::Watch;
+use super::shared::Shared;
+use super::status::State;
+use super::watermark::Watch;
 
 /// A record, lent by a [`Reader`] or a [`Follower`].
 #[derive(Clone, Copy, Debug)]
@@ -61,34 +62,31 @@ pub struct Reader {
 impl Reader {
     /// A reader of everything appended so far, from `position` on, once it has `durability`.
     pub(super) fn new(shared: Arc<Shared>, position: u64, durability: Durability) -> Result<Self> {
+        shared.status().check_process()?;
+        let extent = || (shared.storage.start(), shared.storage.epoch());
         loop {
-            let before = (shared.start(), shared.epoch());
+            let before = extent();
             match Self::try_new(shared.clone(), position, durability) {
                 // What was trimmed or cut during the check looks like damage, and is none.
-                Err(error) if error.is_defect() && before != (shared.start(), shared.epoch()) => {}
+                Err(error) if error.is_defect() && before != extent() => {}
                 result => return result,
             }
         }
     }
 
     fn try_new(shared: Arc<Shared>, position: u64, durability: Durability) -> Result<Self> {
-        if shared.is(Bar::Closed) {
+        if shared.status().is(State::Closed) {
             return Err(LogError::Closed);
         }
         // A poisoned log can still be read as far as it came. Readers read the files, so even a
         // buffered one needs its records written.
-        let (flushed, stage) = match durability {
-            Durability::Sync => (shared.sync_to(shared.ring.end()), &shared.synced),
-            Durability::Written | Durability::Buffered => {
-                (shared.write_to(shared.ring.end()), &shared.written)
-            }
-        };
-        let (epoch, limit) = (shared.epoch(), stage.position());
+        let flushed = shared.flush(shared.ring.end(), durability);
+        let (epoch, limit) = (shared.storage.epoch(), shared.watermark(durability).position());
         if position > limit {
             flushed?;
         }
         let reader = Self { scanner: shared.scanner(position), shared, limit, epoch };
-        reader.shared.check_boundary(position, limit).map_err(|error| reader.explain(error))?;
+        reader.shared.check_boundary(position, limit).map_err(|error| reader.true_cause(error))?;
         Ok(reader)
     }
 
@@ -107,33 +105,33 @@ impl Reader {
     #[allow(clippy::should_implement_trait, reason = "an iterator cannot lend")]
     pub fn next(&mut self) -> Result<Option<Record<'_>>> {
         loop {
-            self.keep_up()?;
+            self.check_position()?;
             let start = self.scanner.position();
             if start >= self.limit {
                 return Ok(None);
             }
             match self.scanner.advance(self.limit) {
-                Ok(frame) => {
+                Ok(header) => {
                     return Ok(Some(Record {
                         start: Lsn::new(start),
                         end: self.position(),
-                        ends_group: !frame.continues() || self.scanner.ends_epoch(),
+                        ends_group: !header.continues() || self.scanner.ends_epoch(),
                         bytes: self.scanner.record(start),
                     }));
                 }
-                Err(_) if self.epoch != self.shared.epoch() => {}
-                Err(error) => return Err(self.explain(error)),
+                Err(_) if self.epoch != self.shared.storage.epoch() => {}
+                Err(error) => return Err(self.true_cause(error)),
             }
         }
     }
 
     #[inline]
-    fn keep_up(&mut self) -> Result<()> {
-        if self.epoch != self.shared.epoch() {
+    fn check_position(&mut self) -> Result<()> {
+        if self.epoch != self.shared.storage.epoch() {
             self.follow_cut()?;
         }
         let position = self.scanner.position();
-        if position < self.shared.start() {
+        if position < self.shared.storage.start() {
             Err(self.shared.out_of_range(position))
         } else {
             Ok(())
@@ -142,25 +140,25 @@ impl Reader {
 
     #[cold]
     fn follow_cut(&mut self) -> Result<()> {
-        let epochs = self.shared.control.lock().0.epochs.clone();
+        let epochs = self.shared.storage.epochs();
         let (cut, position) = (epochs.cut_since(self.epoch), self.scanner.position());
         if let Some(cut) = cut.filter(|&cut| cut < position) {
             return Err(LogError::CutBack { to: Lsn::new(cut) });
         }
         self.limit = self.limit.min(cut.unwrap_or(u64::MAX));
         self.epoch = epochs.current();
-        self.scanner = Scanner::new(self.shared.segments.clone(), epochs, position);
+        self.scanner = Scanner::new(self.shared.storage.segments.clone(), epochs, position);
         Ok(())
     }
 
     /// A segment that was trimmed under a reader, or that the log's next owner has changed, looks
     /// like damage and is none.
     #[cold]
-    fn explain(&self, error: LogError) -> LogError {
+    fn true_cause(&self, error: LogError) -> LogError {
         let position = self.scanner.position();
-        if position < self.shared.start() {
+        if position < self.shared.storage.start() {
             self.shared.out_of_range(position)
-        } else if error.is_defect() && self.shared.is(Bar::Closed) {
+        } else if error.is_defect() && self.shared.status().is(State::Closed) {
             LogError::Closed
         } else {
             error
@@ -210,7 +208,7 @@ impl Follower {
     /// more will come, such as [`LogError::Closed`].
     #[inline]
     pub fn next(&mut self, timeout: Duration) -> Result<Option<Record<'_>>> {
-        self.0.keep_up()?;
+        self.0.check_position()?;
         if self.0.scanner.position() >= self.0.limit {
             self.wait_for_more(timeout)?;
         }
@@ -221,23 +219,23 @@ impl Follower {
         let (reader, since) = (&mut self.0, Instant::now());
         let target = reader.scanner.position() + 1;
         let waker = Waker::from(Arc::new(Unpark(thread::current())));
-        let mut ticket = None;
+        let mut watch_id = None;
         let result = loop {
-            let watch = reader.shared.synced.watch(target, &mut ticket, &waker);
-            if let Err(error) = reader.keep_up() {
+            let watch = reader.shared.synced.watch(target, &mut watch_id, &waker);
+            if let Err(error) = reader.check_position() {
                 break Err(error);
             }
             reader.limit = reader.shared.synced.position();
             let left = timeout.saturating_sub(since.elapsed());
             match watch {
                 _ if reader.limit >= target => break Ok(()),
-                Watch::Halted => break Err(reader.shared.stopped()),
+                Watch::Halted => break Err(reader.shared.status().stopped()),
                 Watch::Pending if left.is_zero() => break Ok(()),
                 Watch::Pending => thread::park_timeout(left),
                 Watch::Reached => {}
             }
         };
-        reader.shared.synced.unwatch(ticket);
+        reader.shared.synced.unwatch(watch_id);
         result
     }
 }

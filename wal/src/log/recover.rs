@@ -8,19 +8,20 @@ use pagecache::Lsn;
 use pagecache::fs::{Access, Sharing};
 use zerocopy::IntoBytes;
 
-use super::Log;
-use super::control::{self, Control, check_vacant};
-use super::dir::{Dir, Lock};
+use super::control::{self, Control};
+use super::dir::{Dir, LOCK_NAME, Lock};
 use super::error::{LogError, Result};
+use super::find_end::FoundEnd;
 use super::format::LogId;
+use super::handle::Log;
 use super::options::LogOptions;
-use super::scan::Scanner;
+use super::ring::Ring;
+use super::scan::{READ_BYTES, Scanner};
 use super::segments::Segments;
-use super::survey::{DroppedTail, Survey};
+use super::shared::Shared;
+use super::storage::Storage;
 use crate::dirs::is_not_writable;
 use crate::twin_file::TwinFile;
-
-const CHUNK_BYTES: u64 = 128 << 10;
 
 /// What [`LogOptions::salvage`] kept and what it gave up.
 #[derive(Clone, Debug)]
@@ -35,55 +36,28 @@ pub struct LogSalvage {
     pub damage: Option<LogError>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum OnDamage {
-    Refuse,
-    /// Keeps what is intact from the start on, or from `needed` on if the damage comes earlier.
-    KeepPrefix {
-        needed: u64,
-    },
-}
-
-/// A locked log that ends at `control.synced`.
-pub(super) struct Recovered {
-    pub(super) segments: Arc<Segments>,
-    pub(super) control: Control,
-    /// `None` if the log is read-only.
-    pub(super) files: Option<TwinFile<Control>>,
-    pub(super) lock: Lock,
-    pub(super) was_clean: bool,
-    pub(super) dropped_tail: Option<DroppedTail>,
-    pub(super) report: LogSalvage,
-}
-
-/// A log that is locked and verified. If it existed, it is unchanged, so that an owner who finds
-/// it unfit can drop this and leave no trace.
+/// A log that is locked and verified. If it existed, it is unchanged, so that a caller who rejects
+/// it can drop this and leave no trace.
 pub(crate) struct InspectedLog {
     options: LogOptions,
     segments: Arc<Segments>,
     control: Control,
     file: TwinFile<Control>,
     lock: Lock,
-    survey: Survey,
+    found: FoundEnd,
 }
 
 impl InspectedLog {
-    pub(super) fn new(dir: Dir, options: LogOptions, on_damage: OnDamage) -> Result<Self> {
-        let (lock, file, mut control) = find_or_create(&dir, &options)?;
-        let Control { id, segment_bytes, .. } = control;
-        let segments = Arc::new(Segments::new(dir, id, segment_bytes));
-        let survey = match (Survey::of(&segments, &control, &file)?, on_damage) {
-            (Survey { damage: Some(damage), .. }, OnDamage::Refuse) => return Err(damage),
-            (front, OnDamage::KeepPrefix { needed })
-                if front.end < needed && needed <= front.synced =>
-            {
-                control.start_at(needed, needed);
-                let rest = Survey::of(&segments, &control, &file)?;
-                Survey { end: rest.end, damage: rest.damage.or(front.damage), ..front }
-            }
-            (survey, _) => survey,
-        };
-        Ok(Self { options, segments, control, file, lock, survey })
+    pub(super) fn new(dir: Dir, options: LogOptions) -> Result<Self> {
+        options.check()?;
+        let (lock, file, control) = find_or_create(&dir, &options)?;
+        let segments = Arc::new(Segments::new(dir, control.id, control.segment_bytes));
+        let found = FoundEnd::of(&segments, &control, &file)?;
+        Ok(Self { options, segments, control, file, lock, found })
+    }
+
+    pub(super) fn undamaged(mut self) -> Result<Self> {
+        self.found.damage.take().map_or(Ok(self), Err)
     }
 
     pub(crate) fn id(&self) -> LogId {
@@ -92,7 +66,7 @@ impl InspectedLog {
 
     /// From the start of the first record to the end of the last.
     pub(crate) fn span(&self) -> Range<Lsn> {
-        Lsn::new(self.control.start)..Lsn::new(self.survey.end)
+        Lsn::new(self.control.start)..Lsn::new(self.found.end)
     }
 
     /// The file and the offset that hold `lsn`, or would.
@@ -108,58 +82,61 @@ impl InspectedLog {
     ) -> std::result::Result<(), E> {
         let epochs = self.control.epochs.clone();
         let mut scanner = Scanner::new(self.segments.clone(), epochs, from.get());
-        while scanner.position() < self.survey.end {
+        while scanner.position() < self.found.end {
             let start = scanner.position();
-            scanner.advance(self.survey.end)?;
+            scanner.advance(self.found.end)?;
             visit(scanner.record(start), Lsn::new(scanner.position()))?;
         }
         Ok(())
     }
 
-    pub(crate) fn open(self) -> Result<Log> {
-        let options = self.options.clone();
-        Log::start_up(self.recover()?, &options)
+    pub(crate) fn open(mut self) -> Result<Log> {
+        assert!(self.found.damage.is_none(), "only a salvage may drop synced records");
+        let was_clean = self.recover()?;
+        let Self { options, segments, control, file, lock, found } = self;
+        let (ring, drain) = Ring::new(options.ring_bytes.next_power_of_two(), found.end)
+            .map_err(|error| LogError::io("find memory for", segments.dir.path(), error))?;
+        #[cfg(feature = "reference")]
+        let ring = if options.arm.is_some() { ring.into_baseline() } else { ring };
+        let dropped_tail = found.dropped_tail(&segments);
+        let storage = Storage::new(segments, control, (!options.read_only).then_some(file), drain);
+        let shared = Shared::new(ring, storage, lock, &options);
+        Ok(Log::new(shared, options.durability, was_clean, dropped_tail))
     }
 
-    /// Makes the end that was found the log's end: durably, as far as a read-only log can.
-    pub(super) fn recover(self) -> Result<Recovered> {
-        let Self { options, segments, mut control, mut file, lock, survey } = self;
-        let dropped_tail = survey.dropped_tail(&segments);
-        dropped_tail.iter().for_each(|dropped| tracing::warn!("{dropped}"));
-        let Survey { end, synced, epochs_ahead, damage, .. } = survey;
-        let was_clean = control.clean && end == control.synced && damage.is_none();
-        let lost_bytes = synced.saturating_sub(end);
-        let report = LogSalvage { end: Lsn::new(end), lost_bytes, damage };
-        if options.read_only {
-            sync_for_reading(&segments, synced..end)?;
+    /// Keeps what is intact from the start on, or from `needed` on if the damage comes earlier.
+    pub(super) fn salvage(mut self, needed: u64) -> Result<LogSalvage> {
+        if self.found.end < needed && needed <= self.found.synced {
+            self.control.start_at(needed, needed);
+            let rest = FoundEnd::of(&self.segments, &self.control, &self.file)?;
+            self.found.end = rest.end;
+            self.found.damage = rest.damage.or(self.found.damage);
+        }
+        self.recover()?;
+        let FoundEnd { end, synced, damage, .. } = self.found;
+        Ok(LogSalvage { end: Lsn::new(end), lost_bytes: synced.saturating_sub(end), damage })
+    }
+
+    /// Makes the end that was found the log's end: durably, as far as a read-only log can. Says
+    /// whether the log had been closed there.
+    fn recover(&mut self) -> Result<bool> {
+        let Self { segments, control, found, .. } = self;
+        found.dropped_tail(segments).inspect(|dropped| tracing::warn!("{dropped}"));
+        let FoundEnd { end, synced, epochs_ahead, .. } = *found;
+        let was_clean = control.clean && end == control.synced && found.damage.is_none();
+        if self.options.read_only {
+            sync_for_reading(segments, synced..end)?;
             control.synced = end;
-            let files = None;
-            return Ok(Recovered {
-                segments,
-                control,
-                files,
-                lock,
-                was_clean,
-                dropped_tail,
-                report,
-            });
+            return Ok(was_clean);
         }
         if !was_clean {
             tracing::info!(dir = %segments.dir.path().display(), end, "recovering a log");
-            adopt(&segments, synced, end)?;
-            control.end_at_skipping(end, epochs_ahead);
+            rewrite_and_sync(segments, synced, end)?;
+            control.end_at(end, epochs_ahead);
         }
         control.clean = false;
-        file.save(&control)?;
-        Ok(Recovered {
-            segments,
-            control,
-            files: Some(file),
-            lock,
-            was_clean,
-            dropped_tail,
-            report,
-        })
+        self.file.save(control)?;
+        Ok(was_clean)
     }
 }
 
@@ -172,21 +149,19 @@ fn find_or_create(dir: &Dir, options: &LogOptions) -> Result<(Lock, TwinFile<Con
         if !options.may_create() {
             return Err(LogError::NotFound { dir: dir.path().into() });
         }
-        check_vacant(dir, lock.file.is_some())?;
+        control::check_name_is_free(dir, lock.file.is_some())?;
     }
     if lock.file.is_none() && !options.read_only {
-        lock.file = Some(dir.create_lock_file()?);
+        lock.file = Some(dir.lock_file(dir.open(LOCK_NAME, Access::Create)?, Sharing::Exclusive)?);
     }
     // A store locks files of its own, and many stores must fit the limit on descriptors.
     lock.file.take_if(|_| options.is_a_stores);
-    Ok((lock, file, found.map_or_else(|| create(dir, options), Ok)?))
-}
-
-fn create(dir: &Dir, options: &LogOptions) -> Result<Control> {
+    if let Some(control) = found {
+        return Ok((lock, file, control));
+    }
     dir.sync_ancestors()?;
-    dir.sync()?;
     let (id, start) = options.origin.unwrap_or_else(|| (LogId::random(), Lsn::default()));
-    Ok(Control::new(id, options.segment_bytes, start.get()))
+    Ok((lock, file, Control::new(id, options.segment_bytes, start.get())))
 }
 
 /// What a killed writer left may be only in the cache, and a reader must not act on that.
@@ -204,14 +179,14 @@ fn sync_for_reading(segments: &Segments, unsynced: Range<u64>) -> Result<()> {
 
 /// Makes the bytes from `position` to `end` durable. A sync alone would not do: after one has
 /// failed, the cache can hold bytes that it no longer means to write. So they are written again.
-fn adopt(segments: &Segments, mut position: u64, end: u64) -> Result<()> {
-    let mut chunk = vec![0; CHUNK_BYTES.min(end.saturating_sub(position)) as usize];
+fn rewrite_and_sync(segments: &Segments, mut position: u64, end: u64) -> Result<()> {
+    let mut chunk = vec![0; READ_BYTES.min(end.saturating_sub(position)) as usize];
     while position < end {
         let file = segments.open(position, Access::Write)?;
         file.write(segments.header(position).as_bytes(), 0)?;
         let stop = end.min(segments.end(position));
         while position < stop {
-            let (len, offset) = (CHUNK_BYTES.min(stop - position), segments.offset(position));
+            let (len, offset) = (READ_BYTES.min(stop - position), segments.offset(position));
             let chunk = &mut chunk[..len as usize];
             if file.read(chunk, offset)? < chunk.len() {
                 return Err(file.damaged(offset));

@@ -9,14 +9,14 @@ use zerocopy::FromBytes;
 use super::control::Epochs;
 use super::dir::NamedFile;
 use super::error::{LogError, Result};
-use super::format::{FRAMING_BYTES, Frame, Salt};
+use super::format::{FRAMING_BYTES, RecordHeader, Salt};
 use super::segments::Segments;
 use crate::checksum::{crc, digest};
 
 /// How much is read at once: enough to amortise the call, and small enough to stay in the cache.
-const READ_BYTES: usize = 128 << 10;
+pub(super) const READ_BYTES: u64 = 128 << 10;
 
-/// The most memory that is allocated on the word of a length that has not been verified.
+/// The most memory that is allocated for a length that has not been verified.
 const UNVERIFIED_BYTES_MAX: usize = 1 << 20;
 
 pub(super) struct Scanner {
@@ -51,27 +51,27 @@ impl Scanner {
     /// Verifies the next record and moves past it, reading nothing beyond `limit`. After an error
     /// the scanner stands where it stood.
     #[inline]
-    pub(super) fn advance(&mut self, limit: u64) -> Result<Frame> {
+    pub(super) fn advance(&mut self, limit: u64) -> Result<RecordHeader> {
         if self.position >= self.epoch_end {
             self.enter_epoch();
         }
         if self.unread.len() < FRAMING_BYTES {
             self.fill(FRAMING_BYTES, limit)?;
         }
-        let (frame, _) = Frame::read_from_prefix(&self.buffer[self.unread.clone()])
-            .unwrap_or_else(|_| unreachable!("a frame was read"));
-        let Some(len) = frame.claimed_len() else { return Err(self.damaged()) };
+        let (header, _) = RecordHeader::read_from_prefix(&self.buffer[self.unread.clone()])
+            .unwrap_or_else(|_| unreachable!("a header was read"));
+        let Some(len) = header.claimed_len() else { return Err(self.damaged()) };
         let bytes = FRAMING_BYTES + len;
         if self.unread.len() < bytes {
-            self.fill_record(frame, bytes, limit)?;
+            self.fill_record(header, bytes, limit)?;
         }
         let end = self.unread.start + bytes;
-        if !frame.matches(self.salt, self.position, crc(&self.buffer[end - len..end])) {
+        if !header.matches(self.salt, self.position, crc(&self.buffer[end - len..end])) {
             return Err(self.damaged());
         }
         self.unread.start = end;
         self.position += bytes as u64;
-        Ok(frame)
+        Ok(header)
     }
 
     /// The bytes of the record that [`Scanner::advance`] has just passed, which starts at `start`.
@@ -96,14 +96,14 @@ impl Scanner {
     }
 
     #[cold]
-    fn fill_record(&mut self, frame: Frame, bytes: usize, limit: u64) -> Result<()> {
+    fn fill_record(&mut self, header: RecordHeader, bytes: usize, limit: u64) -> Result<()> {
         let end = self.position + bytes as u64;
         if end > limit {
             return Err(self.damaged());
         }
         if bytes > self.buffer.len().max(UNVERIFIED_BYTES_MAX) {
             let crc = self.checksum_in_pieces(self.position + FRAMING_BYTES as u64..end)?;
-            if !frame.matches(self.salt, self.position, crc) {
+            if !header.matches(self.salt, self.position, crc) {
                 return Err(self.damaged());
             }
         }
@@ -112,7 +112,7 @@ impl Scanner {
 
     fn checksum_in_pieces(&mut self, mut range: Range<u64>) -> Result<u32> {
         let mut digest = digest();
-        let mut piece = vec![0; READ_BYTES];
+        let mut piece = vec![0; READ_BYTES as usize];
         while !range.is_empty() {
             let read = self.source.read(&mut piece, range.clone())?;
             digest.update(&piece[..read]);
@@ -129,8 +129,8 @@ impl Scanner {
         }
         self.buffer.copy_within(self.unread.clone(), 0);
         self.unread = 0..self.unread.len();
-        let worth_reading = (limit - self.position).min(self.source.segments.bytes) as usize;
-        let len = bytes.max(worth_reading.min(READ_BYTES));
+        let worth_reading = (limit - self.position).min(self.source.segments.bytes);
+        let len = bytes.max(worth_reading.min(READ_BYTES) as usize);
         if self.buffer.len() < len || self.buffer.len() > len.max(UNVERIFIED_BYTES_MAX) {
             self.buffer.resize(len, 0);
             self.buffer.shrink_to(len);

@@ -1,18 +1,30 @@
-//! Which file holds a position, and where.
+//! The segment files: which holds a position, which are open for writing, and how far they have space.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use pagecache::fs::Access;
+use parking_lot::Mutex;
 use zerocopy::{FromZeros, IntoBytes};
 
 use super::dir::{Dir, NamedFile, segment_name};
 use super::error::{LogError, Result};
 use super::format::{LogId, RECORDS_OFFSET, SegmentHeader, TRAILER_BYTES};
 
+/// Only a group of very many short segments needs more. The tail opens the rest as it closes others.
+const OPEN_MAX: usize = 32;
+
+#[derive(Clone)]
+pub(super) struct OpenSegment {
+    pub(super) file: Arc<NamedFile>,
+    /// Whether all its blocks have been written before.
+    pub(super) is_recycled: bool,
+}
+
 /// The segment files of one log. Each method takes any position inside the segment it concerns.
-#[derive(Debug)]
 pub(super) struct Segments {
     pub(super) dir: Dir,
     pub(super) id: LogId,
@@ -20,16 +32,29 @@ pub(super) struct Segments {
     pub(super) bytes: u64,
     /// Relaxed: a removal comes before the records in the next file of that name are published.
     removals: AtomicU64,
+    /// Stored with Release and loaded with Acquire, so that writes come after the allocation.
+    secured: AtomicU64,
+    /// By their first positions. They are opened ahead of the tail, so a write needs no descriptor.
+    writable: Mutex<BTreeMap<u64, OpenSegment>>,
 }
 
 impl Segments {
     pub(super) fn new(dir: Dir, id: LogId, bytes: u64) -> Self {
-        Self { dir, id, bytes, removals: 0.into() }
+        Self { dir, id, bytes, removals: 0.into(), secured: 0.into(), writable: Mutex::default() }
+    }
+
+    /// The disk has room for the positions before this one.
+    pub(super) fn secured(&self) -> u64 {
+        self.secured.load(Ordering::Acquire)
+    }
+
+    pub(super) fn set_secured(&self, position: u64) {
+        self.secured.store(position, Ordering::Release);
     }
 
     /// When this has changed, a segment's name may stand for another file than it did.
     pub(super) fn removals(&self) -> u64 {
-        self.removals.load(Relaxed)
+        self.removals.load(Ordering::Relaxed)
     }
 
     pub(super) fn start(&self, position: u64) -> u64 {
@@ -87,16 +112,33 @@ impl Segments {
         Ok(header.start() < self.start(position) && header == self.header(header.start()))
     }
 
-    /// Opens a segment for writing, creating it if it is missing.
-    pub(super) fn open_or_create(&self, position: u64) -> Result<NamedFile> {
-        let name = self.name(position);
-        let file = self.dir.open(&name, Access::Create)?;
-        if read_header(&file)?.may_belong_to(self.id) {
-            return Ok(file);
+    /// Keeps a segment open for writing, creating it if it is missing.
+    pub(super) fn writable(&self, position: u64) -> Result<OpenSegment> {
+        let start = self.start(position);
+        if let Some(segment) = self.writable.lock().get(&start) {
+            return Ok(segment.clone());
         }
-        drop(file);
-        self.dir.set_aside(&name)?;
-        self.dir.open(&name, Access::CreateNew)
+        let name = segment_name(start);
+        let mut file = self.dir.open(&name, Access::Create)?;
+        if !read_header(&file)?.may_belong_to(self.id) {
+            drop(file);
+            self.dir.set_aside(&name)?;
+            file = self.dir.open(&name, Access::CreateNew)?;
+        }
+        let is_recycled = position == start && file.size()? >= RECORDS_OFFSET + self.bytes;
+        let segment = OpenSegment { file: Arc::new(file), is_recycled };
+        let mut writable = self.writable.lock();
+        writable.insert(start, segment.clone());
+        if writable.len() > OPEN_MAX {
+            writable.pop_last();
+        }
+        Ok(segment)
+    }
+
+    /// Closes the writable segments that hold none of `positions`.
+    pub(super) fn close_all_but(&self, positions: Range<u64>) {
+        let starts = self.covering(positions);
+        self.writable.lock().retain(|start, _| starts.contains(start));
     }
 
     /// Whether the file that has the segment's name is this log's to remove or reuse.
@@ -112,7 +154,7 @@ impl Segments {
 
     pub(super) fn remove(&self, position: u64) -> Result<()> {
         let removed = self.dir.remove(&self.name(position));
-        self.removals.fetch_add(1, Relaxed);
+        self.removals.fetch_add(1, Ordering::Relaxed);
         removed.map(drop)
     }
 

@@ -11,7 +11,6 @@ use super::dir::NamedFile;
 use super::error::Result;
 use super::format::{HEADER_MARK_OFFSET, Mark, Salt, TRAILER_BYTES, Trailer};
 use super::segments::Segments;
-use super::space::OpenSegments;
 
 /// How far the mark in a segment's header may lag while the log is busy. Refreshing it with every
 /// sync would make each one write a second block.
@@ -25,7 +24,6 @@ const ZERO_AHEAD_BYTES: u64 = 256 << 10;
 
 pub(super) struct Tail {
     segments: Arc<Segments>,
-    open: Arc<OpenSegments>,
     salt: Salt,
     /// The position of the next byte to write.
     end: u64,
@@ -56,15 +54,9 @@ pub(super) struct Unsynced {
 }
 
 impl Tail {
-    pub(super) fn new(
-        segments: Arc<Segments>,
-        open: Arc<OpenSegments>,
-        salt: Salt,
-        end: u64,
-    ) -> Self {
+    pub(super) fn new(segments: Arc<Segments>, salt: Salt, end: u64) -> Self {
         Self {
             segments,
-            open,
             salt,
             end,
             current: None,
@@ -82,7 +74,8 @@ impl Tail {
 
     /// Appends `parts`, followed by a mark of `synced` that the next write will overwrite.
     pub(super) fn write(&mut self, mut parts: [&[u8]; 2], synced: u64) -> Result<()> {
-        let trailer = Trailer::new(Mark::new(self.salt, synced));
+        debug_assert!(synced <= self.end, "a mark covers only what was written before it");
+        let trailer = Trailer::new(self.salt, synced);
         while parts.iter().any(|part| !part.is_empty()) {
             let (position, offset) = (self.end, self.segments.offset(self.end));
             let segment = self.segment()?;
@@ -97,6 +90,7 @@ impl Tail {
             segment.file.write_parts(&mut slices, offset)?;
             (self.end, self.trailer_mark) = (self.end + bytes, synced);
         }
+        debug_assert!(self.end <= self.segments.secured(), "records lie in secured space");
         if synced >= self.header_mark + HEADER_MARK_LAG_BYTES {
             self.mark_header(synced)?;
         }
@@ -112,8 +106,9 @@ impl Tail {
         Ok(())
     }
 
-    /// Begins a sync. The previous one must have succeeded.
-    pub(super) fn take_unsynced(&mut self) -> Result<Unsynced> {
+    /// Begins a sync of a log that is synced up to `synced`.
+    pub(super) fn take_unsynced(&mut self, synced: u64) -> Result<Unsynced> {
+        assert_eq!(self.last_sync, synced, "a sync is marked only once it has succeeded");
         self.mark_last_sync()?;
         self.zero_ahead()?;
         self.last_sync = self.end;
@@ -139,12 +134,12 @@ impl Tail {
             return Ok(());
         }
         let last = self.end - 1;
-        let secured = self.open.secured().min(self.segments.end(last));
+        let secured = self.segments.secured().min(self.segments.end(last));
         let (offset, stop) =
             (self.segments.offset(last) + 1, self.segments.file_range(last..secured).end);
-        let mut bytes = Trailer::new(Mark::new(self.salt, self.trailer_mark)).at(offset).to_vec();
+        let mut bytes = Trailer::new(self.salt, self.trailer_mark).at(offset).to_vec();
         bytes.resize((stop - offset) as usize, 0);
-        self.open.get(last)?.file.write(&bytes, offset)
+        self.segments.writable(last)?.file.write(&bytes, offset)
     }
 
     /// Makes each sync store a mark of the one before, even if all it covers was written earlier.
@@ -153,7 +148,7 @@ impl Tail {
         {
             // The log may end exactly where its segment does.
             let offset = self.segments.offset(self.end - 1) + 1;
-            let trailer = Trailer::new(Mark::new(self.salt, self.last_sync));
+            let trailer = Trailer::new(self.salt, self.last_sync);
             segment.file.write(trailer.at(offset), offset)?;
             self.trailer_mark = self.last_sync;
         }
@@ -166,7 +161,7 @@ impl Tail {
         let Some(segment) = &mut self.current else { return Ok(()) };
         let sync_bytes = self.end - self.last_sync;
         let from = self.end + TRAILER_BYTES as u64;
-        let to = (from + ZERO_AHEAD_BYTES).min(segment.end).min(self.open.secured());
+        let to = (from + ZERO_AHEAD_BYTES).min(segment.end).min(self.segments.secured());
         if sync_bytes <= ZERO_AHEAD_BYTES / 16 && (segment.initialised..to).contains(&from) {
             segment.file.write(&vec![0; (to - from) as usize], self.segments.offset(from))?;
             segment.initialised = to;
@@ -191,7 +186,8 @@ impl Tail {
             self.filled.remove(0).sync()?;
         }
         self.entered_segment = true;
-        let (segment, end) = (self.open.enter(self.end)?, self.segments.end(self.end));
+        self.segments.close_all_but(self.end..u64::MAX);
+        let (segment, end) = (self.segments.writable(self.end)?, self.segments.end(self.end));
         segment.file.write(self.segments.header(self.end).as_bytes(), 0)?;
         let initialised = if segment.is_recycled { end } else { self.end };
         Ok(Current { file: segment.file, end, initialised })

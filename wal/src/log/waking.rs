@@ -1,4 +1,4 @@
-//! Running wakers, which are foreign code, on whichever thread has moved the log.
+//! Running wakers, which are the user's code, on whichever thread has moved the log.
 
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};

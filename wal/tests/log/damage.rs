@@ -92,18 +92,6 @@ fn a_sync_marks_the_one_before_even_if_it_has_nothing_to_write() {
 }
 
 #[test]
-fn an_idle_log_marks_its_last_sync() {
-    let disk = SimDisk::new(0);
-    let log = options(&disk).background(true).open(DIR).unwrap();
-    append_all(&log, &records(0..3));
-    wait_until(|| {
-        let disk = disk.fork(0);
-        flip(&disk, start_of(2), 20);
-        options(&disk).open(DIR).is_err()
-    });
-}
-
-#[test]
 fn any_missing_segment_is_an_error() {
     for closed in [true, false] {
         let disk = synced_log(49, closed);

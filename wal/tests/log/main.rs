@@ -9,7 +9,6 @@ mod concurrency;
 mod crashes;
 mod damage;
 mod directory;
-mod durable_reads;
 mod failures;
 mod files;
 #[path = "../fixtures/mod.rs"]

@@ -134,7 +134,9 @@ fn closing_or_poisoning_frees_a_writer_that_waits_for_room() {
             } else {
                 log.poison()
             }
-            assert_fails!(writer.join().unwrap(), LogError::Closed | LogError::Poisoned { .. });
+            let refusal = writer.join().unwrap().unwrap_err();
+            assert_eq!(matches!(refusal, LogError::Closed), closes, "{refusal}");
+            assert_eq!(matches!(refusal, LogError::Poisoned { .. }), !closes, "{refusal}");
         }
     });
 }

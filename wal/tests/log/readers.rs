@@ -3,7 +3,7 @@
 use std::thread;
 use std::time::Duration;
 
-use pagecache::fs::{IoKind, Ios};
+use pagecache::fs::{Fault, IoKind, Ios};
 use wal::Durability::{Buffered, Sync, Written};
 use wal::{LogError, Lsn};
 
@@ -140,4 +140,25 @@ fn a_trim_does_not_hide_a_cut_from_a_follower() {
     log.cut_back(start_of(10)).unwrap();
     log.trim_front(start_of(10)).unwrap();
     assert_fails!(follower.next(Duration::ZERO), LogError::CutBack { .. });
+}
+
+#[test]
+fn a_reader_gets_only_records_that_are_as_durable_as_its_handle() {
+    let (disk, log) = new_log();
+    log.append_with(b"record", Buffered).unwrap();
+    for level in [Buffered, Written] {
+        assert_eq!(contents(&log.with_durability(level)), [b"record"]);
+    }
+    assert!(log.synced() < log.end());
+    assert_eq!(contents(&log), [b"record"]);
+    assert_eq!(contents(&open(&after_power_cut(&disk))), [b"record"]);
+}
+
+#[test]
+fn a_record_whose_sync_failed_is_not_read() {
+    let (disk, log) = new_log();
+    log.append(b"kept").unwrap();
+    disk.inject(Ios::of(IoKind::Sync), Fault::Fail);
+    log.append(b"in doubt").unwrap_err();
+    assert_eq!(contents(&log), [b"kept"]);
 }

@@ -80,7 +80,7 @@ fn a_recycled_segment_does_not_replay_its_earlier_life() {
 
 #[test]
 fn a_record_whose_rest_lies_in_a_stale_segment_is_dropped() {
-    // The segments end inside the frame, just after it, and far before the record's end.
+    // The segments end inside the record's header, just after it, and far before the record's end.
     for (in_first_segment, len) in [(3, 500), (FRAMING_BYTES, 500), (100, 3500)] {
         let (disk, log) = new_log();
         append_all(&log, &records(0..40));
@@ -137,7 +137,7 @@ fn one_sync_covers_any_number_of_segments() {
 }
 
 #[test]
-fn damage_to_the_last_record_of_an_idle_log_is_no_tear() {
+fn an_idle_log_marks_its_last_sync_so_that_damage_there_is_no_tear() {
     let disk = SimDisk::new(0);
     let log = options(&disk).background(true).open(DIR).unwrap();
     append_all(&log, &records(0..5));

@@ -1,4 +1,4 @@
-//! A waker is foreign code that runs on the log's threads.
+//! A waker is the user's code, and runs on the log's threads.
 
 use std::pin::Pin;
 use std::sync::Arc;

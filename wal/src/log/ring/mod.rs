@@ -6,6 +6,7 @@
 #![allow(unsafe_code)]
 
 mod head;
+mod lanes;
 mod reservation;
 
 use std::io;
@@ -16,8 +17,8 @@ use crossbeam::utils::CachePadded;
 use pagecache::memory::Region;
 
 use self::head::Head;
+use self::lanes::{Lanes, WhenTaken};
 pub(super) use self::reservation::Reservation;
-use super::lanes::{Lanes, WhenTaken};
 #[cfg(feature = "reference")]
 use crate::reference::{INSERTION_LOCKS, SpinHead};
 use crate::sync::atomic::{AtomicU64, Ordering};
@@ -111,7 +112,7 @@ impl Ring {
 
     /// Waits for the appenders that are under way. The caller has made `admit` refuse new ones.
     pub(super) fn quiesce(&self) {
-        self.lanes.sweep();
+        self.lanes.wait_for_holders();
     }
 
     /// Moves a drained ring back to `end`. It must stay quiesced throughout.

@@ -1,12 +1,12 @@
-//! The appender's side of the ring: claiming a range of positions and filling it.
+//! The appender's side of the ring: reserving a range of positions and filling it.
 #![allow(unsafe_code)]
 
 use std::ops::Range;
 
 use pagecache::memory::prefetch;
 
+use super::lanes::Lane;
 use super::{Drain, Ring};
-use crate::log::lanes::Lane;
 
 const PREFETCH_BYTES: u64 = 512;
 
@@ -58,7 +58,7 @@ impl Reservation<'_> {
     }
 
     /// Copies the next bytes of the reservation into the ring: `head`, and then `rest`.
-    #[inline(always)]
+    #[inline]
     pub(in crate::log) fn put(&mut self, head: &[u8], rest: &[u8]) {
         let (ring, len) = (self.ring, head.len() + rest.len());
         assert!(len as u64 <= self.end - self.next && self.has_room());

@@ -63,14 +63,13 @@ impl Grants {
     }
 
     pub(super) fn room(&self, secured: u64) -> u64 {
-        secured - self.granted
+        secured.checked_sub(self.granted).expect("only secured space is granted")
     }
 
-    /// The position that claims of `bytes` more would reach, and the bytes granted since the last
-    /// rest.
-    pub(super) fn outlook(&self, bytes: u64) -> (u64, u64) {
+    /// The position up to which space is granted, and the bytes granted since the last rest.
+    pub(super) fn demand(&self) -> (u64, u64) {
         let load = self.granted.saturating_sub(self.busy_since.unwrap_or(self.granted));
-        (self.granted + bytes, load)
+        (self.granted, load)
     }
 
     /// Grants `bytes`, and a small share of `spare` as credit, so that others find some too.

@@ -4,23 +4,23 @@
 //! `end <= granted <= secured`. The disk has room for every position below `secured`, and claims
 //! have been given out for those below `granted`.
 //!
-//! Lock order: `allocator`, then `grants` or the log's writer.
+//! Lock order: `allocator`, then `grants` or the tail.
 
 mod allocator;
 mod claims;
-mod open_segments;
 mod reserve;
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use self::allocator::Allocator;
 pub(crate) use self::claims::Claim;
 use self::claims::{Credits, Grants};
-pub(super) use self::open_segments::OpenSegments;
 use super::error::Result;
+use super::options::LogOptions;
 use super::segments::Segments;
-use super::shared::Shared;
+use super::storage::Storage;
 use crate::sync::Mutex;
 
 /// How much more than it lacks a claim draws from the reserve, so that the next ones need not.
@@ -36,37 +36,23 @@ pub(crate) enum Urgency {
     Checkpoint,
 }
 
-impl Urgency {
-    /// The bytes that such a claim must leave.
-    fn margin_bytes(self) -> u64 {
-        match self {
-            Self::Ordinary => 128,
-            Self::FreesFile => 32,
-            Self::Checkpoint => 0,
-        }
-    }
-}
-
 pub(super) struct Space {
     credits: Credits,
     grants: Mutex<Grants>,
     allocator: Mutex<Allocator>,
-    pub(super) open: Arc<OpenSegments>,
     /// The position at which the disk would be full. Relaxed: it is an estimate.
     limit: AtomicU64,
     keeps_reserve: bool,
 }
 
 impl Space {
-    pub(super) fn new(segments: &Arc<Segments>, end: u64, keeps_reserve: bool) -> Self {
-        let open = Arc::new(OpenSegments::new(segments.clone(), end));
+    pub(super) fn new(segments: &Arc<Segments>, options: &LogOptions) -> Self {
         Self {
             credits: Credits::new(),
-            grants: Mutex::new(Grants::new(end)),
-            allocator: Mutex::new(Allocator::new(segments.clone(), open.clone())),
-            open,
+            grants: Mutex::new(Grants::new(segments.secured())),
+            allocator: Mutex::new(Allocator::new(segments.clone(), options)),
             limit: u64::MAX.into(),
-            keeps_reserve,
+            keeps_reserve: options.is_a_stores,
         }
     }
 
@@ -74,198 +60,197 @@ impl Space {
         self.limit.load(Relaxed)
     }
 
+    /// The secured bytes that a claim must leave to more urgent ones.
     fn margin_bytes(&self, urgency: Urgency) -> u64 {
-        if self.keeps_reserve { urgency.margin_bytes() } else { 0 }
+        match urgency {
+            Urgency::Ordinary if self.keeps_reserve => 128,
+            Urgency::FreesFile if self.keeps_reserve => 32,
+            _ => 0,
+        }
     }
-}
 
-impl Shared {
     /// A claim out of the thread's credit, without a lock or any I/O.
     #[inline]
-    pub(super) fn try_claim(&self, bytes: u64) -> Option<Claim<'_>> {
-        if self.process.is_current() { self.space.credits.take(bytes) } else { None }
+    pub(super) fn try_claim(&self, storage: &Storage, bytes: u64) -> Option<Claim<'_>> {
+        if storage.status.process.is_current() { self.credits.take(bytes) } else { None }
     }
 
-    #[cold]
-    pub(super) fn claim(&self, bytes: u64, urgency: Urgency) -> Result<Claim<'_>> {
-        let space = &self.space;
-        let needed = bytes + space.margin_bytes(urgency);
+    /// The first claim after a rest calls `end_rest`, and fails if that does.
+    pub(super) fn claim(
+        &self,
+        storage: &Storage,
+        bytes: u64,
+        urgency: Urgency,
+        end_rest: impl FnOnce() -> Result<()>,
+    ) -> Result<Claim<'_>> {
+        let needed = bytes + self.margin_bytes(urgency);
         loop {
-            self.check_writable()?;
-            let mut grants = space.grants.lock();
-            if let Some(spare) = grants.room(space.open.secured()).checked_sub(needed) {
+            storage.status.check_writable()?;
+            let mut grants = self.grants.lock();
+            if let Some(spare) = grants.room(storage.segments.secured()).checked_sub(needed) {
                 if grants.is_resting() {
-                    self.wake_background()?;
+                    end_rest()?;
                 }
                 let credit = if urgency == Urgency::Ordinary { spare } else { 0 };
-                return Ok(grants.grant(&space.credits, bytes, credit));
+                return Ok(grants.grant(&self.credits, bytes, credit));
             }
             drop(grants);
-            self.with_allocator(|allocator| self.secure(allocator, needed))?;
+            self.with_allocator(storage, |allocator| self.secure(storage, allocator, needed))?;
         }
     }
 
     /// Makes room for claims of `bytes` more, giving up what can be spared if the disk is full.
-    fn secure(&self, allocator: &mut Allocator, bytes: u64) -> Result<()> {
-        let Space { grants, credits, open, .. } = &self.space;
-        let (needed, load) = grants.lock().outlook(bytes);
+    fn secure(&self, storage: &Storage, allocator: &mut Allocator, bytes: u64) -> Result<()> {
+        let (granted, load) = self.grants.lock().demand();
+        let needed = granted + bytes;
         // The caller waits, so most of the work ahead is left to the write leader.
         let ahead = allocator::ahead_bytes(load / 4);
-        if needed <= open.secured() || allocator.extend_ahead(needed, ahead).is_ok() {
+        if needed <= storage.segments.secured() || allocator.extend_ahead(needed, ahead).is_ok() {
             return Ok(());
         }
-        let needed = grants.lock().recall(credits) + bytes;
+        let needed = self.grants.lock().recall(&self.credits) + bytes;
         let is_full = |outcome: &Result<()>| outcome.as_ref().is_err_and(|it| it.is_disk_full());
         let mut outcome = allocator.extend(needed);
         if !is_full(&outcome) {
             return outcome;
         }
-        if self.free_spare_space(allocator).is_ok() {
+        if self.free_spare_space(storage, allocator).is_ok() {
             outcome = allocator.extend(needed);
         }
         while is_full(&outcome)
-            && self.space.keeps_reserve
-            && allocator.reserve.release(needed + DRAW_BYTES - open.secured())?
+            && self.keeps_reserve
+            && allocator.reserve.release(needed + DRAW_BYTES - storage.segments.secured())?
         {
             outcome = allocator.extend(needed + DRAW_BYTES).or_else(|_| allocator.extend(needed));
         }
         if outcome.is_err() {
             // The attempt may have taken the rest of the disk.
-            _ = self.free_spare_space(allocator);
+            _ = self.free_spare_space(storage, allocator);
         }
-        self.refill_reserve(allocator);
+        allocator.reserve.refill();
         outcome
     }
 
     /// Secures space before appenders need it, so that they seldom wait for the file system.
-    pub(super) fn secure_ahead(&self) {
+    pub(super) fn secure_ahead(&self, storage: &Storage) {
         // A trim can hold the allocator for longer than a record may stay unsynced.
-        let Some(mut allocator) = self.space.allocator.try_lock() else { return };
-        let (granted, load) = self.space.grants.lock().outlook(0);
-        let ahead = allocator::ahead_bytes(4 * load).min(self.segments.bytes);
-        if self.space.open.secured() < granted + ahead / 8 * 7 {
+        let Some(mut allocator) = self.allocator.try_lock() else { return };
+        let (granted, load) = self.grants.lock().demand();
+        let ahead = allocator::ahead_bytes(4 * load).min(storage.segments.bytes);
+        if storage.segments.secured() < granted + ahead / 8 * 7 {
             // An appender who does need the space gets the error.
-            _ = self.allocate(&mut allocator, |allocator| allocator.extend_ahead(granted, ahead));
+            _ = self.allocate(storage, &mut allocator, |it| it.extend_ahead(granted, ahead));
         }
     }
 
     /// Runs `work` while the reserve is whole, so that it cannot take any of that space.
-    pub(super) fn sparing_reserve<T>(&self, work: impl FnOnce() -> T) -> Result<T> {
-        self.with_allocator(|allocator| allocator.reserve.restore().map(|()| work()))
+    pub(super) fn sparing_reserve<T>(
+        &self,
+        storage: &Storage,
+        work: impl FnOnce() -> T,
+    ) -> Result<T> {
+        self.with_allocator(storage, |allocator| allocator.reserve.restore().map(|()| work()))
     }
 
-    pub(super) fn release_reserve(&self) -> Result<()> {
-        self.with_allocator(|Allocator { reserve, .. }| reserve.release(reserve.bytes()).map(drop))
-    }
-
-    /// Whoever needs the reserve whole asks again.
-    fn refill_reserve(&self, allocator: &mut Allocator) {
-        if self.space.keeps_reserve {
-            _ = allocator.reserve.restore();
-        }
+    pub(super) fn release_reserve(&self, storage: &Storage) -> Result<()> {
+        self.with_allocator(storage, |it| it.reserve.release(it.reserve.bytes()).map(drop))
     }
 
     /// Reuses or removes the segments before the start. If that is lost in a crash or fails, the
     /// next trim finds them again.
-    pub(super) fn retire_segments(&self) -> Result<()> {
-        self.with_allocator(|allocator| {
-            allocator.retire(self.start(), self.spare_segments)?;
-            self.refill_reserve(allocator);
-            Ok(())
-        })
+    pub(super) fn retire_segments(&self, storage: &Storage) -> Result<()> {
+        self.with_allocator(storage, |allocator| allocator.retire(storage.start()))
     }
 
     /// Gives up all space but that of the records and of the claims in use, and so wipes every
     /// record that has been trimmed.
-    pub(super) fn shrink(&self) -> Result<()> {
-        self.with_allocator(|allocator| self.shrink_and_wipe(allocator))
+    pub(super) fn shrink(&self, storage: &Storage) -> Result<()> {
+        self.with_allocator(storage, |allocator| self.shrink_and_wipe(storage, allocator))
     }
 
-    fn shrink_and_wipe(&self, allocator: &mut Allocator) -> Result<()> {
-        self.shrink_with(allocator)?;
-        let writer = self.writer.lock();
-        writer.iter().try_for_each(|writer| writer.tail.wipe_ahead(self.start()))
+    fn shrink_and_wipe(&self, storage: &Storage, allocator: &mut Allocator) -> Result<()> {
+        self.free_spare_space(storage, allocator)?;
+        allocator.reserve.refill();
+        storage.writer.lock().iter().try_for_each(|(tail, _)| tail.wipe_ahead(storage.start()))
     }
 
-    /// The last use of the allocator, by a log that is already barred as closed.
-    pub(super) fn shrink_to_close(&self) -> Result<()> {
-        self.shrink_with(&mut self.space.allocator.lock())
+    /// The last use of the allocator, by a log that already counts as closed.
+    pub(super) fn shrink_to_close(&self, storage: &Storage) -> Result<()> {
+        let mut allocator = self.allocator.lock();
+        self.free_spare_space(storage, &mut allocator).map(|()| allocator.reserve.refill())
     }
 
-    fn shrink_with(&self, allocator: &mut Allocator) -> Result<()> {
-        self.free_spare_space(allocator)?;
-        self.refill_reserve(allocator);
-        Ok(())
-    }
-
-    fn free_spare_space(&self, allocator: &mut Allocator) -> Result<()> {
-        let Space { grants, credits, open, .. } = &self.space;
-        let mut grants = grants.lock();
-        let used = self.start()..grants.recall(credits);
-        open.set_secured(used.end);
+    fn free_spare_space(&self, storage: &Storage, allocator: &mut Allocator) -> Result<()> {
+        let mut grants = self.grants.lock();
+        let used = storage.start()..grants.recall(&self.credits);
+        storage.segments.set_secured(used.end);
         drop(grants);
         // From here on the tail writes no zeros ahead into what is cut.
-        if let Some(writer) = &mut *self.writer.lock() {
-            writer.tail.forget_space_ahead(used.is_empty());
+        if let Some((tail, _)) = &mut *storage.writer.lock() {
+            tail.forget_space_ahead(used.is_empty());
         }
         let cut = allocator.cut_to(used.clone());
         if !used.is_empty() {
             // The claim that needs the margin tries again.
-            _ = allocator.extend(used.end + self.space.margin_bytes(Urgency::Ordinary));
+            _ = allocator.extend(used.end + self.margin_bytes(Urgency::Ordinary));
         }
         cut
     }
 
-    /// If everything claimed is synced, shrinks, and lets the next claim wake the background thread.
-    pub(super) fn try_rest(&self) -> bool {
-        let Some(mut allocator) = self.space.allocator.try_lock() else { return false };
-        let mut grants = self.space.grants.lock();
-        if grants.recall(&self.space.credits) != self.synced.position() {
+    /// Shrinks and begins a rest, if `may_rest` agrees. That is given the position up to which space
+    /// is claimed, and no claim is made while it runs.
+    pub(super) fn try_rest(&self, storage: &Storage, may_rest: impl FnOnce(u64) -> bool) -> bool {
+        let Some(mut allocator) = self.allocator.try_lock() else { return false };
+        let mut grants = self.grants.lock();
+        if !may_rest(grants.recall(&self.credits)) {
             return false;
         }
         grants.rest();
-        self.ring.release_memory();
         drop(grants);
-        if let Err(error) = self.allocate(&mut allocator, |it| self.shrink_and_wipe(it)) {
-            tracing::debug!(%error, "an idle log keeps its spare space");
-        }
+        let shrunk = self.allocate(storage, &mut allocator, |it| self.shrink_and_wipe(storage, it));
+        _ = shrunk
+            .inspect_err(|error| tracing::debug!(%error, "an idle log keeps its spare space"));
         true
     }
 
-    /// Runs `cut`, which moves the log's end back from `from` to `to`. Claims in use stay good.
-    pub(super) fn rewind_space(
+    /// Runs `cut`, which takes the positions `dropped` off the log's end. Claims in use stay good.
+    pub(super) fn rewind(
         &self,
-        from: u64,
-        to: u64,
+        storage: &Storage,
+        dropped: Range<u64>,
         cut: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
-        let Space { allocator, grants, credits, open, .. } = &self.space;
-        let (_allocator, mut grants) = (allocator.lock(), grants.lock());
-        open.get(to)?;
+        let (_allocator, mut grants) = (self.allocator.lock(), self.grants.lock());
+        storage.segments.writable(dropped.start)?;
         cut()?;
-        open.set_secured(grants.rewind(credits, from - to));
+        storage.segments.set_secured(grants.rewind(&self.credits, dropped.end - dropped.start));
         Ok(())
     }
 
-    /// Returns once no file is being created or removed, which a barred log does not begin again.
-    pub(super) fn close_segments(&self) {
-        let _allocator = self.space.allocator.lock();
-        self.space.open.keep_only(0..0);
+    /// Returns once no file is being created or removed, which a stopped log does not begin again.
+    pub(super) fn close(&self, storage: &Storage) {
+        let _allocator = self.allocator.lock();
+        storage.segments.close_all_but(0..0);
     }
 
-    fn with_allocator<T>(&self, work: impl FnOnce(&mut Allocator) -> Result<T>) -> Result<T> {
-        self.check_process()?;
-        self.allocate(&mut self.space.allocator.lock(), work)
+    fn with_allocator<T>(
+        &self,
+        storage: &Storage,
+        work: impl FnOnce(&mut Allocator) -> Result<T>,
+    ) -> Result<T> {
+        storage.status.check_process()?;
+        self.allocate(storage, &mut self.allocator.lock(), work)
     }
 
     fn allocate<T>(
         &self,
+        storage: &Storage,
         allocator: &mut Allocator,
         work: impl FnOnce(&mut Allocator) -> Result<T>,
     ) -> Result<T> {
-        self.check_writable()?;
+        storage.status.check_writable()?;
         let outcome = work(allocator);
-        self.space.limit.store(allocator.limit(), Relaxed);
+        self.limit.store(allocator.limit(), Relaxed);
         outcome
     }
 }

@@ -17,13 +17,15 @@ const BLOCK_BYTES: u64 = 4096;
 
 pub(super) struct Reserve {
     segments: Arc<Segments>,
+    /// Only a store's log has one.
+    is_kept: bool,
     /// How much it is known to hold.
     bytes: u64,
 }
 
 impl Reserve {
-    pub(super) fn new(segments: Arc<Segments>) -> Self {
-        Self { segments, bytes: 0 }
+    pub(super) fn new(segments: Arc<Segments>, is_kept: bool) -> Self {
+        Self { segments, is_kept, bytes: 0 }
     }
 
     pub(super) fn bytes(&self) -> u64 {
@@ -49,6 +51,13 @@ impl Reserve {
         // A sparse copy has the length without the space.
         self.bytes = if restored.is_ok() { WHOLE_BYTES } else { held.min(WHOLE_BYTES - 1) };
         restored
+    }
+
+    /// Takes back what has come free. Whoever needs the reserve whole calls [`Reserve::restore`].
+    pub(super) fn refill(&mut self) {
+        if self.is_kept {
+            _ = self.restore();
+        }
     }
 
     /// Gives up `bytes`, or what is left. Says whether there was any.

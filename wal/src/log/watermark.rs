@@ -1,5 +1,5 @@
-//! Group commit. A stage is a position that only its one leader moves: how far the log is written,
-//! or how far it is synced. Whoever needs it moved and finds no leader becomes the leader.
+//! Group commit. A watermark is how far the log is written, or how far it is synced. Only its one
+//! leader moves it, and whoever needs it moved and finds no leader becomes the leader.
 
 use std::collections::HashMap;
 use std::task::Waker;
@@ -13,9 +13,9 @@ use crate::sync::{Mutex, spin_for};
 /// About what it costs to park a thread and wake it, and the time of several small writes.
 const FOLLOW_LIMIT: Duration = Duration::from_micros(15);
 /// Enough for a thread to return from one commit and append the next.
-const COMPANY_LIMIT: Duration = Duration::from_nanos(1500);
+const FOLLOWER_WAIT: Duration = Duration::from_nanos(1500);
 
-pub(super) struct Stage {
+pub(super) struct Watermark {
     /// Stored by the leader with Release and loaded with Acquire, so that whoever sees a position
     /// also sees the I/O that led to it.
     position: AtomicU64,
@@ -32,13 +32,13 @@ struct Queue {
     /// Parked threads that would lead, oldest first, with the position that each needs.
     waiters: Vec<(u64, Thread)>,
     /// Those who wait for a position but never lead.
-    watchers: HashMap<Ticket, (u64, Waker)>,
-    tickets_issued: u64,
+    watchers: HashMap<WatchId, (u64, Waker)>,
+    last_watch_id: u64,
 }
 
 /// Names a watcher, so that it can be replaced or withdrawn.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Ticket(u64);
+pub(super) struct WatchId(u64);
 
 pub(super) enum Turn<'a> {
     Reached,
@@ -53,7 +53,7 @@ pub(super) enum Watch {
     Pending,
 }
 
-impl Stage {
+impl Watermark {
     pub(super) fn new(position: u64) -> Self {
         let (led, followed, queue) = (false.into(), false.into(), Mutex::new(Queue::default()));
         Self { position: position.into(), led, followed, queue }
@@ -64,7 +64,7 @@ impl Stage {
         self.position.load(Ordering::Acquire)
     }
 
-    /// Like [`Stage::turn`], for a stage whose moves are over sooner than a thread could park.
+    /// Like [`Watermark::turn`], for a watermark whose moves are over sooner than a thread could park.
     pub(super) fn quick_turn(&self, target: u64) -> Turn<'_> {
         // Threads that one move has covered come back together, and all find no leader. Those that
         // then lose the race must follow the winner, not park.
@@ -88,7 +88,7 @@ impl Stage {
         })
     }
 
-    /// Waits until the stage has reached `target`, or until it is the caller's turn to move it.
+    /// Waits until the watermark has reached `target`, or until it is the caller's turn to move it.
     pub(super) fn turn(&self, target: u64) -> Turn<'_> {
         let mut parked = false;
         loop {
@@ -116,6 +116,11 @@ impl Stage {
         }
     }
 
+    /// Waits for the lead, wherever the watermark is. `None` if it has halted.
+    pub(super) fn lead(&self) -> Option<Lead<'_>> {
+        if let Turn::Lead(lead) = self.turn(u64::MAX) { Some(lead) } else { None }
+    }
+
     pub(super) fn try_lead(&self) -> Option<Lead<'_>> {
         let queue = self.queue.lock();
         (!queue.halted && !self.led.swap(true, Ordering::Relaxed)).then_some(Lead(self))
@@ -126,8 +131,8 @@ impl Stage {
         self.led.load(Ordering::Relaxed)
     }
 
-    /// Arranges for `waker` to be woken when the stage reaches `target` or halts.
-    pub(super) fn watch(&self, target: u64, ticket: &mut Option<Ticket>, waker: &Waker) -> Watch {
+    /// Arranges for `waker` to be woken when the watermark reaches `target` or halts.
+    pub(super) fn watch(&self, target: u64, id: &mut Option<WatchId>, waker: &Waker) -> Watch {
         let waker = waker.clone();
         let mut queue = self.queue.lock();
         if self.position() >= target {
@@ -135,79 +140,68 @@ impl Stage {
         } else if queue.halted {
             return Watch::Halted;
         }
-        queue.tickets_issued += 1;
-        let ticket = *ticket.get_or_insert(Ticket(queue.tickets_issued));
-        let replaced = queue.watchers.insert(ticket, (target, waker));
-        // A waker is foreign code, even when it is only dropped.
+        queue.last_watch_id += 1;
+        let id = *id.get_or_insert(WatchId(queue.last_watch_id));
+        let replaced = queue.watchers.insert(id, (target, waker));
+        // A waker runs the user's code, even when it is only dropped.
         drop(queue);
         drop(replaced);
         Watch::Pending
     }
 
-    pub(super) fn unwatch(&self, ticket: Option<Ticket>) {
-        let _dropped_unlocked = ticket.and_then(|t| self.queue.lock().watchers.remove(&t));
+    pub(super) fn unwatch(&self, id: Option<WatchId>) {
+        let _dropped_unlocked = id.and_then(|t| self.queue.lock().watchers.remove(&t));
     }
 
-    /// Wakes everybody, to look again.
-    pub(super) fn wake_all(&self) {
-        self.wake_up_to(u64::MAX);
-    }
-
-    /// Wakes those whom [`Lead::finish_without_watchers`] has left.
-    pub(super) fn wake_covered(&self) {
-        self.wake_up_to(self.position());
-    }
-
-    fn wake_up_to(&self, position: u64) {
+    /// Wakes those who wait for at most `position`, to look again.
+    pub(super) fn wake_up_to(&self, position: u64) {
         let mut queue = self.queue.lock();
         let (threads, wakers) = (queue.take_waiters(position), queue.take_watchers(position));
         drop(queue);
         wake(&threads, wakers);
     }
 
-    /// Sends everybody away, now and from now on.
+    /// Ends every wait, now and from now on.
     pub(super) fn halt(&self) {
         self.queue.lock().halted = true;
-        self.wake_all();
+        self.wake_up_to(u64::MAX);
     }
 }
 
-/// The right to move a stage. A leader who fails halts the stage instead of finishing.
+/// The right to move a watermark. A leader who fails halts the watermark instead of finishing.
 #[must_use]
-pub(super) struct Lead<'a>(&'a Stage);
+pub(super) struct Lead<'a>(&'a Watermark);
 
 impl Lead<'_> {
     /// If the last leader had a follower, gives one a moment to come again. Otherwise two threads
     /// take turns for ever, each just missing the other's move.
-    pub(super) fn await_company(&self) {
+    pub(super) fn wait_for_follower(&self) {
         let followed = &self.0.followed;
         if followed.load(Ordering::Relaxed) {
             followed.store(false, Ordering::Relaxed);
-            spin_for(COMPANY_LIMIT, || followed.load(Ordering::Relaxed));
+            spin_for(FOLLOWER_WAIT, || followed.load(Ordering::Relaxed));
         }
     }
 
-    /// Moves the stage back, and keeps the lead.
+    /// Moves the watermark back, and keeps the lead.
     pub(super) fn rewind(&self, position: u64) {
         self.0.position.store(position, Ordering::Release);
     }
 
     /// Publishes `position`, and wakes those it covers and the next leader.
     pub(super) fn finish(self, position: u64) {
-        self.hand_over(position, |queue| queue.take_watchers(position));
+        self.finish_with(position, true);
     }
 
-    /// Like [`Lead::finish`], for a caller who must not run foreign code.
-    pub(super) fn finish_without_watchers(self, position: u64) {
-        self.hand_over(position, |_| Vec::new());
-    }
-
-    fn hand_over(self, position: u64, take_watchers: impl FnOnce(&mut Queue) -> Vec<Waker>) {
-        let Self(stage) = self;
-        let mut queue = stage.queue.lock();
-        stage.position.store(position, Ordering::Release);
-        stage.led.store(false, Ordering::Relaxed);
-        let (mut threads, wakers) = (queue.take_waiters(position), take_watchers(&mut queue));
+    /// Like [`Lead::finish`]. A caller who must not run wakers leaves the watchers waiting.
+    pub(super) fn finish_with(self, position: u64, wakes_watchers: bool) {
+        let Self(watermark) = self;
+        let mut queue = watermark.queue.lock();
+        debug_assert!(position >= watermark.position(), "only a cut moves a watermark back");
+        watermark.position.store(position, Ordering::Release);
+        watermark.led.store(false, Ordering::Relaxed);
+        let mut threads = queue.take_waiters(position);
+        let wakers = if wakes_watchers { queue.take_watchers(position) } else { Vec::new() };
         if !queue.waiters.is_empty() {
             threads.push(queue.waiters.remove(0).1);
         }

@@ -36,7 +36,7 @@ pub(super) struct Lanes {
 
 thread_local! {
     /// How far this thread has moved from the lane of its shard.
-    static DETOUR: Cell<usize> = const { Cell::new(0) };
+    static LANE_OFFSET: Cell<usize> = const { Cell::new(0) };
 }
 
 impl Lanes {
@@ -65,7 +65,7 @@ impl Lanes {
     fn take_contended(&self, home: usize) -> &Lane {
         let others = if self.when_taken == WhenTaken::TryOthers { self.lanes.len() } else { 0 };
         let free = (1..others).find(|step| self.lane(home.wrapping_add(*step)).try_take());
-        DETOUR.set(DETOUR.get().wrapping_add(free.unwrap_or(1)));
+        LANE_OFFSET.set(LANE_OFFSET.get().wrapping_add(free.unwrap_or(1)));
         free.map_or_else(|| self.lane(home).take(), |step| self.lane(home.wrapping_add(step)))
     }
 
@@ -83,7 +83,7 @@ impl Lanes {
 
     /// Waits for the present holders, and forgets all bounds. Whoever takes a lane afterwards sees
     /// what the caller did before.
-    pub(super) fn sweep(&self) {
+    pub(super) fn wait_for_holders(&self) {
         self.lanes.iter().for_each(|lane| lane.take().release(0));
     }
 
@@ -96,7 +96,7 @@ impl Lanes {
 #[inline]
 fn home_lane() -> usize {
     // A model must run alike each time, and its threads share the real thread's locals.
-    if cfg!(all(test, dbparts_loom)) { 0 } else { Counter::shard().wrapping_add(DETOUR.get()) }
+    if cfg!(all(test, dbparts_loom)) { 0 } else { Counter::shard().wrapping_add(LANE_OFFSET.get()) }
 }
 
 fn held_bound(word: u64) -> Option<u64> {
@@ -123,7 +123,7 @@ impl Lane {
 
     #[inline]
     fn try_take(&self) -> bool {
-        // Acquire pairs with the Release of the previous holder, who may have been a sweep.
+        // Acquire pairs with the Release of the previous holder, who may have been a cut or a close.
         self.word.fetch_or(HELD, Ordering::Acquire) & HELD == 0
     }
 

@@ -11,11 +11,9 @@ use super::control::Control;
 use super::dir::segment_name;
 use super::error::{LogError, Result};
 use super::format::{MARK_BYTES, Mark, RECORDS_OFFSET};
-use super::scan::Scanner;
+use super::scan::{READ_BYTES, Scanner};
 use super::segments::Segments;
 use crate::twin_file::TwinFile;
-
-const CHUNK_BYTES: u64 = 128 << 10;
 
 /// How far beyond the control file's epoch a mark is believed. Any 16 bytes are a mark of some
 /// epoch, so each doubling of this costs a mark's check one of its 64 bits.
@@ -44,20 +42,21 @@ impl fmt::Display for DroppedTail {
     }
 }
 
-pub(super) struct Survey {
+/// Where the records on disk end, and what is known of the bytes after that.
+pub(super) struct FoundEnd {
     /// The end of the last whole group.
     pub(super) end: u64,
     /// How far the log is known to have been synced.
     pub(super) synced: u64,
     /// How far it is known to have been written, if that is beyond `end`.
-    pub(super) written: u64,
+    written: u64,
     /// How many epochs the segments are ahead of the control file.
     pub(super) epochs_ahead: u64,
     /// Why the log cannot simply end at `end`.
     pub(super) damage: Option<LogError>,
 }
 
-impl Survey {
+impl FoundEnd {
     /// Verifies every record. It looks past the end of a closed log too, since the control file may
     /// be older than the segments.
     pub(super) fn of(
@@ -70,23 +69,23 @@ impl Survey {
         let defect = loop {
             match scanner.advance(u64::MAX) {
                 // A cut inside a group leaves the group's front as a whole one.
-                Ok(frame) if frame.continues() && !scanner.ends_epoch() => {}
+                Ok(header) if header.continues() && !scanner.ends_epoch() => {}
                 Ok(_) => end = scanner.position(),
                 Err(error) if error.is_defect() => break error,
                 Err(error) => return Err(error),
             }
         };
         let (synced, written) = (control.synced, scanner.position());
-        let mut survey = Self { end, synced, written, epochs_ahead: 0, damage: None };
-        survey.read_marks(segments, control)?;
-        survey.damage = if survey.epochs_ahead > 0 {
+        let mut found = Self { end, synced, written, epochs_ahead: 0, damage: None };
+        found.read_marks(segments, control)?;
+        found.damage = if found.epochs_ahead > 0 {
             // An epoch is in the control file before it writes anything, so that file was put back.
             file.paths().next().map(|path| LogError::Damaged { path: path.into(), offset: 0 })
         } else {
             // Intact bytes after bad ones prove nothing: a power cut keeps any unsynced sectors.
-            (end < survey.synced).then_some(defect)
+            (end < found.synced).then_some(defect)
         };
-        Ok(survey)
+        Ok(found)
     }
 
     pub(super) fn dropped_tail(&self, segments: &Segments) -> Option<DroppedTail> {
@@ -101,10 +100,10 @@ impl Survey {
     /// Takes in the marks of the current epoch and later ones, from where the scan stopped on.
     fn read_marks(&mut self, segments: &Segments, control: &Control) -> Result<()> {
         let epoch = control.epochs.current();
-        let mut chunk = vec![0; CHUNK_BYTES.min(segments.file_bytes()) as usize];
+        let mut chunk = vec![0; READ_BYTES.min(segments.file_bytes()) as usize];
         let first = segments.start(self.end.saturating_sub(1));
         for start in segments.dir.segment_starts()?.into_iter().filter(|&start| start >= first) {
-            // A mark proves itself, even in a segment whose header is damaged.
+            // A mark has its own check, so it counts even in a segment whose header is damaged.
             let file = segments.dir.open_if_present(&segment_name(start), Access::Read)?;
             let Some(file) = file else { continue };
             // A spare gets its new header before any record, so no sync has finished in this one.
