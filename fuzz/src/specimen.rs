@@ -73,9 +73,20 @@ pub fn store_options(disk: &SimDisk) -> StoreOptions {
         .background(false)
 }
 
-/// Two bits of a hash pick the bucket, so chains grow long.
 pub fn open_index(store: &Store) -> Result<HashIndex, hashidx::Error> {
-    IndexOptions::new().seed(1).hash_mask(0xffff << 48 | 0b11).open_in(store, DEFAULT_NAME)
+    IndexOptions::new().seed(1).open_in(store, DEFAULT_NAME)
+}
+
+/// Its metapage gets a hash mask under which two bits pick the bucket, so that chains grow long.
+fn create_index(store: &Store) -> HashIndex {
+    const HASH_MASK_OFFSET: usize = 24;
+    open_index(store).unwrap();
+    let file = store.file(DEFAULT_NAME).unwrap();
+    let mut change = store.change();
+    let metapage = change.latch(&file, pagecache::PageNo::new(0)).unwrap();
+    change.write(metapage, HASH_MASK_OFFSET, &(0xffff_u64 << 48 | 0b11).to_le_bytes());
+    change.commit().unwrap();
+    open_index(store).unwrap()
 }
 
 /// The keys from 250 on get many values.
@@ -95,7 +106,7 @@ impl Specimen {
     fn build() -> Self {
         let disk = SimDisk::new(0);
         let store = store_options(&disk).open(DIR).unwrap();
-        let index = open_index(&store).unwrap();
+        let index = create_index(&store);
         (0..90).for_each(|number| _ = index.insert(&key(number), &value(number)).unwrap());
         for (hot, values) in [(250, 60), (251, 30), (252, 10)] {
             (0..values).for_each(|number| _ = index.insert(&key(hot), &value(number)).unwrap());

@@ -163,9 +163,9 @@ impl Error {
     }
 }
 
-/// Allows for a compaction that has just cut off the page which was to be latched.
-pub(crate) fn unless_cut_off<T>(latched: Result<T>) -> Result<Option<T>> {
-    match latched {
+/// Gives `None` if the page could not be latched because a compaction has just cut it off.
+pub(crate) fn unless_cut_off<T>(latched: Result<T, impl Into<Error>>) -> Result<Option<T>> {
+    match latched.map_err(Into::into) {
         Err(error) if error.is_past_the_end() => Ok(None),
         latched => latched.map(Some),
     }

@@ -10,42 +10,35 @@
 //! - An answer, a refusal included, waits until the pages behind it are as durable as its handle.
 //! - Any bytes in a page give an answer or an error, never a panic or an endless walk.
 
+mod bucket;
+mod bulk;
 mod check;
-mod core;
-mod count;
-mod directory;
 mod error;
+mod file;
 mod format;
-mod hash;
-mod index;
-mod instrument;
-mod options;
+mod handle;
 mod pairs;
 mod read;
 #[cfg(feature = "reference")]
 pub mod reference;
 mod salvage;
+mod space;
 mod stats;
-mod trail;
+mod store;
 mod upkeep;
 mod write;
 
+pub use bulk::BulkLoad;
 pub use check::{CheckReport, Problem};
-pub use count::LAG_BYTES_MAX;
 pub use error::{Error, Result};
-pub use format::entry::ENTRY_BYTES_MAX;
-pub use index::HashIndex;
-pub use options::{
-    DEFAULT_CACHE_BYTES, DEFAULT_NAME, IndexOptions, Keys, index_names, pool_options, store_options,
-};
-pub use read::streams::{Scan, Values};
+pub use format::{ENTRY_BYTES_MAX, Keys};
+pub use handle::{HashIndex, IndexOptions, commit_together};
+pub use read::{Scan, Values};
 pub use salvage::{Salvage, SalvagedIndex, salvage, salvage_on};
 pub use stats::Stats;
+pub use store::{DEFAULT_CACHE_BYTES, DEFAULT_NAME, index_names, pool_options, store_options};
 pub use wal::{self, Durability};
-pub use write::batch::Batch;
-pub use write::bulk::BulkLoad;
-pub use write::commit::Commit;
-pub use write::together::commit_together;
+pub use write::{Batch, Commit, LAG_BYTES_MAX};
 
 static_assertions::assert_impl_all!(HashIndex: Send, Sync, Clone);
 static_assertions::assert_impl_all!(Scan: Send);

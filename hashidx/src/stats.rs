@@ -2,11 +2,10 @@
 
 use pagecache::PageNo;
 
-use crate::core::Core;
+use crate::bucket::Buckets;
 use crate::error::Result;
-use crate::format::heap::HEAP_BYTES;
-use crate::format::maps;
-use crate::hash::Bucket;
+use crate::format::{Bucket, HEAP_BYTES, is_fixed};
+use crate::space::free_map;
 
 /// What [`HashIndex::stats`](crate::HashIndex::stats) measured. Beside writers, its figures come
 /// from slightly different moments.
@@ -40,39 +39,39 @@ pub struct Stats {
     pub failed_upkeep: u64,
 }
 
-impl Core {
-    pub fn stats(&self) -> Result<Stats> {
-        let cache = self.store.pool().stats();
-        let (meta, totals) = (self.meta()?, self.totals()?);
+impl Stats {
+    pub(crate) fn measure(index: &Buckets, failed_upkeep: u64) -> Result<Self> {
+        let file = &index.file;
+        let cache = file.store.pool().stats();
+        let (meta, totals) = (index.meta()?, file.totals()?);
         let (buckets, pages) = (meta.buckets.get(), meta.pages.get());
         let (mut chain_lengths, mut overflow_pages) = (Vec::new(), 0);
         for bucket in (0..buckets).map(Bucket) {
             let mut length = 0;
-            self.view(bucket.first_hash())?.for_each_page(|_, _| {
+            index.read(bucket.first_hash())?.search(|_, _| {
                 length += 1;
-                Ok(())
+                Ok(None::<()>)
             })?;
             chain_lengths.resize(chain_lengths.len().max(length), 0);
             chain_lengths[length - 1] += 1;
             overflow_pages += length as u64 - 1;
         }
-        let free_pages = u64::from(self.free_pages(pages)?);
-        let data_pages =
-            (0..pages).filter(|&page| !maps::is_fixed(PageNo::new(page))).count() as u64;
+        let free_pages = u64::from(free_map::count(file, pages)?);
+        let data_pages = (0..pages).filter(|&page| !is_fixed(PageNo::new(page))).count() as u64;
         let requests = cache.hits + cache.misses;
-        Ok(Stats {
+        Ok(Self {
             entries: totals.entries.max(0) as u64,
             buckets: buckets.into(),
             fill: totals.load.max(0) as f64 / (HEAP_BYTES as f64 * f64::from(buckets)),
-            fill_target: f64::from(self.settings.fill_percent) / 100.0,
-            lag_bytes: self.excess(totals.load).max(0) as u64,
+            fill_target: f64::from(file.settings.fill_percent) / 100.0,
+            lag_bytes: file.settings.excess(totals.load, buckets).max(0) as u64,
             chain_lengths,
-            pages: self.file.page_count().into(),
+            pages: file.page_count().into(),
             overflow_pages,
             list_pages: data_pages.saturating_sub(u64::from(buckets) + overflow_pages + free_pages),
             free_pages,
             cache_hit_rate: (requests > 0).then(|| cache.hits as f64 / requests as f64),
-            failed_upkeep: self.failed_upkeep.sum() as u64,
+            failed_upkeep,
         })
     }
 }

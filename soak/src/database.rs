@@ -17,6 +17,8 @@ pub const STANDBY: &str = "standby";
 pub const BACKUP: &str = "backup";
 
 const INDEX_NAMES: [&str; INDEXES] = ["large", "small"];
+/// Where an index's metapage says which bits of a hash count. No option sets that.
+const HASH_MASK_OFFSET: usize = 24;
 
 /// The directory under `root` for the one backup that `life` may take.
 pub fn backup_dir(root: &Path, life: LifeNo) -> PathBuf {
@@ -28,6 +30,11 @@ pub fn create(plan: &Plan, fs: Arc<dyn FileSystem>, root: &Path) -> Result<()> {
     let store = plan.store_options(fs).create(true).open(root.join(PRIMARY))?;
     for name in INDEX_NAMES {
         plan.index_options().open_in(&store, name)?;
+        let file = store.file(name).expect("it was just created");
+        let mut change = store.change();
+        let metapage = change.latch(&file, pagecache::PageNo::new(0))?;
+        change.write(metapage, HASH_MASK_OFFSET, &plan.hash_mask.to_le_bytes());
+        change.commit()?;
     }
     store.keep_log(STANDBY, store.position())?;
     store.backup(root.join(STANDBY))?;

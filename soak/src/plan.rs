@@ -81,7 +81,7 @@ pub struct Plan {
     checkpoint_bytes: u64,
     checking: bool,
     fill_percent: u8,
-    hash_mask: u64,
+    pub hash_mask: u64,
     seed: u64,
 }
 
@@ -159,10 +159,7 @@ impl Plan {
     }
 
     pub fn index_options(&self) -> IndexOptions {
-        IndexOptions::new()
-            .seed(self.seed)
-            .hash_mask(self.hash_mask)
-            .fill_percent(self.fill_percent)
+        IndexOptions::new().seed(self.seed).fill_percent(self.fill_percent)
     }
 }
 

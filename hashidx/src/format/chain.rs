@@ -12,10 +12,10 @@ use zerocopy::little_endian::{U16, U32};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 use super::entry::{ENTRY_BYTES_MAX, Entry, Payload};
+use super::hash::{Bucket, HashRange};
 use super::heap::{ARENA_BYTES, Arenas, HEAP_BYTES};
+use super::page::{Kind, Link, Malformed, ensure, view, view_mut};
 use super::slots::{GROUPS, Group, Probe, Slot, SlotSet, Tag};
-use super::{Kind, Link, Malformed, view, view_mut};
-use crate::hash::{Bucket, Range};
 
 /// Some slots stay empty, so that a search for an absent key ends early.
 const ENTRIES_MAX: usize = 396;
@@ -30,7 +30,7 @@ pub(crate) fn load_of(size: usize) -> i64 {
 
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
 #[repr(C)]
-pub(crate) struct Header {
+struct Header {
     kind: u8,
     /// With `bucket`, the range of a primary page; zero in an overflow page.
     bits: u8,
@@ -101,18 +101,16 @@ impl Room {
 impl ChainPage {
     /// The page if it is a primary one, with the hashes that its bucket covers.
     #[inline]
-    pub fn primary(body: &Body) -> Option<(&Self, Range)> {
+    pub fn primary(body: &Body) -> Option<(&Self, HashRange)> {
         let page: &Self = view(body);
-        let range = Range { bucket: Bucket(page.header.bucket.get()), bits: page.header.bits };
-        (Kind::Primary.is(body) && range.bits <= Range::BITS_MAX).then_some((page, range))
+        let range = HashRange { bucket: Bucket(page.header.bucket.get()), bits: page.header.bits };
+        (Kind::Primary.is(body) && range.bits <= HashRange::BITS_MAX).then_some((page, range))
     }
 
     #[inline]
     pub fn overflow(body: &Body) -> Result<&Self, Malformed> {
-        let is_overflow = Kind::Overflow.is(body);
-        is_overflow
-            .then(|| view(body))
-            .ok_or(Malformed("a chain leads here, but it is no overflow page"))
+        ensure(Kind::Overflow.is(body), "a chain leads here, but it is no overflow page")?;
+        Ok(view(body))
     }
 
     /// A page whose kind the caller has checked since latching it.
@@ -162,7 +160,7 @@ impl ChainPage {
     #[inline]
     pub fn first_offset(&self, tag: Tag) -> Option<usize> {
         let slot = Probe::new(&self.groups, tag).next()?;
-        Some(Self::body_offset(self.groups[slot.group()].offset(slot)))
+        Some(Self::body_offset(self.start(slot)))
     }
 
     /// Whether the page is sure to have no entry of `key`.
@@ -182,9 +180,7 @@ impl ChainPage {
         let start = self.groups[tag.home()].first_offset(tag)?;
         let bytes = self.heap.get(start..)?;
         if let Some((stored, value)) = Entry::parse_short(bytes) {
-            return Entry { key: stored, payload: Payload::Value(value) }
-                .has_key(key)
-                .then_some(value);
+            return Entry::of_value(stored, value).has_key(key).then_some(value);
         }
         match Entry::parse(bytes).ok()?.0 {
             entry @ Entry { payload: Payload::Value(value), .. } if entry.has_key(key) => {
@@ -238,11 +234,17 @@ impl ChainPage {
 
     #[inline(always)]
     fn at(&self, slot: Slot) -> Result<Found<'_>, Malformed> {
-        let start = self.groups[slot.group()].offset(slot);
+        let start = self.start(slot);
         let rest = self.heap_from(start)?;
         let (entry, size) = Entry::parse(rest)?;
         let payload_offset = Self::body_offset(start + size - entry.payload.bytes().len());
         Ok(Found { entry, slot, bytes: &rest[..size], payload_offset })
+    }
+
+    /// Where in the heap the entry of `slot` starts.
+    #[inline]
+    fn start(&self, slot: Slot) -> usize {
+        self.groups[slot.group()].offset(slot)
     }
 
     #[inline]
@@ -255,52 +257,46 @@ impl ChainPage {
         let mut heap = self.heap;
         for found in self.entries() {
             let Found { slot, bytes, .. } = found?;
-            heap[self.groups[slot.group()].offset(slot)..][..bytes.len()].fill(0);
+            heap[self.start(slot)..][..bytes.len()].fill(0);
         }
         Ok(heap != [0; HEAP_BYTES])
     }
 
     /// Checks that the header agrees with the slots, and that no two entries overlap.
     pub fn verify(&self) -> Result<(), Malformed> {
-        let extent =
-            |found: Found| (self.groups[found.slot.group()].offset(found.slot), found.bytes.len());
+        let extent = |found: Found| (self.start(found.slot), found.bytes.len());
         let mut extents =
             self.entries().map(|found| found.map(extent)).collect::<Result<Vec<_>, _>>()?;
         extents.sort_unstable();
         let mut end = 0;
         for &(start, size) in &extents {
-            if start < end {
-                return Err(Malformed("two entries overlap"));
-            }
+            ensure(start >= end, "two entries overlap")?;
             end = start + size;
-            if !self.header.arenas.are_taken(start..end) {
-                return Err(Malformed("an entry lies in space that counts as free"));
-            }
+            let is_taken = self.header.arenas.are_taken(start..end);
+            ensure(is_taken, "an entry lies in space that counts as free")?;
         }
         let live_bytes: usize = extents.iter().map(|(_, size)| size).sum();
         let header = &self.header;
         let agrees = extents.len() == header.entries.get().into()
             && live_bytes == header.live_bytes.get().into();
-        agrees.then_some(()).ok_or(Malformed("the header disagrees with the entries"))
+        ensure(agrees, "the header disagrees with the entries")
     }
 }
 
 /// The changes that the log's ops make.
 impl ChainPage {
     /// Makes this the primary page of `range`, or else an overflow page. It keeps its entries.
-    pub(super) fn set_role(body: &mut Body, range: Option<Range>) {
+    pub(super) fn set_role(body: &mut Body, range: Option<HashRange>) {
         let header = &mut view_mut::<Self>(body).header;
         header.kind = if range.is_some() { Kind::Primary } else { Kind::Overflow } as u8;
-        let range = range.unwrap_or(Range::ALL);
+        let range = range.unwrap_or(HashRange::ALL);
         (header.bucket, header.bits) = (range.bucket.0.into(), range.bits);
     }
 
     #[inline(always)]
     pub(super) fn insert(&mut self, tag: Tag, entry: &[u8]) -> Result<(), Malformed> {
-        let start = match self.header.arenas.take_at_home(tag, entry.len()) {
-            Some(start) => start,
-            None => self.take_elsewhere(tag, entry.len())?,
-        };
+        let at_home = self.header.arenas.take_at_home(tag, entry.len());
+        let start = at_home.map_or_else(|| self.take_elsewhere(tag, entry.len()), Ok)?;
         self.put(start, tag, entry)
     }
 
@@ -376,7 +372,7 @@ impl ChainPage {
         )
     }
 
-    /// Fills room that was taken in the arenas.
+    /// Writes an entry into room that was taken in the arenas.
     #[inline(always)]
     fn put(&mut self, start: usize, tag: Tag, entry: &[u8]) -> Result<(), Malformed> {
         let entries = usize::from(self.header.entries.get()) + 1;

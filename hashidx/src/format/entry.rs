@@ -4,7 +4,7 @@ use pagecache::PageNo;
 use zerocopy::little_endian::U64;
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
-use super::{Link, Malformed};
+use super::page::{Link, Malformed};
 
 /// The most bytes that a key and a value may take together.
 pub const ENTRY_BYTES_MAX: usize = 2048;
@@ -71,6 +71,16 @@ pub(crate) struct Entry<'p> {
 }
 
 impl<'p> Entry<'p> {
+    #[inline]
+    pub fn of_value(key: &'p [u8], value: &'p [u8]) -> Self {
+        Self { key, payload: Payload::Value(value) }
+    }
+
+    /// Whether it is past [`ENTRY_BYTES_MAX`], as only an entry from a corrupt page can be.
+    pub fn is_too_large(&self) -> bool {
+        matches!(self.payload, Payload::Value(it) if self.key.len() + it.len() > ENTRY_BYTES_MAX)
+    }
+
     /// The entry at the start of `bytes`, and the number of bytes it takes.
     #[inline(always)]
     pub fn parse(bytes: &'p [u8]) -> Result<(Self, usize), Malformed> {
@@ -100,10 +110,8 @@ impl<'p> Entry<'p> {
     /// The key of the entry at the start of `bytes`, and all of that entry.
     #[inline(always)]
     pub fn split_off(bytes: &'p [u8]) -> Result<(&'p [u8], &'p [u8]), Malformed> {
-        if let [key_bytes @ ..0x80, code @ 1..0x80, ..] = *bytes {
-            let (key_end, code) = (2 + usize::from(key_bytes), usize::from(code));
-            let all = bytes.get(..key_end + code - 1).ok_or(TRUNCATED)?;
-            return Ok((&all[2..key_end], all));
+        if let Some((key, value)) = Self::parse_short(bytes) {
+            return Ok((key, &bytes[..2 + key.len() + value.len()]));
         }
         std::hint::cold_path();
         Self::parse(bytes).map(|(entry, size)| (entry.key, &bytes[..size]))
@@ -154,6 +162,7 @@ pub(super) fn take_length(bytes: &[u8]) -> Result<(usize, &[u8]), Malformed> {
 
 #[inline]
 pub(super) fn put_length(length: usize, into: &mut [u8]) -> usize {
+    debug_assert!(length < 0x8000, "a length has 15 bits");
     if length < 0x80 {
         into[0] = length as u8;
     } else {

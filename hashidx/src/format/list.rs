@@ -9,12 +9,12 @@ use std::ops::Range;
 use pagecache::{BODY_BYTES, Body, PageNo};
 use static_assertions::const_assert_eq;
 use zerocopy::little_endian::{U16, U64};
-use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
+use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 use super::entry::{length_size, put_length, take_length};
-use super::{Kind, Link, Malformed, view, view_mut};
+use super::page::{Kind, Link, Malformed, view, view_mut};
 
-const RECORDS_BYTES: usize = BODY_BYTES - size_of::<Header>();
+const RECORDS_BYTES: usize = BODY_BYTES - size_of::<ListHeader>();
 const GAP_BYTES_MAX: usize = 10;
 
 /// The room in an empty page. A margin stays free for one long gap.
@@ -25,7 +25,7 @@ const DISORDER: Malformed = Malformed("the values of a list are out of order");
 
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
 #[repr(C)]
-pub(crate) struct Header {
+pub(crate) struct ListHeader {
     kind: u8,
     reserved: u8,
     used_bytes: U16,
@@ -38,33 +38,24 @@ pub(crate) struct Header {
     after_last: U64,
 }
 
-impl Header {
+impl ListHeader {
     /// An empty page of list `id`, whose first value will get the ordinal `start`.
     pub fn new(id: u64, start: u64) -> Self {
-        let start = start.into();
-        Self {
-            kind: Kind::List as u8,
-            reserved: 0,
-            used_bytes: U16::ZERO,
-            next: Link::to(None),
-            id: id.into(),
-            start,
-            end: start,
-            after_last: start,
-        }
+        let (kind, id, start) = (Kind::List as u8, id.into(), start.into());
+        Self { kind, id, start, end: start, after_last: start, ..Self::new_zeroed() }
     }
 }
 
 #[derive(Clone, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
 #[repr(C)]
 pub(crate) struct ListPage {
-    header: Header,
+    header: ListHeader,
     /// Each a gap (the number of ordinals skipped before it, in LEB128), a length and a value.
     records: [u8; RECORDS_BYTES],
 }
 
 const_assert_eq!(size_of::<ListPage>(), BODY_BYTES);
-const_assert_eq!(offset_of!(Header, next), Link::NEXT_OFFSET);
+const_assert_eq!(offset_of!(ListHeader, next), Link::NEXT_OFFSET);
 
 impl ListPage {
     /// The page, if it belongs to list `id`.
@@ -77,6 +68,11 @@ impl ListPage {
     #[inline]
     pub fn of_any_list(body: &Body) -> Result<&Self, Malformed> {
         Kind::List.is(body).then(|| view(body)).ok_or(Malformed("not a page of a list"))
+    }
+
+    /// A page whose kind the caller has checked since latching it.
+    pub fn of_checked(body: &Body) -> &Self {
+        view(body)
     }
 
     /// The room that appending `value` takes.
@@ -156,14 +152,14 @@ impl ListPage {
         let old = self.clone();
         self.records.fill(0);
         (self.header.used_bytes, self.header.after_last) = (U16::ZERO, self.header.start);
-        let mut doomed = ordinals.iter().peekable();
+        let mut removed = ordinals.iter().peekable();
         for value in old.values() {
             let (ordinal, value) = value?;
-            if doomed.next_if(|doomed| doomed.get() == ordinal).is_none() {
+            if removed.next_if(|removed| removed.get() == ordinal).is_none() {
                 self.push(ordinal, value)?;
             }
         }
-        doomed.next().map_or(Ok(()), |_| Err(Malformed("no value to remove")))
+        removed.next().map_or(Ok(()), |_| Err(Malformed("no value to remove")))
     }
 
     /// Takes over the values and the successor of the page after this one.

@@ -9,8 +9,8 @@ use pagecache::{BODY_BYTES, Body, PageNo};
 use static_assertions::const_assert_eq;
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
-use super::{Link, Malformed, view, view_mut};
-use crate::hash::Bucket;
+use super::hash::Bucket;
+use super::page::{Link, Malformed, ensure, view, view_mut};
 
 const MAP_BYTES: usize = BODY_BYTES - 8;
 const BITMAP_SPAN: u32 = MAP_BYTES as u32 * 8;
@@ -59,6 +59,7 @@ impl Bitmap {
     }
 
     fn bit(page: PageNo) -> u32 {
+        debug_assert_ne!(page, META_PAGE, "no bitmap covers the metapage");
         (page.get() - 1) % BITMAP_SPAN
     }
 
@@ -84,9 +85,7 @@ impl Bitmap {
     /// Marks `pages`, which one bitmap covers, as free or in use. Fixed pages are passed over.
     pub(super) fn mark(body: &mut Body, pages: Range<u32>, free: bool) -> Result<(), Malformed> {
         let bitmap: &mut Self = view_mut(body);
-        if pages.len() > BITMAP_SPAN as usize {
-            return Err(Malformed("more pages than a bitmap covers"));
-        }
+        ensure(pages.len() <= BITMAP_SPAN as usize, "more pages than a bitmap covers")?;
         for page in pages.map(PageNo::new).filter(|&page| !is_fixed(page)) {
             let (byte, bit) = (Self::bit(page) as usize / 8, Self::bit(page) % 8);
             bitmap.bits[byte] = bitmap.bits[byte] & !(1 << bit) | u8::from(free) << bit;

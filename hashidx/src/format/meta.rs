@@ -1,16 +1,71 @@
 //! The metapage: what was fixed when the index was created, and its present shape.
 
 use std::mem::offset_of;
+use std::ops::RangeInclusive;
 
 use pagecache::Body;
 use static_assertions::const_assert_eq;
 use zerocopy::little_endian::{I64, U16, U32, U64};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout, Unaligned};
 
+use super::hash::{Hasher, KeyHash, StoredKey, random};
+use super::heap::HEAP_BYTES;
 use super::maps::PAGES_MAX;
-use super::{Kind, Malformed};
-use crate::hash::Hasher;
-use crate::options::{FILL_PERCENTS, Keys, Settings};
+use super::page::{Kind, Malformed};
+use super::totals::Totals;
+
+pub(crate) const FILL_PERCENTS: RangeInclusive<u8> = 10..=100;
+pub(crate) const FILL_PERCENT_DEFAULT: u8 = 70;
+
+/// What an index stores of its keys.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Keys {
+    /// The whole key, so every answer is exact.
+    #[default]
+    Exact,
+    /// A 64-bit hash, as PostgreSQL's index stores one of 32 bits. Keys may have any length, and
+    /// the values found are candidates, whose keys the caller checks. A scan yields the hashes.
+    HashOnly,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Settings {
+    pub hasher: Hasher,
+    pub keys: Keys,
+    pub fill_percent: u8,
+}
+
+impl Default for Settings {
+    /// With a random seed.
+    fn default() -> Self {
+        let hasher = Hasher { seed: random(), mask: u64::MAX };
+        Self { hasher, keys: Keys::Exact, fill_percent: FILL_PERCENT_DEFAULT }
+    }
+}
+
+impl Settings {
+    /// The caller's key as pages store it.
+    #[inline(always)]
+    pub fn stored_key<'k>(&self, key: &'k [u8]) -> StoredKey<'k> {
+        match self.keys {
+            Keys::Exact => StoredKey::Exact(key),
+            Keys::HashOnly => StoredKey::Hashed(self.hash(key).0.to_le_bytes()),
+        }
+    }
+
+    #[inline(always)]
+    pub fn hash(&self, stored_key: &[u8]) -> KeyHash {
+        self.hasher.hash(stored_key)
+    }
+
+    /// By how much `load` is more than `buckets` buckets take at the fill factor.
+    #[inline]
+    pub fn excess(&self, load: i64, buckets: u32) -> i64 {
+        let capacity = HEAP_BYTES as i64 * i64::from(self.fill_percent) / 100;
+        load.saturating_sub(capacity * i64::from(buckets))
+    }
+}
 
 pub(crate) const FORMAT_VERSION: u16 = 1;
 const MAGIC: [u8; 7] = *b"hashidx";
@@ -31,9 +86,9 @@ pub(crate) struct Meta {
     pub buckets: U32,
     /// The pages in use or marked free. The file may be longer.
     pub pages: U32,
-    /// The part of the totals that the reference arms counted; the file's tallies have the rest.
-    pub entries: I64,
-    pub load: I64,
+    /// With the file's tallies, these add up to the index's totals.
+    entries: I64,
+    load: I64,
 }
 
 const_assert_eq!(size_of::<Meta>(), 56);
@@ -42,7 +97,6 @@ impl Meta {
     pub const BUCKETS_OFFSET: usize = offset_of!(Self, buckets);
     pub const PAGES_OFFSET: usize = offset_of!(Self, pages);
     /// Of `entries`, which `load` follows.
-    #[cfg(feature = "reference")]
     pub const TOTALS_OFFSET: usize = offset_of!(Self, entries);
 
     /// The metapage of an index with one bucket in `pages` pages.
@@ -86,6 +140,10 @@ impl Meta {
             keys: if self.hash_only == 1 { Keys::HashOnly } else { Keys::Exact },
             fill_percent: self.fill_percent,
         }
+    }
+
+    pub fn totals(&self) -> Totals {
+        Totals { entries: self.entries.get(), load: self.load.get() }
     }
 
     fn view(body: &Body) -> &Self {

@@ -3,72 +3,27 @@
 //! Nothing here latches or does I/O. A page may hold any bytes, even with a valid checksum, so
 //! every reader returns [`Malformed`] instead of trusting an offset or a length.
 
-pub(crate) mod chain;
-pub(crate) mod entry;
-pub(crate) mod heap;
-pub(crate) mod list;
-pub(crate) mod maps;
-pub(crate) mod meta;
+mod chain;
+mod entry;
+mod hash;
+mod heap;
+mod list;
+mod maps;
+mod meta;
 pub(crate) mod ops;
-pub(crate) mod slots;
+mod page;
+mod slots;
+pub(crate) mod totals;
 
-use pagecache::{Body, PageNo};
-use zerocopy::little_endian::U32;
-use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
-
-/// What is wrong with a page's bytes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Malformed(pub &'static str);
-
-/// The first byte of a page.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(u8)]
-pub(crate) enum Kind {
-    /// A free page, a bitmap page or a directory page: those are valid while all zero.
-    Plain = 0,
-    Meta = 1,
-    /// The first page of a bucket's chain.
-    Primary = 2,
-    Overflow = 3,
-    /// Values of one key.
-    List = 4,
-}
-
-impl Kind {
-    pub const OFFSET: usize = 0;
-
-    #[inline]
-    pub fn is(self, page: &Body) -> bool {
-        page[Self::OFFSET] == self as u8
-    }
-}
-
-/// A pointer to a page. Zero is the metapage, which nothing points to, and so means none.
-#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
-#[repr(transparent)]
-pub(crate) struct Link(U32);
-
-impl Link {
-    /// Where chain pages and list pages both keep the link to their successor.
-    pub const NEXT_OFFSET: usize = 4;
-
-    pub fn to(page: Option<PageNo>) -> Self {
-        Self(page.map_or(0, PageNo::get).into())
-    }
-
-    #[inline]
-    pub fn get(self) -> Option<PageNo> {
-        (self.0.get() != 0).then(|| PageNo::new(self.0.get()))
-    }
-}
-
-/// A page seen as one of the layouts, each of which fills the body exactly.
-#[inline]
-fn view<T: FromBytes + KnownLayout + Immutable + Unaligned>(page: &Body) -> &T {
-    T::ref_from_bytes(page).expect("a layout is as large as a body")
-}
-
-#[inline]
-fn view_mut<T: FromBytes + IntoBytes + KnownLayout + Unaligned>(page: &mut Body) -> &mut T {
-    T::mut_from_bytes(page).expect("a layout is as large as a body")
-}
+pub(crate) use chain::{ChainPage, Found, Room, load_of};
+pub use entry::ENTRY_BYTES_MAX;
+pub(crate) use entry::{Entry, Payload, Stub};
+pub(crate) use hash::{Bucket, HashRange, Hasher, KeyHash, StoredKey, random};
+pub(crate) use heap::HEAP_BYTES;
+pub(crate) use list::{LIST_BYTES, ListHeader, ListPage};
+pub(crate) use maps::{Bitmap, DirectoryPage, META_PAGE, PAGES_MAX, is_fixed};
+pub use meta::Keys;
+pub(crate) use meta::{FILL_PERCENT_DEFAULT, FILL_PERCENTS, FORMAT_VERSION, Meta, Settings};
+pub(crate) use page::{Kind, Link, Malformed, ensure};
+pub(crate) use slots::{Slot, SlotSet, Tag};
+pub(crate) use totals::Totals;

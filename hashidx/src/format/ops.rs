@@ -3,120 +3,101 @@
 //! The store applies an op with the same call at commit, in recovery and on a standby. Fields at
 //! known offsets, such as links, are set with the store's own `write` and need no op.
 
-use std::ops::Range as Span;
+use std::ops::Range;
 
 use pagecache::{Body, PageNo};
 use wal::{BadOp, Change, FileKind, Held, Redo};
 use zerocopy::little_endian::{U16, U32, U64};
-use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, TryFromBytes};
+use zerocopy::{FromBytes, IntoBytes};
 
 use super::chain::ChainPage;
 use super::entry::{ENTRY_BYTES_MAX, Entry};
+use super::hash::{Bucket, HashRange};
 use super::list::ListPage;
 use super::maps::Bitmap;
+use super::page::{Kind, Link, Malformed};
 use super::slots::{Slot, SlotSet, Tag};
-use super::{Kind, Link, Malformed};
-use crate::hash::{Bucket, Range};
 
 /// The kind of an index's file in a store.
 pub(crate) const FILE_KIND: FileKind = FileKind::new(72);
 
-/// The first byte of an op.
-#[derive(Clone, Copy, TryFromBytes, Immutable, KnownLayout)]
-#[repr(u8)]
-enum Code {
-    Insert = 1,
-    Remove = 2,
-    CopySlots = 3,
-    DropSlots = 4,
-    MakePrimary = 5,
-    MakeOverflow = 6,
-    Append = 7,
-    RemoveOrdinals = 8,
-    Absorb = 9,
-    MarkFree = 10,
-    MarkUsed = 11,
-}
+// The first byte of an op.
+const INSERT: u8 = 1;
+const REMOVE: u8 = 2;
+const COPY_SLOTS: u8 = 3;
+const DROP_SLOTS: u8 = 4;
+const MAKE_PRIMARY: u8 = 5;
+const MAKE_OVERFLOW: u8 = 6;
+const APPEND: u8 = 7;
+const REMOVE_ORDINALS: u8 = 8;
+const ABSORB: u8 = 9;
+const MARK_FREE: u8 = 10;
+const MARK_USED: u8 = 11;
 
-/// Stages the index's ops in a change.
-pub(crate) trait Stage {
-    /// May pack the page, so ops that name a slot or a payload's offset must come first.
-    fn insert(&mut self, page: Held, tag: Tag, entry: Entry<'_>);
-    fn remove(&mut self, page: Held, slot: Slot);
-    /// Moves entries between two pages. The log gets the set of slots, not the entries.
-    fn move_slots(&mut self, from: Held, to: Held, slots: SlotSet);
-    fn drop_slots(&mut self, page: Held, slots: SlotSet);
-    fn make_primary(&mut self, page: Held, range: Range);
-    fn make_overflow(&mut self, page: Held);
-    fn set_next(&mut self, page: Held, next: Option<PageNo>);
-    /// Makes a page unrecognisable to those who still hold its number.
-    fn retire(&mut self, page: Held);
-    fn append(&mut self, page: Held, value: &[u8]);
-    fn remove_ordinals(&mut self, page: Held, ascending: &[U64]);
-    fn absorb(&mut self, page: Held, next: Held);
-    fn mark(&mut self, bitmap: Held, pages: Span<u32>, free: bool);
-}
+const GARBLED: Malformed = Malformed("not an op of a hash index");
 
 /// Lends `stage` the parts of the op that inserts `entry`.
 #[inline(always)]
 pub(crate) fn with_insert(tag: Tag, entry: Entry<'_>, stage: impl FnOnce(&[&[u8]])) {
     let ([low, high], key, payload) = (tag.get().to_le_bytes(), entry.key, entry.payload.bytes());
-    let mut prefix = [Code::Insert as u8, low, high, 0, 0, 0, 0];
+    let mut prefix = [INSERT, low, high, 0, 0, 0, 0];
     let end = 3 + entry.put_lengths(&mut prefix[3..]);
     stage(&[&prefix[..end], key, payload]);
 }
 
-impl Stage for Change<'_> {
-    #[inline]
-    fn insert(&mut self, page: Held, tag: Tag, entry: Entry<'_>) {
-        with_insert(tag, entry, |op| self.stage(page, op));
-    }
+/// May pack the page, so ops that name a slot or a payload's offset must come first.
+#[inline]
+pub(crate) fn insert(change: &mut Change<'_>, page: Held, tag: Tag, entry: Entry<'_>) {
+    with_insert(tag, entry, |op| change.stage(page, op));
+}
 
-    fn remove(&mut self, page: Held, slot: Slot) {
-        self.stage(page, &[&[Code::Remove as u8], &slot.get().to_le_bytes()]);
-    }
+pub(crate) fn remove(change: &mut Change<'_>, page: Held, slot: Slot) {
+    change.stage(page, &[&[REMOVE], &slot.get().to_le_bytes()]);
+}
 
-    fn move_slots(&mut self, from: Held, to: Held, slots: SlotSet) {
-        self.stage_from(to, from, &[&[Code::CopySlots as u8], slots.as_bytes()]);
-        self.drop_slots(from, slots);
-    }
+/// Moves entries between two pages. The log gets the set of slots, not the entries.
+pub(crate) fn move_slots(change: &mut Change<'_>, from: Held, to: Held, slots: SlotSet) {
+    change.stage_from(to, from, &[&[COPY_SLOTS], slots.as_bytes()]);
+    drop_slots(change, from, slots);
+}
 
-    fn drop_slots(&mut self, page: Held, slots: SlotSet) {
-        self.stage(page, &[&[Code::DropSlots as u8], slots.as_bytes()]);
-    }
+pub(crate) fn drop_slots(change: &mut Change<'_>, page: Held, slots: SlotSet) {
+    change.stage(page, &[&[DROP_SLOTS], slots.as_bytes()]);
+}
 
-    fn make_primary(&mut self, page: Held, range: Range) {
-        self.stage(page, &[&[Code::MakePrimary as u8, range.bits], &range.bucket.0.to_le_bytes()]);
-    }
+pub(crate) fn make_primary(change: &mut Change<'_>, page: Held, range: HashRange) {
+    change.stage(page, &[&[MAKE_PRIMARY, range.bits], &range.bucket.0.to_le_bytes()]);
+}
 
-    fn make_overflow(&mut self, page: Held) {
-        self.stage(page, &[&[Code::MakeOverflow as u8]]);
-    }
+pub(crate) fn make_overflow(change: &mut Change<'_>, page: Held) {
+    change.stage(page, &[&[MAKE_OVERFLOW]]);
+}
 
-    fn set_next(&mut self, page: Held, next: Option<PageNo>) {
-        self.write(page, Link::NEXT_OFFSET, Link::to(next).as_bytes());
-    }
+pub(crate) fn set_next(change: &mut Change<'_>, page: Held, next: Option<PageNo>) {
+    change.write(page, Link::NEXT_OFFSET, Link::to(next).as_bytes());
+}
 
-    fn retire(&mut self, page: Held) {
-        self.write(page, Kind::OFFSET, &[Kind::Plain as u8]);
-    }
+/// Clears the kind of a page, so that those who still hold its number see that it is gone.
+pub(crate) fn retire(change: &mut Change<'_>, page: Held) {
+    change.write(page, Kind::OFFSET, &[Kind::Plain as u8]);
+}
 
-    fn append(&mut self, page: Held, value: &[u8]) {
-        self.stage(page, &[&[Code::Append as u8], value]);
-    }
+pub(crate) fn append(change: &mut Change<'_>, page: Held, value: &[u8]) {
+    change.stage(page, &[&[APPEND], value]);
+}
 
-    fn remove_ordinals(&mut self, page: Held, ascending: &[U64]) {
-        self.stage(page, &[&[Code::RemoveOrdinals as u8], ascending.as_bytes()]);
-    }
+pub(crate) fn remove_ordinals(change: &mut Change<'_>, page: Held, ascending: &[U64]) {
+    debug_assert!(ascending.is_sorted(), "the op removes them in one pass");
+    change.stage(page, &[&[REMOVE_ORDINALS], ascending.as_bytes()]);
+}
 
-    fn absorb(&mut self, page: Held, next: Held) {
-        self.stage_from(page, next, &[&[Code::Absorb as u8]]);
-    }
+pub(crate) fn absorb(change: &mut Change<'_>, page: Held, next: Held) {
+    change.stage_from(page, next, &[&[ABSORB]]);
+}
 
-    fn mark(&mut self, bitmap: Held, pages: Span<u32>, free: bool) {
-        let code = if free { Code::MarkFree } else { Code::MarkUsed };
-        self.stage(bitmap, &[&[code as u8], &pages.start.to_le_bytes(), &pages.end.to_le_bytes()]);
-    }
+pub(crate) fn mark(change: &mut Change<'_>, bitmap: Held, pages: Range<u32>, free: bool) {
+    let code = if free { MARK_FREE } else { MARK_USED };
+    change.stage(bitmap, &[&[code], &pages.start.to_le_bytes(), &pages.end.to_le_bytes()]);
 }
 
 /// Applies the index's ops.
@@ -135,8 +116,8 @@ impl Redo for IndexRedo {
     }
 
     fn prefetch(&self, op: &[u8], page: &Body) {
-        if let Ok((Code::Insert, fields)) = Code::try_read_from_prefix(op)
-            && let Ok(tag) = take::<U16>(fields).and_then(|(tag, _)| Tag::parse(tag.get()))
+        if let [INSERT, low, high, ..] = *op
+            && let Ok(tag) = Tag::parse(u16::from_le_bytes([low, high]))
         {
             for offset in [ChainPage::group_offset(tag), ChainPage::of(page).append_offset(tag)] {
                 pagecache::memory::prefetch(page.as_ptr().wrapping_add(offset));
@@ -145,62 +126,53 @@ impl Redo for IndexRedo {
     }
 
     fn name(&self, op: &[u8]) -> &'static str {
-        match Code::try_read_from_prefix(op).map(|(code, _)| code) {
-            Ok(Code::Insert) => "insert",
-            Ok(Code::Remove) => "remove",
-            Ok(Code::CopySlots) => "copy-slots",
-            Ok(Code::DropSlots) => "drop-slots",
-            Ok(Code::MakePrimary) => "make-primary",
-            Ok(Code::MakeOverflow) => "make-overflow",
-            Ok(Code::Append) => "list-append",
-            Ok(Code::RemoveOrdinals) => "list-remove",
-            Ok(Code::Absorb) => "list-absorb",
-            Ok(Code::MarkFree) => "mark-free",
-            Ok(Code::MarkUsed) => "mark-used",
-            Err(_) => "unknown",
+        match op.first().copied().unwrap_or(0) {
+            INSERT => "insert",
+            REMOVE => "remove",
+            COPY_SLOTS => "copy-slots",
+            DROP_SLOTS => "drop-slots",
+            MAKE_PRIMARY => "make-primary",
+            MAKE_OVERFLOW => "make-overflow",
+            APPEND => "list-append",
+            REMOVE_ORDINALS => "list-remove",
+            ABSORB => "list-absorb",
+            MARK_FREE => "mark-free",
+            MARK_USED => "mark-used",
+            _ => "unknown",
         }
     }
 }
 
-const GARBLED: Malformed = Malformed("not an op of a hash index");
-
-const INSERT: u8 = Code::Insert as u8;
-
 /// Any op but a whole insert.
 #[inline(never)]
 fn apply(op: &[u8], page: &mut Body, source: Option<&Body>) -> Result<(), Malformed> {
-    let (code, fields) = Code::try_read_from_prefix(op).map_err(|_| GARBLED)?;
+    let (&code, fields) = op.split_first().ok_or(GARBLED)?;
+    let source = || source.ok_or(GARBLED);
     match code {
-        Code::Insert => Err(GARBLED),
-        Code::Remove => ChainPage::of_mut(page)?.remove(Slot::parse(take::<U16>(fields)?.0.get())?),
-        Code::CopySlots => {
-            let source = ChainPage::of(source.ok_or(GARBLED)?);
-            ChainPage::of_mut(page)?.copy_from(source, take(fields)?.0)
-        }
-        Code::DropSlots => ChainPage::of_mut(page)?.rebuild_without(take(fields)?.0),
-        Code::MakePrimary => {
+        REMOVE => ChainPage::of_mut(page)?.remove(Slot::parse(take::<U16>(fields)?.0.get())?),
+        COPY_SLOTS => ChainPage::of_mut(page)?.copy_from(ChainPage::of(source()?), take(fields)?.0),
+        DROP_SLOTS => ChainPage::of_mut(page)?.rebuild_without(take(fields)?.0),
+        MAKE_PRIMARY => {
             let (bits, rest) = take(fields)?;
             let bucket = Bucket(take::<U32>(rest)?.0.get());
-            ChainPage::set_role(page, Some(Range { bucket, bits }));
+            ChainPage::set_role(page, Some(HashRange { bucket, bits }));
             Ok(())
         }
-        Code::MakeOverflow => {
+        MAKE_OVERFLOW => {
             ChainPage::set_role(page, None);
             Ok(())
         }
-        Code::Append if fields.len() > ENTRY_BYTES_MAX => Err(GARBLED),
-        Code::Append => ListPage::of_mut(page)?.append(fields),
-        Code::RemoveOrdinals => {
+        APPEND if fields.len() <= ENTRY_BYTES_MAX => ListPage::of_mut(page)?.append(fields),
+        REMOVE_ORDINALS => {
             let ordinals = <[U64]>::ref_from_bytes(fields).map_err(|_| GARBLED)?;
             ListPage::of_mut(page)?.remove(ordinals)
         }
-        Code::Absorb => {
-            ListPage::of_mut(page)?.absorb(ListPage::of_any_list(source.ok_or(GARBLED)?)?)
-        }
-        Code::MarkFree | Code::MarkUsed => {
+        ABSORB => ListPage::of_mut(page)?.absorb(ListPage::of_any_list(source()?)?),
+        MARK_FREE | MARK_USED => {
             let ([start, end], _) = take::<[U32; 2]>(fields)?;
-            Bitmap::mark(page, start.get()..end.get(), matches!(code, Code::MarkFree))
+            Bitmap::mark(page, start.get()..end.get(), code == MARK_FREE)
         }
+        _ => Err(GARBLED),
     }
 }
 

@@ -5,8 +5,8 @@ use wide::i16x16;
 use zerocopy::little_endian::U16;
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
-use super::Malformed;
-use crate::hash::KeyHash;
+use super::hash::KeyHash;
+use super::page::Malformed;
 
 pub(super) const GROUPS: usize = 28;
 const LANES: usize = 16;

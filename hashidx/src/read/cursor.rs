@@ -5,23 +5,58 @@
 //! entries move, so each entry that is present throughout comes exactly once. A chunk is handed
 //! out once the pages that it came from are as durable as the cursor asks.
 
-use std::ops::Range as Span;
+use std::ops::Range;
 use std::sync::Arc;
 
 use pagecache::PageNo;
+use parking_lot::RwLock;
 use wal::Durability;
 use zerocopy::little_endian::U64;
 
-use super::bucket::{BucketView, Seen};
-use crate::core::Core;
+use crate::bucket::{BucketView, Buckets};
 use crate::error::{Error, Result};
-use crate::format::chain::Found;
-use crate::format::entry::{Payload, Stub};
-use crate::format::list::ListPage;
-use crate::format::slots::Tag;
-use crate::hash::KeyHash;
+use crate::file::IndexFile;
+use crate::format::totals::DISSOLVED_LISTS;
+use crate::format::{Entry, Found, KeyHash, ListPage, Payload, Stub};
 use crate::pairs::Pairs;
-use crate::trail::Trail;
+use crate::space::Step;
+
+/// What the cursors of one opening read from, and what they and a compaction know of each other.
+///
+/// The values of a list that is dissolved lose their ordinals, so a cursor that has yet to read
+/// them could not tell them from those it has. Lists therefore stay while this opening has such a
+/// cursor. One of another opening sees that lists were dissolved, and fails rather than miss values.
+#[derive(Debug)]
+pub(crate) struct StreamSource {
+    buckets: Arc<Buckets>,
+    /// Cloned by each cursor for each list that it has yet to read.
+    unread_lists: Arc<()>,
+    /// The lists that this opening has dissolved. It is locked while their tally changes.
+    dissolved_here: RwLock<i64>,
+}
+
+impl StreamSource {
+    pub fn new(buckets: &Arc<Buckets>) -> Arc<Self> {
+        let (buckets, unread_lists) = (Arc::clone(buckets), Arc::default());
+        Arc::new(Self { buckets, unread_lists, dissolved_here: RwLock::new(0) })
+    }
+
+    /// A cursor notes a list under its bucket's latch, so none can begin on a bucket that is latched.
+    pub fn has_unread_lists(&self) -> bool {
+        Arc::strong_count(&self.unread_lists) > 1
+    }
+
+    /// Commits a step that dissolves a list.
+    pub fn commit_dissolved(&self, step: Step<'_, '_>) -> Result<()> {
+        let mut here = self.dissolved_here.write();
+        step.commit_then(move || *here += 1)
+    }
+
+    fn dissolved_elsewhere(&self) -> i64 {
+        let here = self.dissolved_here.read();
+        self.buckets.file.tally(DISSOLVED_LISTS).wrapping_sub(*here)
+    }
+}
 
 #[derive(Debug, Default)]
 pub(crate) struct Cursor {
@@ -41,10 +76,10 @@ pub(crate) struct ListCursor {
     pub id: u64,
     /// It ends where the list ended when its bucket was copied. A value that reaches the list
     /// later is new, or was in that copy.
-    unread: Span<u64>,
+    unread: Range<u64>,
     last_read: Option<PageNo>,
     dissolved_before: i64,
-    _reading: Arc<()>,
+    _unread_list: Arc<()>,
 }
 
 impl Cursor {
@@ -53,13 +88,13 @@ impl Cursor {
         Self { durability, place: Some(0), ..Self::default() }
     }
 
-    /// A cursor at the first chunk of one key's values.
-    pub fn over_key(core: &Core, key: &[u8], durability: Durability) -> Result<Self> {
-        let (mut cursor, hash) = (Self { durability, ..Self::default() }, core.hash(key));
-        let bucket = core.view(hash)?;
-        bucket.for_each_page(|at, page| {
-            let mut found = page.find(Tag::of(hash), key);
-            found.try_for_each(|found| cursor.copy(&bucket, at, found.map_err(core.corrupt(at))?))
+    /// A cursor at the first chunk of the values of a stored key.
+    pub fn over_key(source: &StreamSource, key: &[u8], durability: Durability) -> Result<Self> {
+        let mut cursor = Self { durability, ..Self::default() };
+        let hash = source.buckets.file.settings.hash(key);
+        let bucket = source.buckets.read(hash)?;
+        bucket.search_key(hash, key, |at, payload| {
+            cursor.copy(source, &bucket, at, Entry { key, payload }).map(|()| None::<()>)
         })?;
         bucket.confirm(durability).map(|()| cursor)
     }
@@ -84,81 +119,75 @@ impl Cursor {
     }
 
     /// Moves to the next chunk, which may be empty. Returns `false` at the end.
-    pub fn advance(&mut self, core: &Core) -> Result<bool> {
+    pub fn advance(&mut self, source: &StreamSource) -> Result<bool> {
         self.chunk.clear();
         self.ordinals.clear();
         self.lists.pop_if(|list| list.unread.is_empty());
         match (self.lists.is_empty(), self.place) {
-            (false, _) => self.copy_list_page(core)?,
-            (true, Some(place)) => self.copy_bucket(core, place)?,
+            (false, _) => self.copy_list_page(source)?,
+            (true, Some(place)) => self.copy_bucket(source, place)?,
             (true, None) => return Ok(false),
         }
         Ok(true)
     }
 
-    fn copy_bucket(&mut self, core: &Core, place: u64) -> Result<()> {
-        let bucket = core.view(KeyHash::at_place(place))?;
+    fn copy_bucket(&mut self, source: &StreamSource, place: u64) -> Result<()> {
+        let bucket = source.buckets.read(KeyHash::at_place(place))?;
         // After a merge, the bucket may also hold entries that the cursor has passed.
         let is_all_new = bucket.range.bucket.first_hash().place() == place;
-        bucket.for_each_page(|at, page| {
-            for found in page.entries() {
-                let found = found.map_err(core.corrupt(at))?;
-                if is_all_new || core.hash(found.entry.key).place() >= place {
-                    self.copy(&bucket, at, found)?;
-                }
-            }
-            Ok(())
+        bucket.for_each_entry(|at, Found { entry, .. }| {
+            let is_new = is_all_new || bucket.file.settings.hash(entry.key).place() >= place;
+            if is_new { self.copy(source, &bucket, at, entry) } else { Ok(()) }
         })?;
         self.place = bucket.range.next_place();
+        debug_assert!(self.place.is_none_or(|next| next > place), "a scan only moves forward");
         bucket.confirm(self.durability)
     }
 
-    fn copy(&mut self, bucket: &BucketView<'_>, at: PageNo, found: Found<'_>) -> Result<()> {
-        match found.entry.payload {
-            Payload::Value(value) => self.chunk.push(found.entry.key, value),
+    #[inline]
+    fn copy(
+        &mut self,
+        source: &StreamSource,
+        bucket: &BucketView<'_>,
+        at: PageNo,
+        entry: Entry<'_>,
+    ) -> Result<()> {
+        match entry.payload {
+            Payload::Value(value) => self.chunk.push(entry.key, value),
             Payload::Stub(stub) => {
-                let (id, (_, tail)) = (stub.id.get(), bucket.ends(at, stub)?);
-                let end = |_, page: &ListPage| Ok(Some(page.ordinals().end));
-                let end = bucket.core.search_list(
-                    bucket.trail().through(at),
-                    &bucket.seen,
-                    id,
-                    tail,
-                    end,
-                )?;
-                let (key, unread) = (found.entry.key.to_vec(), 0..end.unwrap_or(0));
-                self.lists.push(ListCursor {
-                    key,
-                    id,
-                    unread,
-                    last_read: None,
-                    dissolved_before: bucket.core.dissolved_elsewhere(),
-                    _reading: Arc::clone(&bucket.core.list_readers),
-                });
+                self.lists.push(ListCursor::new(source, bucket, entry.key, (at, stub))?);
             }
         }
         Ok(())
     }
 
-    fn copy_list_page(&mut self, core: &Core) -> Result<()> {
+    fn copy_list_page(&mut self, source: &StreamSource) -> Result<()> {
         let list = self.lists.last_mut().expect("the caller saw a list");
-        let hash = core.hash(&list.key);
-        let bucket = core.view(hash)?;
-        let mut page_read = None;
-        if let Some(stub) = bucket.stub(hash, &list.key)?.filter(|stub| stub.id == list.id) {
+        let (file, mut page_read) = (&source.buckets.file, None);
+        let hash = file.settings.hash(&list.key);
+        let bucket = source.buckets.read(hash)?;
+        let stub = bucket.search_key(hash, &list.key, |at, payload| match payload {
+            Payload::Stub(stub) => Ok(Some((at, *stub))),
+            Payload::Value(_) => Ok(None),
+        })?;
+        if let Some((stub_page, stub)) = stub.filter(|(_, stub)| stub.id == list.id) {
             let unread = list.unread.start.max(stub.floor.get())..list.unread.end;
-            page_read =
-                list.seek(core, bucket.trail(), &bucket.seen, &stub, unread.start, |at, page| {
-                    for value in page.values_from(unread.start) {
-                        let (ordinal, value) = value.map_err(core.corrupt(at))?;
-                        if ordinal < unread.end {
-                            self.chunk.push(&[], value);
-                            self.ordinals.push(ordinal.into());
-                        }
+            let (head, _) = stub.ends().map_err(file.blame(stub_page))?;
+            let first = list.page_before(file, unread.start).unwrap_or(head);
+            page_read = bucket.search_list((stub_page, &stub), first, |at, page| {
+                if page.ordinals().end <= unread.start {
+                    return Ok(None);
+                }
+                for value in page.values_from(unread.start) {
+                    let (ordinal, value) = value.map_err(file.blame(at))?;
+                    if ordinal < unread.end {
+                        self.chunk.push(&[], value);
+                        self.ordinals.push(ordinal.into());
                     }
-                    Ok((Some(at), page.ordinals().end))
-                })?;
-        } else if core.dissolved_elsewhere() != list.dissolved_before {
+                }
+                Ok(Some((Some(at), page.ordinals().end)))
+            })?;
+        } else if source.dissolved_elsewhere() != list.dissolved_before {
             return Err(Error::Interrupted);
         }
         (list.last_read, list.unread.start) = page_read.unwrap_or((None, list.unread.end));
@@ -167,41 +196,30 @@ impl Cursor {
 }
 
 impl ListCursor {
-    /// Shows `visit` the first page that reaches past `ordinal`. The caller has latched the bucket.
-    pub fn seek<T>(
-        &self,
-        core: &Core,
-        trail: Trail,
-        seen: &Seen,
-        stub: &Stub,
-        ordinal: u64,
-        mut visit: impl FnMut(PageNo, &ListPage) -> Result<T>,
-    ) -> Result<Option<T>> {
-        // The page last read may belong to another bucket by now, so it must not be waited for.
-        let is_on_the_way = |&page: &PageNo| {
-            let body = core.file.locate(page).try_read().ok().flatten();
-            body.is_some_and(|body| {
-                ListPage::of(&body, self.id).is_ok_and(|it| it.ordinals().start <= ordinal)
-            })
-        };
-        let Some(first) = self.last_read.filter(is_on_the_way).or(stub.head.get()) else {
-            return Ok(None);
-        };
-        core.search_list(trail, seen, self.id, first, |at, page| {
-            (page.ordinals().end > ordinal).then(|| visit(at, page)).transpose()
+    #[cold]
+    fn new(
+        source: &StreamSource,
+        bucket: &BucketView<'_>,
+        key: &[u8],
+        (at, stub): (PageNo, &Stub),
+    ) -> Result<Self> {
+        let (_, tail) = stub.ends().map_err(bucket.file.blame(at))?;
+        let end = bucket.search_list((at, stub), tail, |_, page| Ok(Some(page.ordinals().end)))?;
+        Ok(Self {
+            key: key.to_vec(),
+            id: stub.id.get(),
+            unread: 0..end.unwrap_or(0),
+            last_read: None,
+            dissolved_before: source.dissolved_elsewhere(),
+            _unread_list: Arc::clone(&source.unread_lists),
         })
     }
-}
 
-impl BucketView<'_> {
-    fn stub(&self, hash: KeyHash, key: &[u8]) -> Result<Option<Stub>> {
-        self.search(|at, page| {
-            for found in page.find(Tag::of(hash), key) {
-                if let Payload::Stub(stub) = found.map_err(self.core.corrupt(at))?.entry.payload {
-                    return Ok(Some(*stub));
-                }
-            }
-            Ok(None)
-        })
+    /// The page last read, if a search for `ordinal` can start there. The caller has latched the
+    /// list's bucket. The page may belong to another by now, so it must not be waited for.
+    pub fn page_before(&self, file: &IndexFile, ordinal: u64) -> Option<PageNo> {
+        let body = file.locate(self.last_read?).try_read().ok()??;
+        let start = ListPage::of(&body, self.id).ok()?.ordinals().start;
+        self.last_read.filter(|_| start <= ordinal)
     }
 }

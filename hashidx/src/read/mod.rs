@@ -3,8 +3,10 @@
 //! It copies its answer, releases the bucket, and waits until the pages that it read are as durable
 //! as its handle asks. It never reads again, so writers can neither starve it nor wait for it.
 
-pub(crate) mod bucket;
-mod buffer;
-pub(crate) mod cursor;
+mod cursor;
 mod get;
-pub(crate) mod streams;
+mod streams;
+
+pub(crate) use cursor::{Cursor, ListCursor, StreamSource};
+pub(crate) use get::{Buffer, get, get_many};
+pub use streams::{Scan, Values};

@@ -3,8 +3,7 @@
 use std::iter::FusedIterator;
 use std::sync::Arc;
 
-use super::cursor::Cursor;
-use crate::core::Core;
+use super::cursor::{Cursor, StreamSource};
 use crate::error::Result;
 
 /// Every entry of an index, from [`HashIndex::scan`](crate::HashIndex::scan).
@@ -13,8 +12,7 @@ use crate::error::Result;
 /// whatever writers, vacuum and compaction do meanwhile. It ends after an error.
 ///
 /// ```
-/// # let scratch = tempfile::tempdir()?;
-/// # let dir = scratch.path().join("db");
+/// # let dir = tempfile::tempdir()?;
 /// # let index = hashidx::HashIndex::open(&dir)?;
 /// # index.insert(b"ada", b"1815")?;
 /// let (mut scan, mut bytes) = (index.scan(), 0);
@@ -26,14 +24,14 @@ use crate::error::Result;
 /// ```
 #[derive(Debug)]
 pub struct Scan {
-    core: Arc<Core>,
+    source: Arc<StreamSource>,
     cursor: Cursor,
     next: usize,
 }
 
 impl Scan {
-    pub(crate) fn new(core: &Arc<Core>, cursor: Cursor) -> Self {
-        Self { core: Arc::clone(core), cursor, next: 0 }
+    pub(crate) fn new(source: &Arc<StreamSource>, cursor: Cursor) -> Self {
+        Self { source: Arc::clone(source), cursor, next: 0 }
     }
 
     /// The next key and value, lent instead of allocated.
@@ -44,7 +42,11 @@ impl Scan {
     pub fn try_next(&mut self) -> Result<Option<(&[u8], &[u8])>> {
         while self.next == self.cursor.len() {
             self.next = 0;
-            if !self.cursor.advance(&self.core).inspect_err(|_| self.cursor = Cursor::default())? {
+            if !self
+                .cursor
+                .advance(&self.source)
+                .inspect_err(|_| self.cursor = Cursor::default())?
+            {
                 return Ok(None);
             }
         }

@@ -6,15 +6,14 @@ use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use parking_lot::Mutex;
 use wal::{Change, QuickChange};
 use zerocopy::IntoBytes;
-use zerocopy::little_endian::I64;
 
-use crate::core::Core;
-use crate::count::{Count, Splits, Totals};
+use super::instruments::{Instruments, Purpose};
+use crate::bucket::Buckets;
 use crate::error::Result;
-use crate::format::maps::META_PAGE;
-use crate::format::meta::Meta;
-use crate::instrument::Purpose;
-use crate::upkeep::step::Step;
+use crate::file::IndexFile;
+use crate::format::totals::LOAD;
+use crate::format::{Bucket, META_PAGE, Meta, Totals};
+use crate::write::{Count, Split, Splits};
 
 #[derive(Debug)]
 pub(super) struct InMetapage {
@@ -22,18 +21,16 @@ pub(super) struct InMetapage {
     batch: u64,
     /// A handle stands for a PostgreSQL backend.
     pending: Mutex<Totals>,
-    /// The load that upkeep has put in the file's tallies, as last summed. Relaxed: a stale value
-    /// only moves a split a little.
+    /// The load that is in the file's tallies, as last summed. Relaxed: a stale value only moves a
+    /// split a little.
     tallied_load: Arc<AtomicI64>,
+    instruments: Arc<Instruments>,
 }
 
 impl InMetapage {
-    pub fn every(batch: u64, core: &Core) -> Self {
-        Self {
-            batch,
-            pending: Mutex::default(),
-            tallied_load: Arc::new(core.tallies().load.into()),
-        }
+    pub fn every(batch: u64, file: &IndexFile, instruments: &Arc<Instruments>) -> Self {
+        let tallied_load = Arc::new(file.tally(LOAD).into());
+        Self { batch, pending: Mutex::default(), tallied_load, instruments: instruments.clone() }
     }
 
     /// What to publish now, if anything.
@@ -42,60 +39,87 @@ impl InMetapage {
             return (delta != Totals::default()).then_some(delta);
         }
         let mut pending = self.pending.lock();
-        *pending += delta;
+        *pending = *pending + delta;
         (pending.entries.unsigned_abs() >= self.batch).then(|| std::mem::take(&mut *pending))
     }
 
     /// The metapage's new totals, and the splits that they make due.
-    fn publish(&self, core: &Core, meta: &Meta, delta: Totals) -> ([I64; 2], Splits) {
-        let mut totals = Totals::from(meta);
-        totals += delta;
-        let is_due = core.excess(totals.load.wrapping_add(self.tallied_load.load(Relaxed))) > 0;
+    fn publish(&self, of: &Buckets, meta: &Meta, delta: Totals) -> (Totals, Splits) {
+        let totals = meta.totals() + delta;
+        let is_due = of.excess(totals.load.wrapping_add(self.tallied_load.load(Relaxed))) > 0;
         // PostgreSQL splits at most one bucket each time it publishes.
         let publications = delta.entries.max(0) as u64 / self.batch;
-        let splits = if is_due { publications.try_into().unwrap_or(u32::MAX) } else { 0 };
-        ([totals.entries, totals.load].map(I64::new), Splits(splits))
+        (totals, Splits(if is_due { publications.try_into().unwrap_or(u32::MAX) } else { 0 }))
     }
 }
 
 impl Count for InMetapage {
-    fn stage<'a>(&self, core: &'a Core, change: &mut Change<'a>, delta: Totals) -> Result<Splits> {
+    fn stage<'a>(&self, of: &'a Buckets, change: &mut Change<'a>, delta: Totals) -> Result<Splits> {
         let Some(delta) = self.due(delta) else { return Ok(Splits(0)) };
         // The change keeps the latch through its page changes and its log insertion.
-        let (held, meta) = Step::new(core, change).latch_meta(Purpose::Count)?;
-        let (totals, splits) = self.publish(core, &meta, delta);
-        change.write(held, Meta::TOTALS_OFFSET, totals.as_bytes());
+        let latch = || change.latch(&of.file, META_PAGE);
+        let held = self.instruments.latching(META_PAGE, Purpose::Count, latch)?;
+        let meta = Meta::of(change.page(held)).map_err(of.file.blame(META_PAGE))?;
+        let (totals, splits) = self.publish(of, meta, delta);
+        change.write(held, Meta::TOTALS_OFFSET, totals.encode().as_bytes());
         Ok(splits)
     }
 
-    fn stage_quickly(
-        &self,
-        core: &Core,
-        change: &mut QuickChange<'_>,
-        delta: Totals,
-    ) -> Result<Splits> {
+    fn stage_quick(&self, of: &Buckets, change: &mut QuickChange, delta: Totals) -> Result<Splits> {
         let Some(delta) = self.due(delta) else { return Ok(Splits(0)) };
         let page =
-            core.instruments.latching(META_PAGE, Purpose::Count, || change.latch(META_PAGE))?;
-        let meta = Meta::of(&page).map_err(core.corrupt(META_PAGE))?;
-        let (totals, splits) = self.publish(core, meta, delta);
-        change.write(page, Meta::TOTALS_OFFSET, totals.as_bytes());
+            self.instruments.latching(META_PAGE, Purpose::Count, || change.latch(META_PAGE))?;
+        let meta = Meta::of(&page).map_err(of.file.blame(META_PAGE))?;
+        let (totals, splits) = self.publish(of, meta, delta);
+        change.write(page, Meta::TOTALS_OFFSET, totals.encode().as_bytes());
         Ok(splits)
     }
 
     /// As in PostgreSQL, a split that would have to wait for another is left to a later insert.
-    fn grow(&self, core: &Core, splits: Splits) -> Result<()> {
-        let Some(_reshaping) = core.reshaping.try_lock() else { return Ok(()) };
-        self.tallied_load.store(core.tallies().load, Relaxed);
-        core.split_for(core.totals()?.load, splits)
+    fn grow(&self, buckets: &Buckets, mut splits: Splits, split: Split<'_>) -> Result<()> {
+        let Some(reshaping) = buckets.try_lock_reshaping(None) else { return Ok(()) };
+        self.tallied_load.store(buckets.file.tally(LOAD), Relaxed);
+        let load = buckets.file.totals()?.load;
+        while splits.0 > 0 && split(&reshaping, load)? {
+            splits.0 -= 1;
+        }
+        Ok(())
     }
 
-    fn for_new_handle(&self) -> Box<dyn Count> {
-        let tallied_load = Arc::clone(&self.tallied_load);
-        Box::new(Self { batch: self.batch, pending: Mutex::default(), tallied_load })
+    /// PostgreSQL leaves that to later inserts too.
+    fn catch_up(&self, _: &Buckets, _: Split<'_>) -> Result<()> {
+        Ok(())
+    }
+
+    /// As in PostgreSQL, an inexact count is replaced only if it stood still meanwhile.
+    fn recount(&self, buckets: &Buckets) -> Result<()> {
+        if self.is_exact() {
+            return Ok(());
+        }
+        let (file, before) = (&buckets.file, buckets.file.totals()?);
+        let mut drift = -before;
+        for bucket in (0..).take_while(|&it| it < buckets.directory.buckets()).map(Bucket) {
+            buckets.read(bucket.first_hash())?.for_each_entry(|_, found| {
+                drift = drift + Totals::of(&found);
+                Ok(())
+            })?;
+        }
+        if file.totals()? != before {
+            return Ok(());
+        }
+        file.retry_for_space(|| {
+            let mut change = file.store.change();
+            file.add_totals(&mut change, drift);
+            Ok(change.commit().map(drop)?)
+        })
     }
 
     fn is_exact(&self) -> bool {
         self.batch == 1
+    }
+
+    fn for_new_handle(&self) -> Box<dyn Count> {
+        let (tallied_load, instruments) = (self.tallied_load.clone(), self.instruments.clone());
+        Box::new(Self { batch: self.batch, pending: Mutex::default(), tallied_load, instruments })
     }
 }

@@ -1,12 +1,34 @@
-//! Counting metapage latches, and timing waits and splits.
+//! Counting metapage latches, and timing waits and splits. The arms are wrapped for that, so the
+//! code that ships measures nothing.
 
+use std::cell::Cell;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use pagecache::{Counter, PageNo};
 use parking_lot::Mutex;
+use wal::{Change, Held, QuickChange};
 
-use crate::format::maps::{Bitmap, META_PAGE};
-use crate::instrument::Purpose;
+use crate::bucket::Buckets;
+use crate::error::Result;
+use crate::file::IndexFile;
+use crate::format::{Bitmap, META_PAGE, Totals};
+use crate::space::{Role, Space, Step};
+use crate::write::{Count, Split, Splits};
+
+/// Why a thread wants a page that the whole index shares.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Purpose {
+    /// To publish a change of the entry count.
+    Count,
+    /// To allocate a page.
+    Allocate,
+    /// To free a page.
+    Free,
+    /// To publish a split or a merge, or to compact the file.
+    Reshape,
+}
 
 const PURPOSES: [Purpose; 4] = [Purpose::Count, Purpose::Allocate, Purpose::Free, Purpose::Reshape];
 
@@ -18,7 +40,7 @@ pub struct Measurements {
     pub metapage_latches: u64,
     /// The time spent getting index-wide latches, for each purpose.
     pub waits: Vec<LatchWait>,
-    /// How long each split took.
+    /// How long each split took that followed a commit.
     pub splits: Vec<Duration>,
 }
 
@@ -34,8 +56,8 @@ pub struct LatchWait {
     pub bitmap: Duration,
 }
 
-#[derive(Debug, Default)]
-pub(crate) struct Instruments {
+#[derive(Debug)]
+pub(super) struct Instruments {
     metapage_latches: Counter,
     timers: Option<Timers>,
 }
@@ -66,11 +88,13 @@ impl Instruments {
         latched
     }
 
-    pub fn splitting<T>(&self, split: impl FnOnce() -> T) -> T {
+    /// Times `split`, if it does split.
+    pub fn splitting<E>(&self, split: impl FnOnce() -> Result<bool, E>) -> Result<bool, E> {
         let Some(timers) = &self.timers else { return split() };
-        let (started, outcome) = (Instant::now(), split());
-        timers.splits.lock().push(started.elapsed());
-        outcome
+        let (started, has_split) = (Instant::now(), split()?);
+        let elapsed = has_split.then(|| started.elapsed());
+        timers.splits.lock().extend(elapsed);
+        Ok(has_split)
     }
 
     pub fn take(&self) -> Measurements {
@@ -84,14 +108,72 @@ impl Instruments {
             metapage: Duration::from_nanos(take(&timers.metapage_nanos[purpose as usize])),
             bitmap: Duration::from_nanos(take(&timers.bitmap_nanos[purpose as usize])),
         };
-        let timers = self.timers.iter();
-        Measurements {
-            metapage_latches: take(&self.metapage_latches),
-            waits: timers
-                .clone()
-                .flat_map(|timers| PURPOSES.map(|purpose| wait(timers, purpose)))
-                .collect(),
-            splits: timers.flat_map(|timers| std::mem::take(&mut *timers.splits.lock())).collect(),
-        }
+        let (waits, splits) = self.timers.as_ref().map_or_else(Default::default, |timers| {
+            (PURPOSES.map(|it| wait(timers, it)).into(), std::mem::take(&mut *timers.splits.lock()))
+        });
+        Measurements { metapage_latches: take(&self.metapage_latches), waits, splits }
+    }
+}
+
+thread_local! {
+    /// What the latches that this thread takes now are for.
+    static PURPOSE: Cell<Purpose> = const { Cell::new(Purpose::Reshape) };
+}
+
+fn with_purpose<T>(purpose: Purpose, work: impl FnOnce() -> T) -> T {
+    let (before, outcome) = (PURPOSE.replace(purpose), work());
+    PURPOSE.set(before);
+    outcome
+}
+
+/// A strategy, and what measures it.
+#[derive(Debug)]
+pub(super) struct Measured<T: ?Sized>(pub Box<T>, pub Arc<Instruments>);
+
+impl Space for Measured<dyn Space> {
+    fn allocate(&self, step: &mut Step<'_, '_>, role: Role) -> Result<PageNo> {
+        with_purpose(Purpose::Allocate, || self.0.allocate(step, role))
+    }
+
+    fn free(&self, step: &mut Step<'_, '_>, page: PageNo) -> Result<()> {
+        with_purpose(Purpose::Free, || self.0.free(step, page))
+    }
+
+    fn shrink(&self, step: Step<'_, '_>, pages: u32) -> Result<bool> {
+        self.0.shrink(step, pages)
+    }
+
+    fn latch<'a>(&self, file: &'a IndexFile, change: &mut Change<'a>, at: PageNo) -> Result<Held> {
+        self.1.latching(at, PURPOSE.get(), || self.0.latch(file, change, at))
+    }
+}
+
+impl Count for Measured<dyn Count> {
+    fn stage<'a>(&self, of: &'a Buckets, change: &mut Change<'a>, delta: Totals) -> Result<Splits> {
+        self.0.stage(of, change, delta)
+    }
+
+    fn stage_quick(&self, of: &Buckets, change: &mut QuickChange, delta: Totals) -> Result<Splits> {
+        self.0.stage_quick(of, change, delta)
+    }
+
+    fn grow(&self, buckets: &Buckets, splits: Splits, split: Split<'_>) -> Result<()> {
+        self.0.grow(buckets, splits, &|lock, load| self.1.splitting(|| split(lock, load)))
+    }
+
+    fn catch_up(&self, buckets: &Buckets, split: Split<'_>) -> Result<()> {
+        self.0.catch_up(buckets, split)
+    }
+
+    fn recount(&self, buckets: &Buckets) -> Result<()> {
+        self.0.recount(buckets)
+    }
+
+    fn is_exact(&self) -> bool {
+        self.0.is_exact()
+    }
+
+    fn for_new_handle(&self) -> Box<dyn Count> {
+        Box::new(Self(self.0.for_new_handle(), Arc::clone(&self.1)))
     }
 }

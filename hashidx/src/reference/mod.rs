@@ -8,19 +8,18 @@ mod count;
 mod instruments;
 mod space;
 
-use wal::{Store, StoreFile};
+use std::any::Any;
+use std::sync::Arc;
 
 use self::count::InMetapage;
-pub(crate) use self::instruments::Instruments;
-pub use self::instruments::{LatchWait, Measurements};
+use self::instruments::{Instruments, Measured};
+pub use self::instruments::{LatchWait, Measurements, Purpose};
 use self::space::{BatchedBitmap, UnderMetapage};
-use crate::core::Core;
-use crate::count::{Count, Tallied};
 use crate::error::Result;
-pub use crate::instrument::Purpose;
-use crate::options::Settings;
-use crate::upkeep::space::{Pooled, Space};
-use crate::{HashIndex, IndexOptions};
+use crate::file::IndexFile;
+use crate::space::{Pooled, Space};
+use crate::upkeep::Writer;
+use crate::write::{Count, Tallied};
 
 /// An algorithm other than the default.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,51 +38,35 @@ pub enum Arm {
 }
 
 /// What the options ask of this module.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Choice {
-    arm: Option<Arm>,
-    timing: bool,
+    pub arm: Option<Arm>,
+    pub timing: bool,
 }
 
 impl Choice {
-    pub fn open(
-        self,
-        store: &Store,
-        file: StoreFile,
-        if_new: Settings,
-    ) -> Result<(Core, Box<dyn Count>)> {
+    pub fn open(self, file: IndexFile) -> Result<Writer> {
+        let instruments = Arc::new(Instruments::new(self.timing));
         let space: Box<dyn Space> = match self.arm {
             None => Box::<Pooled>::default(),
             Some(Arm::Baseline | Arm::PatchedCount) => Box::<UnderMetapage>::default(),
-            Some(Arm::Patched | Arm::PatchedOverflow) => Box::<BatchedBitmap>::default(),
+            Some(Arm::Patched | Arm::PatchedOverflow) => Box::new(BatchedBitmap::new(&instruments)),
         };
-        let core = Core::open(store, file, if_new, space, Instruments::new(self.timing))?;
-        let count: Box<dyn Count> = match self.arm {
-            None => Box::new(Tallied::open(&core)?),
-            Some(Arm::Baseline | Arm::PatchedOverflow) => Box::new(InMetapage::every(1, &core)),
-            Some(Arm::Patched | Arm::PatchedCount) => Box::new(InMetapage::every(64, &core)),
+        let every = |entries| Box::new(InMetapage::every(entries, &file, &instruments));
+        let mut count: Box<dyn Count> = match self.arm {
+            None => Box::<Tallied>::default(),
+            Some(Arm::Baseline | Arm::PatchedOverflow) => every(1),
+            Some(Arm::Patched | Arm::PatchedCount) => every(64),
         };
-        Ok((core, count))
+        if self.timing {
+            count = Box::new(Measured(count, Arc::clone(&instruments)));
+        }
+        Writer::open_with(file, Box::new(Measured(space, instruments)), count)
     }
 }
 
-impl IndexOptions {
-    /// Runs `arm` instead of the default algorithm.
-    pub fn reference(mut self, arm: Arm) -> Self {
-        self.reference.arm = Some(arm);
-        self
-    }
-
-    /// Times splits and the waits for index-wide pages, for [`HashIndex::take_measurements`].
-    pub fn timing(mut self, timing: bool) -> Self {
-        self.reference.timing = timing;
-        self
-    }
-}
-
-impl HashIndex {
-    /// What was measured since the last call. Times need [`IndexOptions::timing`].
-    pub fn take_measurements(&self) -> Measurements {
-        self.core.instruments.take()
-    }
+/// Takes the measurements of an index whose allocator came from [`Choice::open`].
+pub(crate) fn take_measurements(space: &dyn Space) -> Measurements {
+    let measured = (space as &dyn Any).downcast_ref::<Measured<dyn Space>>();
+    measured.expect("every handle's allocator is measured").1.take()
 }

@@ -2,27 +2,45 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use pagecache::{Lsn, PageNo};
-use wal::{Durability, Store};
+use wal::{Durability, Logging, Store};
 
-use super::SalvagedIndex;
-use super::pages::Pages;
-use super::survey::Survey;
+use super::inventory::{Inventory, Pages};
+use crate::bulk::BulkLoad;
 use crate::error::Result;
-use crate::format::chain::ChainPage;
-use crate::format::entry::{ENTRY_BYTES_MAX, Entry, Payload, Stub};
-use crate::format::list::ListPage;
-use crate::hash::{Hasher, StoredKey};
-use crate::index::HashIndex;
-use crate::options::IndexOptions;
+use crate::file::{self, IndexFile};
+use crate::format::{ChainPage, Entry, Hasher, ListPage, Payload, Stub};
 use crate::pairs::Pairs;
-use crate::read::cursor::Cursor;
-use crate::read::streams::Scan;
-use crate::write::bulk::BulkLoad;
-use crate::write::edit::{Action, Edit};
+use crate::read::{Cursor, Scan, StreamSource};
+use crate::upkeep::Writer;
+use crate::write::{Action, Edit};
 
 const LOAD_MEMORY_BYTES: usize = 64 << 20;
+
+/// What became of one index.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct SalvagedIndex {
+    /// Its name. If that was lost, the first index gets
+    /// [`DEFAULT_NAME`](crate::DEFAULT_NAME) and the others `file-N`.
+    pub name: String,
+    /// The entries in the new index.
+    pub copied: u64,
+    /// The entries that it should have had, if that is known.
+    pub expected: Option<u64>,
+    /// The pages that could not be read or trusted.
+    pub damaged_pages: Vec<PageNo>,
+    /// Values that were readable, but whose key was not. They are not copied.
+    pub keyless_values: u64,
+    /// Whether the metapage was lost. The new index then has the default options, and if the old
+    /// one was hash-only, its keys are hashes under a seed that nobody knows.
+    pub has_lost_options: bool,
+    /// Whether the pages were from different moments. Entries that were moving between pages may be
+    /// missing, and an entry that several pages of a bucket held was copied once.
+    pub is_mixed: bool,
+}
 
 /// What is known of an entry in a readable page.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,77 +60,76 @@ pub(super) fn index(
     store: &Store,
     name: &str,
 ) -> Result<SalvagedIndex> {
-    let (settings, survey) = (pages.settings()?, Survey::of(pages));
-    let mut options = IndexOptions::new().durability(Durability::Buffered);
-    if let Some(settings) = settings {
-        let Hasher { seed, mask } = settings.hasher;
-        options = options.keys(settings.keys).fill_percent(settings.fill_percent);
-        options = options.seed(seed).hash_mask(mask);
-    }
+    let (settings, inventory) = (pages.settings()?, Inventory::of(pages));
+    file::create(store, name, Logging::Logged)?;
+    let new = Writer::open(IndexFile::open(store, name, settings.unwrap_or_default())?)?;
     let report = SalvagedIndex {
         name: name.to_owned(),
         has_lost_options: settings.is_none(),
-        is_mixed: survey.has_pages_ahead && !is_at_rest,
+        is_mixed: inventory.has_pages_ahead && !is_at_rest,
         ..SalvagedIndex::default()
     };
-    let (new, hasher) = (options.open_in(store, name)?, settings.map(|it| it.hasher));
-    let mut copier = Copier { pages, survey, hasher, new, report };
+    let (streams, hasher) = (StreamSource::new(&new.buckets), settings.map(|it| it.hasher));
+    let mut copier = Copier { pages, inventory, hasher, new, streams, report };
     copier.copy_live()?;
     copier.copy_maybe_repeated()?;
-    let Copier { survey, new, report, .. } = copier;
-    let damaged_pages = survey.damaged.into_iter().collect();
-    Ok(SalvagedIndex { copied: new.len()?, damaged_pages, ..report })
+    let Copier { inventory, new, report, .. } = copier;
+    let damaged_pages = inventory.damaged.into_iter().collect();
+    let copied = new.buckets.file.len()?;
+    Ok(SalvagedIndex { copied, damaged_pages, ..report })
 }
 
 struct Copier<'a> {
     pages: &'a Pages,
-    survey: Survey,
+    inventory: Inventory,
     /// That of the old index.
     hasher: Option<Hasher>,
-    new: HashIndex,
+    new: Writer,
+    streams: Arc<StreamSource>,
     report: SalvagedIndex,
 }
 
 /// A list's key and stub, as of the page that held them.
-type Heads = BTreeMap<u64, (Lsn, Vec<u8>, Stub)>;
+type Stubs = BTreeMap<u64, (Lsn, Vec<u8>, Stub)>;
 
 impl Copier<'_> {
     fn copy_live(&mut self) -> Result<()> {
-        let (mut load, mut heads) = (self.new.bulk_load(LOAD_MEMORY_BYTES), Heads::new());
-        for (page, link) in self.survey.chain_pages.clone() {
+        let (mut load, mut stubs) =
+            (BulkLoad::new(&self.new, Durability::Buffered, LOAD_MEMORY_BYTES), Stubs::new());
+        for (page, link) in self.inventory.chain_pages.clone() {
             self.for_each_entry(page, |copier, entry, verdict| match entry.payload {
                 Payload::Value(value) if verdict == Verdict::Live => {
-                    copier.push(&mut load, entry.key, value)
+                    load.push_edit(&copier.insertion(entry.key, value))
                 }
                 Payload::Stub(stub) if verdict != Verdict::Superseded => {
-                    if heads.get(&stub.id.get()).is_none_or(|&(lsn, ..)| lsn < link.lsn) {
-                        heads.insert(stub.id.get(), (link.lsn, entry.key.to_vec(), *stub));
+                    if stubs.get(&stub.id.get()).is_none_or(|&(lsn, ..)| lsn < link.lsn) {
+                        stubs.insert(stub.id.get(), (link.lsn, entry.key.to_vec(), *stub));
                     }
                     Ok(())
                 }
                 _ => Ok(()),
             })?;
         }
-        self.copy_lists(&heads, &mut load)?;
+        self.copy_lists(&stubs, &mut load)?;
         load.finish().map(drop)
     }
 
-    fn copy_lists(&mut self, heads: &Heads, load: &mut BulkLoad) -> Result<()> {
-        for (id, mut parts) in std::mem::take(&mut self.survey.lists) {
+    fn copy_lists(&mut self, stubs: &Stubs, load: &mut BulkLoad) -> Result<()> {
+        for (id, mut parts) in std::mem::take(&mut self.inventory.lists) {
             // A page keeps its start for life, so where two overlap, the first here is the newer.
             parts.sort_unstable_by_key(|part| (part.start, Reverse(part.lsn)));
-            let head = heads.get(&id);
-            let mut floor = head.map_or(0, |(.., stub)| stub.floor.get());
+            let owner = stubs.get(&id);
+            let mut floor = owner.map_or(0, |(.., stub)| stub.floor.get());
             for part in parts {
                 let body = self.pages.read(part.page).ok().flatten();
                 let Some(list) = body.as_ref().and_then(|body| ListPage::of(body, id).ok()) else {
-                    self.survey.damaged.insert(part.page);
+                    self.inventory.damaged.insert(part.page);
                     continue;
                 };
                 for (_, value) in list.values_from(floor).flatten() {
-                    match head {
-                        Some((_, key, _)) if key.len() + value.len() <= ENTRY_BYTES_MAX => {
-                            self.push(load, key, value)?;
+                    match owner {
+                        Some((_, key, _)) if !Entry::of_value(key, value).is_too_large() => {
+                            load.push_edit(&self.insertion(key, value))?;
                         }
                         _ => self.report.keyless_values += 1,
                     }
@@ -129,7 +146,7 @@ impl Copier<'_> {
             return Ok(());
         }
         let mut lacking = Pairs::default();
-        for page in self.survey.chain_pages.clone().into_keys() {
+        for page in self.inventory.chain_pages.clone().into_keys() {
             lacking.clear();
             self.for_each_entry(page, |copier, entry, verdict| {
                 if let (Payload::Value(value), Verdict::MaybeRepeated) = (entry.payload, verdict)
@@ -140,8 +157,7 @@ impl Copier<'_> {
                 Ok(())
             })?;
             for (key, value) in lacking.iter() {
-                let edits = &mut [self.insertion(key, value)];
-                self.new.core.commit(&*self.new.count, edits, Durability::Buffered)?;
+                self.new.commit(&mut [self.insertion(key, value)], Durability::Buffered)?;
             }
         }
         Ok(())
@@ -154,26 +170,23 @@ impl Copier<'_> {
     ) -> Result<()> {
         // A failing disk may refuse a page that it has served before.
         let Ok(Some(body)) = self.pages.read(page) else {
-            self.survey.damaged.insert(page);
+            self.inventory.damaged.insert(page);
             return Ok(());
         };
         for found in ChainPage::of(&body).entries() {
             match found.map(|found| found.entry) {
-                Ok(Entry { key, payload: Payload::Value(value) })
-                    if key.len() + value.len() > ENTRY_BYTES_MAX =>
-                {
-                    self.survey.damaged.insert(page);
+                Ok(entry) if !entry.is_too_large() => {
+                    visit(self, entry, self.verdict(page, entry.key))?
                 }
-                Ok(entry) => visit(self, entry, self.verdict(page, entry.key))?,
-                Err(_) => _ = self.survey.damaged.insert(page),
+                _ => _ = self.inventory.damaged.insert(page),
             }
         }
         Ok(())
     }
 
     fn verdict(&self, page: PageNo, key: &[u8]) -> Verdict {
-        let link = self.survey.chain_pages[&page];
-        match self.hasher.and_then(|hasher| self.survey.owner(hasher.hash(key))) {
+        let link = self.inventory.chain_pages[&page];
+        match self.hasher.and_then(|hasher| self.inventory.owner(hasher.hash(key))) {
             Some(owner) if owner.primary == page => Verdict::Live,
             Some(owner) if Some(owner.primary) != link.primary && owner.supersedes(link.lsn) => {
                 Verdict::Superseded
@@ -184,8 +197,8 @@ impl Copier<'_> {
     }
 
     fn holds(&self, key: &[u8], value: &[u8]) -> Result<bool> {
-        let core = &self.new.core;
-        let mut entries = Scan::new(core, Cursor::over_key(core, key, Durability::Buffered)?);
+        let cursor = Cursor::over_key(&self.streams, key, Durability::Buffered)?;
+        let mut entries = Scan::new(&self.streams, cursor);
         while let Some((_, held)) = entries.try_next()? {
             if held == value {
                 return Ok(true);
@@ -194,12 +207,7 @@ impl Copier<'_> {
         Ok(false)
     }
 
-    fn push(&self, load: &mut BulkLoad, key: &[u8], value: &[u8]) -> Result<()> {
-        load.push_edit(&self.insertion(key, value))
-    }
-
-    /// The key is as a page stores it, so a hash-only index must not hash it again.
     fn insertion<'e>(&self, key: &'e [u8], value: &'e [u8]) -> Edit<'e> {
-        Edit::of_stored(&self.new.core, Action::Insert, StoredKey::Exact(key), value)
+        Edit::of_stored(&self.new.buckets.file.settings, Action::Insert, key, value)
     }
 }

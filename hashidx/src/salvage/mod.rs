@@ -4,25 +4,27 @@
 //! that the loss of the metapage, a directory page or a link costs no entry.
 
 mod copy;
-mod pages;
+mod inventory;
 mod scratch_fs;
-mod survey;
 
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
 use pagecache::fs::{FileSystem, OsFileSystem};
-use pagecache::{FileId, Lsn, PageNo};
+use pagecache::{FileId, Lsn};
 use wal::{Store, StoreError};
 
-use self::pages::Pages;
+pub use self::copy::SalvagedIndex;
+use self::inventory::Pages;
 use self::scratch_fs::ScratchFs;
 use crate::error::{Error, Result};
+use crate::file::IndexFile;
+use crate::format::Settings;
 use crate::format::ops::FILE_KIND;
-use crate::options::{DEFAULT_CACHE_BYTES, DEFAULT_NAME, IndexOptions, store_options};
+use crate::store::{DEFAULT_CACHE_BYTES, DEFAULT_NAME, store_options};
 
-/// What [`salvage`] saved, and what it could not.
+/// What [`salvage()`] saved, and what it could not.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Salvage {
@@ -39,28 +41,6 @@ pub struct Salvage {
     pub lost_log_bytes: u64,
     /// The indexes of the new store.
     pub indexes: Vec<SalvagedIndex>,
-}
-
-/// What became of one index.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct SalvagedIndex {
-    /// Its name. If that was lost, the first index gets [`DEFAULT_NAME`] and the others `file-N`.
-    pub name: String,
-    /// The entries in the new index.
-    pub copied: u64,
-    /// The entries that it should have had, if that is known.
-    pub expected: Option<u64>,
-    /// The pages that could not be read or trusted.
-    pub damaged_pages: Vec<PageNo>,
-    /// Values that were readable, but whose key was not. They are not copied.
-    pub keyless_values: u64,
-    /// Whether the metapage was lost. The new index then has the default options, and if the old
-    /// one was hash-only, its keys are hashes under a seed that nobody knows.
-    pub has_lost_options: bool,
-    /// Whether the pages were from different moments. Entries that were moving between pages may be
-    /// missing, and an entry that several pages of a bucket held was copied once.
-    pub is_mixed: bool,
 }
 
 /// Copies the readable entries of every index in the store in `dir` to a new store in `dest`, and
@@ -90,7 +70,7 @@ pub struct SalvagedIndex {
 /// interruption is incomplete.
 pub fn salvage(dir: impl AsRef<Path>, dest: impl AsRef<Path>) -> Result<Salvage> {
     let (dir, dest) = (dir.as_ref(), dest.as_ref());
-    let dest_or_parent = std::path::absolute(dest).map_err(at("resolve", dest))?;
+    let dest_or_parent = std::path::absolute(dest).map_err(io_error("resolve", dest))?;
     let nearest = dest_or_parent.ancestors().find_map(|path| path.canonicalize().ok());
     if nearest.zip(dir.canonicalize().ok()).is_some_and(|(dest, dir)| dest.starts_with(dir)) {
         return Err(Error::Invalid("the new index must lie outside the damaged one's directory"));
@@ -107,7 +87,7 @@ pub fn salvage_on(fs: Arc<dyn FileSystem>, dir: &Path, dest: &Path) -> Result<Sa
     let options = store_options(DEFAULT_CACHE_BYTES).file_system(Arc::clone(&fs));
     let source = options.open_damaged(dir)?;
     let new = options.create_new(dest)?;
-    let scratch = Arc::new(ScratchFs::new(fs.open_dir(dest).map_err(at("open", dest))?));
+    let scratch = Arc::new(ScratchFs::new(fs.open_dir(dest).map_err(io_error("open", dest))?));
     source.copy_to(&*scratch)?;
     let mut report = Salvage::default();
     let replayed = replay(scratch, dir, &mut report)?;
@@ -122,7 +102,7 @@ pub fn salvage_on(fs: Arc<dyn FileSystem>, dir: &Path, dest: &Path) -> Result<Sa
         let pages = pages_of(file.id(), Some(file.clone()))?;
         let mut index = copy::index(&pages, false, &new, file.name())?;
         let old = old.as_ref().filter(|_| !index.is_mixed);
-        let opened = old.map(|old| IndexOptions::new().create(false).open_in(old, file.name()));
+        let opened = old.map(|old| IndexFile::open(old, file.name(), Settings::default()));
         index.expected = opened.and_then(|opened| opened.ok()?.len().ok());
         report.indexes.push(index);
     }
@@ -170,6 +150,6 @@ fn replay(
     }
 }
 
-fn at(action: &'static str, path: &Path) -> impl Fn(io::Error) -> Error {
+fn io_error(action: &'static str, path: &Path) -> impl Fn(io::Error) -> Error {
     move |source| StoreError::Io { action, path: path.into(), source }.into()
 }

@@ -1,254 +1,188 @@
-//! The life of a list: made when a key's values outgrow their bucket, lengthened, packed, dropped.
+//! The life of a list: made when a key's values outgrow their bucket, packed, freed or dissolved.
 //!
 //! Values move from the bucket to the end of the list, where they get ordinals that no open stream
-//! waits for. Only a compaction moves them back, in [`super::dissolve`].
-
-use std::mem::offset_of;
+//! waits for. Only a compaction moves them back, which dissolves the list.
 
 use pagecache::PageNo;
 use zerocopy::IntoBytes;
 
-use super::space::Role;
-use super::step::Step;
-use crate::core::{Core, Latched};
-use crate::count::Totals;
+use super::squeeze::squeeze;
+use super::visit::{for_each_chain, with_chain};
+use crate::bucket::{Buckets, Chain, INLINE_LOAD_MAX, KeyEntries, List, find_list, for_each_list};
 use crate::error::Result;
-use crate::format::chain::load_of;
-use crate::format::entry::{Entry, Payload, Stub};
-use crate::format::heap::HEAP_BYTES;
-use crate::format::list::{self, ListPage};
-use crate::format::ops::Stage;
-use crate::format::slots::{SlotSet, Tag};
-use crate::format::{Link, Malformed};
-use crate::hash::{self, KeyHash};
+use crate::file::Latched;
+use crate::format::totals::DISSOLVED_LISTS;
+use crate::format::{
+    Entry, ListHeader, ListPage, Payload, SlotSet, Stub, Tag, load_of, ops, random,
+};
 use crate::pairs::Pairs;
-use crate::trail::Trail;
-use crate::write::chain::{Chain, StubAt, Survey, Wants};
+use crate::read::StreamSource;
+use crate::space::Role;
 
-/// A quarter of a page: little enough to keep neighbours fast, and enough that a list's first page
-/// does not make the file more than a few times larger than its data.
-pub(crate) const INLINE_LOAD_MAX: i64 = HEAP_BYTES as i64 / 4;
-
-#[inline]
-pub(crate) fn outgrows_its_bucket(survey: &Survey) -> bool {
-    survey.inline_load > INLINE_LOAD_MAX && survey.inline_count > 1
+/// Packs every list and chain, one bucket at a time.
+pub(super) fn tidy_all(buckets: &Buckets) -> Result<()> {
+    for_each_chain(buckets, |chain, _| {
+        for_each_list(chain, |chain, _, list| tidy(chain, list))?;
+        squeeze(chain).map(drop)
+    })
 }
 
-impl Core {
-    /// Packs a key's list, and moves its values there if they are many.
-    pub fn tidy_key(&self, hash: KeyHash, key: &[u8]) -> Result<()> {
-        self.with_chain(hash, |chain, _| {
-            let (tag, survey) =
-                (Tag::of(hash), chain.survey(Tag::of(hash), key, Wants::default())?);
-            if let Some(list) = survey.stub {
-                chain.tidy_list(list)?;
-            }
-            if outgrows_its_bucket(&survey) {
-                chain.move_to_list(tag, key)?;
-                chain.reset();
-                chain.squeeze()?;
-            }
-            Ok(())
-        })
-    }
+/// Packs a key's list, and moves its values there if they are many.
+pub(super) fn tidy_key(buckets: &Buckets, key: &[u8]) -> Result<()> {
+    let hash = buckets.file.settings.hash(key);
+    with_chain(buckets, hash, |chain, _| {
+        let entries = KeyEntries::find(chain, Tag::of(hash), key, None, |_| false)?;
+        if let Some(list) = entries.list {
+            tidy(chain, list)?;
+        }
+        if entries.outgrow_the_bucket() {
+            move_to_list(chain, Tag::of(hash), key)?;
+            chain.reset();
+            squeeze(chain)?;
+        }
+        Ok(())
+    })
 }
 
-impl StubAt {
-    pub fn set_count(&mut self, step: &mut Step<'_, '_>, count: u64) {
-        self.stub.count.set(count);
-        step.change.write(
-            self.at.held,
-            self.offset + offset_of!(Stub, count),
-            &count.to_le_bytes(),
-        );
+/// Frees the pages at the head that hold only removed values; with the last goes the stub. Then
+/// merges each page into the one before it where their values fit one page.
+fn tidy(chain: &mut Chain<'_, '_>, mut list: List) -> Result<()> {
+    let (mut at, mut walk) = list.latch_head(chain)?;
+    while list.stub.count == 0 || chain.list_page(at).ordinals().end <= list.stub.floor.get() {
+        let next = walk.next(chain, at)?;
+        let mut step = chain.step();
+        match next {
+            Some(next) => list.set_head(&mut step, next.page),
+            None => {
+                ops::remove(step.change, list.at.held, list.slot);
+                step.add_totals(0, -list.load);
+            }
+        }
+        step.free(at)?;
+        step.commit()?;
+        let Some(next) = next else { return Ok(()) };
+        at = next;
     }
-
-    pub fn set_head(&mut self, step: &mut Step<'_, '_>, page: PageNo) {
-        self.stub.head = Link::to(Some(page));
-        step.change.write(
-            self.at.held,
-            self.offset + offset_of!(Stub, head),
-            self.stub.head.as_bytes(),
-        );
+    while let Some(next) = walk.next(chain, at)? {
+        if chain.list_page(next).used_bytes() > chain.list_page(at).room() {
+            chain.release(std::mem::replace(&mut at, next));
+            continue;
+        }
+        let mut step = chain.step();
+        ops::absorb(step.change, at.held, next.held);
+        if list.stub.tail.get() == Some(next.page) {
+            list.set_tail(&mut step, at.page);
+        }
+        step.free(next)?;
+        step.commit()?;
     }
-
-    pub fn set_tail(&mut self, step: &mut Step<'_, '_>, page: PageNo) {
-        self.stub.tail = Link::to(Some(page));
-        step.change.write(
-            self.at.held,
-            self.offset + offset_of!(Stub, tail),
-            self.stub.tail.as_bytes(),
-        );
-    }
+    chain.release(at);
+    Ok(())
 }
 
-impl Chain<'_, '_> {
-    /// Finds a key's stub afresh, letting go of what earlier surveys kept.
-    pub fn find_stub(&mut self, tag: Tag, key: &[u8]) -> Result<Option<StubAt>> {
-        self.reset();
-        Ok(self.survey(tag, key, Wants::default())?.stub)
-    }
-
-    pub fn latch_head(&mut self, list: &StubAt) -> Result<Latched> {
-        let (head, _) = list.stub.ends().map_err(self.core.corrupt(list.at.page))?;
-        self.latch_list(&mut self.trail(), head, list.stub.id.get())
-    }
-
-    pub fn latch_tail(&mut self, list: &StubAt) -> Result<Latched> {
-        let (_, tail) = list.stub.ends().map_err(self.core.corrupt(list.at.page))?;
-        self.latch_list(&mut self.trail(), tail, list.stub.id.get())
-    }
-
-    /// Latches the page after `at` in a list, if there is one.
-    pub fn latch_next(
-        &mut self,
-        trail: &mut Trail,
-        at: Latched,
-        id: u64,
-    ) -> Result<Option<Latched>> {
-        match self.list_page(at, id)?.next() {
-            Some(next) if next == at.page => {
-                Err(self.core.corrupt(next)(Malformed("it links to itself")))
-            }
-            next => next.map(|next| self.latch_list(trail, next, id)).transpose(),
-        }
-    }
-
-    /// Links an empty page, for ordinals from `start` on, after the list's `tail`.
-    pub fn lengthen_list(
-        &mut self,
-        list: &mut StubAt,
-        tail: Latched,
-        start: u64,
-    ) -> Result<Latched> {
-        let mut step = self.step();
-        let fresh = step.allocate(Role::Other)?;
-        step.change.write(fresh.held, 0, list::Header::new(list.stub.id.get(), start).as_bytes());
-        step.change.set_next(tail.held, Some(fresh.page));
-        list.set_tail(&mut step, fresh.page);
-        step.commit()?;
-        Ok(fresh)
-    }
-
-    /// Frees the pages that a list can do without.
-    pub fn tidy_list(&mut self, list: StubAt) -> Result<()> {
-        self.trim_list(list)?.map_or(Ok(()), |list| self.pack_list(list))
-    }
-
-    /// Frees the pages at the head that hold only removed values; with the last goes the stub.
-    /// Returns the list unless it is gone.
-    fn trim_list(&mut self, mut list: StubAt) -> Result<Option<StubAt>> {
-        let (id, mut trail) = (list.stub.id.get(), self.trail());
-        let mut head = self.latch_head(&list)?;
-        while list.stub.count == 0
-            || self.list_page(head, id)?.ordinals().end <= list.stub.floor.get()
-        {
-            let next = self.latch_next(&mut trail, head, id)?;
-            let mut step = self.step();
-            match next {
-                Some(next) => list.set_head(&mut step, next.page),
-                None => {
-                    step.change.remove(list.at.held, list.slot);
-                    step.core.tally(step.change, Totals { entries: 0, load: -list.load });
-                }
-            }
-            step.free(head)?;
-            step.commit()?;
-            let Some(next) = next else { return Ok(None) };
-            head = next;
-        }
-        self.release(head);
-        Ok(Some(list))
-    }
-
-    /// Merges each page of a list into the one before it where their values fit one page.
-    fn pack_list(&mut self, mut list: StubAt) -> Result<()> {
-        let (id, mut trail) = (list.stub.id.get(), self.trail());
-        let mut at = self.latch_head(&list)?;
-        while let Some(next) = self.latch_next(&mut trail, at, id)? {
-            if self.list_page(next, id)?.used_bytes() > self.list_page(at, id)?.room() {
-                self.release(std::mem::replace(&mut at, next));
-                continue;
-            }
-            let mut step = self.step();
-            step.change.absorb(at.held, next.held);
-            if list.stub.tail.get() == Some(next.page) {
-                list.set_tail(&mut step, at.page);
-            }
-            step.free(next)?;
-            step.commit()?;
-        }
-        self.release(at);
+/// Moves a key's values from the chain to its list, one page's worth at a time.
+fn move_to_list(chain: &mut Chain<'_, '_>, tag: Tag, key: &[u8]) -> Result<()> {
+    let mut sources = Vec::new();
+    chain.for_each_page(|at, page| {
+        sources.extend(page.find(tag, key).next().map(|_| at));
         Ok(())
+    })?;
+    for page in sources {
+        let list = find_list(chain, tag, key)?.map_or_else(|| create(chain, tag, key), Ok)?;
+        let source = chain.latch(page)?;
+        move_page_to_list(chain, source, tag, key, list)?;
+        chain.release(source);
     }
+    Ok(())
+}
 
-    /// Moves a key's values from the chain to its list, one page's worth at a time.
-    fn move_to_list(&mut self, tag: Tag, key: &[u8]) -> Result<()> {
-        let mut sources = Vec::new();
-        self.walk(|chain, at| {
-            sources.extend(chain.page(at).find(tag, key).next().map(|_| at.page));
-            Ok(false)
-        })?;
-        for page in sources {
-            let list = match self.find_stub(tag, key)? {
-                Some(list) => list,
-                None => self.create_list(tag, key)?,
-            };
-            let source = self.latch(page)?;
-            self.move_page_to_list(source, tag, key, list)?;
-            self.release(source);
-        }
-        Ok(())
-    }
+fn create(chain: &mut Chain<'_, '_>, tag: Tag, key: &[u8]) -> Result<List> {
+    let id = random();
+    let unlinked = Stub::of_empty_list(id, PageNo::default());
+    let size = Entry { key, payload: Payload::Stub(&unlinked) }.size();
+    let home = chain.place(size)?;
+    let mut step = chain.step();
+    let fresh = step.allocate(Role::Other)?;
+    step.change.write(fresh.held, 0, ListHeader::new(id, 0).as_bytes());
+    let stub = Stub::of_empty_list(id, fresh.page);
+    ops::insert(step.change, home, tag, Entry { key, payload: Payload::Stub(&stub) });
+    step.add_totals(0, load_of(size));
+    step.commit()?;
+    chain.release(fresh);
+    let list = find_list(chain, tag, key)?;
+    list.ok_or_else(|| chain.file.corrupt(chain.primary().page, "its bucket lost a new stub"))
+}
 
-    fn create_list(&mut self, tag: Tag, key: &[u8]) -> Result<StubAt> {
-        let id = hash::random();
-        let size =
-            Entry { key, payload: Payload::Stub(&Stub::of_empty_list(id, PageNo::default())) }
-                .size();
-        let home = self.place(size)?;
-        let mut step = self.step();
-        let fresh = step.allocate(Role::Other)?;
-        step.change.write(fresh.held, 0, list::Header::new(id, 0).as_bytes());
-        let stub = Stub::of_empty_list(id, fresh.page);
-        step.change.insert(home, tag, Entry { key, payload: Payload::Stub(&stub) });
-        step.core.tally(step.change, Totals { entries: 0, load: load_of(size) });
-        step.commit()?;
-        self.release(fresh);
-        let lost = self.core.corrupt(self.primary().page);
-        self.find_stub(tag, key)?.ok_or_else(|| lost(Malformed("its bucket lost a new stub")))
+fn move_page_to_list(
+    chain: &mut Chain<'_, '_>,
+    source: Latched,
+    tag: Tag,
+    key: &[u8],
+    mut list: List,
+) -> Result<()> {
+    let (mut values, mut slots, mut load) = (Pairs::default(), SlotSet::default(), 0);
+    for found in chain.page(source).find(tag, key) {
+        let found = found.map_err(chain.file.blame(source.page))?;
+        if let Payload::Value(value) = found.entry.payload {
+            values.push(&[], value);
+            slots.add_if(found.slot, true);
+            load += load_of(found.bytes.len());
+        }
     }
+    let mut tail = list.latch_tail(chain)?;
+    let page = chain.list_page(tail);
+    // What one chain page holds of a key always fits an empty list page.
+    if values.iter().map(|(_, value)| ListPage::size_of(value)).sum::<usize>() > page.room() {
+        let fresh = list.lengthen(chain, tail, page.ordinals().end)?;
+        chain.release(std::mem::replace(&mut tail, fresh));
+    }
+    let mut step = chain.step();
+    values.iter().for_each(|(_, value)| ops::append(step.change, tail.held, value));
+    list.set_count(&mut step, list.stub.count.get().wrapping_add(values.len() as u64));
+    ops::drop_slots(step.change, source.held, slots);
+    step.add_totals(0, -load);
+    step.commit()?;
+    chain.release(tail);
+    Ok(())
+}
 
-    fn move_page_to_list(
-        &mut self,
-        source: Latched,
-        tag: Tag,
-        key: &[u8],
-        mut list: StubAt,
-    ) -> Result<()> {
-        let (mut values, mut slots, mut load) = (Pairs::default(), SlotSet::default(), 0);
-        for found in self.page(source).find(tag, key) {
-            let found = found.map_err(self.core.corrupt(source.page))?;
-            if let Payload::Value(value) = found.entry.payload {
-                values.push(&[], value);
-                slots.add_if(found.slot, true);
-                load += load_of(found.bytes.len());
-            }
+/// Moves the values of small lists back to their buckets, unless a stream has a list to read.
+pub(super) fn dissolve_small_lists(buckets: &Buckets, streams: &StreamSource) -> Result<()> {
+    for_each_chain(buckets, |chain, _| {
+        if streams.has_unread_lists() {
+            return Ok(());
         }
-        let mut tail = self.latch_tail(&list)?;
-        let page = self.list_page(tail, list.stub.id.get())?;
-        // What one chain page holds of a key always fits an empty list page.
-        if values.iter().map(|(_, value)| ListPage::size_of(value)).sum::<usize>() > page.room() {
-            let fresh = self.lengthen_list(&mut list, tail, page.ordinals().end)?;
-            self.release(std::mem::replace(&mut tail, fresh));
-        }
-        let mut step = self.step();
-        values.iter().for_each(|(_, value)| step.change.append(tail.held, value));
-        list.set_count(&mut step, list.stub.count.get().wrapping_add(values.len() as u64));
-        step.change.drop_slots(source.held, slots);
-        step.core.tally(step.change, Totals { entries: 0, load: -load });
-        step.commit()?;
-        self.release(tail);
-        Ok(())
+        for_each_list(chain, |chain, key, list| dissolve_if_small(chain, streams, key, list))?;
+        squeeze(chain).map(drop)
+    })
+}
+
+fn dissolve_if_small(
+    chain: &mut Chain<'_, '_>,
+    streams: &StreamSource,
+    key: &[u8],
+    list: List,
+) -> Result<()> {
+    let (file, (head, _), mut values) = (chain.file, list.latch_head(chain)?, Pairs::default());
+    let page = chain.list_page(head);
+    for value in page.values_from(list.stub.floor.get()) {
+        values.push(&[], value.map_err(file.blame(head.page))?.1);
     }
+    let entries = || values.iter().map(|(_, value)| Entry::of_value(key, value));
+    let load: i64 = entries().map(|entry| load_of(entry.size())).sum();
+    if page.next().is_some() || load > INLINE_LOAD_MAX && values.len() > 1 {
+        chain.release(head);
+        return Ok(());
+    }
+    if entries().any(|entry| entry.is_too_large()) {
+        return Err(file.corrupt(head.page, "it holds a value past the size limit"));
+    }
+    let homes = entries().map(|entry| chain.place(entry.size())).collect::<Result<Vec<_>>>()?;
+    let (tag, mut step) = (Tag::of(file.settings.hash(key)), chain.step());
+    ops::remove(step.change, list.at.held, list.slot);
+    entries().zip(homes).for_each(|(entry, home)| ops::insert(step.change, home, tag, entry));
+    step.add_totals(0, load - list.load);
+    step.change.tally(file, DISSOLVED_LISTS, 1);
+    step.free(head)?;
+    streams.commit_dissolved(step)
 }

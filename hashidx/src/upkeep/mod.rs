@@ -1,14 +1,19 @@
-//! Changes of structure, which never change what the index holds.
+//! Keeping an index in shape: after each commit, and when asked to.
 //!
-//! Each is a series of [`Step`](step::Step)s, one log record each, and every step leaves an
-//! ordinary, sound index. So recovery has nothing to finish, and readers have no special case.
+//! A change of structure never changes what the index holds. It is a series of
+//! [`Step`](crate::space::Step)s, one log record each, and every step leaves an ordinary, sound
+//! index. So recovery has nothing to finish, and readers have no special case.
 
-pub(crate) mod compact;
-pub(crate) mod dissolve;
-pub(crate) mod lists;
-pub(crate) mod scrub;
-pub(crate) mod space;
-pub(crate) mod split;
-pub(crate) mod squeeze;
-pub(crate) mod step;
-pub(crate) mod vacuum;
+mod compact;
+mod lists;
+mod retain;
+mod scrub;
+mod split;
+mod squeeze;
+mod visit;
+mod writer;
+
+pub(crate) use compact::compact;
+pub(crate) use retain::remove_rejected;
+pub(crate) use split::make_room_for;
+pub(crate) use writer::Writer;

@@ -3,83 +3,70 @@
 use pagecache::PageNo;
 use zerocopy::little_endian::U64;
 
-use crate::core::Core;
+use crate::bucket::{Chain, List, for_each_list};
 use crate::error::{Result, unless_cut_off};
-use crate::format::maps::{self, Bitmap};
-use crate::format::ops::Stage;
-use crate::format::slots::SlotSet;
-use crate::write::chain::{Chain, StubAt};
+use crate::file::IndexFile;
+use crate::format::{Bitmap, SlotSet, is_fixed, ops};
+use crate::space::expect_free;
 
-impl Core {
-    /// Freeing a page changes only its first byte.
-    pub fn scrub_free_pages(&self) -> Result<()> {
-        for bitmap in Bitmap::all_covering(0..self.file.page_count()) {
-            let Some(bits) = unless_cut_off(self.read(bitmap))?.map(|body| *body) else { break };
-            for page in Bitmap::of(&bits).free_from(bitmap) {
-                unless_cut_off(self.retry_for_space(|| self.scrub_if_free(page)))?;
-            }
-        }
-        // Left over from a cut that was interrupted, or that lost a race.
-        for page in (self.meta()?.pages.get()..self.file.page_count()).map(PageNo::new) {
-            unless_cut_off(self.retry_for_space(|| self.scrub_if_free(page)))?;
-        }
-        Ok(())
+/// Freeing a page changes only its first byte.
+pub(super) fn scrub_free_pages(file: &IndexFile) -> Result<()> {
+    let scrub = |page| unless_cut_off(file.retry_for_space(|| scrub_if_free(file, page))).map(drop);
+    for bitmap in Bitmap::all_covering(0..file.page_count()) {
+        let Some(bits) = unless_cut_off(file.read(bitmap))?.map(|body| *body) else { break };
+        Bitmap::of(&bits).free_from(bitmap).try_for_each(scrub)?;
     }
-
-    /// The page itself tells: the record that allocates one also zeroes it and gives it a kind.
-    fn scrub_if_free(&self, page: PageNo) -> Result<()> {
-        if maps::is_fixed(page) {
-            return Ok(());
-        }
-        let mut change = self.store.change();
-        let body = self.latch(&mut change, page).map(|it| change.page(it.held))?;
-        if self.expect_free(page, body).is_ok() && body.iter().any(|&byte| byte != 0) {
-            change.latch_blank(&self.file, page)?;
-            change.commit()?;
-        }
-        Ok(())
-    }
+    // Left over from a cut that was interrupted, or that lost a race.
+    (file.meta()?.pages.get()..file.page_count()).map(PageNo::new).try_for_each(scrub)
 }
 
-impl Chain<'_, '_> {
-    /// Scrubs the bucket's lists and its chain. Only the primary page may be latched.
-    pub fn scrub(&mut self) -> Result<()> {
-        self.for_each_list(|chain, _, _, list| chain.scrub_list(list))?;
-        let mut littered = Vec::new();
-        self.walk(|chain, at| {
-            littered.extend(chain.page(at).has_dead_bytes()?.then_some(at.page));
-            Ok(false)
-        })?;
-        for page in littered {
-            let page = self.latch(page)?;
-            let step = self.step();
-            // The op lays the page out afresh, on zeros.
-            step.change.drop_slots(page.held, SlotSet::default());
-            step.commit()?;
-            self.release(page);
-        }
-        Ok(())
+/// The page's kind says whether it is free: the record that allocates one also gives it a kind.
+fn scrub_if_free(file: &IndexFile, page: PageNo) -> Result<()> {
+    if is_fixed(page) {
+        return Ok(());
     }
+    let mut change = file.store.change();
+    let body = change.latch(file, page).map(|held| change.page(held))?;
+    if expect_free(file, page, body).is_ok() && body.iter().any(|&byte| byte != 0) {
+        change.latch_blank(file, page)?;
+        change.commit()?;
+    }
+    Ok(())
+}
 
-    /// Removes the values below the floor. Any other removal from a list zeroes its value.
-    fn scrub_list(&mut self, list: StubAt) -> Result<()> {
-        let (id, floor, mut trail) = (list.stub.id.get(), list.stub.floor.get(), self.trail());
-        let mut next = Some(self.latch_head(&list)?);
-        while let Some(at) = next {
-            let (page, mut dead) = (self.list_page(at, id)?, Vec::new());
-            let is_last = page.ordinals().end >= floor;
-            for value in page.values() {
-                let (ordinal, _) = value.map_err(self.core.corrupt(at.page))?;
-                dead.extend((ordinal < floor).then_some(U64::new(ordinal)));
-            }
-            if !dead.is_empty() {
-                let step = self.step();
-                step.change.remove_ordinals(at.held, &dead);
-                step.commit()?;
-            }
-            next = if is_last { None } else { self.latch_next(&mut trail, at, id)? };
-            self.release(at);
-        }
+/// Scrubs a bucket's lists and its chain.
+pub(super) fn scrub_bucket(chain: &mut Chain<'_, '_>) -> Result<()> {
+    for_each_list(chain, |chain, _, list| scrub_list(chain, list))?;
+    let mut with_dead_bytes = Vec::new();
+    chain.for_each_page(|at, page| {
+        with_dead_bytes.extend(page.has_dead_bytes()?.then_some(at));
         Ok(())
+    })?;
+    for page in with_dead_bytes {
+        let page = chain.latch(page)?;
+        // The op lays the page out afresh, on zeros.
+        chain.commit_step(|change| ops::drop_slots(change, page.held, SlotSet::default()))?;
+        chain.release(page);
     }
+    Ok(())
+}
+
+/// Removes the values below the floor. Any other removal from a list zeroes its value.
+fn scrub_list(chain: &mut Chain<'_, '_>, list: List) -> Result<()> {
+    let (floor, (head, mut walk)) = (list.stub.floor.get(), list.latch_head(chain)?);
+    let mut next = Some(head);
+    while let Some(at) = next {
+        let (page, mut dead) = (chain.list_page(at), Vec::new());
+        let is_last = page.ordinals().end >= floor;
+        for value in page.values() {
+            let (ordinal, _) = value.map_err(chain.file.blame(at.page))?;
+            dead.extend((ordinal < floor).then_some(U64::new(ordinal)));
+        }
+        if !dead.is_empty() {
+            chain.commit_step(|change| ops::remove_ordinals(change, at.held, &dead))?;
+        }
+        next = if is_last { None } else { walk.next(chain, at)? };
+        chain.release(at);
+    }
+    Ok(())
 }

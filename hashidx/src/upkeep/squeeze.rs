@@ -3,77 +3,81 @@
 use pagecache::PageNo;
 use smallvec::SmallVec;
 
-use crate::core::Latched;
+use crate::bucket::Chain;
 use crate::error::Result;
-use crate::format::chain::Room;
-use crate::format::ops::Stage;
-use crate::format::slots::SlotSet;
-use crate::write::chain::Chain;
+use crate::file::Latched;
+use crate::format::{Room, SlotSet, ops};
 
-impl Chain<'_, '_> {
-    /// Frees the pages that the chain can do without, and returns the others.
-    /// Only the primary page may be latched.
-    pub fn squeeze(&mut self) -> Result<SmallVec<[PageNo; 4]>> {
-        let mut pages = SmallVec::<[(PageNo, Room); 4]>::new();
-        self.walk(|chain, at| {
-            pages.push((at.page, chain.page(at).room()));
-            Ok(false)
-        })?;
-        // The pages before this one have turned an entry away.
-        let mut front = 0;
-        while let [earlier @ .., (tail, room)] = &mut pages[..]
-            && let Some(&(before_tail, _)) = earlier.last()
-            && is_enough(earlier.get(front..).unwrap_or_default(), room.taken())
-        {
-            let tail = self.latch(*tail)?;
-            let mut is_empty = self.page(tail).entries().next().is_none();
-            while !is_empty && let Some((target, room)) = earlier.get_mut(front) {
-                is_empty = self.move_what_fits(tail, *target, room)?;
-                front += usize::from(!is_empty);
-            }
-            if !is_empty {
-                self.release(tail);
-                break;
-            }
-            self.unlink_tail(before_tail, tail)?;
-            pages.pop();
-        }
-        Ok(pages.into_iter().map(|(page, _)| page).collect())
-    }
-
-    pub fn move_slots(&mut self, from: Latched, to: Latched, slots: SlotSet) -> Result<()> {
-        if slots.is_empty() {
-            return Ok(());
-        }
-        let step = self.step();
-        step.change.move_slots(from.held, to.held, slots);
-        step.commit()
-    }
-
-    /// Returns whether that was everything.
-    fn move_what_fits(&mut self, from: Latched, to: PageNo, room: &mut Room) -> Result<bool> {
-        let mut all_fit = true;
-        let slots = self.page(from).select(|_, size| {
-            let fits = room.take(size);
-            all_fit &= fits;
-            fits
-        });
-        let slots = slots.map_err(self.core.corrupt(from.page))?;
-        let to = self.latch(to)?;
-        self.move_slots(from, to, slots)?;
-        self.release(to);
-        Ok(all_fit)
-    }
-
-    fn unlink_tail(&mut self, before: PageNo, tail: Latched) -> Result<()> {
-        let before = self.latch(before)?;
-        let mut step = self.step();
-        step.change.set_next(before.held, None);
-        step.free(tail)?;
-        step.commit()?;
-        self.release(before);
+/// Frees the pages that the chain can do without, and returns the others, the primary first.
+pub(super) fn squeeze(chain: &mut Chain<'_, '_>) -> Result<SmallVec<[PageNo; 4]>> {
+    assert!(chain.is_reset(), "a kept page could be freed");
+    let mut pages = SmallVec::<[(PageNo, Room); 4]>::new();
+    chain.for_each_page(|at, page| {
+        pages.push((at, page.room()));
         Ok(())
+    })?;
+    // The pages before this one have turned an entry away.
+    let mut front = 0;
+    while let [earlier @ .., (tail, room)] = &mut pages[..]
+        && let Some(&(before_tail, _)) = earlier.last()
+        && is_enough(earlier.get(front..).unwrap_or_default(), room.taken())
+    {
+        let tail = chain.latch(*tail)?;
+        let mut is_empty = chain.page(tail).entries().next().is_none();
+        while !is_empty && let Some((target, room)) = earlier.get_mut(front) {
+            is_empty = move_what_fits(chain, tail, *target, room)?;
+            front += usize::from(!is_empty);
+        }
+        if !is_empty {
+            chain.release(tail);
+            break;
+        }
+        unlink_tail(chain, before_tail, tail)?;
+        pages.pop();
     }
+    Ok(pages.into_iter().map(|(page, _)| page).collect())
+}
+
+pub(super) fn move_slots(
+    chain: &mut Chain<'_, '_>,
+    from: Latched,
+    to: Latched,
+    slots: SlotSet,
+) -> Result<()> {
+    if slots.is_empty() {
+        return Ok(());
+    }
+    chain.commit_step(|change| ops::move_slots(change, from.held, to.held, slots))
+}
+
+/// Returns whether that was everything.
+fn move_what_fits(
+    chain: &mut Chain<'_, '_>,
+    from: Latched,
+    to: PageNo,
+    room: &mut Room,
+) -> Result<bool> {
+    let mut all_fit = true;
+    let slots = chain.page(from).select(|_, size| {
+        let fits = room.take(size);
+        all_fit &= fits;
+        fits
+    });
+    let slots = slots.map_err(chain.file.blame(from.page))?;
+    let to = chain.latch(to)?;
+    move_slots(chain, from, to, slots)?;
+    chain.release(to);
+    Ok(all_fit)
+}
+
+fn unlink_tail(chain: &mut Chain<'_, '_>, before: PageNo, tail: Latched) -> Result<()> {
+    let before = chain.latch(before)?;
+    let mut step = chain.step();
+    ops::set_next(step.change, before.held, None);
+    step.free(tail)?;
+    step.commit()?;
+    chain.release(before);
+    Ok(())
 }
 
 /// Whether `pages` have room for `need` between them.

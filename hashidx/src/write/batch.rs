@@ -2,9 +2,10 @@
 
 use smallvec::SmallVec;
 
+use super::commit::{batch_max, pages_for};
 use super::edit::{Action, Edit};
-use crate::core::Core;
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::file::IndexFile;
 use crate::pairs::Pairs;
 
 /// Inserts and removes that [`HashIndex::commit`](crate::HashIndex::commit) applies whole or not
@@ -69,7 +70,7 @@ impl Batch {
 
     /// The share of the cache that committing the batch needs, for [`wal::Change::reserve`].
     pub fn pages(&self) -> usize {
-        super::commit::pages_for(self.len())
+        pages_for(self.len())
     }
 
     /// Forgets the edits and keeps the memory.
@@ -85,12 +86,15 @@ impl Batch {
         self
     }
 
-    pub(crate) fn edits(&self, core: &Core) -> Result<SmallVec<[Edit<'_>; 16]>> {
-        core.check_batch(self.len())?;
+    pub(crate) fn edits(&self, file: &IndexFile) -> Result<SmallVec<[Edit<'_>; 16]>> {
+        let edits_max = batch_max(&file.store);
+        if self.len() > edits_max {
+            return Err(Error::BatchTooLarge { edits: self.len(), edits_max });
+        }
         let mut edits = SmallVec::with_capacity(self.len());
         for (at, &action) in self.actions.iter().enumerate() {
             let (key, value) = self.pairs.get(at);
-            edits.push(Edit::new(core, action, key, value)?);
+            edits.push(Edit::new(&file.settings, action, key, value)?);
         }
         Ok(edits)
     }

@@ -2,11 +2,8 @@
 
 use pagecache::PageNo;
 
-use crate::core::Core;
 use crate::error::{Error, Result};
-use crate::format::entry::{ENTRY_BYTES_MAX, Entry, Payload};
-use crate::hash::{KeyHash, StoredKey};
-use crate::options::Keys;
+use crate::format::{ENTRY_BYTES_MAX, Entry, KeyHash, Keys, Settings, StoredKey};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Action {
@@ -41,27 +38,30 @@ pub(crate) struct Edit<'e> {
 impl<'e> Edit<'e> {
     /// Refuses what this index cannot do or hold.
     #[inline(always)]
-    pub fn new(core: &Core, action: Action, key: &'e [u8], value: &'e [u8]) -> Result<Self> {
+    pub fn new(index: &Settings, action: Action, key: &'e [u8], value: &'e [u8]) -> Result<Self> {
         let is_about_a_value = matches!(action, Action::Insert | Action::RemoveValue);
-        if core.settings.keys == Keys::HashOnly && !is_about_a_value {
+        if index.keys == Keys::HashOnly && !is_about_a_value {
             return Err(Error::NeedsExactKeys);
         }
-        let key = core.stored_key(key);
+        let key = index.stored_key(key);
         let bytes = key.bytes().len() + value.len();
         if action.inserts() && bytes > ENTRY_BYTES_MAX {
             return Err(Error::EntryTooLarge { bytes, bytes_max: ENTRY_BYTES_MAX });
         }
-        Ok(Self::of_stored(core, action, key, value))
+        let hash = index.hash(key.bytes());
+        Ok(Self { action, key, value, hash, page: PageNo::default(), order: 0 })
     }
 
+    /// For a key as a page stores it, which a hash-only index must not hash again.
     #[inline(always)]
-    pub fn of_stored(core: &Core, action: Action, key: StoredKey<'e>, value: &'e [u8]) -> Self {
-        Self { action, key, value, hash: core.hash(key.bytes()), page: PageNo::default(), order: 0 }
+    pub fn of_stored(index: &Settings, action: Action, key: &'e [u8], value: &'e [u8]) -> Self {
+        let (key, hash) = (StoredKey::Exact(key), index.hash(key));
+        Self { action, key, value, hash, page: PageNo::default(), order: 0 }
     }
 
     #[inline]
     pub fn entry(&self) -> Entry<'_> {
-        Entry { key: self.key.bytes(), payload: Payload::Value(self.value) }
+        Entry::of_value(self.key.bytes(), self.value)
     }
 
     #[inline]

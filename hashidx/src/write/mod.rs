@@ -1,14 +1,18 @@
 //! Changing what the index holds.
 //!
-//! Every write is a list of [`Edit`]s and takes the same road: latch the buckets, [`plan`] where
-//! each edit goes, stage the plan, commit it as one log record, and only then split or tidy.
+//! Every write is a list of [`Edit`]s: latch their buckets, plan where each goes, stage the plan,
+//! and commit it as one log record. A commit only says what upkeep is [`Due`], and does none.
 
-pub(crate) mod batch;
-pub(crate) mod bulk;
-pub(crate) mod chain;
+mod batch;
 pub(crate) mod commit;
-pub(crate) mod edit;
+mod count;
+mod edit;
 mod plan;
-mod shortcut;
-mod spool;
-pub(crate) mod together;
+pub(crate) mod shortcut;
+
+pub use batch::Batch;
+pub use commit::Commit;
+pub use count::LAG_BYTES_MAX;
+pub(crate) use count::{Count, Split, Splits, Tallied};
+pub(crate) use edit::{Action, Edit};
+pub(crate) use plan::{Due, Plan};

@@ -1,58 +1,56 @@
 //! Deciding what a commit does to each page, before it does anything.
 //!
 //! Planning may fail or be refused at any point, and may link empty pages, but it never changes
-//! what the index holds. Staging the finished plan cannot fail.
+//! what the index holds. Only the count can fail to be staged.
 
 use smallvec::SmallVec;
 use wal::{Change, Held};
 use zerocopy::IntoBytes;
 use zerocopy::little_endian::U64;
 
-use super::chain::{Chain, Inline, StubAt, Survey, Wants};
+use super::count::{Count, Splits};
 use super::edit::{Action, Edit};
-use crate::core::Latched;
-use crate::count::Totals;
+use crate::bucket::{Buckets, Chain, Inline, KeyEntries, List};
 use crate::error::{Error, Result};
-use crate::format::chain::load_of;
-use crate::format::list::{LIST_BYTES, ListPage};
-use crate::format::ops::Stage;
-use crate::format::slots::{Slot, Tag};
-use crate::hash::KeyHash;
-use crate::upkeep::lists::outgrows_its_bucket;
+use crate::file::Latched;
+use crate::format::{KeyHash, LIST_BYTES, ListPage, Slot, Tag, Totals, load_of, ops};
+
+/// The upkeep that a commit has made due.
+#[derive(Default)]
+pub(crate) struct Due {
+    pub splits: Splits,
+    /// Keys whose values should move to a list, or whose list should shrink or go.
+    pub keys: Vec<Vec<u8>>,
+}
 
 #[derive(Default)]
-pub(super) struct Plan<'e> {
+pub(crate) struct Plan<'e> {
     /// These name slots and offsets, so they are staged before the inserts, which may move both.
     ops: SmallVec<[(Held, Op<'e>); 4]>,
     inserts: SmallVec<[(Held, &'e Edit<'e>); 12]>,
     pub inserted: u64,
     pub removed: u64,
     load: i64,
-    /// Keys whose values should move to a list, or whose list should shrink or go, after the commit.
-    pub untidy: Vec<&'e Edit<'e>>,
+    pub due: Due,
 }
 
 enum Op<'e> {
     /// Makes a standby shut out the bucket's readers while it changes the bucket's other pages.
-    Guard,
+    Touch,
     Remove(Slot),
-    Overwrite {
-        offset: usize,
-        value: &'e [u8],
-    },
-    CountList {
-        offset: usize,
-        count: U64,
-        floor: U64,
-    },
+    /// A value, at its offset.
+    Overwrite(usize, &'e [u8]),
+    /// The count and the floor of a stub, at its offset.
+    CountList(usize, [U64; 2]),
     RemoveFromList(u64),
     Append(&'e [u8]),
 }
 
 /// The values of one key, as the edits so far leave them.
+#[derive(Default)]
 struct Values<'e> {
     /// What is left of those in the bucket.
-    survey: Survey,
+    stored: KeyEntries,
     dropped: SmallVec<[Inline; 2]>,
     added: SmallVec<[&'e Edit<'e>; 2]>,
     /// The pages of the list that hold removed values, and their ordinals.
@@ -65,26 +63,22 @@ struct Values<'e> {
 
 impl Values<'_> {
     fn listed(&self) -> u64 {
-        self.survey.stub.map_or(0, |list| list.stub.count.get())
+        self.stored.list.map_or(0, |list| list.stub.count.get())
     }
 
     fn is_empty(&self) -> bool {
-        self.survey.inline_count + self.added.len() == 0 && self.listed() == 0
+        self.stored.inline_count + self.added.len() == 0 && self.listed() == 0
     }
 
     fn drop_inline(&mut self, at: usize) {
-        let value = self.survey.values.swap_remove(at);
-        self.survey.inline_count -= 1;
-        self.survey.inline_load -= value.load;
+        let value = self.stored.values.swap_remove(at);
+        self.stored.inline_count -= 1;
+        self.stored.inline_load -= value.load;
         self.dropped.push(value);
     }
 }
 
 impl<'e> Plan<'e> {
-    pub fn delta(&self) -> Totals {
-        Totals { entries: self.inserted.wrapping_sub(self.removed) as i64, load: self.load }
-    }
-
     pub fn inserted_hashes(&self) -> impl Iterator<Item = KeyHash> {
         self.inserts.iter().map(|(_, edit)| edit.hash)
     }
@@ -98,65 +92,65 @@ impl<'e> Plan<'e> {
     pub fn add_bucket(&mut self, chain: &mut Chain<'_, '_>, edits: &'e [Edit<'e>]) -> Result<()> {
         let (ops, inserts) = (self.ops.len(), self.inserts.len());
         edits.chunk_by(Edit::has_key_of).try_for_each(|edits| self.add_key(chain, edits))?;
+        debug_assert!(!chain.change.is_staged(), "a refusal would need an undo");
         let primary = chain.primary().held;
         if self.ops[ops..].iter().any(|(page, _)| *page != primary)
             || self.inserts[inserts..].iter().any(|(page, _)| *page != primary)
         {
-            self.ops.push((primary, Op::Guard));
+            self.ops.push((primary, Op::Touch));
         }
         Ok(())
     }
 
     #[inline]
-    pub fn stage(&self, change: &mut Change<'_>) {
+    pub fn stage<'a>(
+        &mut self,
+        buckets: &'a Buckets,
+        count: &dyn Count,
+        change: &mut Change<'a>,
+    ) -> Result<()> {
+        let entries = self.inserted.wrapping_sub(self.removed) as i64;
+        self.due.splits = count.stage(buckets, change, Totals { entries, load: self.load })?;
         for &(page, ref op) in &self.ops {
             match *op {
-                Op::Guard => change.touch(page),
-                Op::Remove(slot) => change.remove(page, slot),
-                Op::Overwrite { offset, value } => change.write(page, offset, value),
-                Op::CountList { offset, count, floor } => {
-                    change.write(page, offset, [count, floor].as_bytes())
+                Op::Touch => change.touch(page),
+                Op::Remove(slot) => ops::remove(change, page, slot),
+                Op::Overwrite(offset, value) => change.write(page, offset, value),
+                Op::CountList(offset, fields) => change.write(page, offset, fields.as_bytes()),
+                Op::RemoveFromList(ordinal) => {
+                    ops::remove_ordinals(change, page, &[ordinal.into()])
                 }
-                Op::RemoveFromList(ordinal) => change.remove_ordinals(page, &[ordinal.into()]),
-                Op::Append(value) => change.append(page, value),
+                Op::Append(value) => ops::append(change, page, value),
             }
         }
         for &(page, edit) in &self.inserts {
-            change.insert(page, Tag::of(edit.hash), edit.entry());
+            ops::insert(change, page, Tag::of(edit.hash), edit.entry());
         }
+        Ok(())
     }
 
     #[inline]
     fn add_key(&mut self, chain: &mut Chain<'_, '_>, edits: &'e [Edit<'e>]) -> Result<()> {
         let first = &edits[0];
-        let wants = Wants {
-            edits,
-            room: edits.iter().find(|edit| edit.action.inserts()).map(|edit| edit.entry().size()),
-        };
-        let survey = chain.survey(Tag::of(first.hash), first.key.bytes(), wants)?;
-        let is_new = survey.inline_count == 0 && survey.stub.is_none();
+        let room = edits.iter().find(|edit| edit.action.inserts()).map(|edit| edit.entry().size());
+        let is_wanted = |value: &[u8]| edits.iter().any(|edit| edit.may_remove(value));
+        let (tag, key) = (Tag::of(first.hash), first.key.bytes());
+        let stored = KeyEntries::find(chain, tag, key, room, is_wanted)?;
+        let is_new = stored.inline_count == 0 && stored.list.is_none();
         if is_new && matches!(edits, [Edit { action: Action::Insert | Action::InsertUnique, .. }]) {
             self.inserted += 1;
             return self.place(chain, first).map(drop);
         }
-        self.edit_values(chain, edits, survey)
+        self.edit_values(chain, edits, stored)
     }
 
     fn edit_values(
         &mut self,
         chain: &mut Chain<'_, '_>,
         edits: &'e [Edit<'e>],
-        survey: Survey,
+        stored: KeyEntries,
     ) -> Result<()> {
-        let mut values = Values {
-            survey,
-            dropped: SmallVec::new(),
-            added: SmallVec::new(),
-            unlisted: Vec::new(),
-            unlisted_bytes: 0,
-            list_is_sparse: false,
-            list_is_cleared: false,
-        };
+        let mut values = Values { stored, ..Values::default() };
         for edit in edits {
             match edit.action {
                 Action::InsertUnique if !values.is_empty() => {
@@ -176,28 +170,28 @@ impl<'e> Plan<'e> {
                 }
             }
         }
-        if let Some(list) = values.survey.stub {
-            self.settle_list(chain, &mut values, list)?;
+        if let Some(list) = values.stored.list {
+            self.plan_list(chain, &mut values, list)?;
         }
-        self.settle_inline(chain, &mut values)?;
-        let list_is_spent = values.survey.stub.is_some() && values.listed() == 0;
-        if list_is_spent || values.list_is_sparse || outgrows_its_bucket(&values.survey) {
-            self.untidy.push(&edits[0]);
+        self.plan_inline(chain, &mut values)?;
+        let list_is_empty = values.stored.list.is_some() && values.listed() == 0;
+        if list_is_empty || values.list_is_sparse || values.stored.outgrow_the_bucket() {
+            self.due.keys.push(edits[0].key.bytes().to_vec());
         }
         Ok(())
     }
 
     /// New values join the list, unless it is left empty and about to go.
-    fn settle_list(
+    fn plan_list(
         &mut self,
         chain: &mut Chain<'_, '_>,
         values: &mut Values<'e>,
-        mut list: StubAt,
+        mut list: List,
     ) -> Result<()> {
         let appends = list.stub.count != 0 && !values.added.is_empty();
         if values.list_is_cleared {
-            let tail = chain.latch_tail(&list)?;
-            list.stub.floor.set(chain.list_page(tail, list.stub.id.get())?.ordinals().end);
+            let tail = list.latch_tail(chain)?;
+            list.stub.floor.set(chain.list_page(tail).ordinals().end);
         } else if appends || !values.unlisted.is_empty() {
             let removals = values.unlisted.iter();
             self.ops.extend(removals.map(|&(at, ordinal)| (at.held, Op::RemoveFromList(ordinal))));
@@ -208,24 +202,24 @@ impl<'e> Plan<'e> {
             self.append(chain, &mut list, &values.added)?;
             values.added.clear();
         }
-        let (offset, count, floor) = (list.offset, list.stub.count, list.stub.floor);
-        self.ops.push((list.at.held, Op::CountList { offset, count, floor }));
+        let fields = [list.stub.count, list.stub.floor];
+        self.ops.push((list.at.held, Op::CountList(list.offset, fields)));
         Ok(())
     }
 
     fn append(
         &mut self,
         chain: &mut Chain<'_, '_>,
-        list: &mut StubAt,
+        list: &mut List,
         added: &[&'e Edit<'e>],
     ) -> Result<()> {
-        let mut tail = chain.latch_tail(list)?;
-        let page = chain.list_page(tail, list.stub.id.get())?;
+        let mut tail = list.latch_tail(chain)?;
+        let page = chain.list_page(tail);
         let (mut room, first_ordinal) = (page.room(), page.ordinals().end);
         for (appended, edit) in (0..).zip(added) {
             let size = ListPage::size_of(edit.value);
             if size > room {
-                tail = chain.lengthen_list(list, tail, first_ordinal.saturating_add(appended))?;
+                tail = list.lengthen(chain, tail, first_ordinal.saturating_add(appended))?;
                 room = LIST_BYTES;
             }
             room -= size;
@@ -235,23 +229,19 @@ impl<'e> Plan<'e> {
         Ok(())
     }
 
-    fn settle_inline(&mut self, chain: &mut Chain<'_, '_>, values: &mut Values<'e>) -> Result<()> {
+    fn plan_inline(&mut self, chain: &mut Chain<'_, '_>, values: &mut Values<'e>) -> Result<()> {
         for edit in &values.added {
             // A value that replaces one of its length needs neither room nor a new slot.
-            let load =
-                match values.dropped.iter().position(|old| old.value_bytes == edit.value.len()) {
-                    Some(at) => {
-                        let old = values.dropped.swap_remove(at);
-                        self.ops.push((
-                            old.held,
-                            Op::Overwrite { offset: old.value_offset, value: edit.value },
-                        ));
-                        old.load
-                    }
-                    None => self.place(chain, edit)?,
-                };
-            values.survey.inline_count += 1;
-            values.survey.inline_load += load;
+            let load = match values.dropped.iter().position(|old| old.bytes == edit.value.len()) {
+                Some(at) => {
+                    let old = values.dropped.swap_remove(at);
+                    self.ops.push((old.held, Op::Overwrite(old.offset, edit.value)));
+                    old.load
+                }
+                None => self.place(chain, edit)?,
+            };
+            values.stored.inline_count += 1;
+            values.stored.inline_load += load;
         }
         for old in &values.dropped {
             self.ops.push((old.held, Op::Remove(old.slot)));
@@ -273,10 +263,10 @@ impl<'e> Plan<'e> {
 /// Returns how many values there were.
 fn remove_all(values: &mut Values<'_>) -> u64 {
     let count =
-        values.listed().wrapping_add((values.survey.inline_count + values.added.len()) as u64);
+        values.listed().wrapping_add((values.stored.inline_count + values.added.len()) as u64);
     values.added.clear();
-    (0..values.survey.values.len()).rev().for_each(|at| values.drop_inline(at));
-    if let Some(list) = &mut values.survey.stub {
+    (0..values.stored.values.len()).rev().for_each(|at| values.drop_inline(at));
+    if let Some(list) = &mut values.stored.list {
         list.stub.count.set(0);
         values.list_is_cleared = true;
     }
@@ -285,19 +275,19 @@ fn remove_all(values: &mut Values<'_>) -> u64 {
 
 /// Returns whether the key had `value`.
 fn remove_one(chain: &mut Chain<'_, '_>, values: &mut Values<'_>, value: &[u8]) -> Result<bool> {
-    let stored = |it: &Inline| &chain.change.page(it.held)[it.value_offset..][..it.value_bytes];
+    let bytes = |it: &Inline| &chain.change.page(it.held)[it.offset..][..it.bytes];
     if let Some(at) = values.added.iter().position(|edit| edit.value == value) {
         values.added.swap_remove(at);
-    } else if let Some(at) = values.survey.values.iter().position(|it| stored(it) == value) {
+    } else if let Some(at) = values.stored.values.iter().position(|it| bytes(it) == value) {
         values.drop_inline(at);
-    } else if let Some(list) = values.survey.stub.as_mut().filter(|list| list.stub.count != 0)
+    } else if let Some(list) = values.stored.list.as_mut().filter(|list| list.stub.count != 0)
         && let Some(found) = find_listed(chain, list, &values.unlisted, value)?
     {
         values.unlisted.push(found);
         values.unlisted_bytes += ListPage::size_of(value);
         list.stub.count -= 1;
         // Only on the way past half full, which each page but the last starts above.
-        let (page, half) = (chain.list_page(found.0, list.stub.id.get())?, LIST_BYTES / 2);
+        let (page, half) = (chain.list_page(found.0), LIST_BYTES / 2);
         values.list_is_sparse |= page.next().is_some()
             && (half..half + values.unlisted_bytes).contains(&page.used_bytes());
     } else {
@@ -309,24 +299,16 @@ fn remove_one(chain: &mut Chain<'_, '_>, values: &mut Values<'_>, value: &[u8]) 
 /// Searches a list for `value`, passing over those in `taken`, and leaves its page latched.
 fn find_listed(
     chain: &mut Chain<'_, '_>,
-    list: &StubAt,
+    list: &List,
     taken: &[(Latched, u64)],
     value: &[u8],
 ) -> Result<Option<(Latched, u64)>> {
-    let (id, mut trail) = (list.stub.id.get(), chain.trail());
-    let mut next = list.stub.head.get();
-    while let Some(page) = next {
-        let at = chain.latch_list(&mut trail, page, id)?;
-        for stored in chain.list_page(at, id)?.values_from(list.stub.floor.get()) {
-            let (ordinal, stored) = stored.map_err(chain.core.corrupt(page))?;
-            if stored == value && taken.iter().all(|it| it.1 != ordinal) {
-                return Ok(Some((at, ordinal)));
-            }
-        }
-        next = chain.list_page(at, id)?.next();
-        if taken.iter().all(|(other, _)| other.page != page) {
-            chain.change.release(at.held);
-        }
-    }
-    Ok(None)
+    let has_taken = |page| taken.iter().any(|(at, _)| at.page == page);
+    list.search(chain, None, has_taken, |page| {
+        let mut values = page.values_from(list.stub.floor.get());
+        let is_match = |ordinal, stored| stored == value && taken.iter().all(|it| it.1 != ordinal);
+        let found =
+            values.find(|it| it.map_or(true, |(ordinal, stored)| is_match(ordinal, stored)));
+        Ok(found.transpose()?.map(|(ordinal, _)| ordinal))
+    })
 }

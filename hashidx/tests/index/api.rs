@@ -109,7 +109,7 @@ fn key_and_value_share_the_size_limit() {
 fn a_hash_only_index_takes_any_key_and_returns_candidates() {
     let (setup, disk) = (Setup::tuned().hash_mask(0xf), SimDisk::new(1));
     let store = setup.store_options(&disk).open(DIR).unwrap();
-    setup.index_options().keys(Keys::HashOnly).open_in(&store, "long").unwrap();
+    setup.open_with(setup.index_options().keys(Keys::HashOnly), &store, "long").unwrap();
     let index = IndexOptions::new().open_in(&store, "long").unwrap();
     assert_eq!(index.keys(), Keys::HashOnly);
     for row in 0..100 {

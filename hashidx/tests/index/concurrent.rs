@@ -209,7 +209,7 @@ fn batches_from_many_threads_are_seen_whole(setup: Setup) {
 
 fn two_openings_of_one_index_split_and_merge_side_by_side(setup: Setup) {
     let store = setup.store_options(&SimDisk::new(1)).open(DIR).unwrap();
-    let open = || setup.index_options().open_in(&store, "index").unwrap();
+    let open = || setup.open_in(&store, "index").unwrap();
     let index = open();
     let churn = |_: &HashIndex, thread| {
         let (index, first) = (open(), thread * 1_280);

@@ -240,7 +240,7 @@ fn a_promoted_standby_makes_the_splits_that_its_primary_owed() {
         let primary = setup.store_options(&disk).open(DIR).unwrap();
         let standby = setup.store_options(&disk).open_standby("/standby").unwrap();
         standby.apply(primary.ship(start).unwrap()).unwrap();
-        let open = || setup.index_options().open_in(standby.store(), DEFAULT_NAME).unwrap();
+        let open = || setup.open_in(standby.store(), DEFAULT_NAME).unwrap();
         let index = open();
         let stats = index.stats().unwrap();
         assert!(stats.lag_bytes > LAG_BYTES_MAX && stats.failed_upkeep == 0, "{stats:?}");

@@ -218,7 +218,7 @@ fn random_bytes_in_a_page_give_answers_or_errors() {
             }
             index.close().unwrap();
             let store = setup.store_options(&disk).open(DIR).unwrap();
-            let Ok(index) = setup.index_options().open_in(&store, "index") else { continue };
+            let Ok(index) = setup.open_in(&store, "index") else { continue };
             noticed += u32::from(!index.check().unwrap().problems.is_empty());
             let _ = (index.stats(), index.scan().count(), index.get(b"hot"));
             (0..20).for_each(|_| Call::random(&mut rng, 8).attempt(&index));

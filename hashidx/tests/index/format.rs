@@ -60,7 +60,7 @@ fn write_fixture() {
     let (setup, disk, mut model) = (Setup::tuned(), SimDisk::new(1), Model::default());
     let options =
         setup.store_options(&disk).log(LogOptions::new().segment_bytes(64 << 10).spare_segments(0));
-    let index = setup.index_options().open_in(&options.open(DIR).unwrap(), DEFAULT_NAME).unwrap();
+    let index = setup.open_in(&options.open(DIR).unwrap(), DEFAULT_NAME).unwrap();
     history().iter().for_each(|call| call.run(&index, &mut model).unwrap());
     index.store().wait(index.store().position(), Durability::Sync).unwrap();
     fs::create_dir(fixture()).unwrap();

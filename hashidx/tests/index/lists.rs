@@ -146,7 +146,7 @@ fn compaction_returns_the_pages_of_lists_that_have_shrunk() {
 #[test]
 fn a_stream_keeps_its_list_from_being_dissolved_or_else_says_so() {
     let index = Setup::tuned().create();
-    let other_opening = Setup::tuned().index_options().open_in(index.store(), "index").unwrap();
+    let other_opening = Setup::tuned().open_in(index.store(), "index").unwrap();
     lists_of_200_values(&index, 1);
     index.retain(|_, value| number(value) < 10).unwrap();
     let [own, other] = [&index, &other_opening].map(|index| index.values(&key(0)).unwrap());

@@ -76,7 +76,7 @@ fn nor_does_the_first_read_after_an_open() {
     let dir = tempfile::tempdir().unwrap();
     let [primary, standby] = ["primary", "standby"].map(|name| dir.path().join(name));
     let options = hashidx::store_options(4 << 20).durability(Durability::Buffered);
-    let open = |store: &Store| Setup::tuned().index_options().open_in(store, DEFAULT_NAME).unwrap();
+    let open = |store: &Store| Setup::tuned().open_in(store, DEFAULT_NAME).unwrap();
     let index = open(&options.open(&primary).unwrap());
     fill_with_a_list(&index);
     index.store().backup(&standby).unwrap();
@@ -92,7 +92,7 @@ fn nor_does_a_read_that_evicts_a_page() {
     let dir = tempfile::tempdir().unwrap();
     let open = |cache_bytes| {
         let store = hashidx::store_options(cache_bytes).durability(Durability::Buffered);
-        Setup::tuned().index_options().open_in(&store.open(&dir).unwrap(), DEFAULT_NAME).unwrap()
+        Setup::tuned().open_in(&store.open(&dir).unwrap(), DEFAULT_NAME).unwrap()
     };
     let index = open(16 << 20);
     fill_with_a_list(&index);

@@ -6,6 +6,8 @@ use pagecache::{Body, PageNo};
 pub const META: u32 = 0;
 pub const BITMAP: u32 = 1;
 pub const DIRECTORY: u32 = 2;
+/// Where the metapage says which bits of a hash count.
+pub const HASH_MASK_OFFSET: usize = 24;
 /// Where the metapage counts the pages.
 pub const PAGES_OFFSET: usize = 36;
 

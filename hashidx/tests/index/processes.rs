@@ -70,7 +70,7 @@ fn store_options() -> StoreOptions {
 }
 
 fn open(setup: Setup, store: &Store, name: &str) -> HashIndex {
-    setup.index_options().open_in(store, name).unwrap()
+    setup.open_in(store, name).unwrap()
 }
 
 #[test]

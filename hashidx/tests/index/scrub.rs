@@ -106,7 +106,7 @@ fn upkeep_that_outgrows_the_log_waits_for_checkpoints_and_finishes() {
     let (setup, disk) = (Setup::tuned(), SimDisk::new(1));
     let log = LogOptions::new().segment_bytes(64 << 10).ring_bytes(64 << 10).bytes_max(256 << 10);
     let store = setup.store_options(&disk).log(log).open(DIR).unwrap();
-    let index = setup.index_options().open_in(&store, DEFAULT_NAME).unwrap();
+    let index = setup.open_in(&store, DEFAULT_NAME).unwrap();
     (0..1000).for_each(|_| _ = index.insert(b"list", &[SECRET; 2000]).unwrap());
     index.remove(b"list").unwrap();
     assert!(store.stats().recovery_bytes < 600 << 10);
@@ -121,7 +121,7 @@ fn a_removed_value_is_in_no_file_after_compaction_nor_in_a_backup() {
         let disk = SimDisk::new(0);
         let options = Setup::tuned().store_options(&disk);
         let store = options.log(LogOptions::new().segment_bytes(segment_bytes)).open(DIR).unwrap();
-        let index = Setup::tuned().index_options().open_in(&store, DEFAULT_NAME).unwrap();
+        let index = Setup::tuned().open_in(&store, DEFAULT_NAME).unwrap();
         let files_with_secrets = || {
             let has_secret = |bytes: Vec<u8>| bytes.windows(6).any(|it| it == [SECRET; 6]);
             let mut files = disk.files();

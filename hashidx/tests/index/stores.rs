@@ -12,8 +12,7 @@ when_all_keys_collide!(a_row_and_its_index_entries_commit_together_or_not_at_all
 
 /// Counts a row in the user's page, and enters it in two indexes.
 fn add_rows(setup: Setup, store: &Store, rows: u64) -> Result<(), Error> {
-    let [first, second] =
-        ["first", "second"].map(|name| setup.index_options().open_in(store, name));
+    let [first, second] = ["first", "second"].map(|name| setup.open_in(store, name));
     let (first, second, table) = (first?, second?, store.file("table").unwrap());
     for row in 0..rows {
         let mut batch = Batch::new();
@@ -42,7 +41,7 @@ fn a_row_and_its_index_entries_commit_together_or_not_at_all(setup: Setup) {
         let rows = number(&store.file("table").unwrap().read(PageNo::new(0)).unwrap()[..]);
         let model: Model = (0..rows).map(|row| (key(row), vec![1; 700])).collect();
         for name in ["first", "second"] {
-            setup.assert_holds(&setup.index_options().open_in(&store, name).unwrap(), &model);
+            setup.assert_holds(&setup.open_in(&store, name).unwrap(), &model);
         }
         if finished {
             return assert!(io > 70);
@@ -114,7 +113,9 @@ fn an_unlogged_index_survives_a_close_and_is_empty_after_a_crash() {
     let (setup, disk) = (Setup::tuned().cache_pages(16), SimDisk::new(1));
     let open = |disk: &SimDisk| {
         let store = setup.store_options(disk).open(DIR).unwrap();
-        setup.index_options().logging(Logging::Unlogged).open_in(&store, "scratch").unwrap()
+        setup
+            .open_with(setup.index_options().logging(Logging::Unlogged), &store, "scratch")
+            .unwrap()
     };
     let index = open(&disk);
     let position = index.store().position();
@@ -139,7 +140,7 @@ fn a_backup_taken_beside_a_writer_holds_a_prefix_of_its_commits() {
         index.store().backup("/copy").unwrap();
     });
     let store = setup.store_options(&disk).open("/copy").unwrap();
-    let copy = setup.index_options().open_in(&store, "index").unwrap();
+    let copy = setup.open_in(&store, "index").unwrap();
     setup.assert_holds(&copy, &Model::numbered(0..copy.len().unwrap().max(2_000), 50));
 }
 

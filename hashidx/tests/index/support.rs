@@ -6,9 +6,11 @@ use std::time::Duration;
 
 use hashidx::reference::Arm;
 use hashidx::{DEFAULT_NAME, Durability, Error, HashIndex, IndexOptions};
-use pagecache::PAGE_BYTES;
 use pagecache::fs::SimDisk;
-use wal::{LogOptions, StoreOptions};
+use pagecache::{PAGE_BYTES, PageNo};
+use wal::{LogOptions, Store, StoreOptions};
+
+use crate::pages;
 
 /// Expands functions of a [`Setup`] into a test for each arm.
 macro_rules! on_every_arm {
@@ -91,16 +93,41 @@ impl Setup {
             .background(false)
     }
 
+    /// They lack the hash mask, which [`Setup::open_with`] adds.
     pub fn index_options(self) -> IndexOptions {
-        let options = IndexOptions::new()
-            .seed(SEED)
-            .hash_mask(self.hash_mask)
-            .fill_percent(self.fill_percent);
+        let options = IndexOptions::new().seed(SEED).fill_percent(self.fill_percent);
         self.arm.map_or(options.clone(), |arm| options.reference(arm))
     }
 
+    pub fn open_in(self, store: &Store, name: &str) -> Result<HashIndex, Error> {
+        self.open_with(self.index_options(), store, name)
+    }
+
+    /// No option sets the hash mask, so this writes it to the metapage of an index that is new.
+    pub fn open_with(
+        self,
+        options: IndexOptions,
+        store: &Store,
+        name: &str,
+    ) -> Result<HashIndex, Error> {
+        let index = options.open_in(store, name)?;
+        if self.hash_mask == u64::MAX {
+            return Ok(index);
+        }
+        let (file, metapage) = (store.file(name).unwrap(), PageNo::new(pages::META));
+        if number(&file.read(metapage)?[pages::HASH_MASK_OFFSET..]) != u64::MAX {
+            return Ok(index);
+        }
+        assert!(index.is_empty()?, "its entries were placed without the mask");
+        let mut change = store.change();
+        let held = change.latch(&file, metapage)?;
+        change.write(held, pages::HASH_MASK_OFFSET, &self.hash_mask.to_le_bytes());
+        change.commit()?;
+        options.open_in(store, name)
+    }
+
     pub fn try_open(self, disk: &SimDisk) -> Result<HashIndex, Error> {
-        self.index_options().open_in(&self.store_options(disk).open(DIR)?, DEFAULT_NAME)
+        self.open_in(&self.store_options(disk).open(DIR)?, DEFAULT_NAME)
     }
 
     pub fn open(self, disk: &SimDisk) -> HashIndex {

@@ -1,23 +1,20 @@
 //! The handle of an index.
 
-use std::path::Path;
 use std::sync::Arc;
 
-use pagecache::Lsn;
-use wal::{Durability, Store};
+use wal::{Durability, Logging, Store};
 
-use crate::check::CheckReport;
-use crate::core::Core;
-use crate::count::Count;
+use crate::bucket::Buckets;
+use crate::bulk::BulkLoad;
+use crate::check::{CheckReport, check};
 use crate::error::{Error, Result};
-use crate::options::{IndexOptions, Keys};
-use crate::read::cursor::Cursor;
-use crate::read::streams::{Scan, Values};
+use crate::file::IndexFile;
+use crate::format::Keys;
+use crate::read::{self, Buffer, Cursor, Scan, StreamSource, Values};
 use crate::stats::Stats;
-use crate::write::batch::Batch;
-use crate::write::bulk::BulkLoad;
-use crate::write::commit::Commit;
-use crate::write::edit::{Action, Edit};
+use crate::upkeep::{self, Writer};
+use crate::write::commit::{batch_max, wait_for_all};
+use crate::write::{Action, Batch, Commit, Edit};
 
 /// A durable multiset of byte keys and byte values. Clones share the index, and any number of
 /// threads may use one at once.
@@ -26,8 +23,7 @@ use crate::write::edit::{Action, Edit};
 /// writes is one atomic commit, unless it says otherwise.
 ///
 /// ```
-/// # let scratch = tempfile::tempdir()?;
-/// # let dir = scratch.path().join("db");
+/// # let dir = tempfile::tempdir()?;
 /// let index = hashidx::HashIndex::open(&dir)?;
 /// index.insert(b"ada", b"1815")?;
 /// index.insert(b"ada", b"1852")?;
@@ -45,38 +41,40 @@ use crate::write::edit::{Action, Edit};
 /// Any call may fail with [`Error::Store`] or [`Error::Corrupt`]. After a failed write or sync the
 /// store refuses all calls until it is reopened, and the commit that failed may or may not be
 /// there. Any other error, [a full disk](Error::is_disk_full) included, leaves the index as it was.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct HashIndex {
-    pub(crate) core: Arc<Core>,
-    pub(crate) count: Box<dyn Count>,
+    /// As it was given to the open, with its own durability.
+    store: Store,
+    pub(super) writer: Writer,
+    streams: Arc<StreamSource>,
     durability: Durability,
 }
 
-impl Clone for HashIndex {
-    fn clone(&self) -> Self {
-        self.with_durability(self.durability)
-    }
-}
-
-/// Opening and closing.
+/// The handle and its store.
 impl HashIndex {
-    /// Opens or creates the index in the directory `dir`, with the default [`IndexOptions`].
-    ///
-    /// # Errors
-    ///
-    /// Those of [`IndexOptions::open`].
-    pub fn open(dir: impl AsRef<Path>) -> Result<Self> {
-        IndexOptions::new().open(dir)
+    pub(super) fn new(store: &Store, writer: Writer, durability: Durability) -> Self {
+        Self {
+            store: store.clone(),
+            streams: StreamSource::new(&writer.buckets),
+            writer,
+            durability,
+        }
     }
 
-    pub(crate) fn new(core: Core, count: Box<dyn Count>, durability: Durability) -> Self {
-        Self { core: Arc::new(core), count, durability }
+    #[inline]
+    fn buckets(&self) -> &Buckets {
+        &self.writer.buckets
+    }
+
+    #[inline]
+    pub(super) fn file(&self) -> &IndexFile {
+        &self.buckets().file
     }
 
     /// Another handle of this index, whose commits and answers return once they are that durable.
     #[must_use]
     pub fn with_durability(&self, durability: Durability) -> Self {
-        Self { core: Arc::clone(&self.core), count: self.count.for_new_handle(), durability }
+        Self { durability, ..self.clone() }
     }
 
     /// What this handle's commits and reads wait for.
@@ -85,14 +83,13 @@ impl HashIndex {
     }
 
     /// The store that holds the index: for checkpoints, backups, standbys and waiting on commits.
-    #[expect(clippy::misnamed_getters, reason = "`core.store` has another durability")]
     pub fn store(&self) -> &Store {
-        &self.core.opened_in
+        &self.store
     }
 
     /// What the index stores of its keys.
     pub fn keys(&self) -> Keys {
-        self.core.settings.keys
+        self.file().settings.keys
     }
 
     /// Closes the whole store, so that the next open needs no recovery. All its handles fail from
@@ -102,12 +99,12 @@ impl HashIndex {
     ///
     /// Those of [`Store::close`].
     pub fn close(&self) -> Result<()> {
-        Ok(self.core.store.close()?)
+        Ok(self.file().store.close()?)
     }
 
     /// Removes the index and its file from the store. Its other handles fail from then on.
     pub fn destroy(self) -> Result<()> {
-        Ok(self.core.store.remove_file(&self.core.file)?)
+        Ok(self.file().store.remove_file(self.file())?)
     }
 }
 
@@ -116,7 +113,7 @@ impl HashIndex {
 impl HashIndex {
     /// One of the values of `key`.
     pub fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
-        self.core.get(key, self.durability, <[u8]>::to_vec)
+        read::get(self.buckets(), key, self.durability, <[u8]>::to_vec, |value| value)
     }
 
     /// Lends one of the values of `key` to `read`, and allocates nothing.
@@ -128,15 +125,14 @@ impl HashIndex {
     /// `read` gets a copy on the stack. It runs under no latch, and may use the index and its store.
     #[inline]
     pub fn get_with<T>(&self, key: &[u8], read: impl FnOnce(&[u8]) -> T) -> Result<Option<T>> {
-        self.core.get_with(key, self.durability, read)
+        read::get(self.buckets(), key, self.durability, Buffer::new().copier(), read)
     }
 
     /// Like [`HashIndex::get_with`] for each of `keys`, but faster, as their cache misses overlap.
     /// `found` gets the place in `keys` of each key that has a value, in order, and one value.
     ///
     /// ```
-    /// # let scratch = tempfile::tempdir()?;
-    /// # let dir = scratch.path().join("db");
+    /// # let dir = tempfile::tempdir()?;
     /// # let index = hashidx::HashIndex::open(&dir)?;
     /// # index.insert(b"ada", b"1815")?;
     /// let mut years = [None, None];
@@ -149,29 +145,29 @@ impl HashIndex {
         keys: &[K],
         found: impl FnMut(usize, &[u8]),
     ) -> Result<()> {
-        self.core.get_many(keys, self.durability, found)
+        read::get_many(self.buckets(), keys, self.durability, found)
     }
 
     /// Whether `key` has a value.
     pub fn contains(&self, key: &[u8]) -> Result<bool> {
-        Ok(self.core.get(key, self.durability, |_| ())?.is_some())
+        Ok(read::get(self.buckets(), key, self.durability, |_| (), |()| ())?.is_some())
     }
 
     /// All values of `key`, as a stream.
     pub fn values(&self, key: &[u8]) -> Result<Values> {
-        let cursor =
-            Cursor::over_key(&self.core, self.core.stored_key(key).bytes(), self.durability)?;
-        Ok(Values(Scan::new(&self.core, cursor)))
+        let key = self.file().settings.stored_key(key);
+        let cursor = Cursor::over_key(&self.streams, key.bytes(), self.durability)?;
+        Ok(Values(Scan::new(&self.streams, cursor)))
     }
 
     /// All entries, as a stream in no useful order.
     pub fn scan(&self) -> Scan {
-        Scan::new(&self.core, Cursor::over_all(self.durability))
+        Scan::new(&self.streams, Cursor::over_all(self.durability))
     }
 
     /// The number of entries, without reading them: exact, apart from commits in progress.
     pub fn len(&self) -> Result<u64> {
-        self.confirmed(self.core.totals()?.entries.max(0) as u64)
+        self.confirmed(self.file().len()?)
     }
 
     /// Whether [`HashIndex::len`] is zero.
@@ -185,16 +181,12 @@ impl HashIndex {
 impl HashIndex {
     /// Adds `value` to the values of `key`.
     pub fn insert(&self, key: &[u8], value: &[u8]) -> Result<Commit> {
-        self.core.insert(&*self.count, self.edit(Action::Insert, key, value)?, self.durability)
+        self.writer.insert(self.edit(Action::Insert, key, value)?, self.durability)
     }
 
     /// Gives `key` its first value, or fails with [`Error::KeyExists`].
     pub fn insert_unique(&self, key: &[u8], value: &[u8]) -> Result<Commit> {
-        self.core.insert(
-            &*self.count,
-            self.edit(Action::InsertUnique, key, value)?,
-            self.durability,
-        )
+        self.writer.insert(self.edit(Action::InsertUnique, key, value)?, self.durability)
     }
 
     /// Makes `value` the only value of `key`.
@@ -264,40 +256,36 @@ impl HashIndex {
 
     /// Like [`HashIndex::commit`], at another durability than the handle's.
     pub fn commit_with(&self, batch: &Batch, durability: Durability) -> Result<Commit> {
-        self.core.commit(&*self.count, &mut batch.edits(&self.core)?, durability)
+        self.writer.commit(&mut batch.edits(self.file())?, durability)
     }
 
     /// The most edits in a batch. A commit keeps its pages in the cache, so this grows with it.
     pub fn batch_max(&self) -> usize {
-        self.core.batch_max()
+        batch_max(&self.store)
     }
 
     /// Starts loading any number of entries, faster than inserting them, in `memory_bytes` of
     /// memory (4 MiB at least) besides the cache.
     pub fn bulk_load(&self, memory_bytes: usize) -> BulkLoad {
-        BulkLoad::new(self, memory_bytes)
+        BulkLoad::new(&self.writer, self.durability, memory_bytes)
     }
 
     #[inline(always)]
     fn edit<'e>(&self, action: Action, key: &'e [u8], value: &'e [u8]) -> Result<Edit<'e>> {
-        Edit::new(&self.core, action, key, value)
+        Edit::new(&self.file().settings, action, key, value)
     }
 
     #[inline]
     fn apply(&self, edits: &mut [Edit<'_>]) -> Result<Commit> {
-        self.core.commit(&*self.count, edits, self.durability)
+        self.writer.commit(edits, self.durability)
     }
 
-    /// Waits for an answer that may rest on any commit so far.
+    /// Waits for an answer that may rest on any commit so far, such as a count.
     fn confirmed<T>(&self, answer: T) -> Result<T> {
-        self.core.confirm_all(self.durability).map(|()| answer)
-    }
-
-    /// Waits until all commits so far are as durable as this handle's own.
-    pub(crate) fn settle(&self) -> Result<Lsn> {
-        let position = self.store().position();
-        self.store().wait(position, self.durability)?;
-        Ok(position)
+        if self.file().logging() == Logging::Logged {
+            self.file().confirm(self.store.position(), self.durability)?;
+        }
+        Ok(answer)
     }
 }
 
@@ -308,8 +296,7 @@ impl HashIndex {
     /// removed. `keep` runs under no latch, and may use the store.
     ///
     /// ```
-    /// # let scratch = tempfile::tempdir()?;
-    /// # let dir = scratch.path().join("db");
+    /// # let dir = tempfile::tempdir()?;
     /// # let index = hashidx::HashIndex::open(&dir)?;
     /// # index.insert(b"ada", b"1815")?;
     /// assert_eq!(index.retain(|_key, year| year.starts_with(b"19"))?, 1);
@@ -318,15 +305,15 @@ impl HashIndex {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn retain(&self, keep: impl FnMut(&[u8], &[u8]) -> bool) -> Result<u64> {
-        let removed = self.core.remove_rejected(&*self.count, self.durability, keep)?;
+        let removed = upkeep::remove_rejected(&self.writer, &self.streams, self.durability, keep)?;
         self.vacuum()?;
         Ok(removed)
     }
 
     /// Packs chains and lists that removals have left sparse, and frees their pages for reuse.
     pub fn vacuum(&self) -> Result<()> {
-        self.core.tidy_all(&*self.count)?;
-        self.settle().map(drop)
+        self.writer.vacuum()?;
+        wait_for_all(&self.store, self.durability).map(drop)
     }
 
     /// Vacuums, then shrinks the index to the size that its entries need and shortens its file.
@@ -335,19 +322,26 @@ impl HashIndex {
     /// before the call then stays in the store's files, but for log that a standby or a running
     /// backup still needs.
     pub fn compact(&self) -> Result<()> {
-        self.core.tidy_all(&*self.count)?;
-        self.core.compact()?;
-        Ok(self.core.store.shrink_log()?)
+        self.writer.vacuum()?;
+        upkeep::compact(self.buckets(), &self.streams)?;
+        Ok(self.file().store.shrink_log()?)
     }
 
     /// Reads the whole index and verifies its structure. What it finds is in the report; an error
     /// means that it could not look.
     pub fn check(&self) -> Result<CheckReport> {
-        self.confirmed(self.core.check(self.count.is_exact())?)
+        self.confirmed(check(self.file(), self.writer.count.is_exact())?)
     }
 
     /// Measures the index, reading the head of every page in a chain.
     pub fn stats(&self) -> Result<Stats> {
-        self.confirmed(self.core.stats()?)
+        self.confirmed(Stats::measure(self.buckets(), self.writer.failed_upkeep())?)
+    }
+
+    /// What was measured since the last call. Times need
+    /// [`IndexOptions::timing`](crate::IndexOptions::timing).
+    #[cfg(feature = "reference")]
+    pub fn take_measurements(&self) -> crate::reference::Measurements {
+        crate::reference::take_measurements(&*self.buckets().space)
     }
 }

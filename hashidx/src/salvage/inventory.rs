@@ -5,16 +5,53 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use pagecache::{Body, Lsn, PageNo};
+use pagecache::{Body, Lsn, PageNo, ReadGuard};
+use wal::{RawFile, StoreFile};
 
-use super::pages::Pages;
-use crate::format::chain::ChainPage;
-use crate::format::list::ListPage;
-use crate::format::{Kind, Malformed};
-use crate::hash::{KeyHash, Range};
+use crate::error::Result;
+use crate::file::check_version;
+use crate::format::{
+    ChainPage, HashRange, KeyHash, Kind, ListPage, META_PAGE, Malformed, Meta, Settings,
+};
+
+/// Recovery rewinds, or cuts off, the pages that were written after the log's good part ends. They
+/// may be the only place that old entries have moved to, so those come from the original file.
+pub(super) struct Pages {
+    pub original: RawFile,
+    pub recovered: Option<StoreFile>,
+    pub log_end: Lsn,
+}
+
+impl Pages {
+    pub fn count(&self) -> u32 {
+        self.original.page_count().max(self.recovered.as_ref().map_or(0, StoreFile::page_count))
+    }
+
+    /// Whether a page at `lsn` shows commits that were not replayed.
+    pub fn is_ahead(&self, lsn: Lsn) -> bool {
+        lsn > self.log_end
+    }
+
+    /// `Ok(None)` for a page that the index has given up, and an error for one that is damaged.
+    pub fn read(&self, page: PageNo) -> Result<Option<ReadGuard<'_>>> {
+        match (&self.recovered, self.original.read(page)) {
+            (_, Ok(body)) if self.is_ahead(body.lsn()) => Ok(Some(body)),
+            (Some(file), _) if page.get() < file.page_count() => Ok(Some(file.read(page)?)),
+            (Some(_), _) => Ok(None),
+            (None, original) => Ok(Some(original?)),
+        }
+    }
+
+    /// What the metapage says, if it can be read.
+    pub fn settings(&self) -> Result<Option<Settings>> {
+        let Ok(Some(body)) = self.read(META_PAGE) else { return Ok(None) };
+        check_version(&body, self.recovered.as_ref().map_or("", StoreFile::name))?;
+        Ok(Meta::of(&body).ok().map(Meta::settings))
+    }
+}
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Link {
+pub(super) struct ChainPart {
     pub lsn: Lsn,
     next: Option<PageNo>,
     /// The primary page whose chain leads here.
@@ -38,43 +75,43 @@ impl Owner {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Part {
+pub(super) struct ListPart {
     pub page: PageNo,
     pub start: u64,
     pub lsn: Lsn,
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Survey {
-    pub chain_pages: BTreeMap<PageNo, Link>,
+pub(super) struct Inventory {
+    pub chain_pages: BTreeMap<PageNo, ChainPart>,
     /// The pages of each list, by its id.
-    pub lists: BTreeMap<u64, Vec<Part>>,
+    pub lists: BTreeMap<u64, Vec<ListPart>>,
     pub damaged: BTreeSet<PageNo>,
     pub has_pages_ahead: bool,
     /// By the bits of a range, then its bucket.
     owners: BTreeMap<u8, BTreeMap<u32, Owner>>,
 }
 
-impl Survey {
+impl Inventory {
     pub fn of(pages: &Pages) -> Self {
-        let (mut survey, mut primaries) = (Self::default(), Vec::new());
+        let (mut inventory, mut primaries) = (Self::default(), Vec::new());
         for page in (0..pages.count()).map(PageNo::new) {
             match pages.read(page) {
                 Ok(None) => {}
-                Ok(Some(body)) if survey.note(page, &body, body.lsn()).is_ok() => {
-                    survey.has_pages_ahead |= pages.is_ahead(body.lsn());
+                Ok(Some(body)) if inventory.note(page, &body, body.lsn()).is_ok() => {
+                    inventory.has_pages_ahead |= pages.is_ahead(body.lsn());
                     let range = ChainPage::primary(&body).map(|(_, range)| range);
                     primaries.extend(range.map(|range| (body.lsn(), page, range)));
                 }
-                _ => _ = survey.damaged.insert(page),
+                _ => _ = inventory.damaged.insert(page),
             }
         }
         primaries.sort_unstable_by_key(|&(lsn, ..)| std::cmp::Reverse(lsn));
-        for (lsn, primary, Range { bucket, bits }) in primaries {
-            let owner = Owner { primary, lsn, whole_since: survey.claim_chain(primary) };
-            survey.owners.entry(bits).or_default().entry(bucket.0).or_insert(owner);
+        for (lsn, primary, HashRange { bucket, bits }) in primaries {
+            let owner = Owner { primary, lsn, whole_since: inventory.claim_chain(primary) };
+            inventory.owners.entry(bits).or_default().entry(bucket.0).or_insert(owner);
         }
-        survey
+        inventory
     }
 
     /// The newest chain whose range covers `hash`.
@@ -91,10 +128,10 @@ impl Survey {
             let chain = ChainPage::of(body);
             chain.verify()?;
             let primary = ChainPage::primary(body).map(|_| page);
-            self.chain_pages.insert(page, Link { lsn, next: chain.next(), primary });
+            self.chain_pages.insert(page, ChainPart { lsn, next: chain.next(), primary });
         } else if let Ok(list) = ListPage::of_any_list(body) {
             list.verify()?;
-            let part = Part { page, start: list.ordinals().start, lsn };
+            let part = ListPart { page, start: list.ordinals().start, lsn };
             self.lists.entry(list.id()).or_default().push(part);
         }
         Ok(())
@@ -102,7 +139,7 @@ impl Survey {
 
     /// Gives `primary` the pages that it leads to, up to one that another chain has.
     fn claim_chain(&mut self, primary: PageNo) -> Option<Lsn> {
-        let Link { lsn: mut oldest, mut next, .. } = self.chain_pages[&primary];
+        let ChainPart { lsn: mut oldest, mut next, .. } = self.chain_pages[&primary];
         while let Some(page) = next {
             let link = self.chain_pages.get_mut(&page).filter(|link| link.primary.is_none())?;
             link.primary = Some(primary);

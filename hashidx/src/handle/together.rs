@@ -3,10 +3,10 @@
 use smallvec::SmallVec;
 use wal::Change;
 
-use super::batch::Batch;
-use super::commit::{Commit, Part, commit_or_wait, pages_for, refuse, reserve};
+use super::index::HashIndex;
 use crate::error::{Error, Result};
-use crate::index::HashIndex;
+use crate::write::commit::{commit_or_wait, pages_for, prepare, refuse, reserve};
+use crate::write::{Batch, Commit, Plan};
 
 /// Commits a batch for each of several indexes of one store, and whatever `stage` adds to
 /// `change`, as one log record: after a crash, all of it is there or none.
@@ -55,41 +55,43 @@ pub fn commit_together<'a>(
     stage: impl FnOnce(&mut Change<'a>),
 ) -> Result<Commit> {
     let mut batches = SmallVec::<[_; 4]>::from_slice(batches);
-    batches.sort_unstable_by_key(|(index, _)| index.core.file.id());
+    batches.sort_unstable_by_key(|(index, _)| index.file().id());
     if change.postpone_blanks(|change| change.is_staged()) {
         return Err(Error::Invalid("stage your ops in the closure, not before the call"));
     }
-    if !batches.iter().all(|(index, _)| index.core.file.belongs_to(change.store())) {
+    if !batches.iter().all(|(index, _)| index.file().belongs_to(change.store())) {
         return Err(Error::Invalid("an index belongs to another store than the change"));
     }
-    if batches.windows(2).any(|pair| pair[0].0.core.file.id() == pair[1].0.core.file.id()) {
+    if batches.windows(2).any(|pair| pair[0].0.file().id() == pair[1].0.file().id()) {
         return Err(Error::Invalid("an index is named twice in one commit"));
     }
     let mut edits = SmallVec::<[_; 2]>::new();
     for (index, batch) in &batches {
-        edits.push(batch.edits(&index.core)?);
+        edits.push(batch.edits(index.file())?);
     }
     reserve(&mut change, pages_for(batches.iter().map(|(_, batch)| batch.len()).sum()))?;
-    let mut parts = SmallVec::<[_; 2]>::new();
+    let mut plans = SmallVec::<[_; 2]>::new();
+    plans.resize_with(batches.len(), Plan::default);
+    let writers = || batches.iter().map(|(index, _)| &index.writer);
     let durability = change.store().durability();
-    // Preparing commits its structural steps, so nothing may be staged until all parts are ready.
+    // Preparing commits its structural steps, so nothing may be staged until all plans are ready.
     let prepared = change.postpone_blanks(|change| {
-        batches.iter().zip(&mut edits).try_for_each(|((index, _), edits)| {
-            parts.push(Part::new(&index.core, &*index.count));
-            parts.last_mut().expect("just pushed").prepare(change, edits)
-        })
+        let mut parts = writers().zip(&mut edits).zip(&mut plans);
+        parts.try_for_each(|((writer, edits), plan)| prepare(&writer.buckets, change, edits, plan))
     });
     if let Err(error) = prepared {
         return Err(refuse(change, error, durability));
     }
-    parts.iter_mut().try_for_each(|part| part.stage(&mut change))?;
+    for (writer, plan) in writers().zip(&mut plans) {
+        plan.stage(&writer.buckets, &*writer.count, &mut change)?;
+    }
     change.lend(stage);
-    let mut commit =
-        Commit { position: commit_or_wait(change, durability)?, inserted: 0, removed: 0 };
-    for part in &parts {
-        part.keep_up();
-        commit.inserted += part.plan.inserted;
-        commit.removed = commit.removed.wrapping_add(part.plan.removed);
+    let position = commit_or_wait(change, durability)?;
+    let mut commit = Commit { position, inserted: 0, removed: 0 };
+    for (writer, plan) in writers().zip(&plans) {
+        writer.keep_up(&plan.due);
+        commit.inserted += plan.inserted;
+        commit.removed = commit.removed.wrapping_add(plan.removed);
     }
     Ok(commit)
 }

@@ -13,7 +13,7 @@ pub(crate) fn random() -> u64 {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Hasher {
     pub seed: u64,
-    /// The bits of a hash that count: all of them, unless a test wants collisions.
+    /// The bits of a hash that count: all of them in any index that this crate creates.
     pub mask: u64,
 }
 
@@ -71,24 +71,25 @@ impl Bucket {
     }
 
     /// The hashes that this bucket gets when it is split off. Bucket 0 never is.
-    pub fn at_birth(self) -> Range {
-        Range { bucket: self, bits: self.0.ilog2() as u8 + 1 }
+    pub fn first_range(self) -> HashRange {
+        HashRange { bucket: self, bits: self.0.ilog2() as u8 + 1 }
     }
 }
 
 /// The hashes whose lowest `bits` bits equal the bucket's number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Range {
+pub(crate) struct HashRange {
     pub bucket: Bucket,
     pub bits: u8,
 }
 
-impl Range {
+impl HashRange {
     pub const ALL: Self = Self { bucket: Bucket(0), bits: 0 };
     pub const BITS_MAX: u8 = 32;
 
     /// What `bucket` covers in an index of `buckets` buckets.
     pub fn of(bucket: Bucket, buckets: u32) -> Self {
+        assert!(bucket.0 < buckets, "no such bucket");
         let bits = buckets.ilog2() as u8;
         let has_split = u64::from(bucket.0 | 1 << bits) < buckets.into();
         Self { bucket, bits: bits + u8::from(has_split) }
@@ -101,6 +102,7 @@ impl Range {
 
     /// The range that was split to make this one.
     pub fn parent(self) -> Self {
+        assert!(self.bits > 0, "the range of all hashes has no parent");
         let bits = self.bits - 1;
         Self { bucket: Bucket(self.bucket.0 & !(1 << bits)), bits }
     }
@@ -144,7 +146,7 @@ mod tests {
             let (mut place, mut visited) = (Some(0), 0);
             while let Some(at) = place {
                 let hash = KeyHash::at_place(at);
-                let range = Range::of(hash.bucket(buckets), buckets);
+                let range = HashRange::of(hash.bucket(buckets), buckets);
                 assert!(range.covers(hash));
                 assert_eq!(range.bucket.first_hash(), hash);
                 (place, visited) = (range.next_place(), visited + 1);

@@ -1,16 +1,16 @@
 //! Loading many entries: set them aside, make all their buckets, then fill one bucket at a time.
 
+mod spool;
+
 use wal::Durability;
 
-use super::commit::Commit;
-use super::edit::{Action, Edit};
-use super::spool::{PARTITIONS, Spool};
+use self::spool::{PARTITIONS, Spool};
+use crate::bucket::{Buckets, INLINE_LOAD_MAX};
 use crate::error::{Error, Result};
-use crate::format::chain::load_of;
-use crate::format::entry::Entry;
-use crate::hash::{KeyHash, StoredKey};
-use crate::index::HashIndex;
-use crate::upkeep::lists::INLINE_LOAD_MAX;
+use crate::format::{Entry, KeyHash, load_of};
+use crate::upkeep::{Writer, make_room_for};
+use crate::write::commit::{batch_max, wait_for_all};
+use crate::write::{Action, Commit, Edit};
 
 /// Leaves each partition room for the largest entry.
 const MEMORY_BYTES_MIN: usize = 4 << 20;
@@ -18,7 +18,8 @@ const RECENT_KEYS: usize = 1024;
 /// Enough to spread the cost of a commit, and few enough to stay in the CPU's cache.
 const EDITS_PER_COMMIT: usize = 512;
 
-/// Loads any number of entries in bounded memory, from [`HashIndex::bulk_load`].
+/// Loads any number of entries in bounded memory, from
+/// [`HashIndex::bulk_load`](crate::HashIndex::bulk_load).
 ///
 /// Nothing reaches the index before [`BulkLoad::finish`]; dropping the load discards its entries.
 /// What does not fit in memory waits in a scratch file in the store's directory.
@@ -36,7 +37,8 @@ const EDITS_PER_COMMIT: usize = 512;
 #[derive(Debug)]
 #[must_use = "the entries reach the index only in `finish`"]
 pub struct BulkLoad {
-    index: HashIndex,
+    writer: Writer,
+    durability: Durability,
     spool: Spool,
     /// How many bytes of entries are sorted at once.
     run_bytes: usize,
@@ -46,11 +48,12 @@ pub struct BulkLoad {
 }
 
 impl BulkLoad {
-    pub(crate) fn new(index: &HashIndex, memory_bytes: usize) -> Self {
+    pub(crate) fn new(writer: &Writer, durability: Durability, memory_bytes: usize) -> Self {
         let memory_bytes = memory_bytes.max(MEMORY_BYTES_MIN);
         Self {
-            index: index.clone(),
-            spool: Spool::new(&index.core.store, memory_bytes / 2),
+            writer: writer.clone(),
+            durability,
+            spool: Spool::new(&writer.buckets.file.store, memory_bytes / 2),
             // Sorting takes 16 bytes for an entry of as few as 2.
             run_bytes: (memory_bytes / 64).min(1 << 30),
             load: 0,
@@ -64,7 +67,7 @@ impl BulkLoad {
     ///
     /// [`Error::EntryTooLarge`] or [`Error::Scratch`]. The load keeps its other entries.
     pub fn push(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
-        self.push_edit(&Edit::new(&self.index.core, Action::Insert, key, value)?)
+        self.push_edit(&Edit::new(&self.writer.buckets.file.settings, Action::Insert, key, value)?)
     }
 
     #[inline]
@@ -88,7 +91,7 @@ impl BulkLoad {
     ///
     /// If the store or the scratch file fails.
     pub fn finish(mut self) -> Result<Commit> {
-        self.index.core.make_room_for(self.load)?;
+        make_room_for(&self.writer.buckets, self.load)?;
         let (mut run, mut inserted) = (Vec::new(), 0);
         for partition in 0..PARTITIONS {
             let mut has_more = true;
@@ -100,36 +103,32 @@ impl BulkLoad {
                 }
             }
         }
-        Ok(Commit { position: self.index.settle()?, inserted, removed: 0 })
+        let position = wait_for_all(&self.writer.buckets.file.store, self.durability)?;
+        Ok(Commit { position, inserted, removed: 0 })
     }
 
     fn insert_run(&self, run: &[u8]) -> Result<u64> {
-        let core = &*self.index.core;
+        let Buckets { file, directory, .. } = &*self.writer.buckets;
         let entry_at =
             |at: usize| Entry::parse(&run[at..]).expect("the spool checksums its entries");
         // Room for the smallest entries, since growing would need up to three times as much.
         let (mut order, mut at) = (Vec::with_capacity(run.len() / 2), 0);
         while at < run.len() {
             let (entry, size) = entry_at(at);
-            let hash = core.hash(entry.key);
+            let hash = file.settings.hash(entry.key);
             // Very nearly the order that a commit sorts into, which it then only has to confirm.
-            order.push((u64::from(core.directory.guess(hash).get()) << 32 | hash.0 >> 32, at));
+            order.push((u64::from(directory.guess(hash).0.get()) << 32 | hash.0 >> 32, at));
             at += size;
         }
         order.sort_unstable_by_key(|&(place, _)| place);
         let mut edits = Vec::new();
-        for part in order.chunks(core.batch_max().min(EDITS_PER_COMMIT)) {
+        for part in order.chunks(batch_max(&file.store).min(EDITS_PER_COMMIT)) {
             edits.clear();
             edits.extend(part.iter().map(|&(_, at)| {
                 let (entry, _) = entry_at(at);
-                Edit::of_stored(
-                    core,
-                    Action::Insert,
-                    StoredKey::Exact(entry.key),
-                    entry.payload.bytes(),
-                )
+                Edit::of_stored(&file.settings, Action::Insert, entry.key, entry.payload.bytes())
             }));
-            core.commit(&*self.index.count, &mut edits, Durability::Buffered)?;
+            self.writer.commit(&mut edits, Durability::Buffered)?;
         }
         Ok(order.len() as u64)
     }

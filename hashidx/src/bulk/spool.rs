@@ -7,7 +7,7 @@ use twox_hash::XxHash3_64;
 use wal::Store;
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
 
-use crate::format::entry::Entry;
+use crate::format::Entry;
 
 pub(super) const PARTITIONS: usize = 256;
 
@@ -47,6 +47,7 @@ impl Spool {
     #[inline]
     pub fn push(&mut self, partition: usize, entry: Entry<'_>) -> io::Result<()> {
         let room = entry.size() + size_of::<Block>();
+        debug_assert!(room <= self.block_bytes, "a block has room for the largest entry");
         if self.partitions[partition].0.len() + room > self.block_bytes {
             self.write_block(partition)?;
         }

@@ -1,0 +1,179 @@
+//! A bucket under an exclusive latch: looking through its chain, and making room in it.
+
+use pagecache::PageNo;
+use smallvec::{SmallVec, smallvec};
+use wal::{Change, Held};
+
+use super::cycle_guard::CycleGuard;
+use crate::error::Result;
+use crate::file::{IndexFile, Latched};
+use crate::format::{ChainPage, ListPage, Malformed, Room, ops};
+use crate::space::{Role, Space, Step};
+
+pub(crate) struct Chain<'c, 'a> {
+    pub file: &'a IndexFile,
+    pub change: &'c mut Change<'a>,
+    space: &'a dyn Space,
+    /// The pages that stay latched, the primary first, with the room that is not set aside.
+    kept: SmallVec<[(Latched, Room); 4]>,
+    /// The last page, once a search has reached it.
+    tail: Latched,
+}
+
+impl<'c, 'a> Chain<'c, 'a> {
+    #[inline]
+    pub(super) fn new(
+        file: &'a IndexFile,
+        space: &'a dyn Space,
+        change: &'c mut Change<'a>,
+        primary: Latched,
+    ) -> Self {
+        let body = change.page(primary.held);
+        debug_assert!(ChainPage::primary(body).is_some(), "a chain starts at a primary page");
+        let room = ChainPage::of(body).room();
+        Self { file, change, space, kept: smallvec![(primary, room)], tail: primary }
+    }
+
+    #[inline]
+    pub fn primary(&self) -> Latched {
+        self.kept[0].0
+    }
+
+    #[inline]
+    pub fn page(&self, latched: Latched) -> &ChainPage {
+        ChainPage::of(self.change.page(latched.held))
+    }
+
+    /// A page that was latched as part of one of the bucket's lists.
+    pub fn list_page(&self, latched: Latched) -> &ListPage {
+        ListPage::of_checked(self.change.page(latched.held))
+    }
+
+    /// Starts a step that a standby replays with the bucket's readers shut out, as they are here.
+    pub fn step(&mut self) -> Step<'_, 'a> {
+        let primary = self.primary().held;
+        let step = Step::new(self.file, self.space, self.change);
+        step.change.touch(primary);
+        step
+    }
+
+    /// Commits a step that needs no page but those that are latched.
+    pub fn commit_step(&mut self, stage: impl FnOnce(&mut Change<'a>)) -> Result<()> {
+        let step = self.step();
+        stage(step.change);
+        step.commit()
+    }
+
+    /// Latches a page of the chain.
+    pub fn latch(&mut self, page: PageNo) -> Result<Latched> {
+        if let Some((kept, _)) = self.kept.iter().find(|(kept, _)| kept.page == page) {
+            return Ok(*kept);
+        }
+        let latched = self.file.latch(self.change, page)?;
+        ChainPage::overflow(self.change.page(latched.held)).map_err(self.file.blame(page))?;
+        Ok(latched)
+    }
+
+    /// For a walk along the chain or along one of its lists.
+    #[inline]
+    pub fn cycle_guard(&self) -> CycleGuard {
+        CycleGuard::new(self.primary().page, self.primary().page)
+    }
+
+    /// Lets go of a page, unless it is kept.
+    pub fn release(&mut self, latched: Latched) {
+        if !self.is_kept(latched) {
+            self.change.release(latched.held);
+        }
+    }
+
+    /// Lets go of all pages but the primary, and forgets the room that was set aside.
+    pub fn reset(&mut self) {
+        self.kept.drain(1..).for_each(|(kept, _)| self.change.release(kept.held));
+        self.tail = self.primary();
+        self.kept[0].1 = self.page(self.tail).room();
+    }
+
+    /// Whether no page is kept but the primary.
+    pub fn is_reset(&self) -> bool {
+        self.kept.len() == 1
+    }
+
+    #[inline]
+    fn is_kept(&self, latched: Latched) -> bool {
+        self.kept.iter().any(|(kept, _)| kept.page == latched.page)
+    }
+
+    /// Shows `visit` each page in turn.
+    pub fn for_each_page(
+        &mut self,
+        mut visit: impl FnMut(PageNo, &ChainPage) -> Result<(), Malformed>,
+    ) -> Result<()> {
+        self.walk(|chain, at| visit(at.page, chain.page(at)).map(|()| false)).map(drop)
+    }
+
+    /// Shows `visit` each page in turn, and keeps those for which it returns true. For
+    /// [`Chain::place`] it also keeps the last page, and one with room for `room_bytes`.
+    #[inline]
+    pub fn search(
+        &mut self,
+        room_bytes: Option<usize>,
+        mut visit: impl FnMut(Latched, &ChainPage) -> Result<bool, Malformed>,
+    ) -> Result<()> {
+        let mut needed =
+            room_bytes.filter(|&size| !self.kept.iter().any(|&(_, mut room)| room.take(size)));
+        self.tail = self.walk(|chain, at| {
+            let page = chain.page(at);
+            let keep = visit(at, page)? || page.next().is_none();
+            let has_room = |size: &mut usize| !chain.is_kept(at) && page.room().take(*size);
+            Ok(needed.take_if(has_room).is_some() || keep)
+        })?;
+        Ok(())
+    }
+
+    /// Keeps the pages for which `visit` returns true. Returns the last page.
+    #[inline]
+    fn walk(
+        &mut self,
+        mut visit: impl FnMut(&Self, Latched) -> Result<bool, Malformed>,
+    ) -> Result<Latched> {
+        let (mut at, mut guard) = (self.primary(), self.cycle_guard());
+        loop {
+            let keep = visit(self, at).map_err(self.file.blame(at.page))?;
+            let next = self.page(at).next();
+            if !self.is_kept(at) {
+                match keep {
+                    true => self.kept.push((at, self.page(at).room())),
+                    false => self.change.release(at.held),
+                }
+            }
+            let Some(next) = next else { return Ok(at) };
+            at = self.latch(guard.follow(self.file, next)?)?;
+        }
+    }
+
+    /// Sets aside room for an entry of `size` bytes in a searched chain, lengthening it if need be.
+    #[inline]
+    pub fn place(&mut self, size: usize) -> Result<Held> {
+        let roomy = self.kept.iter_mut().find_map(|(kept, room)| room.take(size).then_some(*kept));
+        if let Some(roomy) = roomy {
+            return Ok(roomy.held);
+        }
+        assert!(self.page(self.tail).next().is_none(), "the chain was not searched to its end");
+        self.tail = self.link_new_page(self.tail, Role::Other)?;
+        let mut room = Room::OF_EMPTY_PAGE;
+        assert!(room.take(size), "an entry within the limit fits an empty page");
+        self.kept.push((self.tail, room));
+        Ok(self.tail.held)
+    }
+
+    /// Links an empty overflow page after `tail`, the last of the chain.
+    pub fn link_new_page(&mut self, tail: Latched, role: Role) -> Result<Latched> {
+        let mut step = self.step();
+        let fresh = step.allocate(role)?;
+        ops::make_overflow(step.change, fresh.held);
+        ops::set_next(step.change, tail.held, Some(fresh.page));
+        step.commit()?;
+        Ok(fresh)
+    }
+}

@@ -1,0 +1,42 @@
+//! Following links that may be corrupt.
+
+use pagecache::PageNo;
+
+use crate::error::Result;
+use crate::file::IndexFile;
+
+/// Stops a walk along links that lead out of the file or in a circle.
+#[derive(Clone, Copy)]
+pub(crate) struct CycleGuard {
+    /// These stay latched during the walk, so a link to one would latch it twice.
+    latched: [PageNo; 2],
+    at: PageNo,
+    /// Brent's method: a page passed earlier, replaced whenever `steps` reaches a power of two.
+    passed: PageNo,
+    steps: u64,
+}
+
+impl CycleGuard {
+    /// For a walk in the bucket of `primary` whose first link is in the page `from`.
+    #[inline]
+    pub fn new(primary: PageNo, from: PageNo) -> Self {
+        Self { latched: [primary, from], at: from, passed: primary, steps: 0 }
+    }
+
+    /// Steps to `next`, which the page last stepped to points at.
+    #[inline]
+    pub fn follow(&mut self, file: &IndexFile, next: PageNo) -> Result<PageNo> {
+        if self.latched.contains(&next) || next == self.passed {
+            return Err(file.corrupt(self.at, "its link leads in a circle"));
+        }
+        if next.get() >= file.page_count() {
+            return Err(file.corrupt(self.at, "its link leads out of the file"));
+        }
+        self.steps += 1;
+        if self.steps.is_power_of_two() {
+            self.passed = next;
+        }
+        self.at = next;
+        Ok(next)
+    }
+}

@@ -1,0 +1,152 @@
+//! Finding and latching the bucket of a hash. Only a wrong guess needs the metapage.
+
+use std::time::Duration;
+
+use pagecache::{Body, PageNo};
+use parking_lot::{Mutex, MutexGuard};
+use wal::{Change, Located};
+
+use super::chain::Chain;
+use super::directory::Directory;
+use super::view::{BucketView, prefetch_arena, prefetch_slots};
+use crate::error::{Error, Result, unless_cut_off};
+use crate::file::{IndexFile, Latched};
+use crate::format::{Bucket, ChainPage, DirectoryPage, HashRange, KeyHash, Meta};
+use crate::space::Space;
+
+/// In a sound index, every wrong guess but the first means that this very bucket was split, merged
+/// or moved in the moment between reading the directory and latching the page.
+pub(crate) const GUESSES_MAX: usize = 100;
+
+/// The buckets of one opening of an index.
+#[derive(Debug)]
+pub(crate) struct Buckets {
+    pub file: IndexFile,
+    pub directory: Directory,
+    pub space: Box<dyn Space>,
+    reshaping: Mutex<()>,
+}
+
+/// The right to split or merge buckets. Latches alone make those safe; this keeps threads from
+/// racing for the same split, and lets a batch latch its buckets while they stand still.
+pub(crate) type Reshaping<'a> = MutexGuard<'a, ()>;
+
+/// The range of `body`, if it is the primary page of `hash`.
+#[inline]
+pub(crate) fn covering(body: &Body, hash: KeyHash) -> Option<HashRange> {
+    ChainPage::primary(body).map(|(_, range)| range).filter(|range| range.covers(hash))
+}
+
+impl Buckets {
+    pub fn open(file: IndexFile, space: Box<dyn Space>) -> Result<Self> {
+        let directory = Directory::new(file.meta()?.buckets.get());
+        Ok(Self { file, directory, space, reshaping: Mutex::new(()) })
+    }
+
+    /// A copy of the metapage. Reading it here also brings the cached number of buckets up to date.
+    pub fn meta(&self) -> Result<Meta> {
+        self.file.meta().inspect(|meta| self.directory.set_buckets(meta.buckets.get()))
+    }
+
+    /// By how much `load` is more than the buckets should take.
+    #[inline]
+    pub fn excess(&self, load: i64) -> i64 {
+        self.file.settings.excess(load, self.directory.buckets())
+    }
+
+    /// Its holder may be waiting for a bucket, so a callback under latches must not wait for it.
+    pub fn lock_reshaping(&self) -> Result<Reshaping<'_>> {
+        self.file.store.check_outside_callback()?;
+        Ok(self.reshaping.lock())
+    }
+
+    pub fn try_lock_reshaping(&self, wait: Option<Duration>) -> Option<Reshaping<'_>> {
+        wait.map_or_else(|| self.reshaping.try_lock(), |wait| self.reshaping.try_lock_for(wait))
+    }
+
+    /// The likely primary page of `hash`, whose slots are being fetched.
+    #[inline(always)]
+    pub fn guess(&self, hash: KeyHash) -> Located<'_> {
+        prefetch_slots(self.file.locate(self.directory.guess(hash).0), hash)
+    }
+
+    /// Like [`Buckets::guess`], but trusts that the page is in the frame where it last was, which
+    /// saves a cache miss. Whoever finds it gone calls [`Directory::refresh_frame`].
+    #[inline(always)]
+    pub fn guess_with_frame(&self, hash: KeyHash) -> Located<'_> {
+        let (page, frame) = self.directory.guess(hash);
+        prefetch_slots(self.file.locate_at(page, frame), hash)
+    }
+
+    /// Latches the bucket of `hash` for reading.
+    pub fn read(&self, hash: KeyHash) -> Result<BucketView<'_>> {
+        self.file.store.check_outside_callback()?;
+        self.guess_until_right(hash, |guess| {
+            let body = guess.read()?;
+            Ok(covering(&body, hash).map(|range| BucketView::new(&self.file, body, range)))
+        })
+    }
+
+    /// Latches the bucket of `hash` in a change that holds no other page of this index.
+    #[inline(always)]
+    pub fn latch<'a>(
+        &'a self,
+        change: &mut Change<'a>,
+        hash: KeyHash,
+    ) -> Result<(Latched, HashRange)> {
+        self.guess_until_right(hash, |located| {
+            let held = change.latch_at(&self.file, located)?;
+            let range = covering(change.page(held), hash);
+            if range.is_none() {
+                change.release(held);
+            }
+            Ok(range.map(|range| (Latched { page: located.id().page(), held }, range)))
+        })
+    }
+
+    /// The chain of a primary page that `change` holds.
+    #[inline]
+    pub fn chain<'c, 'a>(&'a self, change: &'c mut Change<'a>, primary: Latched) -> Chain<'c, 'a> {
+        Chain::new(&self.file, &*self.space, change, primary)
+    }
+
+    #[inline(always)]
+    fn guess_until_right<'a, T>(
+        &'a self,
+        hash: KeyHash,
+        mut attempt: impl FnMut(Located<'a>) -> Result<Option<T>>,
+    ) -> Result<T> {
+        for _ in 0..GUESSES_MAX {
+            let guess = prefetch_arena(self.guess(hash), hash);
+            match attempt(guess) {
+                Ok(Some(found)) => return Ok(found),
+                wrong => self.correct_guess(hash, guess.id().page(), wrong.err())?,
+            }
+        }
+        Err(self.wrong_primary(self.directory.guess(hash).0))
+    }
+
+    /// Rereads the directory after `page` turned out not to cover `hash`, or failed with `error`.
+    ///
+    /// Returns that error only if the directory does list `page` for the bucket. A page that was
+    /// past the end of the file may have been added again since, so it gets another try.
+    #[cold]
+    pub fn correct_guess(&self, hash: KeyHash, page: PageNo, error: Option<Error>) -> Result<()> {
+        let buckets = self.meta()?.buckets.get();
+        let bucket = hash.bucket(buckets);
+        let Some(listing) = unless_cut_off(self.file.read(DirectoryPage::listing(bucket)))? else {
+            return Ok(());
+        };
+        let listing = DirectoryPage::of(&listing);
+        for other in DirectoryPage::neighbours(bucket).take_while(|&it| it < buckets).map(Bucket) {
+            self.directory.set_primary(&self.file, other, listing.primary(other));
+        }
+        let is_listed = listing.primary(bucket) == Some(page);
+        error.filter(|error| is_listed && !error.is_past_the_end()).map_or(Ok(()), Err)
+    }
+
+    #[cold]
+    pub fn wrong_primary(&self, page: PageNo) -> Error {
+        self.file.corrupt(page, "the directory leads here, but it is not that bucket's page")
+    }
+}

@@ -1,0 +1,168 @@
+//! Opening and creating indexes.
+
+use std::path::Path;
+
+use wal::{Durability, Logging, Store};
+
+use super::index::HashIndex;
+use crate::error::{Error, Result};
+use crate::file::{self, IndexFile};
+use crate::format::ops::FILE_KIND;
+use crate::format::{FILL_PERCENT_DEFAULT, FILL_PERCENTS, Keys, Settings};
+#[cfg(feature = "reference")]
+use crate::reference::{Arm, Choice};
+use crate::store::{DEFAULT_CACHE_BYTES, DEFAULT_NAME, store_options};
+
+impl HashIndex {
+    /// Opens or creates the index in the directory `dir`, with the default [`IndexOptions`].
+    ///
+    /// # Errors
+    ///
+    /// Those of [`IndexOptions::open`].
+    pub fn open(dir: impl AsRef<Path>) -> Result<Self> {
+        IndexOptions::new().open(dir)
+    }
+}
+
+/// How to open an index, and what to make of a new one. An index that exists keeps the keys, fill
+/// factor, seed and logging that it was created with.
+///
+/// ```
+/// use hashidx::{Durability, IndexOptions};
+///
+/// # let dir = tempfile::tempdir()?;
+/// let options = IndexOptions::new().cache_bytes(1 << 30).durability(Durability::Buffered);
+/// let index = options.open(dir.path())?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct IndexOptions {
+    cache_bytes: usize,
+    durability: Option<Durability>,
+    create: bool,
+    keys: Keys,
+    fill_percent: u8,
+    logging: Logging,
+    seed: Option<u64>,
+    #[cfg(feature = "reference")]
+    reference: Choice,
+}
+
+impl Default for IndexOptions {
+    fn default() -> Self {
+        Self {
+            cache_bytes: DEFAULT_CACHE_BYTES,
+            durability: None,
+            create: true,
+            keys: Keys::Exact,
+            fill_percent: FILL_PERCENT_DEFAULT,
+            logging: Logging::Logged,
+            seed: None,
+            #[cfg(feature = "reference")]
+            reference: Default::default(),
+        }
+    }
+}
+
+impl IndexOptions {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The cache of the store that [`IndexOptions::open`] makes; 256 MiB by default.
+    pub fn cache_bytes(self, cache_bytes: usize) -> Self {
+        Self { cache_bytes, ..self }
+    }
+
+    /// How durable the handle's commits and answers are when they return. The default is that of the store,
+    /// which is [`Durability::Sync`] unless set.
+    pub fn durability(self, durability: Durability) -> Self {
+        Self { durability: Some(durability), ..self }
+    }
+
+    /// Whether to create the index if it is missing, as by default.
+    pub fn create(self, create: bool) -> Self {
+        Self { create, ..self }
+    }
+
+    /// What a new index stores of its keys.
+    pub fn keys(self, keys: Keys) -> Self {
+        Self { keys, ..self }
+    }
+
+    /// How full a new index keeps its average bucket, from 10 to 100; 70 by default.
+    pub fn fill_percent(self, fill_percent: u8) -> Self {
+        Self { fill_percent, ..self }
+    }
+
+    /// Whether a new index is logged, as by default. An unlogged one survives a clean close. After
+    /// a crash it is empty, and is set up again from the options that open it.
+    pub fn logging(self, logging: Logging) -> Self {
+        Self { logging, ..self }
+    }
+
+    /// The seed of a new index's hash, for repeatable tests. By default it is random, so that
+    /// nobody can choose keys that collide.
+    pub fn seed(self, seed: u64) -> Self {
+        Self { seed: Some(seed), ..self }
+    }
+
+    /// Runs `arm` instead of the default algorithm.
+    #[cfg(feature = "reference")]
+    pub fn reference(self, arm: Arm) -> Self {
+        Self { reference: Choice { arm: Some(arm), ..self.reference }, ..self }
+    }
+
+    /// Times splits and the waits for index-wide pages, for [`HashIndex::take_measurements`].
+    #[cfg(feature = "reference")]
+    pub fn timing(self, timing: bool) -> Self {
+        Self { reference: Choice { timing, ..self.reference }, ..self }
+    }
+
+    /// Opens the index that has the directory `dir` to itself, and recovers it after a crash.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`IndexOptions::open_in`], and [`Error::Store`] if the directory is in use, holds
+    /// other files, or is damaged.
+    pub fn open(&self, dir: impl AsRef<Path>) -> Result<HashIndex> {
+        self.settings()?;
+        let store = store_options(self.cache_bytes).create(self.create).open(dir.as_ref())?;
+        self.open_in(&store, DEFAULT_NAME)
+    }
+
+    /// Opens the index called `name` in a store that was opened with [`store_options`].
+    ///
+    /// # Errors
+    ///
+    /// [`Error::NotFound`] if it is missing and may not be created, [`Error::NotAnIndex`],
+    /// [`Error::NewerFormat`], [`Error::Corrupt`], [`Error::Invalid`] for a bad fill factor, or
+    /// [`Error::NeedsStoreOptions`] if a writable store was opened in another way.
+    pub fn open_in(&self, store: &Store, name: &str) -> Result<HashIndex> {
+        let (settings, durability) =
+            (self.settings()?, self.durability.unwrap_or(store.durability()));
+        if !store.has_redo(FILE_KIND) && store.is_writable() {
+            return Err(Error::NeedsStoreOptions);
+        }
+        if self.create && store.is_writable() {
+            file::create(&store.with_durability(durability), name, self.logging)?;
+        }
+        let file = IndexFile::open(store, name, settings)?;
+        #[cfg(feature = "reference")]
+        let writer = self.reference.open(file)?;
+        #[cfg(not(feature = "reference"))]
+        let writer = crate::upkeep::Writer::open(file)?;
+        Ok(HashIndex::new(store, writer, durability))
+    }
+
+    fn settings(&self) -> Result<Settings> {
+        if !FILL_PERCENTS.contains(&self.fill_percent) {
+            return Err(Error::Invalid("the fill factor must be from 10 to 100 percent"));
+        }
+        let mut hasher = Settings::default().hasher;
+        hasher.seed = self.seed.unwrap_or(hasher.seed);
+        Ok(Settings { hasher, keys: self.keys, fill_percent: self.fill_percent })
+    }
+}

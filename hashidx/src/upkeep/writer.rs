@@ -1,0 +1,109 @@
+//! Committing edits, and then doing the upkeep that they made due.
+
+use std::sync::Arc;
+
+use pagecache::Counter;
+use wal::Durability;
+
+use super::{lists, split};
+use crate::bucket::{Buckets, Reshaping};
+use crate::error::Result;
+use crate::file::IndexFile;
+use crate::space::{Pooled, Space};
+use crate::write::{Commit, Count, Due, Edit, Splits, Tallied, commit, shortcut};
+
+/// One handle's way to change an index.
+#[derive(Debug)]
+pub(crate) struct Writer {
+    pub buckets: Arc<Buckets>,
+    pub count: Box<dyn Count>,
+    failed_upkeep: Arc<Counter>,
+}
+
+impl Clone for Writer {
+    fn clone(&self) -> Self {
+        let (buckets, failed_upkeep) = (Arc::clone(&self.buckets), Arc::clone(&self.failed_upkeep));
+        Self { buckets, count: self.count.for_new_handle(), failed_upkeep }
+    }
+}
+
+impl Writer {
+    /// With the allocator and the count that ship.
+    pub fn open(file: IndexFile) -> Result<Self> {
+        Self::open_with(file, Box::<Pooled>::default(), Box::<Tallied>::default())
+    }
+
+    /// In a writable store, also catches up on the splits that a crash left undone.
+    pub fn open_with(
+        file: IndexFile,
+        space: Box<dyn Space>,
+        count: Box<dyn Count>,
+    ) -> Result<Self> {
+        let buckets = Arc::new(Buckets::open(file, space)?);
+        let writer = Self { buckets, count, failed_upkeep: Arc::default() };
+        if writer.buckets.file.store.is_writable() {
+            writer.note_failure(writer.count.catch_up(&writer.buckets, &writer.splitter()));
+        }
+        Ok(writer)
+    }
+
+    /// Does what [`Writer::commit`] does for one insert, unique or not.
+    #[inline(always)]
+    pub fn insert(&self, edit: Edit<'_>, durability: Durability) -> Result<Commit> {
+        let quick = shortcut::insert(&self.buckets, &*self.count, &edit, durability);
+        let Some(done) = quick else { return self.commit_planned(&mut [edit], durability) };
+        done.inspect(|&(_, splits)| self.grow(splits)).map(|(commit, _)| commit)
+    }
+
+    /// Commits `edits` as one record. Those of one key apply in their order.
+    pub fn commit(&self, edits: &mut [Edit<'_>], durability: Durability) -> Result<Commit> {
+        let quick = shortcut::insert_all(&self.buckets, &*self.count, edits, durability);
+        let Some(done) = quick else { return self.commit_planned(edits, durability) };
+        done.inspect(|&(_, splits)| self.grow(splits)).map(|(commit, _)| commit)
+    }
+
+    #[inline(never)]
+    fn commit_planned(&self, edits: &mut [Edit<'_>], durability: Durability) -> Result<Commit> {
+        self.buckets.file.retry_for_space(|| {
+            let (commit, due) = commit::commit(&self.buckets, &*self.count, edits, durability)?;
+            self.keep_up(&due);
+            Ok(commit)
+        })
+    }
+
+    /// The commit stands whether or not this works, so a failure is only counted. The next commit
+    /// to notice the same need tries again.
+    #[inline]
+    pub fn keep_up(&self, due: &Due) {
+        due.keys.iter().for_each(|key| self.note_failure(lists::tidy_key(&self.buckets, key)));
+        self.grow(due.splits);
+    }
+
+    #[inline]
+    fn grow(&self, splits: Splits) {
+        if splits != Splits(0) {
+            self.note_failure(self.count.grow(&self.buckets, splits, &self.splitter()));
+        }
+    }
+
+    fn splitter(&self) -> impl Fn(&Reshaping<'_>, i64) -> Result<bool> {
+        |reshaping, load| split::split_if_overfull(&self.buckets, reshaping, load)
+    }
+
+    /// Packs every list and chain, without waiting for those commits.
+    pub fn vacuum(&self) -> Result<()> {
+        lists::tidy_all(&self.buckets)?;
+        self.count.recount(&self.buckets)
+    }
+
+    pub fn failed_upkeep(&self) -> u64 {
+        self.failed_upkeep.sum() as u64
+    }
+
+    fn note_failure(&self, outcome: Result<()>) {
+        if let Err(error) = outcome {
+            self.failed_upkeep.add(1);
+            tracing::warn!(index = self.buckets.file.name(), %error, "upkeep failed");
+        }
+    }
+}
