@@ -42,7 +42,7 @@ impl Directory {
     }
 
     /// The likely primary page of `hash` and its last frame; the metapage if there is no guess.
-    #[inline(always)]
+    #[inline]
     pub fn guess(&self, hash: KeyHash) -> (PageNo, FrameId) {
         let entry = self.entry(hash).map_or(0, |entry| entry.load(Relaxed));
         (PageNo::new(entry as u32), FrameId::new((entry >> 32) as u32))
@@ -65,7 +65,7 @@ impl Directory {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn entry(&self, hash: KeyHash) -> Option<&AtomicU64> {
         let (segment, at) = segment_of(hash.bucket(self.buckets()));
         self.segments[segment].get()?.get(at)

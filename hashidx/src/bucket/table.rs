@@ -65,14 +65,14 @@ impl Buckets {
     }
 
     /// The likely primary page of `hash`, whose slots are being fetched.
-    #[inline(always)]
+    #[inline]
     pub fn guess(&self, hash: KeyHash) -> Located<'_> {
         prefetch_slots(self.file.locate(self.directory.guess(hash).0), hash)
     }
 
     /// Like [`Buckets::guess`], but trusts that the page is in the frame where it last was, which
     /// saves a cache miss. Whoever finds it gone calls [`Directory::refresh_frame`].
-    #[inline(always)]
+    #[inline]
     pub fn guess_with_frame(&self, hash: KeyHash) -> Located<'_> {
         let (page, frame) = self.directory.guess(hash);
         prefetch_slots(self.file.locate_at(page, frame), hash)
@@ -88,7 +88,7 @@ impl Buckets {
     }
 
     /// Latches the bucket of `hash` in a change that holds no other page of this index.
-    #[inline(always)]
+    #[inline]
     pub fn latch<'a>(
         &'a self,
         change: &mut Change<'a>,
@@ -110,7 +110,7 @@ impl Buckets {
         Chain::new(&self.file, &*self.space, change, primary)
     }
 
-    #[inline(always)]
+    #[inline]
     fn guess_until_right<'a, T>(
         &'a self,
         hash: KeyHash,

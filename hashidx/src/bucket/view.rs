@@ -121,14 +121,14 @@ impl<'a> BucketView<'a> {
 
 /// Starts fetching what a search for `hash` is sure to read of a chain page. That is all that many
 /// searches at once should fetch, as they compete for bandwidth.
-#[inline(always)]
+#[inline]
 pub(crate) fn prefetch_slots(page: Located<'_>, hash: KeyHash) -> Located<'_> {
     page.prefetch(&[ChainPage::group_offset(Tag::of(hash)), 0]);
     page
 }
 
 /// Starts fetching the entry's likely lines too, so that a lone search waits for memory only once.
-#[inline(always)]
+#[inline]
 pub(crate) fn prefetch_arena(page: Located<'_>, hash: KeyHash) -> Located<'_> {
     page.prefetch(&ChainPage::arena_offsets(Tag::of(hash)));
     page

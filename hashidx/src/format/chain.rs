@@ -164,7 +164,7 @@ impl ChainPage {
     }
 
     /// Whether the page is sure to have no entry of `key`.
-    #[inline(always)]
+    #[inline]
     pub fn lacks(&self, tag: Tag, key: &[u8]) -> bool {
         Probe::new(&self.groups, tag).next().is_none() || self.lacks_despite_tag(tag, key)
     }
@@ -191,7 +191,7 @@ impl ChainPage {
     }
 
     /// The slots of the entries that are `wanted`, given their key and size.
-    #[inline(always)]
+    #[inline]
     pub fn select(
         &self,
         mut wanted: impl FnMut(&[u8], usize) -> bool,
@@ -207,7 +207,7 @@ impl ChainPage {
         Ok(slots)
     }
 
-    #[inline(always)]
+    #[inline]
     fn heap_from(&self, start: usize) -> Result<&[u8], Malformed> {
         self.heap.get(start..).ok_or(Malformed("a slot points outside its page"))
     }
@@ -293,7 +293,7 @@ impl ChainPage {
         (header.bucket, header.bits) = (range.bucket.0.into(), range.bits);
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn insert(&mut self, tag: Tag, entry: &[u8]) -> Result<(), Malformed> {
         let at_home = self.header.arenas.take_at_home(tag, entry.len());
         let start = at_home.map_or_else(|| self.take_elsewhere(tag, entry.len()), Ok)?;
@@ -314,7 +314,7 @@ impl ChainPage {
         self.refill(&self.clone(), SlotSet::default(), Spacing::Tight)
     }
 
-    #[inline(always)]
+    #[inline]
     fn take(&mut self, tag: Tag, size: usize, spacing: Spacing) -> Result<usize, Malformed> {
         let start = match spacing {
             Spacing::ByArena => self.header.arenas.find(tag, size),
@@ -350,30 +350,26 @@ impl ChainPage {
             .or_else(|_| self.refill(&old, dropped, Spacing::Tight))
     }
 
-    #[inline(always)]
+    #[inline]
     fn refill(&mut self, old: &Self, dropped: SlotSet, spacing: Spacing) -> Result<(), Malformed> {
         self.groups.zero();
         self.heap.fill(0);
         self.header.arenas.zero();
         (self.header.entries, self.header.live_bytes) = (U16::ZERO, U16::ZERO);
         let kept = SlotSet::in_use(&old.groups).without(dropped);
-        kept.try_for_each(
-            &old.groups,
-            #[inline(always)]
-            |_, tag, start| {
-                let (_, entry) = Entry::split_off(old.heap_from(start)?)?;
-                let at_home = match spacing {
-                    Spacing::ByArena => self.header.arenas.take_at_home(tag, entry.len()),
-                    Spacing::Tight => None,
-                };
-                let start = at_home.map_or_else(|| self.take(tag, entry.len(), spacing), Ok)?;
-                self.put(start, tag, entry)
-            },
-        )
+        kept.try_for_each(&old.groups, |_, tag, start| {
+            let (_, entry) = Entry::split_off(old.heap_from(start)?)?;
+            let at_home = match spacing {
+                Spacing::ByArena => self.header.arenas.take_at_home(tag, entry.len()),
+                Spacing::Tight => None,
+            };
+            let start = at_home.map_or_else(|| self.take(tag, entry.len(), spacing), Ok)?;
+            self.put(start, tag, entry)
+        })
     }
 
     /// Writes an entry into room that was taken in the arenas.
-    #[inline(always)]
+    #[inline]
     fn put(&mut self, start: usize, tag: Tag, entry: &[u8]) -> Result<(), Malformed> {
         let entries = usize::from(self.header.entries.get()) + 1;
         let live_bytes = usize::from(self.header.live_bytes.get()) + entry.len();

@@ -82,7 +82,7 @@ impl<'p> Entry<'p> {
     }
 
     /// The entry at the start of `bytes`, and the number of bytes it takes.
-    #[inline(always)]
+    #[inline]
     pub fn parse(bytes: &'p [u8]) -> Result<(Self, usize), Malformed> {
         let (key_bytes, rest) = take_length(bytes)?;
         let (code, rest) = take_length(rest)?;
@@ -98,7 +98,7 @@ impl<'p> Entry<'p> {
     }
 
     /// The key and the value of the entry at the start of `bytes`, if each length takes one byte.
-    #[inline(always)]
+    #[inline]
     pub fn parse_short(bytes: &'p [u8]) -> Option<(&'p [u8], &'p [u8])> {
         let (&[key_bytes @ ..0x80, code @ 1..0x80], rest) = bytes.split_first_chunk()? else {
             return None;
@@ -108,7 +108,7 @@ impl<'p> Entry<'p> {
     }
 
     /// The key of the entry at the start of `bytes`, and all of that entry.
-    #[inline(always)]
+    #[inline]
     pub fn split_off(bytes: &'p [u8]) -> Result<(&'p [u8], &'p [u8]), Malformed> {
         if let Some((key, value)) = Self::parse_short(bytes) {
             return Ok((key, &bytes[..2 + key.len() + value.len()]));
@@ -118,7 +118,7 @@ impl<'p> Entry<'p> {
     }
 
     /// Compares the usual short keys without a call.
-    #[inline(always)]
+    #[inline]
     pub fn has_key(&self, key: &[u8]) -> bool {
         let ends = |key: &[u8]| (key.first_chunk::<8>().copied(), key.last_chunk::<8>().copied());
         match key.len() {

@@ -19,7 +19,7 @@ pub(crate) struct Hasher {
 
 impl Hasher {
     /// Short keys are hashed in line, where a call would cost as much as the hash.
-    #[inline(always)]
+    #[inline]
     pub fn hash(self, key: &[u8]) -> KeyHash {
         let hash = match key.len() {
             4..=16 => XxHash3_64::oneshot_with_seed(self.seed, key),

@@ -28,7 +28,7 @@ impl Arenas {
     }
 
     /// What [`Arenas::find`] and [`Arenas::take`] do, if the entry fits within the arena of `tag`.
-    #[inline(always)]
+    #[inline]
     pub fn take_at_home(&mut self, tag: Tag, size: usize) -> Option<usize> {
         let home = Self::home(tag);
         let taken = &mut self.0[home / ARENA_BYTES];
@@ -38,7 +38,7 @@ impl Arenas {
     }
 
     /// Where an entry fits, from the arena of `tag` on. It may reach into arenas that are empty.
-    #[inline(always)]
+    #[inline]
     pub fn find(&self, tag: Tag, size: usize) -> Option<usize> {
         let mut arena = Self::home(tag) / ARENA_BYTES;
         for _ in 0..ARENAS {
@@ -52,7 +52,7 @@ impl Arenas {
         None
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn take(&mut self, bytes: Range<usize>) {
         let Range { start: first, end } = Self::spanned_by(&bytes);
         if first + 1 < end {

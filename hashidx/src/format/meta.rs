@@ -46,7 +46,7 @@ impl Default for Settings {
 
 impl Settings {
     /// The caller's key as pages store it.
-    #[inline(always)]
+    #[inline]
     pub fn stored_key<'k>(&self, key: &'k [u8]) -> StoredKey<'k> {
         match self.keys {
             Keys::Exact => StoredKey::Exact(key),
@@ -54,7 +54,7 @@ impl Settings {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn hash(&self, stored_key: &[u8]) -> KeyHash {
         self.hasher.hash(stored_key)
     }

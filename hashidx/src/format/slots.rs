@@ -85,7 +85,7 @@ const_assert_eq!(size_of::<Group>(), 64);
 
 impl Group {
     /// One bit for each lane whose tag, but for the bits in `ignored`, is `tag`.
-    #[inline(always)]
+    #[inline]
     fn lanes_like(&self, tag: u16, ignored: u16) -> u16 {
         let (tags, mask) = (self.tags.map(|tag| tag.get() as i16), !ignored as i16);
         if cfg!(dbparts_portable) {
@@ -96,18 +96,18 @@ impl Group {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn lanes_with(&self, tag: u16) -> u16 {
         self.lanes_like(tag, 0)
     }
 
-    #[inline(always)]
+    #[inline]
     fn free_lanes(&self) -> u16 {
         self.lanes_like(EMPTY, VACATED)
     }
 
     /// Where the entry of the first lane with `tag` starts in the heap.
-    #[inline(always)]
+    #[inline]
     pub fn first_offset(&self, tag: Tag) -> Option<usize> {
         let lane = self.lanes_with(tag.0).trailing_zeros() as usize;
         self.offsets.get(lane).map(|offset| offset.get().into())
@@ -124,7 +124,7 @@ impl Group {
     }
 
     /// Fills the first free slot from the home group of `tag` on.
-    #[inline(always)]
+    #[inline]
     pub fn occupy(groups: &mut [Self; GROUPS], tag: Tag, offset: u16) -> Option<()> {
         let mut at = tag.home();
         for _ in 0..GROUPS {
@@ -204,7 +204,7 @@ impl SlotSet {
     }
 
     /// Calls `visit` with each slot, its tag, and where its entry starts in the heap.
-    #[inline(always)]
+    #[inline]
     pub(super) fn try_for_each(
         self,
         groups: &[Group; GROUPS],

@@ -270,7 +270,7 @@ impl HashIndex {
         BulkLoad::new(&self.writer, self.durability, memory_bytes)
     }
 
-    #[inline(always)]
+    #[inline]
     fn edit<'e>(&self, action: Action, key: &'e [u8], value: &'e [u8]) -> Result<Edit<'e>> {
         Edit::new(&self.file().settings, action, key, value)
     }

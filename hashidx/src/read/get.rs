@@ -8,14 +8,14 @@ use wal::{Durability, Located};
 
 use crate::bucket::{BucketView, Buckets, covering, prefetch_arena, prefetch_slots};
 use crate::error::Result;
-use crate::format::{ChainPage, KeyHash, Payload, StoredKey, Stub, Tag};
+use crate::format::{ChainPage, KeyHash, Payload, Stub, Tag};
 
 /// How many lookups wait for memory at once: about what a core can have outstanding.
 const LOOKUPS_IN_FLIGHT: usize = 32;
 
 /// Gives `then` what `take` makes of a value, once that is durable. `take` runs under the bucket's
 /// latch and before the wait, so it is never the caller's code.
-#[inline(always)]
+#[inline]
 pub(crate) fn get<C, T>(
     buckets: &Buckets,
     key: &[u8],
@@ -24,9 +24,10 @@ pub(crate) fn get<C, T>(
     then: impl FnOnce(C) -> T,
 ) -> Result<Option<T>> {
     buckets.file.store.check_outside_callback()?;
-    let lookup = Lookup::start(buckets, key);
+    let key = buckets.file.settings.stored_key(key);
+    let (key, lookup) = (key.bytes(), Lookup::start(buckets, key.bytes()));
     prefetch_arena(lookup.guess, lookup.hash);
-    lookup.finish(buckets, durability, take, then)
+    lookup.finish(buckets, key, durability, take, then)
 }
 
 /// A lookup misses the CPU's cache three times in a row: for the frame, the slots and the entry.
@@ -41,33 +42,35 @@ pub(crate) fn get_many<K: AsRef<[u8]>>(
     let (mut buffer, mut lookups) = (Buffer::new(), SmallVec::<[_; LOOKUPS_IN_FLIGHT]>::new());
     for (first, group) in (0..).step_by(LOOKUPS_IN_FLIGHT).zip(keys.chunks(LOOKUPS_IN_FLIGHT)) {
         lookups.clear();
-        lookups.extend(group.iter().map(|key| Lookup::start(buckets, key.as_ref())));
-        lookups.iter().for_each(|lookup| lookup.prefetch_entry(buckets));
-        for (at, lookup) in (first..).zip(&lookups) {
-            lookup.finish(buckets, durability, buffer.copier(), |value| found(at, value))?;
+        for key in group {
+            let key = buckets.file.settings.stored_key(key.as_ref());
+            lookups.push((key, Lookup::start(buckets, key.bytes())));
+        }
+        lookups.iter().for_each(|(_, lookup)| lookup.prefetch_entry(buckets));
+        for (at, (key, lookup)) in (first..).zip(&lookups) {
+            lookup.finish(buckets, key.bytes(), durability, buffer.copier(), |it| found(at, it))?;
         }
     }
     Ok(())
 }
 
-/// A key, and the page that is guessed to be its bucket's primary.
+/// A key's hash, and the page that is guessed to be its bucket's primary.
+#[derive(Clone, Copy)]
 struct Lookup<'a> {
-    key: StoredKey<'a>,
     hash: KeyHash,
     guess: Located<'a>,
 }
 
 impl<'a> Lookup<'a> {
     #[inline(always)]
-    fn start(buckets: &'a Buckets, key: &'a [u8]) -> Self {
-        let key = buckets.file.settings.stored_key(key);
-        let hash = buckets.file.settings.hash(key.bytes());
-        Self { key, hash, guess: buckets.guess_with_frame(hash) }
+    fn start(buckets: &'a Buckets, stored_key: &[u8]) -> Self {
+        let hash = buckets.file.settings.hash(stored_key);
+        Self { hash, guess: buckets.guess_with_frame(hash) }
     }
 
     /// Only a hint, so it passes over a page that is busy, absent or not the one it expects.
     #[inline]
-    fn prefetch_entry(&self, buckets: &Buckets) {
+    fn prefetch_entry(self, buckets: &Buckets) {
         let Some(body) = self.guess.read_now() else { return };
         let Some((page, _)) = ChainPage::primary(&body) else { return };
         match (page.first_offset(Tag::of(self.hash)), page.next()) {
@@ -78,15 +81,16 @@ impl<'a> Lookup<'a> {
     }
 
     /// Answers at once if the value is in the first place to look, and is durable.
-    #[inline(always)]
+    #[inline]
     fn finish<C, T>(
-        &self,
+        self,
         buckets: &Buckets,
+        key: &[u8],
         durability: Durability,
         take: impl FnOnce(&[u8]) -> C,
         then: impl FnOnce(C) -> T,
     ) -> Result<Option<T>> {
-        let (primary, hash, key) = (self.guess.read_now(), self.hash, self.key.bytes());
+        let (primary, hash) = (self.guess.read_now(), self.hash);
         if let Some(body) = &primary
             && buckets.file.is_confirmed(body.lsn(), durability)
             && covering(body, hash).is_some()
@@ -147,16 +151,15 @@ pub(crate) struct Buffer {
 }
 
 impl Buffer {
-    #[inline(always)]
+    #[inline]
     pub fn new() -> Self {
         Self { short: [0; _], long: MaybeUninit::uninit() }
     }
 
     /// A function that copies a value here. The usual short values need no call.
-    #[inline(always)]
+    #[inline]
     pub fn copier<'b>(&'b mut self) -> impl FnOnce(&[u8]) -> &'b [u8] {
         let Self { short, long } = self;
-        #[inline(always)]
         move |value| {
             let (short, long, len) = (short, long, value.len());
             if let 8..=16 = len {

@@ -48,7 +48,7 @@ impl Writer {
     }
 
     /// Does what [`Writer::commit`] does for one insert, unique or not.
-    #[inline(always)]
+    #[inline]
     pub fn insert(&self, edit: Edit<'_>, durability: Durability) -> Result<Commit> {
         let quick = shortcut::insert(&self.buckets, &*self.count, &edit, durability);
         let Some(done) = quick else { return self.commit_planned(&mut [edit], durability) };

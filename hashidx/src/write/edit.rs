@@ -37,7 +37,7 @@ pub(crate) struct Edit<'e> {
 
 impl<'e> Edit<'e> {
     /// Refuses what this index cannot do or hold.
-    #[inline(always)]
+    #[inline]
     pub fn new(index: &Settings, action: Action, key: &'e [u8], value: &'e [u8]) -> Result<Self> {
         let is_about_a_value = matches!(action, Action::Insert | Action::RemoveValue);
         if index.keys == Keys::HashOnly && !is_about_a_value {
@@ -53,7 +53,7 @@ impl<'e> Edit<'e> {
     }
 
     /// For a key as a page stores it, which a hash-only index must not hash again.
-    #[inline(always)]
+    #[inline]
     pub fn of_stored(index: &Settings, action: Action, key: &'e [u8], value: &'e [u8]) -> Self {
         let (key, hash) = (StoredKey::Exact(key), index.hash(key));
         Self { action, key, value, hash, page: PageNo::default(), order: 0 }

@@ -13,6 +13,8 @@ pub(crate) mod shortcut;
 pub use batch::Batch;
 pub use commit::Commit;
 pub use count::LAG_BYTES_MAX;
-pub(crate) use count::{Count, Split, Splits, Tallied};
+#[cfg(feature = "reference")]
+pub(crate) use count::Split;
+pub(crate) use count::{Count, Splits, Tallied};
 pub(crate) use edit::{Action, Edit};
 pub(crate) use plan::{Due, Plan};

@@ -27,7 +27,7 @@ struct Target<'a> {
 pub(crate) type Outcome = Option<Result<(Commit, Splits)>>;
 
 /// Commits one insert, unique or not.
-#[inline(always)]
+#[inline]
 pub(crate) fn insert(
     buckets: &Buckets,
     count: &dyn Count,
@@ -42,6 +42,7 @@ pub(crate) fn insert(
 }
 
 /// Commits `edits` if they are all inserts, unique or not.
+#[inline]
 pub(crate) fn insert_all(
     buckets: &Buckets,
     count: &dyn Count,
@@ -73,7 +74,7 @@ pub(crate) fn insert_all(
     finish(buckets, count, &mut change, delta, durability)
 }
 
-#[inline(always)]
+#[inline]
 fn latch<'a>(
     buckets: &'a Buckets,
     change: &mut QuickChange<'a>,
@@ -89,7 +90,7 @@ fn latch<'a>(
 }
 
 /// Leaves a commit that finds the disk full to the general path, which tries again.
-#[inline(always)]
+#[inline]
 fn finish(
     buckets: &Buckets,
     count: &dyn Count,
@@ -108,7 +109,7 @@ fn finish(
 
 /// Stages an insert and returns its load, if the chain ends with its second page at the latest,
 /// lacks the key, and has room.
-#[inline(always)]
+#[inline]
 fn stage<'a>(change: &mut QuickChange<'a>, edit: &Edit<'_>, target: Target<'a>) -> Option<i64> {
     let (tag, entry) = (Tag::of(edit.hash), edit.entry());
     let has_room = |page: &QuickPage| ChainPage::of(page).room().take(entry.size());
