@@ -1,12 +1,11 @@
 //! What a log and a store both do with their directory.
 
+use std::hash::{BuildHasher, RandomState};
 use std::io::{self, ErrorKind};
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use pagecache::fs::{Directory, FileSystem, Sharing};
-
-use crate::LogId;
 
 /// How a sync fails where this process cannot have written anything.
 const NOT_WRITABLE: [ErrorKind; 4] = [
@@ -68,9 +67,14 @@ pub(crate) fn sync_ancestors(dir: &dyn Directory) -> Result<(), (PathBuf, io::Er
     Ok(())
 }
 
+/// A number that no other call, in any process, is likely to give.
+pub(crate) fn unique_number() -> u64 {
+    RandomState::new().hash_one(std::time::SystemTime::now())
+}
+
 /// Frees a name that is needed, without destroying a file that may be somebody else's.
 pub(crate) fn set_aside(dir: &dyn Directory, name: &str) -> io::Result<()> {
-    let new_name = format!("{name}.aside-{}", LogId::random());
+    let new_name = format!("{name}.aside-{:016x}", unique_number());
     dir.rename(name.as_ref(), new_name.as_ref())?;
     tracing::warn!(dir = %dir.path().display(), name, new_name, "set a file aside");
     Ok(())

@@ -1,7 +1,6 @@
 //! The bytes of a segment file. `docs/formats.md` describes them in prose.
 
 use std::fmt;
-use std::hash::{BuildHasher, RandomState};
 
 use static_assertions::const_assert_eq;
 use zerocopy::little_endian::{U32, U64};
@@ -43,7 +42,7 @@ impl LogId {
 
     /// An id that no other log is likely to have.
     pub fn random() -> Self {
-        Self(RandomState::new().hash_one(std::time::SystemTime::now()))
+        Self(crate::dirs::unique_number())
     }
 
     /// The plain number.

@@ -1,10 +1,8 @@
 //! Loom models of the shipped log, on a ring of 64 bytes with two lanes.
 
-use std::ops::Range;
 use std::sync::Arc;
 use std::task::{Wake, Waker};
 
-use loom::cell::UnsafeCell;
 use loom::thread::{self, JoinHandle, Thread};
 use pagecache::Lsn;
 use pagecache::fs::{Fault, IoKind, Ios, SimDisk, Survivors};
@@ -12,27 +10,6 @@ use pagecache::fs::{Fault, IoKind, Ios, SimDisk, Survivors};
 use super::ring::Ring;
 use super::watermark::{Turn, Watch, Watermark};
 use super::{Durability, Log, LogError, LogOptions};
-
-/// A cell for each byte of a ring, so that loom sees accesses that nothing orders.
-pub(super) struct Shadow(Vec<UnsafeCell<()>>);
-
-#[allow(unsafe_code)]
-// SAFETY: the cells hold no data.
-unsafe impl Sync for Shadow {}
-
-impl Shadow {
-    pub(super) fn new(capacity: usize) -> Self {
-        Self((0..capacity).map(|_| UnsafeCell::new(())).collect())
-    }
-
-    pub(super) fn read(&self, positions: Range<u64>) {
-        positions.for_each(|position| self.0[position as usize % self.0.len()].with(|_| ()));
-    }
-
-    pub(super) fn write(&self, positions: Range<u64>) {
-        positions.for_each(|position| self.0[position as usize % self.0.len()].with_mut(|_| ()));
-    }
-}
 
 /// A log on a disk of its own.
 #[derive(Clone)]

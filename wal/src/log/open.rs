@@ -76,7 +76,7 @@ impl LogOptions {
         InspectedLog::new(Dir(dir), self.clone().create(false))?.salvage(needed.get())
     }
 
-    /// The id of the log in `dir`, read without changing anything. `None` if no control file is whole.
+    /// The id of the log in `dir`, read without changing anything. `None` if no copy is intact.
     pub(crate) fn id_in(dir: Arc<dyn Directory>) -> Result<Option<LogId>> {
         match control::load(&Dir(dir), Access::Read) {
             Err(LogError::Damaged { .. } | LogError::Missing { .. }) => Ok(None),

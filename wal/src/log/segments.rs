@@ -1,4 +1,4 @@
-//! The segment files: which holds a position, which are open for writing, and how far they have space.
+//! The segment files: which holds a position, which are open, and how far they have space.
 
 use std::collections::BTreeMap;
 use std::ops::Range;

@@ -29,7 +29,7 @@ pub(super) struct Storage {
     /// There is no file if the log is read-only or closed.
     control: Mutex<(Control, Option<TwinFile<Control>>)>,
     /// `None` once the log is closed. Padded, since every append reads the fields above.
-    pub(super) writer: CachePadded<Mutex<Option<(Tail, Drain)>>>,
+    tail: CachePadded<Mutex<Option<(Tail, Drain)>>>,
 }
 
 impl Storage {
@@ -50,7 +50,7 @@ impl Storage {
             epoch: control.epochs.current().into(),
             salt: control.salt().0.into(),
             control: Mutex::new((control, file)),
-            writer: Mutex::new(Some((tail, drain))).into(),
+            tail: Mutex::new(Some((tail, drain))).into(),
         }
     }
 
@@ -105,15 +105,21 @@ impl Storage {
         &self,
         io: impl FnOnce(&mut Tail, &mut Drain) -> Result<T>,
     ) -> Result<T> {
-        let mut writer = self.writer.lock();
+        let mut locked = self.tail.lock();
         self.status.check_not_poisoned()?;
-        let Some((tail, drain)) = &mut *writer else { return Err(LogError::Closed) };
+        let Some((tail, drain)) = &mut *locked else { return Err(LogError::Closed) };
         on_failure(|| io(tail, drain), |error| self.status.set_poisoned(error))
+    }
+
+    /// Like [`Storage::with_tail`] for work that the log can do without: a failure poisons nothing,
+    /// and a closed log skips it.
+    pub(super) fn tidy_tail(&self, work: impl FnOnce(&mut Tail) -> Result<()>) -> Result<()> {
+        self.tail.lock().as_mut().map_or(Ok(()), |(tail, _)| work(tail))
     }
 
     /// Returns once no write to the control file or the tail is under way, or can follow.
     pub(super) fn close(&self) {
         self.control.lock().1 = None;
-        *self.writer.lock() = None;
+        *self.tail.lock() = None;
     }
 }

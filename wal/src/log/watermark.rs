@@ -64,7 +64,7 @@ impl Watermark {
         self.position.load(Ordering::Acquire)
     }
 
-    /// Like [`Watermark::turn`], for a watermark whose moves are over sooner than a thread could park.
+    /// Like [`Watermark::turn`], where a move is over sooner than a thread could park.
     pub(super) fn quick_turn(&self, target: u64) -> Turn<'_> {
         // Threads that one move has covered come back together, and all find no leader. Those that
         // then lose the race must follow the winner, not park.

@@ -8,6 +8,8 @@
 mod head;
 mod lanes;
 mod reservation;
+#[cfg(all(test, dbparts_loom))]
+mod shadow;
 
 use std::io;
 use std::ops::Range;
@@ -31,7 +33,7 @@ pub(super) struct Ring {
     bytes: Region<AtomicU8>,
     /// Lets loom check the accesses to `bytes`.
     #[cfg(all(test, dbparts_loom))]
-    shadow: super::loom_models::Shadow,
+    shadow: shadow::Shadow,
 }
 
 /// The right to take bytes out of a ring. Each ring has exactly one.
@@ -46,7 +48,7 @@ impl Ring {
             lanes: Lanes::for_this_machine(),
             bytes: Region::zeroed_sparse(capacity)?,
             #[cfg(all(test, dbparts_loom))]
-            shadow: super::loom_models::Shadow::new(capacity),
+            shadow: shadow::Shadow::new(capacity),
         };
         Ok((ring, Drain(())))
     }

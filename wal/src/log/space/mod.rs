@@ -171,7 +171,7 @@ impl Space {
     fn shrink_and_wipe(&self, storage: &Storage, allocator: &mut Allocator) -> Result<()> {
         self.free_spare_space(storage, allocator)?;
         allocator.reserve.refill();
-        storage.writer.lock().iter().try_for_each(|(tail, _)| tail.wipe_ahead(storage.start()))
+        storage.tidy_tail(|tail| tail.wipe_ahead(storage.start()))
     }
 
     /// The last use of the allocator, by a log that already counts as closed.
@@ -186,9 +186,10 @@ impl Space {
         storage.segments.set_secured(used.end);
         drop(grants);
         // From here on the tail writes no zeros ahead into what is cut.
-        if let Some((tail, _)) = &mut *storage.writer.lock() {
+        storage.tidy_tail(|tail| {
             tail.forget_space_ahead(used.is_empty());
-        }
+            Ok(())
+        })?;
         let cut = allocator.cut_to(used.clone());
         if !used.is_empty() {
             // The claim that needs the margin tries again.

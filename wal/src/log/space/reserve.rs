@@ -1,7 +1,7 @@
 //! A file that only holds space, for a store's log to fall back on when the disk is full.
 //!
-//! It gives up little more than a claim lacks, and takes back whatever comes free, since another program
-//! that keeps the disk full would take anything left over.
+//! It gives up little more than a claim lacks, and takes back whatever comes free, since another
+//! program that keeps the disk full would take anything left over.
 
 use std::sync::Arc;
 
