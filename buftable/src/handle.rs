@@ -6,11 +6,11 @@ use std::{fmt, io};
 use pagecache::{FrameId, TableSize};
 
 use crate::any_table::{AnyTable, dispatch};
+#[cfg(feature = "reference")]
+use crate::reference::{TableRef, Unlocked};
 use crate::sync::Mutex;
 use crate::table::Table;
 use crate::tuned::Tuned;
-#[cfg(feature = "reference")]
-use crate::unlocked::Unlocked;
 use crate::{InsertError, Key, KeyHasher, RandomHasher, SizeError};
 
 /// A frame id and a flag must fit one 32-bit word.
@@ -171,6 +171,11 @@ impl<K: Key, H: KeyHasher<K>> BufTable<K, H> {
     #[cfg(feature = "reference")]
     pub fn unlocked(&mut self) -> Option<Unlocked<'_, K, H>> {
         let Shared { table, hasher, .. } = Arc::get_mut(&mut self.shared)?;
+        let table = match &*table {
+            AnyTable::Tuned(table) => TableRef::Tuned(table),
+            AnyTable::Baseline(table) => TableRef::Baseline(table),
+            AnyTable::Patched(table) => TableRef::Patched(table),
+        };
         Some(Unlocked::new(table, hasher))
     }
 }

@@ -45,7 +45,7 @@ impl fmt::Debug for RandomHasher {
 }
 
 impl<K: Key> KeyHasher<K> for RandomHasher {
-    #[inline(always)]
+    #[inline]
     fn hash(&self, key: &K) -> u64 {
         /// The first 64 bits of the golden ratio's fraction.
         const MIXER: u64 = 0x9e37_79b9_7f4a_7c15;
@@ -62,7 +62,7 @@ impl<K: Key> KeyHasher<K> for RandomHasher {
 }
 
 /// The two halves of the full product, combined.
-#[inline(always)]
+#[inline]
 fn fold(left: u64, right: u64) -> u64 {
     let product = u128::from(left) * u128::from(right);
     product as u64 ^ (product >> 64) as u64

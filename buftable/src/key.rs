@@ -30,7 +30,7 @@ pub trait Key: Copy + FromBytes + IntoBytes + Immutable + Send + Sync + 'static 
 impl<K: Copy + FromBytes + IntoBytes + Immutable + Send + Sync + 'static> Key for K {}
 
 /// The `index`th `N` bytes of `key`, padded with zeros.
-#[inline(always)]
+#[inline]
 pub(crate) fn chunk<K: Key, const N: usize>(key: &K, index: usize) -> [u8; N] {
     let rest = key.as_bytes().get(index * N..).unwrap_or_default();
     let len = rest.len().min(N);
@@ -46,7 +46,7 @@ pub(crate) const fn words<K>() -> usize {
 
 // The words are relaxed: a lock or a bucket's version tells a reader whether they belong together.
 
-#[inline(always)]
+#[inline]
 pub(crate) fn store<K: Key>(slot: &[AtomicU32], key: &K) {
     let (quads, rest) = slot[..words::<K>()].as_chunks();
     for (index, quad) in quads.iter().enumerate() {
@@ -57,7 +57,7 @@ pub(crate) fn store<K: Key>(slot: &[AtomicU32], key: &K) {
     }
 }
 
-#[inline(always)]
+#[inline]
 pub(crate) fn is_stored<K: Key>(slot: &[AtomicU32], key: &K) -> bool {
     let (quads, rest) = slot[..words::<K>()].as_chunks();
     let mut rest = rest.iter().zip(4 * quads.len()..);

@@ -23,8 +23,6 @@ pub mod reference;
 mod sync;
 mod table;
 mod tuned;
-#[cfg(feature = "reference")]
-mod unlocked;
 mod wide;
 
 pub use error::{InsertError, SizeError};

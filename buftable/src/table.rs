@@ -20,7 +20,7 @@ pub(crate) trait Table<K: Key> {
     ) -> Result<Option<FrameId>, InsertError>;
     fn remove_held(&self, key: &K, hash: u64, frame: FrameId) -> bool;
 
-    #[inline(always)]
+    #[inline]
     fn hint(&self, key: &K, hash: u64) -> Option<FrameId> {
         self.lookup(key, hash)
     }

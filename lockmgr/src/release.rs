@@ -35,7 +35,7 @@ impl<'a, T: LockTag> Release<'a, T> {
     }
 
     /// Releases `held` if it is still on the fast path, and says whether it was.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn try_fast_path(&mut self, held: &Held<T>) -> bool {
         if held.route != Route::Fast {
             return false;
@@ -72,7 +72,7 @@ impl<'a, T: LockTag> Release<'a, T> {
     }
 
     /// Lets go of the fast path's latch.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn unlatch(&mut self) {
         if let Some(slots) = &mut self.slots {
             slots.trim();

@@ -30,7 +30,7 @@ impl Process {
     }
 
     /// Whether this is the process that is running, and not an ancestor.
-    #[inline(always)]
+    #[inline]
     pub fn is_current(self) -> bool {
         self.0 == FORKS.load(Relaxed)
     }

@@ -48,7 +48,7 @@ struct FreeList {
 
 impl FreeList {
     /// Runs `work` under the list's spinlock.
-    #[inline(always)]
+    #[inline]
     fn locked<T>(&self, work: impl FnOnce() -> T) -> T {
         let backoff = Backoff::new();
         while self.locked.swap(true, Acquire) {
@@ -59,7 +59,7 @@ impl FreeList {
         result
     }
 
-    #[inline(always)]
+    #[inline]
     fn count(&self, delta: isize) {
         self.keys.store(self.keys.load(Relaxed) + delta, Relaxed);
     }
@@ -69,19 +69,19 @@ impl<K: Key> Baseline<K> {
     const FRAME: usize = KEY + key::words::<K>();
     const ELEMENT_WORDS: usize = (Self::FRAME + 1).next_multiple_of(POINTER_WORDS);
 
-    #[inline(always)]
+    #[inline]
     fn head(&self, hash: usize) -> &AtomicU32 {
         let chain = hash & self.chain_mask;
         &self.heads[self.directory[chain / SEGMENT_HEADS] + chain % SEGMENT_HEADS * POINTER_WORDS]
     }
 
-    #[inline(always)]
+    #[inline]
     fn element(&self, pointer: u32) -> Option<&[AtomicU32]> {
         let first = pointer.checked_sub(1)? as usize * Self::ELEMENT_WORDS;
         Some(&self.elements[first..first + Self::ELEMENT_WORDS])
     }
 
-    #[inline(always)]
+    #[inline]
     fn frame_in(element: &[AtomicU32]) -> FrameId {
         FrameId::new(element[Self::FRAME].load(Relaxed))
     }
@@ -99,7 +99,7 @@ impl<K: Key> Baseline<K> {
         (link, None)
     }
 
-    #[inline(always)]
+    #[inline]
     fn pop(&self, list: &FreeList) -> Option<(u32, &[AtomicU32])> {
         let pointer = list.first.load(Relaxed);
         let element = self.element(pointer)?;
@@ -107,13 +107,13 @@ impl<K: Key> Baseline<K> {
         Some((pointer, element))
     }
 
-    #[inline(always)]
+    #[inline]
     fn push(list: &FreeList, pointer: u32, element: &[AtomicU32]) {
         element[LINK].store(list.first.load(Relaxed), Relaxed);
         list.first.store(pointer, Relaxed);
     }
 
-    #[inline(always)]
+    #[inline]
     fn allocate(&self, hash: u32) -> Option<(u32, &[AtomicU32])> {
         let own = hash as usize % FREE_LISTS;
         let list = &self.free_lists[own];

@@ -6,11 +6,13 @@
 mod baseline;
 mod partitioned;
 mod patched;
+mod unlocked;
 
 pub(crate) use self::baseline::Baseline;
 pub(crate) use self::partitioned::Partitioned;
 pub(crate) use self::patched::Patched;
-pub use crate::unlocked::{Hashed, Unlocked};
+pub(crate) use self::unlocked::TableRef;
+pub use self::unlocked::{Hashed, Unlocked};
 
 /// A reference table, for [`TableOptions::reference`](crate::TableOptions::reference).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

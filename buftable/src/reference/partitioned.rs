@@ -54,7 +54,7 @@ impl<C: Chains> Partitioned<C> {
         })
     }
 
-    #[inline(always)]
+    #[inline]
     fn partition(&self, hash: u64) -> &RwLock<()> {
         &self.locks[hash as usize % PARTITIONS].0
     }
@@ -92,7 +92,7 @@ impl<K: Key, C: Chains<Key = K>> Table<K> for Partitioned<C> {
         self.chains.find(key, hash as u32)
     }
 
-    #[inline(always)]
+    #[inline]
     fn insert_held(
         &self,
         key: &K,
@@ -105,7 +105,7 @@ impl<K: Key, C: Chains<Key = K>> Table<K> for Partitioned<C> {
         })
     }
 
-    #[inline(always)]
+    #[inline]
     fn remove_held(&self, key: &K, hash: u64, frame: FrameId) -> bool {
         self.chains.remove(key, hash as u32, frame)
     }
@@ -123,7 +123,7 @@ impl<K: Key, C: Chains<Key = K>> Table<K> for Partitioned<C> {
         Err(SizeError::FrameInUse { frame })
     }
 
-    #[inline(always)]
+    #[inline]
     fn frames(&self) -> usize {
         self.frames.load(Relaxed)
     }

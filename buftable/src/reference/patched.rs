@@ -28,19 +28,19 @@ impl<K: Key> Patched<K> {
     const NEXT: usize = key::words::<K>();
     const ENTRY_WORDS: usize = Self::NEXT + 1;
 
-    #[inline(always)]
+    #[inline]
     fn head(&self, hash: u32) -> &AtomicU32 {
         &self.heads[hash as usize & (self.heads.len() - 1)]
     }
 
-    #[inline(always)]
+    #[inline]
     fn entry(&self, frame: FrameId) -> &[AtomicU32] {
         let first = frame.get() as usize * Self::ENTRY_WORDS;
         &self.entries[first..first + Self::ENTRY_WORDS]
     }
 
     /// The frame that a head or link leads to.
-    #[inline(always)]
+    #[inline]
     fn follow(link: &AtomicU32) -> Option<FrameId> {
         let link = link.load(Relaxed) & !IN_USE;
         (link != END).then(|| FrameId::new(link - 1))
@@ -100,7 +100,7 @@ impl<K: Key> Chains for Patched<K> {
         Ok(None)
     }
 
-    #[inline(always)]
+    #[inline]
     fn remove(&self, key: &K, hash: u32, frame: FrameId) -> bool {
         let Some((_, link)) = self.search(key, hash).filter(|&(holder, _)| holder == frame) else {
             return false;

@@ -34,25 +34,25 @@ impl<K: Key> Tuned<K> {
         })
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn shape(&self) -> Shape {
         // Acquire pairs with a resize's store, which follows the start of its edits.
         Shape::from_bits(self.shape.load(Acquire))
     }
 
     /// The bucket of `hash`, which stays the same only while its lock is held.
-    #[inline(always)]
+    #[inline]
     pub(super) fn home(&self, hash: u64) -> &Bucket {
         &self.buckets[self.shape().home(hash)]
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn lock(&self, hash_or_bucket: usize) -> MutexGuard<'_, ()> {
         self.locks[hash_or_bucket % LOCKS].0.lock()
     }
 
     /// Starts a change's cache misses together, and before its lock, which no load passes.
-    #[inline(always)]
+    #[inline]
     pub(super) fn prefetch(&self, hash: u64, frame: FrameId) {
         self.frames.prefetch(frame);
         prefetch(self.buckets.as_ptr().wrapping_add(self.shape().likely_home(hash)));

@@ -38,7 +38,7 @@ pub(super) struct Fingerprint {
 }
 
 impl Fingerprint {
-    #[inline(always)]
+    #[inline]
     pub fn of(hash: u64) -> Self {
         Self { byte: hash.to_be_bytes()[0].max(1), repeated: Bytes::fingerprint(hash) }
     }
@@ -58,13 +58,13 @@ pub(super) struct Header {
 }
 
 impl Header {
-    #[inline(always)]
+    #[inline]
     pub fn slots_with(self, fingerprint: Fingerprint) -> Slots {
         Slots(self.bytes.equal(fingerprint.repeated) & Slots::ALL)
     }
 
     /// Includes the link's slot, if there is a link.
-    #[inline(always)]
+    #[inline]
     pub fn empty_slots(self) -> Slots {
         Slots(self.bytes.equal(Bytes::repeat(0)) & Slots::ALL)
     }
@@ -73,7 +73,7 @@ impl Header {
         Slots(self.empty_slots().0 ^ Slots::ALL)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn is_linked(self) -> bool {
         self.version & LINKED != 0
     }
@@ -89,7 +89,7 @@ impl Slots {
 impl Iterator for Slots {
     type Item = Slot;
 
-    #[inline(always)]
+    #[inline]
     fn next(&mut self) -> Option<Slot> {
         let slot = (self.0 != 0).then(|| Slot(self.0.trailing_zeros() as usize))?;
         self.0 &= self.0 - 1;
@@ -119,12 +119,12 @@ impl crate::sync::Wipe for Bucket {
 }
 
 impl Bucket {
-    #[inline(always)]
+    #[inline]
     fn version(&self) -> &AtomicU32 {
         &self.0[0]
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn header(&self) -> Header {
         // Acquire pairs with the end of an edit: all that is read later is at least as new.
         let version = self.version().load(Acquire);
@@ -132,7 +132,7 @@ impl Bucket {
     }
 
     /// Whether no edit has overlapped the reads since `header` was taken.
-    #[inline(always)]
+    #[inline]
     pub fn is_unchanged(&self, header: Header) -> bool {
         // Pairs with the fence in `edit`: whoever read any of an edit's writes sees it begun.
         fence(Acquire);
@@ -142,7 +142,7 @@ impl Bucket {
     }
 
     /// Holds off readers of this bucket and its chain. The caller has the bucket's lock.
-    #[inline(always)]
+    #[inline]
     pub fn edit(&self) -> Edit<'_> {
         update(self.version(), |version| {
             debug_assert!(version & EDITING == 0, "two edits of one bucket overlap");
@@ -152,13 +152,13 @@ impl Bucket {
         Edit(self)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn frame(&self, slot: Slot) -> FrameId {
         FrameId::new(self.0[slot.0].load(Relaxed))
     }
 
     /// The word that holds a slot's fingerprint, and how far up in it.
-    #[inline(always)]
+    #[inline]
     fn fingerprint_at(&self, slot: Slot) -> (&AtomicU32, usize) {
         (&self.0[slot.0 / 4], slot.0 % 4 * 8)
     }
@@ -171,7 +171,7 @@ impl Bucket {
     }
 
     /// Fills an empty slot.
-    #[inline(always)]
+    #[inline]
     pub fn put(&self, slot: Slot, entry: Entry) {
         self.0[slot.0].store(entry.frame.get(), Relaxed);
         let (word, shift) = self.fingerprint_at(slot);
@@ -181,7 +181,7 @@ impl Bucket {
         });
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn clear(&self, slot: Slot) {
         let (word, shift) = self.fingerprint_at(slot);
         update(word, |bytes| bytes & !(0xff << shift));
@@ -194,7 +194,7 @@ impl Bucket {
     }
 
     /// What the link's slot holds, whether or not the bucket is linked.
-    #[inline(always)]
+    #[inline]
     pub fn link(&self) -> u32 {
         self.frame(Slot::LINK).get()
     }
@@ -211,7 +211,7 @@ impl Bucket {
 }
 
 /// Changes a word that has one writer at a time.
-#[inline(always)]
+#[inline]
 fn update(word: &AtomicU32, change: impl FnOnce(u32) -> u32) {
     word.store(change(word.load(Relaxed)), Relaxed);
 }
@@ -222,14 +222,14 @@ pub(super) struct Edit<'a>(&'a Bucket);
 impl Deref for Edit<'_> {
     type Target = Bucket;
 
-    #[inline(always)]
+    #[inline]
     fn deref(&self) -> &Bucket {
         self.0
     }
 }
 
 impl Drop for Edit<'_> {
-    #[inline(always)]
+    #[inline]
     fn drop(&mut self) {
         let version = self.0.version();
         version.store(version.load(Relaxed).wrapping_add(EDITING), Release);

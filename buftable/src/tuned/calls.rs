@@ -12,7 +12,7 @@ use crate::{InsertError, Key, KeyHasher, SizeError};
 const BATCH_KEYS: usize = 32;
 
 impl<K: Key> Table<K> for Tuned<K> {
-    #[inline(always)]
+    #[inline]
     fn lookup(&self, key: &K, hash: u64) -> Option<FrameId> {
         match self.lookup_fast(key, hash) {
             Some(found) => found,
@@ -20,7 +20,7 @@ impl<K: Key> Table<K> for Tuned<K> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn hint(&self, key: &K, hash: u64) -> Option<FrameId> {
         match self.hint_fast(hash) {
             Some(found) => found,
@@ -44,12 +44,12 @@ impl<K: Key> Table<K> for Tuned<K> {
 
     /// With no lock to leave out, this is the usual lookup.
     #[cfg(feature = "reference")]
-    #[inline(always)]
+    #[inline]
     fn lookup_held(&self, key: &K, hash: u64) -> Option<FrameId> {
         self.lookup(key, hash)
     }
 
-    #[inline(always)]
+    #[inline]
     fn insert_held(
         &self,
         key: &K,
@@ -64,7 +64,7 @@ impl<K: Key> Table<K> for Tuned<K> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn remove_held(&self, key: &K, hash: u64, frame: FrameId) -> bool {
         // If another lock's holder is writing this key, the frame is not in our bucket anyway.
         let removed = self.frames.holds(frame, key)

@@ -25,7 +25,7 @@ struct FreeList {
     touched: u32,
 }
 
-#[inline(always)]
+#[inline]
 fn find_in(
     bucket: &Bucket,
     header: Header,

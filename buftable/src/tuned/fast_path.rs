@@ -1,5 +1,5 @@
 //! The usual case of each call, in as few instructions as will do: no resize, no overflow and no
-//! second key with the same fingerprint. Each returns `None`, with nothing changed, on anything else.
+//! second key with the same fingerprint. On anything else each returns `None` and changes nothing.
 
 use pagecache::FrameId;
 
@@ -9,7 +9,7 @@ use super::shape::Shape;
 use crate::Key;
 
 impl<K: Key> Tuned<K> {
-    #[inline(always)]
+    #[inline]
     pub(super) fn lookup_fast(&self, key: &K, hash: u64) -> Option<Option<FrameId>> {
         let shape = self.shape();
         let home = self.buckets.get(shape.likely_home(hash))?;
@@ -28,7 +28,7 @@ impl<K: Key> Tuned<K> {
     }
 
     /// If only one frame can hold the key, that is the hint.
-    #[inline(always)]
+    #[inline]
     pub(super) fn hint_fast(&self, hash: u64) -> Option<Option<FrameId>> {
         let shape = self.shape();
         let (home, header) = self.unchained_home(shape, hash)?;
@@ -39,13 +39,13 @@ impl<K: Key> Tuned<K> {
     }
 
     /// The bucket of `hash`, if no resize is under way and the bucket has no chain.
-    #[inline(always)]
+    #[inline]
     fn unchained_home(&self, shape: Shape, hash: u64) -> Option<(&Bucket, Header)> {
         let home = self.buckets.get(shape.likely_home(hash)).filter(|_| shape.is_power_of_two())?;
         Some((home, home.header())).filter(|(_, header)| !header.is_linked())
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn insert_fast(&self, key: &K, hash: u64, frame: FrameId) -> Option<()> {
         let (home, header) = self.unchained_home(self.shape(), hash)?;
         let fingerprint = Fingerprint::of(hash);
@@ -60,7 +60,7 @@ impl<K: Key> Tuned<K> {
         Some(())
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn unlink_fast(&self, hash: u64, frame: FrameId) -> Option<()> {
         let (home, header) = self.unchained_home(self.shape(), hash)?;
         let slot = header.slots_with(Fingerprint::of(hash)).next()?;

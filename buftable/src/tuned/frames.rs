@@ -35,7 +35,7 @@ impl<K: Key> Frames<K> {
         })
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn count(&self) -> usize {
         self.count.load(Relaxed) as usize
     }
@@ -44,13 +44,13 @@ impl<K: Key> Frames<K> {
         self.count.store(count as u32, Relaxed);
     }
 
-    #[inline(always)]
+    #[inline]
     fn words_of(frame: FrameId) -> Range<usize> {
         let first = frame.get() as usize * Self::WORDS;
         first..first + Self::WORDS
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn prefetch(&self, frame: FrameId) {
         let words = Self::words_of(frame);
         prefetch(self.keys.as_ptr().wrapping_add(words.start));
@@ -58,7 +58,7 @@ impl<K: Key> Frames<K> {
     }
 
     /// Whether `key` is the last that was written to `frame`, which may be any number.
-    #[inline(always)]
+    #[inline]
     pub fn holds(&self, frame: FrameId, key: &K) -> bool {
         self.keys.get(Self::words_of(frame)).is_some_and(|words| key::is_stored(words, key))
     }
@@ -68,18 +68,18 @@ impl<K: Key> Frames<K> {
     }
 
     /// Call inside an edit, whose fence shows a reader of the old key that its entry is gone.
-    #[inline(always)]
+    #[inline]
     pub fn set_key(&self, frame: FrameId, key: &K) {
         key::store(&self.keys[Self::words_of(frame)], key);
     }
 
-    #[inline(always)]
+    #[inline]
     fn claim_of(&self, frame: FrameId) -> (&AtomicU64, u64) {
         let index = frame.get() as usize;
         (&self.claims[index / CLAIMS_PER_WORD], 1 << (index % CLAIMS_PER_WORD))
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn claim(&self, frame: FrameId) -> Result<(), InsertError> {
         if frame.get() as usize >= self.count() {
             return Err(InsertError::OutOfRange { frame });
@@ -92,7 +92,7 @@ impl<K: Key> Frames<K> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn unclaim(&self, frame: FrameId) {
         let (word, bit) = self.claim_of(frame);
         // Release pairs with `claim` and `first_claimed`.

@@ -29,7 +29,7 @@ impl Shape {
         Self(0).with_buckets(buckets)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn from_bits(bits: u64) -> Self {
         Self(bits)
     }
@@ -38,7 +38,7 @@ impl Shape {
         self.0
     }
 
-    #[inline(always)]
+    #[inline]
     fn last_bucket(self) -> usize {
         self.0 as u32 as usize
     }
@@ -58,12 +58,12 @@ impl Shape {
     }
 
     /// The bucket of `hash`, if the number of buckets is a power of two.
-    #[inline(always)]
+    #[inline]
     pub fn likely_home(self, hash: u64) -> usize {
         hash as usize & self.last_bucket()
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn home(self, hash: u64) -> usize {
         if self.is_power_of_two() { self.likely_home(hash) } else { self.home_while_resizing(hash) }
     }
@@ -81,11 +81,12 @@ impl Shape {
 
     /// Whether `hash` has had one home ever since `self`. A resize moves it only one way, but two
     /// could take it away and bring it back.
+    #[inline]
     pub fn kept_home(self, later: Self, hash: u64) -> bool {
         (self.0 ^ later.0) & Self::RESIZES == 0 && self.home(hash) == later.home(hash)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn is_power_of_two(self) -> bool {
         self.0 & Self::RESIZING == 0
     }

@@ -4,13 +4,13 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::sync::atomic::AtomicU32;
 
-#[inline(always)]
+#[inline]
 pub(crate) fn quad_equals(words: &[AtomicU32; 4], bytes: [u8; 16]) -> bool {
     let wanted: [u32; 4] = zerocopy::transmute!(bytes);
     words.iter().zip(wanted).all(|(word, wanted)| word.load(Relaxed) == wanted)
 }
 
-#[inline(always)]
+#[inline]
 pub(crate) fn store_quad(words: &[AtomicU32; 4], bytes: [u8; 16]) {
     let values: [u32; 4] = zerocopy::transmute!(bytes);
     words.iter().zip(values).for_each(|(word, value)| word.store(value, Relaxed));
@@ -22,25 +22,25 @@ pub(crate) struct Bytes([u64; 2]);
 
 impl Bytes {
     /// The last three of `words`. The first four bytes of the result mean nothing.
-    #[inline(always)]
+    #[inline]
     pub fn load_tail(words: &[AtomicU32; 4]) -> Self {
         let word = |index: usize| u64::from(words[index].load(Relaxed));
         Self([word(1) << 32, word(2) | word(3) << 32])
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn repeat(byte: u8) -> Self {
         Self([u64::from_ne_bytes([byte; 8]); 2])
     }
 
     /// The top byte of `hash`, or one if that is zero, repeated.
-    #[inline(always)]
+    #[inline]
     pub fn fingerprint(hash: u64) -> Self {
         Self::repeat(hash.to_be_bytes()[0].max(1))
     }
 
     /// A bit for each byte, lowest first, set where the two are equal.
-    #[inline(always)]
+    #[inline]
     pub fn equal(self, other: Self) -> u32 {
         const LOW_BITS: u64 = u64::from_ne_bytes([0x7f; 8]);
         /// Multiplying by this gathers the top bit of each byte in the top byte.

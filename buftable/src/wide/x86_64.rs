@@ -9,7 +9,7 @@ use std::arch::x86_64::{
 };
 use std::sync::atomic::AtomicU32;
 
-#[inline(always)]
+#[inline]
 pub(crate) fn quad_equals(words: &[AtomicU32; 4], bytes: [u8; 16]) -> bool {
     let [first, second]: [u64; 2] = zerocopy::transmute!(bytes);
     // SAFETY: reads the sixteen bytes of `words`, as relaxed loads could.
@@ -29,7 +29,7 @@ pub(crate) fn quad_equals(words: &[AtomicU32; 4], bytes: [u8; 16]) -> bool {
     true
 }
 
-#[inline(always)]
+#[inline]
 pub(crate) fn store_quad(words: &[AtomicU32; 4], bytes: [u8; 16]) {
     let [first, second]: [u64; 2] = zerocopy::transmute!(bytes);
     // SAFETY: writes the sixteen bytes of `words`, as relaxed stores could.
@@ -51,7 +51,7 @@ pub(crate) struct Bytes(__m128i);
 
 impl Bytes {
     /// The last three of `words`. The first four bytes of the result mean nothing.
-    #[inline(always)]
+    #[inline]
     pub fn load_tail(words: &[AtomicU32; 4]) -> Self {
         let bytes;
         // SAFETY: reads the sixteen bytes of `words`, as relaxed loads could.
@@ -66,14 +66,14 @@ impl Bytes {
         Self(bytes)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn repeat(byte: u8) -> Self {
         // SAFETY: every x86-64 processor has SSE2.
         Self(unsafe { _mm_set1_epi8(byte.cast_signed()) })
     }
 
     /// The top byte of `hash`, or one if that is zero, repeated.
-    #[inline(always)]
+    #[inline]
     pub fn fingerprint(hash: u64) -> Self {
         // SAFETY: every x86-64 processor has SSE2.
         Self(unsafe {
@@ -84,7 +84,7 @@ impl Bytes {
     }
 
     /// A bit for each byte, lowest first, set where the two are equal.
-    #[inline(always)]
+    #[inline]
     pub fn equal(self, other: Self) -> u32 {
         // SAFETY: every x86-64 processor has SSE2.
         unsafe { _mm_movemask_epi8(_mm_cmpeq_epi8(self.0, other.0)) }.cast_unsigned()

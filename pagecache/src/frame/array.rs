@@ -52,7 +52,7 @@ impl Frames {
     }
 
     /// Latches `page` in the frame `id`, which may be any number, unless it would have to wait.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn hit<const X: bool>(&self, id: FrameId, page: PageId) -> Option<Latch<'_, X>> {
         let frame = self.descriptors.get(id.index())?;
         // SAFETY: the frame exists and was just latched.
@@ -83,7 +83,7 @@ impl Frames {
     /// # Safety
     ///
     /// `frame` is `self[id]`, and the caller hands over a latch on it of the right mode.
-    #[inline(always)]
+    #[inline]
     unsafe fn held<'a, const X: bool>(&'a self, frame: &'a Frame, id: FrameId) -> Latch<'a, X> {
         let start = NonNull::from(&*self.blocks).cast::<u8>();
         // SAFETY: `blocks` has `stride` bytes for each descriptor.
@@ -96,12 +96,12 @@ impl Frames {
         FrameId::new((offset / size_of::<Frame>()) as u32)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn prefetch_descriptor(&self, id: FrameId) {
         memory::prefetch(self.descriptors.as_ptr().wrapping_add(id.index()));
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn prefetch_byte(&self, id: FrameId, offset: usize) {
         let at = id.index().wrapping_mul(self.stride).wrapping_add(offset);
         memory::prefetch(self.blocks.as_ptr().wrapping_byte_add(at));
@@ -152,13 +152,13 @@ unsafe impl<const X: bool> Sync for Latch<'_, X> {}
 impl<'a, const X: bool> Latch<'a, X> {
     const MODE: Mode = if X { Mode::Exclusive } else { Mode::Shared };
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn frame(&self) -> &'a Frame {
         self.frame.holders.note_use(&self.holder);
         self.frame
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn bytes(&self) -> &Page {
         self.frame.holders.note_use(&self.holder);
         // SAFETY: only `bytes_mut` writes, which this latch, or the borrow of it, rules out.
@@ -167,7 +167,7 @@ impl<'a, const X: bool> Latch<'a, X> {
 }
 
 impl<'a> Exclusive<'a> {
-    #[inline(always)]
+    #[inline]
     pub(crate) fn bytes_mut(&mut self) -> &mut Page {
         // SAFETY: there is no other latch on the frame, and no other borrow of this one.
         unsafe { self.bytes.as_mut() }
@@ -185,7 +185,7 @@ impl<'a> Exclusive<'a> {
 }
 
 impl<const X: bool> Drop for Latch<'_, X> {
-    #[inline(always)]
+    #[inline]
     fn drop(&mut self) {
         self.frame.holders.remove(&self.holder);
         self.frame.unlatch(Self::MODE);

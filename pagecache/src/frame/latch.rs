@@ -100,7 +100,7 @@ impl Request {
 
 impl Frame {
     /// The hit path: latches `page` and counts a hit, if nothing at all is in the way.
-    #[inline(always)]
+    #[inline]
     pub(super) fn hit(&self, page: PageId, mode: Mode) -> bool {
         let unusual = match mode {
             Mode::Shared => IMPATIENTS | HITS_FULL,
@@ -126,7 +126,7 @@ impl Frame {
     }
 
     /// Checks the label under a latch just taken, and lets go if it is another page's.
-    #[inline(always)]
+    #[inline]
     fn keep_if_holds(&self, page: PageId, mode: Mode) -> bool {
         let right = self.tag.load(Relaxed) == page.to_bits();
         if !right {
@@ -236,7 +236,7 @@ impl Frame {
         self.state.fetch_update(Acquire, Relaxed, claim).is_ok()
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn unlatch(&self, mode: Mode) {
         let before = self.state.fetch_sub(mode.hold(), Release);
         debug_assert!(mode.is_held(before), "the latch was not held as {mode:?}");

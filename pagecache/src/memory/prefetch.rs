@@ -4,7 +4,7 @@
 /// Asks the processor to start loading the cache line at `at`, which may be any address.
 ///
 /// Does nothing on targets other than x86-64.
-#[inline(always)]
+#[inline]
 pub fn prefetch<T>(at: *const T) {
     #[cfg(all(target_arch = "x86_64", not(dbparts_portable)))]
     // SAFETY: a prefetch never faults, and every x86-64 processor has the instruction.

@@ -162,7 +162,7 @@ impl<'a> Located<'a> {
 
     /// Starts to bring the page's latch, and the bytes of its body at `body_offsets`, into the
     /// processor's cache. It reads nothing from disk.
-    #[inline(always)]
+    #[inline]
     pub fn prefetch(self, body_offsets: &[usize]) {
         if self.hint != NOWHERE {
             for offset in body_offsets {
@@ -174,13 +174,13 @@ impl<'a> Located<'a> {
 
     /// Latches the page for reading if it is still there and nothing is in the way. It never looks
     /// the page up, waits or fails, and now and then gives `None` just for the pool's bookkeeping.
-    #[inline(always)]
+    #[inline]
     pub fn read_now(self) -> Option<ReadGuard<'a>> {
         self.hit().map(ReadGuard)
     }
 
     /// Like [`Located::read_now`], for the exclusive latch.
-    #[inline(always)]
+    #[inline]
     pub fn write_now(self) -> Option<WriteGuard<'a>> {
         self.hit().map(|latch| WriteGuard::new(&self.core.cache, latch, Contents::Whole))
     }
@@ -213,7 +213,7 @@ impl<'a> Located<'a> {
         Ok(ReadGuard(self.core.fetch(self.page, self.hint, Use::Once).map_err(|error| *error)?))
     }
 
-    #[inline(always)]
+    #[inline]
     fn latch<const X: bool>(self) -> Result<Latch<'a, X>> {
         match self.hit() {
             Some(latch) => Ok(latch),
@@ -221,7 +221,7 @@ impl<'a> Located<'a> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn try_latch<const X: bool>(self) -> Result<Option<Latch<'a, X>>> {
         match self.hit() {
             Some(latch) => Ok(Some(latch)),
@@ -229,7 +229,7 @@ impl<'a> Located<'a> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn hit<const X: bool>(self) -> Option<Latch<'a, X>> {
         self.core.cache.hit(self.hint, self.page)
     }

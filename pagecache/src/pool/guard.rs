@@ -58,7 +58,7 @@ pub(super) enum Contents {
 }
 
 impl<'a> WriteGuard<'a> {
-    #[inline(always)]
+    #[inline]
     pub(super) fn new(cache: &'a Cache, latch: Exclusive<'a>, contents: Contents) -> Self {
         Self { latch, cache, contents }
     }

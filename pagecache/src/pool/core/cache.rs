@@ -64,6 +64,7 @@ impl Cache {
     }
 
     /// Another frame to try for `page`, which is not in `wrong`.
+    #[inline]
     pub(super) fn relocate(&self, page: PageId, wrong: FrameId) -> Option<FrameId> {
         if wrong != NOWHERE {
             self.hints.forget(page, wrong);
@@ -72,7 +73,7 @@ impl Cache {
     }
 
     /// The poison check follows the latch, which may have come from the thread that panicked.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn hit<const X: bool>(&self, id: FrameId, page: PageId) -> Option<Latch<'_, X>> {
         self.frames.hit(id, page).filter(|_| !self.poison.is_set())
     }
@@ -87,6 +88,7 @@ impl Cache {
 
     /// Enters a claimed frame in the table under `page`, which is its label. If another frame got
     /// there first, returns that one.
+    #[inline]
     pub(super) fn map(&self, frame: &Frame, page: PageId) -> Result<(), FrameId> {
         let id = self.frames.id_of(frame);
         if let Some(winner) = self.table.insert(page, id) {
@@ -142,6 +144,7 @@ impl Cache {
     }
 
     /// Claims a frame that holds no page.
+    #[inline]
     pub(super) fn take_empty(&self) -> Option<Exclusive<'_>> {
         // A frame that is missed here, because its last holder has yet to let go, is left to the clock.
         std::iter::from_fn(|| self.empty.pop(|| self.size()))

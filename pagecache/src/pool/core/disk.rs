@@ -56,6 +56,7 @@ impl Disk {
     }
 
     /// Checks the bytes that were read for `page`, and returns their log position.
+    #[inline]
     pub(super) fn verify(&self, bytes: &Page, page: PageId) -> Result<Lsn> {
         let (lsn, found) = (verify_page_lsn(bytes, page)?, PageVersion::of(bytes));
         if self.versions.as_ref().is_some_and(|versions| !versions.is_current(page, found)) {

@@ -30,6 +30,7 @@ impl EmptyFrames {
         self.freed.push(id);
     }
 
+    #[inline]
     pub(super) fn pop(&self, frames: impl Fn() -> usize) -> Option<FrameId> {
         self.freed.pop_beyond(0).or_else(|| {
             let advance = |next| (next < frames()).then_some(next + 1);

@@ -25,12 +25,12 @@ fn slots_for(frames: usize) -> usize {
 }
 
 /// Spreads file ids evenly, as a fraction of 2^32.
-#[inline(always)]
+#[inline]
 fn spread(page: PageId) -> u32 {
     page.file().get().wrapping_mul(0x9e37_79b9)
 }
 
-#[inline(always)]
+#[inline]
 fn check(page: PageId) -> u32 {
     !(spread(page) ^ page.page().get())
 }
@@ -45,14 +45,14 @@ impl Hints {
         Ok(Self { used: slots_for(frames).min(slots.len()).into(), slots })
     }
 
-    #[inline(always)]
+    #[inline]
     fn slot(&self, page: PageId) -> Option<&AtomicU64> {
         let used = self.used.load(Relaxed);
         let first = ((u64::from(spread(page)) * used as u64) >> 32) as usize;
         self.slots.get(first.wrapping_add(page.page().get() as usize) & used.wrapping_sub(1))
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn get(&self, page: PageId) -> Option<FrameId> {
         let entry = self.slot(page)?.load(Relaxed);
         ((entry >> 32) as u32 == check(page)).then_some(FrameId::new(entry as u32))

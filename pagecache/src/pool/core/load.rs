@@ -20,6 +20,7 @@ pub(crate) struct Load<'a> {
 impl<'a> Load<'a> {
     /// Maps an empty frame to `page`, or frees it and returns the frame that got there first.
     /// `used` counts the access towards keeping the page.
+    #[inline]
     pub(super) fn begin(
         cache: &'a Cache,
         disk: &'a Disk,

@@ -46,7 +46,7 @@ impl Poison {
     }
 
     /// Also true in a forked child.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn is_set(&self) -> bool {
         // Acquire pairs with `stop`.
         !Process(self.running_in.load(Ordering::Acquire)).is_current()

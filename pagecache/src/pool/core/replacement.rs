@@ -94,6 +94,7 @@ impl Replacement {
     }
 
     /// Puts a newly mapped page on probation, unless it failed that a short while ago.
+    #[inline]
     pub(super) fn admit(&self, cache: &Cache, frame: &Frame, page: PageId, usage: Use) {
         let (ghost, fingerprint) = self.ghost(page, cache.size());
         let returns = usage == Use::Normal && ghost.load(Relaxed) == fingerprint;
@@ -103,6 +104,7 @@ impl Replacement {
     }
 
     /// An empty frame, waiting a bounded time for one; or `None` once it is `needless`.
+    #[inline]
     pub(super) fn victim_unless<'a>(
         &self,
         cache: &'a Cache,

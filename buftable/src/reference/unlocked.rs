@@ -4,13 +4,33 @@ use std::fmt;
 
 use pagecache::FrameId;
 
-use crate::any_table::{AnyTable, dispatch};
+use super::baseline::Baseline;
+use super::partitioned::Partitioned;
+use super::patched::Patched;
 use crate::table::Table;
+use crate::tuned::Tuned;
 use crate::{InsertError, Key, KeyHasher};
 
-/// The only way into a table while it lasts, from [`BufTable::unlocked`](crate::BufTable::unlocked).
+/// The table of any arm, borrowed.
+pub(crate) enum TableRef<'a, K> {
+    Tuned(&'a Tuned<K>),
+    Baseline(&'a Partitioned<Baseline<K>>),
+    Patched(&'a Partitioned<Patched<K>>),
+}
+
+macro_rules! dispatch {
+    ($table:expr, $($call:tt)*) => {
+        match $table {
+            TableRef::Tuned(table) => table.$($call)*,
+            TableRef::Baseline(table) => table.$($call)*,
+            TableRef::Patched(table) => table.$($call)*,
+        }
+    };
+}
+
+/// Exclusive access to a table, from [`BufTable::unlocked`](crate::BufTable::unlocked).
 pub struct Unlocked<'a, K, H> {
-    table: &'a AnyTable<K>,
+    table: TableRef<'a, K>,
     hasher: &'a H,
 }
 
@@ -22,7 +42,7 @@ pub struct Hashed<K> {
 }
 
 impl<'a, K: Key, H: KeyHasher<K>> Unlocked<'a, K, H> {
-    pub(crate) fn new(table: &'a AnyTable<K>, hasher: &'a H) -> Self {
+    pub(crate) fn new(table: TableRef<'a, K>, hasher: &'a H) -> Self {
         Self { table, hasher }
     }
 
