@@ -51,7 +51,8 @@ impl<K: Key> KeyHasher<K> for RandomHasher {
         const MIXER: u64 = 0x9e37_79b9_7f4a_7c15;
         let word = |index| u64::from_ne_bytes(chunk(key, index));
         let words = size_of::<K>().div_ceil(size_of::<u64>());
-        // An odd word out joins both rounds: the first mixes it well, the second keeps it apart.
+        // An unpaired last word enters both rounds: the first mixes it well, and the second keeps
+        // it distinct from the word that it shared an operand with.
         let odd = if words % 2 == 1 { word(words - 1) } else { 0 };
         let [mut hash, seed] = self.seeds;
         for pair in 0..(words / 2).max(1) {

@@ -20,7 +20,7 @@ impl ModeNo {
 
     #[inline]
     pub(crate) fn index(self) -> usize {
-        // The remainder changes nothing, but spares every table a bounds check.
+        // The remainder changes nothing, but saves the bounds checks.
         usize::from(self.0) % MODES_MAX
     }
 }

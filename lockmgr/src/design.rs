@@ -46,7 +46,7 @@ pub(crate) enum AnyLocalLocks<T> {
     Reference(ResourceOwners<T>),
 }
 
-/// Calls a `LocalLocks` method on an [`AnyLocalLocks`]. A match, unlike `dyn`, lets every arm inline.
+/// Calls a method of `LocalLocks` through a match, which unlike `dyn` lets every arm inline.
 macro_rules! dispatch {
     ($local:expr, $method:ident($($argument:expr),*)) => {
         match $local {

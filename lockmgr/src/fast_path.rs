@@ -1,9 +1,9 @@
 //! Weak locks on hot tags, which each handle keeps to itself until a strong request wants them.
 //!
 //! A weak request takes its own handle's latch and reads the tag's count of strong requests. A
-//! strong request raises that count and then takes every handle's latch in turn. Whichever has a
-//! latch second sees the other: the weak request finds the count raised and goes to the table, or
-//! the strong one finds the lock and moves it there.
+//! strong request raises that count and then takes every handle's latch in turn. Whichever takes
+//! that latch second sees the other: the weak request finds the count raised and goes to the
+//! table, or the strong one finds the lock and moves it there.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -66,7 +66,7 @@ pub trait LogFlush: Send + Sync + 'static {
     fn flush_to(&self, lsn: Lsn) -> Result<(), Box<dyn Error + Send + Sync>>;
 }
 
-/// A memory of which version of each page is on the disk. With one, a pool notices a write that the
+/// A record of which version of each page is on the disk. With one, a pool notices a write that the
 /// disk has lost, a page that has become zeros, and a file from an older copy.
 pub trait PageVersions: Send + Sync + 'static {
     /// Whether `version` is the one that was last written to `page`, or blank if none was.

@@ -51,7 +51,7 @@ impl<K: Key> Tuned<K> {
         self.locks[hash_or_bucket % LOCKS].0.lock()
     }
 
-    /// Starts a change's cache misses together, and before its lock, which no load passes.
+    /// Starts both cache misses of a change before it takes the lock, which would delay them.
     #[inline]
     pub(super) fn prefetch(&self, hash: u64, frame: FrameId) {
         self.frames.prefetch(frame);

@@ -1,7 +1,7 @@
 //! One cache line: twelve fingerprints, twelve frame ids, and a version that guards its readers.
 //!
-//! The version is a sequence lock. Besides its own accesses every one here is relaxed, because a
-//! reader trusts nothing that it has read until [`Bucket::is_unchanged`] says so.
+//! The version is a sequence lock. All other words are accessed as relaxed, because a reader uses
+//! what it has read only if [`Bucket::is_unchanged`] then returns true.
 
 use std::ops::Deref;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -136,12 +136,12 @@ impl Bucket {
     pub fn is_unchanged(&self, header: Header) -> bool {
         // Pairs with the fence in `edit`: whoever read any of an edit's writes sees it begun.
         fence(Acquire);
-        // Acquire: a version starts again once its memory is released, and a reader who meets its
-        // own again must go on to see the shape that changed in between.
+        // Acquire: releasing a bucket's memory resets its version, so an old version can recur. A
+        // reader who sees that must also see the shape that changed in between.
         self.version().load(Acquire) == header.version & !EDITING
     }
 
-    /// Holds off readers of this bucket and its chain. The caller has the bucket's lock.
+    /// Makes readers of this bucket and its chain retry. The caller has the bucket's lock.
     #[inline]
     pub fn edit(&self) -> Edit<'_> {
         update(self.version(), |version| {

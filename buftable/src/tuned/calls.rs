@@ -42,7 +42,7 @@ impl<K: Key> Table<K> for Tuned<K> {
         self.remove_held(key, hash, frame)
     }
 
-    /// With no lock to leave out, this is the usual lookup.
+    /// The usual lookup, which takes no lock anyway.
     #[cfg(feature = "reference")]
     #[inline]
     fn lookup_held(&self, key: &K, hash: u64) -> Option<FrameId> {

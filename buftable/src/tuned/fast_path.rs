@@ -16,7 +16,7 @@ impl<K: Key> Tuned<K> {
         let header = home.header();
         let is_unchanged = || home.is_unchanged(header) && shape == self.shape();
         match header.slots_with(Fingerprint::of(hash)).next() {
-            // A key that is found is found, even if the bucket was a guess.
+            // A matching key is the answer even in a resize, when this may not be its bucket.
             Some(slot) => {
                 let frame = home.frame(slot);
                 (self.frames.holds(frame, key) && is_unchanged()).then_some(Some(frame))

@@ -308,7 +308,7 @@ impl<T: LockTag, M: LockMode> Locker<T, M> {
         self.refuse(&held, why(self, since.elapsed())).map(drop)
     }
 
-    /// Leaves no trace of a request whose future was dropped or leaked, even if it was granted.
+    /// Undoes a request whose future was dropped or leaked, even if it was granted.
     #[inline]
     pub(super) fn abandon_pending(&mut self) {
         if self.pending.is_some() {

@@ -87,7 +87,7 @@ impl<T> Lock<T> {
     }
 }
 
-/// Who releases locks, and what it takes to pass them on.
+/// The handle that releases locks, and what is needed to grant them to waiters.
 pub(crate) struct Releaser<'a> {
     pub(crate) handle: HandleId,
     pub(crate) conflicts: &'a Conflicts,

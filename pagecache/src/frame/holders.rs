@@ -1,10 +1,10 @@
 //! Catches a thread that waits for a latch which it holds itself, in debug builds.
 //!
-//! Each thread has a scattered number, and a frame keeps the sum of its holders' numbers. A guard
-//! can move to another thread unseen. So it counts for the thread that last used it, and a waiter
-//! is blamed only after a long wait.
+//! Each thread has a random number, and a frame keeps the sum of its holders' numbers. A guard can
+//! move to another thread unnoticed. So it counts for the thread that last used it, and a waiter
+//! panics only after a long wait.
 //!
-//! The atomics are Relaxed: their values matter only once they have stood still for seconds.
+//! The atomics are Relaxed: their values matter only once they have not changed for seconds.
 
 #[cfg(all(debug_assertions, not(all(test, dbparts_loom))))]
 pub(super) use tracked::*;

@@ -149,7 +149,7 @@ impl Frame {
             match self.attempt(&mut request) {
                 Ok(()) => return true,
                 Err(Refusal::Gone) => break false,
-                Err(Refusal::Busy) if queued && self.is_own(&wait) => break true,
+                Err(Refusal::Busy) if queued && self.waits_for_itself(&wait) => break true,
                 Err(Refusal::Busy) => {}
             }
             // Where others have gone to sleep, the holder is probably not running.
@@ -172,7 +172,7 @@ impl Frame {
         false
     }
 
-    fn is_own(&self, wait: &Wait) -> bool {
+    fn waits_for_itself(&self, wait: &Wait) -> bool {
         let count = || {
             let state = self.state.load(Relaxed);
             (state & READERS) + u64::from(state & EXCLUSIVE != 0)
@@ -198,7 +198,7 @@ impl Frame {
         };
         let was_impatient = std::mem::take(&mut request.impatient);
         if was_impatient && request.mode == Mode::Shared && held & (IMPATIENTS | PARKED) == PARKED {
-            // Readers may now overlap for ever, so a sleeping writer must get to object.
+            // Readers may now overlap for ever, so wake a sleeping writer to turn impatient.
             self.wake(held);
         }
         if self.keep_if_holds(request.page, request.mode) { Ok(()) } else { Err(Refusal::Gone) }

@@ -96,7 +96,9 @@ impl Pool {
             None => self.core.find(page, located.hint, Use::Normal, if_busy)?,
         };
         Ok(match found {
-            Found::Cached(latch) => Some(WriteGuard::new(&self.core.cache, latch, Contents::Whole)),
+            Found::Cached(latch) => {
+                Some(WriteGuard::new(&self.core.cache, latch, Contents::Consistent))
+            }
             Found::Absent(load) => {
                 Some(WriteGuard::new(&self.core.cache, load.blank(), Contents::Blank))
             }
@@ -182,7 +184,7 @@ impl<'a> Located<'a> {
     /// Like [`Located::read_now`], for the exclusive latch.
     #[inline]
     pub fn write_now(self) -> Option<WriteGuard<'a>> {
-        self.hit().map(|latch| WriteGuard::new(&self.core.cache, latch, Contents::Whole))
+        self.hit().map(|latch| WriteGuard::new(&self.core.cache, latch, Contents::Consistent))
     }
 
     /// [`Pool::read`] without a second lookup.
@@ -194,7 +196,7 @@ impl<'a> Located<'a> {
     /// [`Pool::write`] without a second lookup.
     #[inline]
     pub fn write(self) -> Result<WriteGuard<'a>> {
-        self.latch().map(|latch| WriteGuard::new(&self.core.cache, latch, Contents::Whole))
+        self.latch().map(|latch| WriteGuard::new(&self.core.cache, latch, Contents::Consistent))
     }
 
     /// [`Pool::try_read`] without a second lookup.
@@ -206,7 +208,9 @@ impl<'a> Located<'a> {
     /// [`Pool::try_write`] without a second lookup.
     #[inline]
     pub fn try_write(self) -> Result<Option<WriteGuard<'a>>> {
-        Ok(self.try_latch()?.map(|latch| WriteGuard::new(&self.core.cache, latch, Contents::Whole)))
+        Ok(self
+            .try_latch()?
+            .map(|latch| WriteGuard::new(&self.core.cache, latch, Contents::Consistent)))
     }
 
     pub(super) fn read_once(self) -> Result<ReadGuard<'a>> {

@@ -49,8 +49,8 @@ pub struct WriteGuard<'a> {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Contents {
-    /// Nothing that a panic could leave half done.
-    Whole,
+    /// No change is under way.
+    Consistent,
     /// A panic from now on may leave it half changed.
     Changing,
     /// Zeros that stand in for a page that was not read, and must not outlive the guard.
@@ -94,7 +94,7 @@ impl<'a> WriteGuard<'a> {
     #[inline]
     pub fn finish_change(&mut self) {
         if self.contents == Contents::Changing {
-            self.contents = Contents::Whole;
+            self.contents = Contents::Consistent;
         }
     }
 
@@ -102,7 +102,8 @@ impl<'a> WriteGuard<'a> {
     fn change(&mut self) {
         if self.contents != Contents::Changing {
             // A panic that came before the change did not interrupt it.
-            self.contents = if thread::panicking() { Contents::Whole } else { Contents::Changing };
+            self.contents =
+                if thread::panicking() { Contents::Consistent } else { Contents::Changing };
         }
         self.latch.frame().mark_dirty();
     }
@@ -121,16 +122,16 @@ impl Drop for WriteGuard<'_> {
     #[inline]
     fn drop(&mut self) {
         if self.contents == Contents::Blank || thread::panicking() {
-            abandon(self.cache, self.latch.frame(), self.contents);
+            clean_up(self.cache, self.latch.frame(), self.contents);
         }
     }
 }
 
 #[cold]
 #[inline(never)]
-fn abandon(cache: &Cache, frame: &Frame, contents: Contents) {
+fn clean_up(cache: &Cache, frame: &Frame, contents: Contents) {
     match contents {
-        Contents::Whole => {}
+        Contents::Consistent => {}
         Contents::Changing => {
             cache.poison.set(format_args!("a panic left {} half changed", frame.page()))
         }

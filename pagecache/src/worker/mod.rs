@@ -15,7 +15,7 @@ use self::timer::{Alarm, Wake};
 /// How long a thread waits for more work before it ends.
 const LINGER: Duration = Duration::from_millis(500);
 
-/// Does what is due, and says when it wants to run again unasked. It may be run early.
+/// Does what is due, and returns when it should next run unless woken sooner.
 type Job = dyn Fn() -> Option<Instant> + Send + Sync;
 
 /// Runs one job on a thread of its own, which starts on demand.
@@ -48,7 +48,7 @@ impl Worker {
         self.0.state.lock().job = Some(Arc::new(job));
     }
 
-    /// Has the job run soon, from its beginning. Returns `false` if no thread can be had for it.
+    /// Makes the job run again soon. Returns `false` if no thread can be had for it.
     #[must_use = "without a thread, the caller must do the work"]
     pub fn wake(&self) -> bool {
         self.0.schedule()

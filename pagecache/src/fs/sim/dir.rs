@@ -51,7 +51,8 @@ impl FileSystem for SimDisk {
         let machine = self.begin_at(IoKind::List, &dir)?.proceed()?;
         machine.check_descriptors()?;
         let mut names = machine.tree.list(&dir)?;
-        // Callers must not count on an order. A copy of the generator keeps looking free of effects.
+        // Callers must not count on an order. A copy of the generator, so that a listing does not
+        // change later random choices.
         machine.rng.clone().shuffle(&mut names);
         Ok(names)
     }

@@ -13,7 +13,7 @@ use crate::frame::{Exclusive, Frame, Frames, Latch};
 use crate::fs::Caching;
 use crate::{FrameId, PageId, PageTable, TableSize};
 
-/// No pool has this frame, so the bounds check on a hint also tells a miss.
+/// No pool has this frame, so the bounds check on a hint also detects a miss.
 pub(crate) const NOWHERE: FrameId = FrameId::new(u32::MAX);
 
 /// A hit reads only the first four fields, which are kept apart from all that a miss writes.
@@ -72,7 +72,7 @@ impl Cache {
         self.table.lookup(page).filter(|&newer| newer != wrong)
     }
 
-    /// The poison check follows the latch, which may have come from the thread that panicked.
+    /// The poison check follows the latch, whose last holder may have panicked.
     #[inline]
     pub(crate) fn hit<const X: bool>(&self, id: FrameId, page: PageId) -> Option<Latch<'_, X>> {
         self.frames.hit(id, page).filter(|_| !self.poison.is_set())
@@ -114,7 +114,7 @@ impl Cache {
         self.counters.add(Event::Hit, frame.unlabel());
     }
 
-    /// Empties an exclusively latched frame, whatever changes it has, and offers it to the next miss.
+    /// Empties an exclusively latched frame, even a dirty one, and offers it to the next miss.
     pub(crate) fn discard(&self, frame: &Frame) {
         self.unmap(frame);
         self.free(frame);
@@ -125,7 +125,7 @@ impl Cache {
         self.empty.push(self.frames.id_of(frame));
     }
 
-    /// Empties a frame whose page is on the disk as it is here.
+    /// Empties a frame whose page is clean.
     pub(crate) fn evict(&self, latch: &Exclusive<'_>) {
         debug_assert!(!latch.frame().state().is_dirty(), "a dirty page was evicted");
         self.unmap(latch.frame());
@@ -146,7 +146,7 @@ impl Cache {
     /// Claims a frame that holds no page.
     #[inline]
     pub(super) fn take_empty(&self) -> Option<Exclusive<'_>> {
-        // A frame that is missed here, because its last holder has yet to let go, is left to the clock.
+        // A frame whose last holder has yet to let go is skipped, and left to the clock.
         std::iter::from_fn(|| self.empty.pop(|| self.size()))
             .filter(|&id| !self.frames[id].state().is_labelled())
             .find_map(|id| self.take(id))

@@ -16,7 +16,7 @@ const EMPTY: u64 = 0;
 pub(super) struct Hints {
     /// The slots in use: a power of two, or zero if hints are off.
     used: AtomicUsize,
-    /// The page's check in the high half, its frame in the low half.
+    /// The page's fingerprint in the high half, its frame in the low half.
     slots: Region<AtomicU64>,
 }
 
@@ -31,12 +31,12 @@ fn spread(page: PageId) -> u32 {
 }
 
 #[inline]
-fn check(page: PageId) -> u32 {
+fn fingerprint(page: PageId) -> u32 {
     !(spread(page) ^ page.page().get())
 }
 
 fn entry(page: PageId, frame: FrameId) -> u64 {
-    u64::from(check(page)) << 32 | u64::from(frame.get())
+    u64::from(fingerprint(page)) << 32 | u64::from(frame.get())
 }
 
 impl Hints {
@@ -55,7 +55,7 @@ impl Hints {
     #[inline]
     pub(super) fn get(&self, page: PageId) -> Option<FrameId> {
         let entry = self.slot(page)?.load(Relaxed);
-        ((entry >> 32) as u32 == check(page)).then_some(FrameId::new(entry as u32))
+        ((entry >> 32) as u32 == fingerprint(page)).then_some(FrameId::new(entry as u32))
     }
 
     /// Notes a newly loaded page, in place of any other.

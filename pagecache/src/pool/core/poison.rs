@@ -7,7 +7,8 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use crate::{Error, Process, Result};
 
 pub(crate) struct Poison {
-    /// The number of `process` until the pool is poisoned, so that one comparison tells both.
+    /// The number of `process` until the pool is poisoned, so that one comparison detects both
+    /// poisoning and a fork.
     running_in: AtomicU32,
     process: Process,
     cause: OnceLock<String>,

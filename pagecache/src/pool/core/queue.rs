@@ -11,7 +11,7 @@ use crate::FrameId;
 #[derive(Default)]
 pub(super) struct FrameQueue {
     ids: Mutex<VecDeque<FrameId>>,
-    /// Spares a look at a short queue the lock. Relaxed: the lock decides.
+    /// Lets a caller skip the lock while the queue is short. Relaxed: it is checked again there.
     len: AtomicUsize,
 }
 

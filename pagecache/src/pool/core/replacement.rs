@@ -2,7 +2,7 @@
 //!
 //! A new page is on *probation*: it waits in a short queue, and leaves the pool at the queue's end
 //! unless it was used again or changed. So a scan recycles the queue's frames and nothing else.
-//! All other pages answer to a clock, which takes one credit from a page each time it passes.
+//! All other pages are left to a clock, which takes one credit from a page each time it passes.
 //! A page that comes back soon after failing probation is remembered, and skips the queue.
 //!
 //! The queue, the hand and the memory of past pages are all hints, and so Relaxed: only claiming
@@ -56,7 +56,7 @@ pub(crate) struct Replacement {
     ghosts: Region<AtomicU32>,
     frame_wait: Duration,
     /// Runs [`Replacement::clean_ahead`]. It starts when a miss meets a dirty page, and then runs
-    /// as the hand moves. So a pool that holds its working set writes nothing unasked.
+    /// as the hand moves. So a pool that holds its working set writes only when flushed.
     pub(crate) writer: Option<Worker>,
 }
 
@@ -103,20 +103,20 @@ impl Replacement {
         }
     }
 
-    /// An empty frame, waiting a bounded time for one; or `None` once it is `needless`.
+    /// An empty frame, waiting a bounded time for one; or `None` once it is `unneeded`.
     #[inline]
     pub(super) fn victim_unless<'a>(
         &self,
         cache: &'a Cache,
         disk: &Disk,
-        needless: impl Fn() -> bool,
+        unneeded: impl Fn() -> bool,
     ) -> Result<Option<Exclusive<'a>>> {
         let mut pause = PAUSE_MIN;
         let mut full_since = None;
         loop {
             match self.search(cache, disk)? {
                 Search::Found(victim) => return Ok(Some(victim)),
-                _ if needless() => return Ok(None),
+                _ if unneeded() => return Ok(None),
                 Search::Busy => full_since = None,
                 Search::AllLatched => {
                     if full_since.get_or_insert_with(Instant::now).elapsed() >= self.frame_wait {
@@ -124,7 +124,7 @@ impl Replacement {
                     }
                 }
             }
-            // Polling, because to wake this thread every release of a latch would have to look.
+            // Polling, or else every release of a latch would have to check for this waiter.
             cache.counters.add(Event::FrameWait, u64::from(pause == PAUSE_MIN));
             thread::sleep(pause);
             pause = PAUSE_MAX.min(pause * 2);
