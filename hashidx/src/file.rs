@@ -39,7 +39,6 @@ pub(crate) struct Latched {
 impl Deref for IndexFile {
     type Target = StoreFile;
 
-    #[inline]
     fn deref(&self) -> &StoreFile {
         &self.file
     }
@@ -133,7 +132,6 @@ impl IndexFile {
         }
     }
 
-    #[inline]
     pub fn latch<'a>(&'a self, change: &mut Change<'a>, page: PageNo) -> Result<Latched> {
         Ok(Latched { page, held: change.latch(self, page)? })
     }
@@ -154,13 +152,11 @@ impl IndexFile {
         error.is_disk_full() && self.store.is_writable()
     }
 
-    #[inline]
     pub fn corrupt(&self, page: PageNo, problem: &'static str) -> Error {
         Error::Corrupt { page: PageId::new(self.id(), page), problem }
     }
 
     /// For `map_err`: turns what `format` found in `page` into an error that names the page.
-    #[inline]
     pub fn blame(&self, page: PageNo) -> impl Fn(Malformed) -> Error {
         move |Malformed(problem)| self.corrupt(page, problem)
     }

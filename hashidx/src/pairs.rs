@@ -22,7 +22,6 @@ impl Pairs {
         (&self.bytes[start..key_end], &self.bytes[key_end..end])
     }
 
-    #[inline]
     pub fn len(&self) -> usize {
         self.ends.len()
     }

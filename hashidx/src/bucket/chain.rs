@@ -21,7 +21,6 @@ pub(crate) struct Chain<'c, 'a> {
 }
 
 impl<'c, 'a> Chain<'c, 'a> {
-    #[inline]
     pub(super) fn new(
         file: &'a IndexFile,
         space: &'a dyn Space,
@@ -34,12 +33,10 @@ impl<'c, 'a> Chain<'c, 'a> {
         Self { file, change, space, kept: smallvec![(primary, room)], tail: primary }
     }
 
-    #[inline]
     pub fn primary(&self) -> Latched {
         self.kept[0].0
     }
 
-    #[inline]
     pub fn page(&self, latched: Latched) -> &ChainPage {
         ChainPage::of(self.change.page(latched.held))
     }
@@ -75,7 +72,6 @@ impl<'c, 'a> Chain<'c, 'a> {
     }
 
     /// For a walk along the chain or along one of its lists.
-    #[inline]
     pub fn cycle_guard(&self) -> CycleGuard {
         CycleGuard::new(self.primary().page, self.primary().page)
     }
@@ -99,7 +95,6 @@ impl<'c, 'a> Chain<'c, 'a> {
         self.kept.len() == 1
     }
 
-    #[inline]
     fn is_kept(&self, latched: Latched) -> bool {
         self.kept.iter().any(|(kept, _)| kept.page == latched.page)
     }

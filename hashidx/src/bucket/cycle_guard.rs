@@ -18,13 +18,11 @@ pub(crate) struct CycleGuard {
 
 impl CycleGuard {
     /// For a walk in the bucket of `primary` whose first link is in the page `from`.
-    #[inline]
     pub fn new(primary: PageNo, from: PageNo) -> Self {
         Self { latched: [primary, from], at: from, passed: primary, steps: 0 }
     }
 
     /// Steps to `next`, which the page last stepped to points at.
-    #[inline]
     pub fn follow(&mut self, file: &IndexFile, next: PageNo) -> Result<PageNo> {
         if self.latched.contains(&next) || next == self.passed {
             return Err(file.corrupt(self.at, "its link leads in a circle"));

@@ -70,7 +70,6 @@ impl KeyEntries {
     }
 
     /// Whether the values in the chain should move to a list.
-    #[inline]
     pub fn outgrow_the_bucket(&self) -> bool {
         self.inline_load > INLINE_LOAD_MAX && self.inline_count > 1
     }

@@ -49,7 +49,6 @@ impl Buckets {
     }
 
     /// By how much `load` is more than the buckets should take.
-    #[inline]
     pub fn excess(&self, load: i64) -> i64 {
         self.file.settings.excess(load, self.directory.buckets())
     }
@@ -105,7 +104,6 @@ impl Buckets {
     }
 
     /// The chain of a primary page that `change` holds.
-    #[inline]
     pub fn chain<'c, 'a>(&'a self, change: &'c mut Change<'a>, primary: Latched) -> Chain<'c, 'a> {
         Chain::new(&self.file, &*self.space, change, primary)
     }

@@ -32,7 +32,6 @@ impl<'a> BucketView<'a> {
         Ok(self.file.confirm(self.newest.get(), durability)?)
     }
 
-    #[inline]
     pub fn primary_page(&self) -> PageNo {
         self.primary.id().page()
     }
@@ -111,7 +110,6 @@ impl<'a> BucketView<'a> {
         Ok(None)
     }
 
-    #[inline]
     fn read(&self, page: PageNo) -> Result<ReadGuard<'a>> {
         let body = self.file.read(page)?;
         self.newest.set(self.newest.get().max(body.lsn()));

@@ -23,7 +23,6 @@ const ENTRIES_MAX: usize = 396;
 const FULL: Malformed = Malformed("no room for an entry");
 
 /// What an entry of `size` bytes adds to the load. A tiny one fills slots sooner than the heap.
-#[inline]
 pub(crate) fn load_of(size: usize) -> i64 {
     size.max(HEAP_BYTES / ENTRIES_MAX) as i64
 }
@@ -78,12 +77,10 @@ impl Room {
     pub const OF_EMPTY_PAGE: Self = Self { bytes: HEAP_BYTES, entries: ENTRIES_MAX };
 
     /// Sets aside the space for an entry of `size` bytes, if there is enough.
-    #[inline]
     pub fn take(&mut self, size: usize) -> bool {
         self.take_all(Self { bytes: size, entries: 1 })
     }
 
-    #[inline]
     pub fn take_all(&mut self, need: Self) -> bool {
         let fits = need.bytes <= self.bytes && need.entries <= self.entries;
         if fits {
@@ -107,7 +104,6 @@ impl ChainPage {
         (Kind::Primary.is(body) && range.bits <= HashRange::BITS_MAX).then_some((page, range))
     }
 
-    #[inline]
     pub fn overflow(body: &Body) -> Result<&Self, Malformed> {
         ensure(Kind::Overflow.is(body), "a chain leads here, but it is no overflow page")?;
         Ok(view(body))
@@ -119,7 +115,6 @@ impl ChainPage {
         view(body)
     }
 
-    #[inline]
     pub(super) fn of_mut(body: &mut Body) -> Result<&mut Self, Malformed> {
         let is_chain = Kind::Primary.is(body) || Kind::Overflow.is(body);
         is_chain.then(|| view_mut(body)).ok_or(Malformed("not a page of a chain"))
@@ -131,12 +126,10 @@ impl ChainPage {
         offset_of!(Self, groups) + tag.home() * size_of::<Group>()
     }
 
-    #[inline]
     pub fn next(&self) -> Option<PageNo> {
         self.header.next.get()
     }
 
-    #[inline]
     pub fn room(&self) -> Room {
         Room {
             bytes: HEAP_BYTES.saturating_sub(self.header.live_bytes.get().into()),
@@ -151,7 +144,6 @@ impl ChainPage {
     }
 
     /// Where in the body a small entry with `tag` would go now.
-    #[inline]
     pub fn append_offset(&self, tag: Tag) -> usize {
         Self::body_offset(self.header.arenas.find(tag, 16).unwrap_or(0))
     }
@@ -207,7 +199,6 @@ impl ChainPage {
         Ok(slots)
     }
 
-    #[inline]
     fn heap_from(&self, start: usize) -> Result<&[u8], Malformed> {
         self.heap.get(start..).ok_or(Malformed("a slot points outside its page"))
     }
@@ -242,12 +233,10 @@ impl ChainPage {
     }
 
     /// Where in the heap the entry of `slot` starts.
-    #[inline]
     fn start(&self, slot: Slot) -> usize {
         self.groups[slot.group()].offset(slot)
     }
 
-    #[inline]
     fn body_offset(heap_offset: usize) -> usize {
         offset_of!(Self, heap) + heap_offset
     }
@@ -314,7 +303,6 @@ impl ChainPage {
         self.refill(&self.clone(), SlotSet::default(), Spacing::Tight)
     }
 
-    #[inline]
     fn take(&mut self, tag: Tag, size: usize, spacing: Spacing) -> Result<usize, Malformed> {
         let start = match spacing {
             Spacing::ByArena => self.header.arenas.find(tag, size),
@@ -350,7 +338,6 @@ impl ChainPage {
             .or_else(|_| self.refill(&old, dropped, Spacing::Tight))
     }
 
-    #[inline]
     fn refill(&mut self, old: &Self, dropped: SlotSet, spacing: Spacing) -> Result<(), Malformed> {
         self.groups.zero();
         self.heap.fill(0);

@@ -55,7 +55,6 @@ impl<'p> Payload<'p> {
         }
     }
 
-    #[inline]
     pub fn bytes(self) -> &'p [u8] {
         match self {
             Self::Value(value) => value,
@@ -71,7 +70,6 @@ pub(crate) struct Entry<'p> {
 }
 
 impl<'p> Entry<'p> {
-    #[inline]
     pub fn of_value(key: &'p [u8], value: &'p [u8]) -> Self {
         Self { key, payload: Payload::Value(value) }
     }
@@ -135,13 +133,11 @@ impl<'p> Entry<'p> {
     }
 
     /// The bytes that the entry takes in a page.
-    #[inline]
     pub fn size(&self) -> usize {
         let lengths = length_size(self.key.len()) + length_size(self.code());
         lengths + self.key.len() + self.payload.bytes().len()
     }
 
-    #[inline]
     fn code(&self) -> usize {
         match self.payload {
             Payload::Value(value) => value.len() + 1,
@@ -151,7 +147,6 @@ impl<'p> Entry<'p> {
 }
 
 /// A length below 128 takes one byte; any other takes two, big-endian, with the top bit set.
-#[inline]
 pub(super) fn take_length(bytes: &[u8]) -> Result<(usize, &[u8]), Malformed> {
     match bytes {
         [short @ ..0x80, rest @ ..] => Ok(((*short).into(), rest)),
@@ -160,7 +155,6 @@ pub(super) fn take_length(bytes: &[u8]) -> Result<(usize, &[u8]), Malformed> {
     }
 }
 
-#[inline]
 pub(super) fn put_length(length: usize, into: &mut [u8]) -> usize {
     debug_assert!(length < 0x8000, "a length has 15 bits");
     if length < 0x80 {
@@ -171,7 +165,6 @@ pub(super) fn put_length(length: usize, into: &mut [u8]) -> usize {
     length_size(length)
 }
 
-#[inline]
 pub(super) fn length_size(length: usize) -> usize {
     1 + usize::from(length >= 0x80)
 }

@@ -95,7 +95,6 @@ impl HashRange {
         Self { bucket, bits: bits + u8::from(has_split) }
     }
 
-    #[inline]
     pub fn covers(self, hash: KeyHash) -> bool {
         hash.0 & ((1 << self.bits) - 1) == self.bucket.0.into()
     }
@@ -127,7 +126,6 @@ pub(crate) enum StoredKey<'k> {
 }
 
 impl StoredKey<'_> {
-    #[inline]
     pub fn bytes(&self) -> &[u8] {
         match self {
             Self::Exact(key) => key,

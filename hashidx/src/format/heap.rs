@@ -38,7 +38,6 @@ impl Arenas {
     }
 
     /// Where an entry fits, from the arena of `tag` on. It may reach into arenas that are empty.
-    #[inline]
     pub fn find(&self, tag: Tag, size: usize) -> Option<usize> {
         let mut arena = Self::home(tag) / ARENA_BYTES;
         for _ in 0..ARENAS {
@@ -52,7 +51,6 @@ impl Arenas {
         None
     }
 
-    #[inline]
     pub fn take(&mut self, bytes: Range<usize>) {
         let Range { start: first, end } = Self::spanned_by(&bytes);
         if first + 1 < end {
@@ -68,12 +66,10 @@ impl Arenas {
         Self::spanned_by(&bytes).all(is_taken)
     }
 
-    #[inline]
     fn spanned_by(bytes: &Range<usize>) -> Range<usize> {
         bytes.start / ARENA_BYTES..bytes.end.div_ceil(ARENA_BYTES)
     }
 
-    #[inline]
     fn first_free(&self, arena: usize) -> usize {
         arena * ARENA_BYTES + usize::from(self.0[arena]) + usize::from(self.0[arena] == u8::MAX)
     }

@@ -59,13 +59,11 @@ const_assert_eq!(offset_of!(ListHeader, next), Link::NEXT_OFFSET);
 
 impl ListPage {
     /// The page, if it belongs to list `id`.
-    #[inline]
     pub fn of(body: &Body, id: u64) -> Result<&Self, Malformed> {
         let page = Self::of_any_list(body).ok().filter(|page| page.id() == id);
         page.ok_or(Malformed("a list leads here, but it is no page of that list"))
     }
 
-    #[inline]
     pub fn of_any_list(body: &Body) -> Result<&Self, Malformed> {
         Kind::List.is(body).then(|| view(body)).ok_or(Malformed("not a page of a list"))
     }
@@ -76,7 +74,6 @@ impl ListPage {
     }
 
     /// The room that appending `value` takes.
-    #[inline]
     pub fn size_of(value: &[u8]) -> usize {
         1 + length_size(value.len()) + value.len()
     }

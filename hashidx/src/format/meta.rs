@@ -60,7 +60,6 @@ impl Settings {
     }
 
     /// By how much `load` is more than `buckets` buckets take at the fill factor.
-    #[inline]
     pub fn excess(&self, load: i64, buckets: u32) -> i64 {
         let capacity = HEAP_BYTES as i64 * i64::from(self.fill_percent) / 100;
         load.saturating_sub(capacity * i64::from(buckets))

@@ -37,7 +37,7 @@ const MARK_USED: u8 = 11;
 const GARBLED: Malformed = Malformed("not an op of a hash index");
 
 /// Lends `stage` the parts of the op that inserts `entry`.
-#[inline]
+#[inline(always)]
 pub(crate) fn with_insert(tag: Tag, entry: Entry<'_>, stage: impl FnOnce(&[&[u8]])) {
     let ([low, high], key, payload) = (tag.get().to_le_bytes(), entry.key, entry.payload.bytes());
     let mut prefix = [INSERT, low, high, 0, 0, 0, 0];
@@ -176,7 +176,6 @@ fn apply(op: &[u8], page: &mut Body, source: Option<&Body>) -> Result<(), Malfor
     }
 }
 
-#[inline]
 fn take<T: FromBytes>(fields: &[u8]) -> Result<(T, &[u8]), Malformed> {
     T::read_from_prefix(fields).map_err(|_| GARBLED)
 }

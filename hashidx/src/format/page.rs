@@ -8,7 +8,6 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Malformed(pub &'static str);
 
-#[inline]
 pub(crate) fn ensure(holds: bool, problem: &'static str) -> Result<(), Malformed> {
     if holds { Ok(()) } else { Err(Malformed(problem)) }
 }
@@ -49,7 +48,6 @@ impl Link {
         Self(page.map_or(0, PageNo::get).into())
     }
 
-    #[inline]
     pub fn get(self) -> Option<PageNo> {
         (self.0.get() != 0).then(|| PageNo::new(self.0.get()))
     }
@@ -61,7 +59,6 @@ pub(super) fn view<T: FromBytes + KnownLayout + Immutable + Unaligned>(page: &Bo
     T::ref_from_bytes(page).expect("a layout is as large as a body")
 }
 
-#[inline]
 pub(super) fn view_mut<T: FromBytes + IntoBytes + KnownLayout + Unaligned>(
     page: &mut Body,
 ) -> &mut T {

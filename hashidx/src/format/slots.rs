@@ -27,12 +27,10 @@ impl Tag {
         Self(((hash.0 >> 48) as u16).max(VACATED + 1))
     }
 
-    #[inline]
     pub(super) fn parse(number: u16) -> Result<Self, Malformed> {
         (number > VACATED).then_some(Self(number)).ok_or(Malformed("the slot holds no entry"))
     }
 
-    #[inline]
     pub(super) fn get(self) -> u16 {
         self.0
     }
@@ -62,12 +60,10 @@ impl Slot {
         self.0
     }
 
-    #[inline]
     pub(super) fn group(self) -> usize {
         usize::from(self.0) / LANES
     }
 
-    #[inline]
     fn lane(self) -> usize {
         usize::from(self.0) % LANES
     }
@@ -101,7 +97,6 @@ impl Group {
         self.lanes_like(tag, 0)
     }
 
-    #[inline]
     fn free_lanes(&self) -> u16 {
         self.lanes_like(EMPTY, VACATED)
     }
@@ -113,12 +108,10 @@ impl Group {
         self.offsets.get(lane).map(|offset| offset.get().into())
     }
 
-    #[inline]
     pub fn tag(&self, slot: Slot) -> Result<Tag, Malformed> {
         Tag::parse(self.tags[slot.lane()].get())
     }
 
-    #[inline]
     pub fn offset(&self, slot: Slot) -> usize {
         self.offsets[slot.lane()].get().into()
     }
@@ -198,7 +191,6 @@ impl SlotSet {
     }
 
     /// Adds `slot` if it is `wanted`. A split wants a random half, which no branch could predict.
-    #[inline]
     pub fn add_if(&mut self, slot: Slot, wanted: bool) {
         self.0[slot.group()] |= u16::from(wanted) << slot.lane();
     }

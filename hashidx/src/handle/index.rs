@@ -275,7 +275,6 @@ impl HashIndex {
         Edit::new(&self.file().settings, action, key, value)
     }
 
-    #[inline]
     fn apply(&self, edits: &mut [Edit<'_>]) -> Result<Commit> {
         self.writer.commit(edits, self.durability)
     }

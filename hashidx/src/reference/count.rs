@@ -86,11 +86,6 @@ impl Count for InMetapage {
         Ok(())
     }
 
-    /// PostgreSQL leaves that to later inserts too.
-    fn catch_up(&self, _: &Buckets, _: Split<'_>) -> Result<()> {
-        Ok(())
-    }
-
     /// As in PostgreSQL, an inexact count is replaced only if it stood still meanwhile.
     fn recount(&self, buckets: &Buckets) -> Result<()> {
         if self.is_exact() {

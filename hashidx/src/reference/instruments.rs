@@ -161,10 +161,6 @@ impl Count for Measured<dyn Count> {
         self.0.grow(buckets, splits, &|lock, load| self.1.splitting(|| split(lock, load)))
     }
 
-    fn catch_up(&self, buckets: &Buckets, split: Split<'_>) -> Result<()> {
-        self.0.catch_up(buckets, split)
-    }
-
     fn recount(&self, buckets: &Buckets) -> Result<()> {
         self.0.recount(buckets)
     }

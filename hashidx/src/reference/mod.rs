@@ -61,7 +61,12 @@ impl Choice {
         if self.timing {
             count = Box::new(Measured(count, Arc::clone(&instruments)));
         }
-        Writer::open_with(file, Box::new(Measured(space, instruments)), count)
+        let writer = Writer::new(file, Box::new(Measured(space, instruments)), count)?;
+        // PostgreSQL leaves a backlog to later inserts.
+        if self.arm.is_none() {
+            writer.catch_up();
+        }
+        Ok(writer)
     }
 }
 

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use pagecache::Counter;
 use wal::Durability;
 
-use super::{lists, split};
-use crate::bucket::{Buckets, Reshaping};
+use super::lists;
+use super::split::split_if_overfull;
+use crate::bucket::Buckets;
 use crate::error::Result;
 use crate::file::IndexFile;
 use crate::space::{Pooled, Space};
-use crate::write::{Commit, Count, Due, Edit, Splits, Tallied, commit, shortcut};
+use crate::write::{Commit, Count, Due, Edit, Split, Splits, Tallied, commit, shortcut};
 
 /// One handle's way to change an index.
 #[derive(Debug)]
@@ -30,25 +31,26 @@ impl Clone for Writer {
 impl Writer {
     /// With the allocator and the count that ship.
     pub fn open(file: IndexFile) -> Result<Self> {
-        Self::open_with(file, Box::<Pooled>::default(), Box::<Tallied>::default())
+        Self::new(file, Box::<Pooled>::default(), Box::<Tallied>::default()).inspect(Self::catch_up)
     }
 
-    /// In a writable store, also catches up on the splits that a crash left undone.
-    pub fn open_with(
-        file: IndexFile,
-        space: Box<dyn Space>,
-        count: Box<dyn Count>,
-    ) -> Result<Self> {
+    pub fn new(file: IndexFile, space: Box<dyn Space>, count: Box<dyn Count>) -> Result<Self> {
         let buckets = Arc::new(Buckets::open(file, space)?);
-        let writer = Self { buckets, count, failed_upkeep: Arc::default() };
-        if writer.buckets.file.store.is_writable() {
-            writer.note_failure(writer.count.catch_up(&writer.buckets, &writer.splitter()));
+        Ok(Self { buckets, count, failed_upkeep: Arc::default() })
+    }
+
+    /// Makes the splits that a crash left undone, if the store is writable. For a [`Tallied`] count.
+    pub fn catch_up(&self) {
+        if self.buckets.file.store.is_writable() {
+            match Tallied::backlog(&self.buckets) {
+                Ok(splits) => self.grow(splits),
+                Err(error) => self.note_failure(Err(error)),
+            }
         }
-        Ok(writer)
     }
 
     /// Does what [`Writer::commit`] does for one insert, unique or not.
-    #[inline]
+    #[inline(always)]
     pub fn insert(&self, edit: Edit<'_>, durability: Durability) -> Result<Commit> {
         let quick = shortcut::insert(&self.buckets, &*self.count, &edit, durability);
         let Some(done) = quick else { return self.commit_planned(&mut [edit], durability) };
@@ -79,15 +81,11 @@ impl Writer {
         self.grow(due.splits);
     }
 
-    #[inline]
     fn grow(&self, splits: Splits) {
         if splits != Splits(0) {
-            self.note_failure(self.count.grow(&self.buckets, splits, &self.splitter()));
+            let split: Split = &|lock, load| split_if_overfull(&self.buckets, lock, load);
+            self.note_failure(self.count.grow(&self.buckets, splits, split));
         }
-    }
-
-    fn splitter(&self) -> impl Fn(&Reshaping<'_>, i64) -> Result<bool> {
-        |reshaping, load| split::split_if_overfull(&self.buckets, reshaping, load)
     }
 
     /// Packs every list and chain, without waiting for those commits.

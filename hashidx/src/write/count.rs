@@ -48,9 +48,6 @@ pub(crate) trait Count: Debug + Send + Sync {
     /// Splits after a commit for which [`Count::stage`] returned more than none.
     fn grow(&self, buckets: &Buckets, splits: Splits, split: Split<'_>) -> Result<()>;
 
-    /// Does what was left undone when the index was last open. The store is writable.
-    fn catch_up(&self, buckets: &Buckets, split: Split<'_>) -> Result<()>;
-
     /// Ends a vacuum by correcting the totals, if they can drift.
     fn recount(&self, _: &Buckets) -> Result<()> {
         Ok(())
@@ -72,7 +69,16 @@ pub(crate) struct Tallied {
 }
 
 impl Tallied {
-    #[inline]
+    /// The splits that are due at an open. Only a backlog that no writer would have left counts, so
+    /// an ordinary open writes nothing.
+    pub fn backlog(buckets: &Buckets) -> Result<Splits> {
+        if buckets.file.meta()?.totals() != Totals::default() {
+            move_totals_to_tallies(&buckets.file)?;
+        }
+        let is_behind = buckets.excess(buckets.file.tally(LOAD)) > BACKLOG_BYTES_MAX;
+        Ok(Splits(if is_behind { u32::MAX } else { 0 }))
+    }
+
     fn add_load(&self, load: i64) -> Splits {
         if load <= 0 {
             return Splits(0);
@@ -106,17 +112,6 @@ impl Count for Tallied {
         let load = buckets.file.tally(LOAD);
         while split(&reshaping, load)? {}
         Ok(())
-    }
-
-    /// Only splits off a backlog that no writer would have left, so an ordinary open writes nothing.
-    fn catch_up(&self, buckets: &Buckets, split: Split<'_>) -> Result<()> {
-        if buckets.file.meta()?.totals() != Totals::default() {
-            move_totals_to_tallies(&buckets.file)?;
-        }
-        match buckets.excess(buckets.file.tally(LOAD)) {
-            ..=BACKLOG_BYTES_MAX => Ok(()),
-            _ => self.grow(buckets, Splits(u32::MAX), split),
-        }
     }
 
     fn for_new_handle(&self) -> Box<dyn Count> {

@@ -17,7 +17,6 @@ pub(crate) enum Action {
 }
 
 impl Action {
-    #[inline]
     pub fn inserts(self) -> bool {
         matches!(self, Self::Insert | Self::InsertUnique | Self::InsertIfRemoved)
     }
@@ -53,24 +52,20 @@ impl<'e> Edit<'e> {
     }
 
     /// For a key as a page stores it, which a hash-only index must not hash again.
-    #[inline]
     pub fn of_stored(index: &Settings, action: Action, key: &'e [u8], value: &'e [u8]) -> Self {
         let (key, hash) = (StoredKey::Exact(key), index.hash(key));
         Self { action, key, value, hash, page: PageNo::default(), order: 0 }
     }
 
-    #[inline]
     pub fn entry(&self) -> Entry<'_> {
         Entry::of_value(self.key.bytes(), self.value)
     }
 
-    #[inline]
     pub fn may_remove(&self, value: &[u8]) -> bool {
         self.action == Action::RemoveKey
             || self.action == Action::RemoveValue && self.value == value
     }
 
-    #[inline]
     pub fn has_key_of(&self, other: &Self) -> bool {
         self.hash == other.hash && self.key.bytes() == other.key.bytes()
     }

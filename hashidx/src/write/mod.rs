@@ -13,8 +13,6 @@ pub(crate) mod shortcut;
 pub use batch::Batch;
 pub use commit::Commit;
 pub use count::LAG_BYTES_MAX;
-#[cfg(feature = "reference")]
-pub(crate) use count::Split;
-pub(crate) use count::{Count, Splits, Tallied};
+pub(crate) use count::{Count, Split, Splits, Tallied};
 pub(crate) use edit::{Action, Edit};
 pub(crate) use plan::{Due, Plan};

@@ -27,7 +27,7 @@ struct Target<'a> {
 pub(crate) type Outcome = Option<Result<(Commit, Splits)>>;
 
 /// Commits one insert, unique or not.
-#[inline]
+#[inline(always)]
 pub(crate) fn insert(
     buckets: &Buckets,
     count: &dyn Count,
@@ -74,7 +74,7 @@ pub(crate) fn insert_all(
     finish(buckets, count, &mut change, delta, durability)
 }
 
-#[inline]
+#[inline(always)]
 fn latch<'a>(
     buckets: &'a Buckets,
     change: &mut QuickChange<'a>,
@@ -90,7 +90,7 @@ fn latch<'a>(
 }
 
 /// Leaves a commit that finds the disk full to the general path, which tries again.
-#[inline]
+#[inline(always)]
 fn finish(
     buckets: &Buckets,
     count: &dyn Count,
@@ -109,7 +109,7 @@ fn finish(
 
 /// Stages an insert and returns its load, if the chain ends with its second page at the latest,
 /// lacks the key, and has room.
-#[inline]
+#[inline(always)]
 fn stage<'a>(change: &mut QuickChange<'a>, edit: &Edit<'_>, target: Target<'a>) -> Option<i64> {
     let (tag, entry) = (Tag::of(edit.hash), edit.entry());
     let has_room = |page: &QuickPage| ChainPage::of(page).room().take(entry.size());

@@ -128,6 +128,18 @@ fn a_list_that_loops_is_an_error() {
 }
 
 #[test]
+fn a_listed_value_that_no_bucket_could_hold_fails_a_compaction_without_a_panic() {
+    let index = Setup::tuned().create();
+    (0..2).for_each(|number| _ = index.insert(b"hot", &value(number, 1_000)).unwrap());
+    index.remove_value(b"hot", &value(1, 1_000)).unwrap();
+    let list = (3..).find(|&page| read(&index, page)[0] == LIST).unwrap();
+    // The bytes used, and the length of the one value, which follows a gap of one byte.
+    write(&index, list, 2, &7_003u16.to_le_bytes());
+    write(&index, list, 41, &(7_000u16 | 0x8000).to_be_bytes());
+    assert_corrupt([index.compact()]);
+}
+
+#[test]
 fn a_page_wrongly_marked_free_is_never_overwritten() {
     let index = damaged("marked free, but is in use", |index| {
         flip_free_bit(index, linked(index, PRIMARY)[0])

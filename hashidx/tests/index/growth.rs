@@ -129,6 +129,16 @@ fn every_arm_continues_an_index_that_another_wrote() {
 }
 
 #[test]
+fn the_tuned_arm_splits_in_time_for_entries_that_the_baseline_counted() {
+    let disk = SimDisk::new(1);
+    fill(&Setup::of(Some(Arm::Baseline)).open(&disk), 0..1_000, 500);
+    let index = Setup::tuned().open(&disk);
+    fill(&index, 1_000..2_000, 500);
+    assert!(index.stats().unwrap().lag_bytes < 8_192);
+    Setup::tuned().assert_holds(&index, &Model::numbered(0..2_000, 500));
+}
+
+#[test]
 fn an_index_grows_past_its_first_bitmap_and_shrinks_back() {
     let dir = tempfile::tempdir().unwrap();
     let options =

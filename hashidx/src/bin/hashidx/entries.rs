@@ -9,7 +9,8 @@ use indicatif::ProgressBar;
 
 use crate::format::{Coding, Format, shown};
 use crate::open::Place;
-use crate::{Outcome, complain, entry_count, progress};
+use crate::output::{Outcome, complain, entry_count};
+use crate::progress;
 
 const ENTRIES_PER_TICK: u64 = 4096;
 

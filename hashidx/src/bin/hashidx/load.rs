@@ -9,9 +9,9 @@ use hashidx::{BulkLoad, ENTRY_BYTES_MAX};
 use indicatif::ProgressBar;
 
 use crate::format::Format;
-use crate::lines::{End, LINE_BYTES_MAX, read_line};
 use crate::open::Place;
-use crate::{Outcome, describe, entry_count, progress};
+use crate::output::{Outcome, describe, entry_count};
+use crate::progress;
 
 const LOAD_MEMORY_BYTES: usize = 128 << 20;
 
@@ -106,4 +106,27 @@ fn check_unended(line: &[u8], end: End, is_first: bool) -> Result<()> {
          {ENTRY_BYTES_MAX}"
     );
     Ok(())
+}
+
+/// Far more than an entry can take, even in hexadecimal.
+const LINE_BYTES_MAX: usize = 64 << 10;
+
+/// What ended a line.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum End {
+    LineFeed,
+    Input,
+    /// The line goes on past [`LINE_BYTES_MAX`].
+    Limit,
+}
+
+/// Makes `line` the next line without its line feed. Returns `None` at the end of the input.
+fn read_line(input: &mut impl BufRead, line: &mut Vec<u8>) -> io::Result<Option<End>> {
+    line.clear();
+    Ok(match input.take(LINE_BYTES_MAX as u64 + 1).read_until(b'\n', line)? {
+        0 => None,
+        _ if line.pop_if(|last| *last == b'\n').is_some() => Some(End::LineFeed),
+        bytes if bytes <= LINE_BYTES_MAX => Some(End::Input),
+        _ => Some(End::Limit),
+    })
 }

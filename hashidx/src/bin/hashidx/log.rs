@@ -10,7 +10,7 @@ use anyhow::Result;
 use hashidx::wal::{RecordInfo, Records};
 
 use crate::open::explain;
-use crate::{Outcome, complain};
+use crate::output::{Outcome, complain};
 
 /// What a record takes besides its changes: its framing and its list of pages.
 const FRAMING: &str = "(framing)";

@@ -3,33 +3,25 @@
 mod args;
 mod entries;
 mod format;
-mod lines;
 mod load;
 mod log;
 mod open;
+mod output;
 mod progress;
 mod salvage;
 mod stats;
 mod upkeep;
 
-use std::fmt::Display;
-use std::io::{self, BufWriter, ErrorKind, Write};
+use std::io::{BufWriter, ErrorKind, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
 
 use crate::args::{Args, Command};
+use crate::output::{Outcome, Stdout, complain, describe, is_closed_pipe, is_damage};
 
 const EXIT_ERROR: u8 = 2;
-
-/// How a command that ran to its end turned out.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Outcome {
-    Success = 0,
-    /// Nothing was found, or a check failed.
-    Negative = 1,
-}
 
 fn main() -> ExitCode {
     let command = Args::parse().command;
@@ -67,52 +59,4 @@ fn run(command: Command, out: &mut impl Write) -> Result<Outcome> {
         Command::Log { dir, by_kind } => log::run(&dir, by_kind, out),
         Command::Salvage { dir, dest } => salvage::run(&dir, &dest, out),
     }
-}
-
-/// Standard output, with errors that say where they happened.
-struct Stdout;
-
-impl Stdout {
-    fn explain(error: io::Error) -> io::Error {
-        io::Error::new(error.kind(), format!("cannot write to standard output: {error}"))
-    }
-}
-
-impl Write for Stdout {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        io::stdout().write(bytes).map_err(Self::explain)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        io::stdout().flush().map_err(Self::explain)
-    }
-}
-
-/// Unlike `eprintln!`, it does not panic when nobody listens.
-fn complain(message: impl Display) {
-    _ = writeln!(io::stderr(), "hashidx: {message}");
-}
-
-/// The error and its causes, without those that an earlier message has quoted.
-fn describe(error: &anyhow::Error) -> String {
-    error.chain().skip(1).map(ToString::to_string).fold(error.to_string(), |message, cause| {
-        if message.contains(&cause) { message } else { format!("{message}: {cause}") }
-    })
-}
-
-fn is_closed_pipe(error: &anyhow::Error) -> bool {
-    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
-}
-
-fn is_damage(error: &anyhow::Error) -> bool {
-    error.downcast_ref().is_some_and(hashidx::Error::is_damage)
-}
-
-/// "1 entry", "2 entries".
-fn counted(count: u64, one: &str, many: &str) -> String {
-    format!("{count} {}", if count == 1 { one } else { many })
-}
-
-fn entry_count(count: u64) -> String {
-    counted(count, "entry", "entries")
 }

@@ -7,7 +7,8 @@ use anyhow::{Result, anyhow, bail};
 use hashidx::wal::{Store, StoreError, StoreOptions};
 use hashidx::{DEFAULT_CACHE_BYTES, DEFAULT_NAME, Error, HashIndex, IndexOptions};
 
-use crate::{complain, progress};
+use crate::output::complain;
+use crate::progress;
 
 /// Where an index is.
 #[derive(Debug, clap::Args)]

@@ -8,7 +8,8 @@ use anyhow::Result;
 use hashidx::SalvagedIndex;
 
 use crate::open::explain;
-use crate::{Outcome, counted, entry_count, progress};
+use crate::output::{Outcome, counted, entry_count};
+use crate::progress;
 
 pub const ADVICE: &str = "`hashidx salvage DIR DEST` copies what is still readable";
 const PAGES_SHOWN_MAX: usize = 20;

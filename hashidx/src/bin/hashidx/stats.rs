@@ -8,7 +8,8 @@ use indicatif::HumanBytes;
 use pagecache::PAGE_BYTES;
 
 use crate::open::Place;
-use crate::{Outcome, counted, progress};
+use crate::output::{Outcome, counted};
+use crate::progress;
 
 pub fn run(place: &Place, json: bool, out: &mut impl Write) -> Result<Outcome> {
     let index = place.read()?;

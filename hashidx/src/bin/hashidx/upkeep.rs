@@ -7,8 +7,9 @@ use anyhow::Result;
 use indicatif::HumanBytes;
 
 use crate::open::{Place, explain};
+use crate::output::{Outcome, complain, counted, describe, entry_count, is_damage};
 use crate::stats::file_bytes;
-use crate::{Outcome, complain, counted, describe, entry_count, is_damage, progress, salvage};
+use crate::{progress, salvage};
 
 pub fn check(place: &Place, out: &mut impl Write) -> Result<Outcome> {
     let report = place.read().and_then(|index| Ok(progress::during("checking", || index.check())?));
