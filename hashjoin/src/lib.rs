@@ -14,9 +14,8 @@
 
 #[cfg(feature = "arrow")]
 pub mod arrow;
-#[cfg(test)]
-mod collisions;
 mod error;
+mod extent;
 mod format;
 mod hash;
 mod index;
@@ -26,16 +25,17 @@ mod limits;
 mod meter;
 mod options;
 pub mod plain;
+mod plan;
 #[cfg(feature = "reference")]
 pub mod reference;
 mod role;
 mod spill;
+mod spill_dir;
 mod stats;
 
 pub use error::{Error, Result};
 pub use format::Format;
-pub use index::Layout;
 pub use join::{Builder, Join, KeyFilter, Linker, Prober, Remainder, Step, Table};
 pub use kind::{JoinKind, Side};
 pub use options::JoinOptions;
-pub use stats::{Footprint, Stats};
+pub use stats::{Footprint, Layout, Stats};

@@ -21,6 +21,9 @@ const PIECES_PER_BUDGET: usize = 48;
 pub const SCRATCH_ROW_BYTES: usize = 128;
 /// Blocks much smaller than this cost more in calls than in bytes.
 const BLOCK_BYTES: usize = 64 << 10;
+const FANOUT_MAX: usize = 128;
+// A row's partition is kept in a byte, which must also name two for NULL keys and one for none.
+static_assertions::const_assert!(FANOUT_MAX + 2 <= u8::MAX as usize);
 
 /// A probe piece and its scratch arrays stay in the second-level cache.
 const PROBE_PIECE_ROWS: usize = 8192;
@@ -69,6 +72,7 @@ impl Limits {
         let filter_bytes = (budget / 32).min(WORK_BYTES_MAX);
         // A lone row may be larger than other pieces, and its copies need room too.
         let reserved = (work.max(4 * piece_bytes + work * 3 / 4) + index_overhead_bytes) * threads;
+        assert!(filter_bytes + reserved < budget, "the least budget leaves room for a table");
         Ok(Self {
             budget_bytes,
             threads,
@@ -77,7 +81,7 @@ impl Limits {
             buffer_bytes: work / 3,
             piece_bytes: work / 16,
             piece_rows: PerRole::from_fn(|_| rows.min(PROBE_PIECE_ROWS)),
-            fanout: (work / 3 / BLOCK_BYTES).clamp(4, 128),
+            fanout: (work / 3 / BLOCK_BYTES).clamp(4, FANOUT_MAX),
             admits_wide_rows: options.admits_wide_rows,
             output_bytes: work / 8,
             batch_rows: batch_rows.min(rows),

@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use pagecache::fs::{FileSystem, OsFileSystem};
 
+#[cfg(feature = "reference")]
+use crate::reference::{Arm, Settings};
 use crate::role::Role;
 use crate::{JoinKind, Side};
 
@@ -46,7 +48,7 @@ pub struct JoinOptions {
     pub(crate) file_system: Arc<dyn FileSystem>,
     pub(crate) seed: Option<u64>,
     #[cfg(feature = "reference")]
-    pub(crate) reference: crate::reference::Settings,
+    pub(crate) reference: Settings,
 }
 
 impl Default for JoinOptions {
@@ -65,7 +67,7 @@ impl Default for JoinOptions {
             file_system: Arc::new(OsFileSystem),
             seed: None,
             #[cfg(feature = "reference")]
-            reference: crate::reference::Settings::default(),
+            reference: Settings::default(),
         }
     }
 }
@@ -152,5 +154,21 @@ impl JoinOptions {
             Role::Build => self.build_side,
             Role::Probe => self.build_side.other(),
         }
+    }
+}
+
+#[cfg(feature = "reference")]
+impl JoinOptions {
+    /// Chooses the arm.
+    pub fn reference(mut self, arm: Arm) -> Self {
+        self.reference.arm = arm;
+        self
+    }
+
+    /// The planner's estimate, by which a chained table sizes its buckets. If it proves too low,
+    /// all rows are linked again at the end. The tuned arm ignores it.
+    pub fn expected_build_rows(mut self, rows: u32) -> Self {
+        self.reference.expected_rows = rows as usize;
+        self
     }
 }

@@ -1,7 +1,5 @@
 //! What a join reports of itself.
 
-use crate::Layout;
-
 /// What a table, and all probers of it, have done so far.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -35,4 +33,25 @@ pub struct Footprint {
     /// The build rows; zero if the index holds all that is needed of them, and they were let go.
     /// Without a budget they are the batches as pushed, whose buffers may be larger.
     pub rows_bytes: usize,
+}
+
+/// How a table is laid out. It is chosen from the build side's keys.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Layout {
+    /// No key repeats: cache lines of four keys with their values.
+    Unique,
+    /// Integer keys that fill their range, none repeated: an array of values.
+    Dense,
+    /// Keys repeat: cache lines of four keys, each leading to its values, which lie side by side.
+    Unchained,
+    /// Integer keys that fill their range and repeat: an array that leads to each key's values.
+    DenseUnchained,
+    /// Integer keys scattered over a modest range, none repeated: a bit for each integer of the
+    /// range, and a value for each bit that is set.
+    Ranked,
+    /// Such keys that repeat: each bit that is set leads to its key's values.
+    RankedUnchained,
+    /// Linked lists of rows, in the reference arms.
+    Chained,
 }

@@ -10,9 +10,9 @@ use arrow_buffer::Buffer;
 use arrow_schema::{ArrowError, Field, Schema, SchemaRef};
 use crc_fast::CrcAlgorithm;
 
-use super::gather::{gather, to_owned};
-use super::{codec, spacers};
 use crate::Result;
+use crate::format::arrow::gather::{gather, to_owned};
+use crate::format::arrow::{codec, spacers};
 
 /// The rows at `places`, each a batch and a row in it. They come in several batches if one cannot
 /// hold them. A dictionary that all of `batches` share is shared by the copies too.

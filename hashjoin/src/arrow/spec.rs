@@ -6,17 +6,13 @@ use std::sync::Arc;
 use arrow_array::{BooleanArray, RecordBatch};
 use arrow_schema::{ArrowError, DataType, Field, Schema, SchemaRef};
 
-use super::Arrow;
-use super::key_column::key_class;
-use super::keys::KeyCoder;
-use super::spacers::spaced;
-use super::weight::overhead_bytes;
+use crate::format::arrow::Arrow;
+use crate::format::arrow::input::{Input, Predicate, Projection, role_of};
+use crate::format::arrow::key_column::key_class;
+use crate::format::arrow::keys::KeyCoder;
 use crate::hash::Mixer;
 use crate::role::{PerRole, Role};
 use crate::{Error, Join, JoinKind, JoinOptions, Result, Side};
-
-pub(super) type Predicate =
-    Arc<dyn Fn(&RecordBatch) -> Result<BooleanArray, ArrowError> + Send + Sync>;
 
 /// The columns of a join of record batches. Columns are numbered as in their side's schema.
 ///
@@ -120,7 +116,7 @@ impl JoinSpec {
             None => None,
         };
         for role in [Role::Build, Role::Probe] {
-            inputs[role].seal();
+            inputs[role].finish();
         }
         let mirrors = match options.kind {
             // Its candidates need not have equal keys.
@@ -200,10 +196,6 @@ impl fmt::Debug for JoinSpec {
     }
 }
 
-fn role_of(inputs: &PerRole<Input>, side: Side) -> Role {
-    if inputs.build.side == side { Role::Build } else { Role::Probe }
-}
-
 /// For each build slot that is a key, the probe slot that holds the very same values in a pair.
 fn mirrors(inputs: &PerRole<Input>) -> Vec<Option<usize>> {
     let PerRole { build, probe } = inputs;
@@ -218,75 +210,4 @@ fn mirrors(inputs: &PerRole<Input>) -> Vec<Option<usize>> {
         }
     }
     mirrors
-}
-
-/// One side's columns. Those that the join uses are numbered afresh, as *slots*.
-#[derive(Debug)]
-pub(super) struct Input {
-    pub side: Side,
-    pub schema: SchemaRef,
-    /// The column of each slot.
-    pub used: Vec<usize>,
-    /// The slot of each key.
-    pub keys: Vec<usize>,
-    /// Of the slots, as they are spilled.
-    pub slot_schema: SchemaRef,
-    /// The bytes of a row, if every slot is of a primitive type.
-    pub fixed_row_bytes: Option<usize>,
-    /// What the slots' arrays take whatever their rows.
-    pub overhead_bytes: usize,
-}
-
-impl Input {
-    fn new(side: Side, schema: SchemaRef) -> Self {
-        let slot_schema = Arc::new(Schema::empty());
-        let (used, keys, fixed_row_bytes, overhead_bytes) = Default::default();
-        Self { side, schema, used, keys, slot_schema, fixed_row_bytes, overhead_bytes }
-    }
-
-    fn slot(&mut self, column: usize) -> Result<usize> {
-        if column >= self.schema.fields().len() {
-            return Err(Error::NoSuchColumn { side: self.side, column });
-        }
-        Ok(self.used.iter().position(|&used| used == column).unwrap_or_else(|| {
-            self.used.push(column);
-            self.used.len() - 1
-        }))
-    }
-
-    fn seal(&mut self) {
-        let types = || (0..self.used.len()).map(|slot| self.data_type(slot));
-        let fields: Vec<_> = types().map(|of| Field::new("", spaced(of), true)).collect();
-        self.fixed_row_bytes = types().map(DataType::primitive_width).sum();
-        self.overhead_bytes = fields.iter().map(|field| overhead_bytes(field.data_type())).sum();
-        self.slot_schema = Arc::new(Schema::new(fields));
-    }
-
-    pub fn data_type(&self, slot: usize) -> &DataType {
-        self.schema.field(self.used[slot]).data_type()
-    }
-}
-
-/// The columns of a batch that the join makes.
-#[derive(Debug)]
-pub(super) struct Projection {
-    pub schema: SchemaRef,
-    pub slots: Vec<(Role, usize)>,
-}
-
-impl Projection {
-    fn new(
-        inputs: &mut PerRole<Input>,
-        columns: &[(Side, usize)],
-        may_be_missing: impl Fn(Side) -> bool,
-    ) -> Result<Self> {
-        let (mut fields, mut slots) = (Vec::new(), Vec::new());
-        for &(side, column) in columns {
-            let role = role_of(inputs, side);
-            slots.push((role, inputs[role].slot(column)?));
-            let field = inputs[role].schema.field(column);
-            fields.push(field.clone().with_nullable(field.is_nullable() || may_be_missing(side)));
-        }
-        Ok(Self { schema: Arc::new(Schema::new(fields)), slots })
-    }
 }

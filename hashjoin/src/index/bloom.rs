@@ -9,7 +9,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use pagecache::memory::{Region, prefetch};
 use parking_lot::Mutex;
 
-use super::{AHEAD, Hits, Index, for_each_set_bit, zeroed};
+use super::hits::{Hits, for_each_set_bit};
+use super::memory::{AHEAD, zeroed};
 use crate::Result;
 use crate::hash::{Mixer, scale};
 
@@ -105,6 +106,8 @@ impl Bloom {
 }
 
 /// An index's filter, built a slice at a time by the probes that would gain from it.
+///
+/// `fill` adds one slice of the index's words, or returns `false` if there is no such slice.
 #[derive(Debug)]
 pub struct LazyBloom {
     bytes: usize,
@@ -125,24 +128,28 @@ impl LazyBloom {
     }
 
     /// The filter if it is whole. If not, adds a slice, unless another thread is doing so.
-    pub fn advance(&self, index: &Index) -> Option<&Bloom> {
+    pub fn advance(&self, fill: impl Fn(usize, &mut Bloom) -> bool) -> Option<&Bloom> {
         if self.whole.get().is_none() {
             // Without memory for the filter, probes simply go on without it.
-            self.add_slice(index, &mut *self.partial.try_lock()?).ok()?;
+            self.add_slice(fill, &mut *self.partial.try_lock()?).ok()?;
         }
         self.whole.get().map(|bloom| &**bloom)
     }
 
-    pub fn complete(&self, index: &Index) -> Result<Arc<Bloom>> {
+    pub fn complete(&self, fill: impl Fn(usize, &mut Bloom) -> bool) -> Result<Arc<Bloom>> {
         loop {
             if let Some(bloom) = self.whole.get() {
                 return Ok(Arc::clone(bloom));
             }
-            self.add_slice(index, &mut self.partial.lock())?;
+            self.add_slice(&fill, &mut self.partial.lock())?;
         }
     }
 
-    fn add_slice(&self, index: &Index, partial: &mut Option<(Bloom, usize)>) -> Result<()> {
+    fn add_slice(
+        &self,
+        fill: impl Fn(usize, &mut Bloom) -> bool,
+        partial: &mut Option<(Bloom, usize)>,
+    ) -> Result<()> {
         if self.whole.get().is_some() {
             return Ok(());
         }
@@ -150,7 +157,7 @@ impl LazyBloom {
             Some(so_far) => so_far,
             None => (Bloom::new(self.bytes, self.mixer)?, 0),
         };
-        if index.fill(slice, &mut bloom) {
+        if fill(slice, &mut bloom) {
             *partial = Some((bloom, slice + 1));
         } else {
             self.whole.get_or_init(|| Arc::new(bloom));

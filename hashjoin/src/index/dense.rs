@@ -4,8 +4,11 @@ use std::sync::atomic::AtomicU64;
 
 use pagecache::memory::{Region, prefetch};
 
+use super::bloom::Bloom;
 use super::frozen::Frozen;
-use super::{AHEAD, Bloom, Conflict, Hits, SLICE_CELLS, zeroed};
+use super::hits::Hits;
+use super::memory::{AHEAD, SLICE_CELLS, zeroed};
+use super::source::Conflict;
 use crate::Result;
 
 /// A directory up to this size stays in the cache, and a prefetch is only more work.

@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicU64;
 
 use pagecache::memory::Region;
 
-use super::lines::{Line, SharedLine};
+use super::line::{Line, SharedLine};
 
 /// Atomics with a plain twin.
 ///

@@ -4,8 +4,11 @@ use std::ops::Range;
 
 use pagecache::memory::prefetch;
 
-use super::{AHEAD, RUN_STRIDE};
+use super::memory::AHEAD;
 use crate::hash::Mixer;
+
+/// Values are copied this many at a time, so the last run is followed by as many spare ones.
+pub const RUN_STRIDE: usize = 4;
 
 /// Probe rows, ascending, each with what is left of its cell.
 #[derive(Debug, Default)]
@@ -17,6 +20,7 @@ pub struct Hits {
     pub(super) hashes: Vec<u64>,
     /// A bit for each hash.
     pub(super) masks: Vec<u64>,
+    /// The hashes whose home line was full and did not hold them.
     pub(super) strays: Vec<u32>,
     /// Whether most rows of the last piece found nothing.
     pub(super) mostly_missed: bool,
@@ -68,6 +72,18 @@ fn compact(
     }
     rows.truncate(kept);
     words.truncate(kept);
+}
+
+/// The positions of the bits that are set in `masks`, 64 to each.
+#[inline(always)]
+pub fn for_each_set_bit(masks: &[u64], mut visit: impl FnMut(usize)) {
+    for (first, &mask) in (0..).step_by(64).zip(masks) {
+        let mut rest = mask;
+        while rest != 0 {
+            visit(first + rest.trailing_zeros() as usize);
+            rest &= rest - 1;
+        }
+    }
 }
 
 /// Takes up to `limit` places from the front of a run.

@@ -3,51 +3,25 @@
 //! A hash goes to the first free slot from its home line on. A free slot holds the hash zero, so
 //! the one word that hashes to zero has a slot set aside: the first of the first line, its home.
 
-use std::hint::select_unpredictable;
 // Relaxed: see `Writers`.
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use pagecache::memory::{Region, prefetch};
-use zerocopy::FromZeros;
 
+use super::bloom::Bloom;
 use super::frozen::Frozen;
+use super::hits::{Hits, for_each_set_bit};
+use super::line::{Line, SLOTS, SharedLine};
+use super::memory::{AHEAD, SLICE_CELLS, zeroed};
 use super::search::{LineSearch, search_lines};
-use super::{AHEAD, Bloom, Conflict, Hits, SLICE_CELLS, Writers, for_each_set_bit, zeroed};
+use super::source::Conflict;
+use super::writers::Writers;
 use crate::Result;
 use crate::hash::{Mixer, scale};
 
-const SLOTS: usize = 4;
 /// At this load one word in 25 is not in its home line.
 const WORDS_PER_LINE: usize = 2;
 const SLICE_LINES: usize = SLICE_CELLS / SLOTS;
-
-#[derive(Debug, FromZeros)]
-#[repr(C, align(64))]
-pub struct SharedLine {
-    hashes: [AtomicU64; SLOTS],
-    cells: [AtomicU64; SLOTS],
-}
-
-#[derive(Debug)]
-#[repr(C, align(64))]
-pub struct Line {
-    pub hashes: [u64; SLOTS],
-    pub cells: [u64; SLOTS],
-}
-
-impl Line {
-    #[inline(always)]
-    pub fn cell(&self, hash: u64) -> u64 {
-        let pick =
-            |slot: usize| select_unpredictable(self.hashes[slot] == hash, self.cells[slot], 0);
-        pick(0) | pick(1) | pick(2) | pick(3)
-    }
-
-    #[inline(always)]
-    fn is_full(&self) -> bool {
-        self.hashes[SLOTS - 1] != 0
-    }
-}
 
 #[inline(always)]
 fn following(line: usize, len: usize) -> usize {
@@ -123,7 +97,7 @@ impl SharedLines {
 fn claim(lines: &[SharedLine], at: usize, hash: u64, writers: Writers) -> Option<&AtomicU64> {
     let line = &lines[at];
     loop {
-        // Every slot before the first that is free or ours is another's for good.
+        // Every slot before the first that is free or ours stays another hash's.
         let mut open = 0u32;
         for slot in 0..SLOTS {
             let held = line.hashes[slot].load(Relaxed);

@@ -1,27 +1,16 @@
-//! Hands the tasks of each [`Stage`] to whichever threads turn up.
+//! Hands the tasks of each [`Stage`] to the threads that ask for one.
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use super::stage::Next;
-use super::{Conflict, Index, Stage, Writers};
+use super::finished::Index;
+use super::phase::{Next, Stage};
+use super::source::Source;
+use super::writers::Writers;
 use crate::meter::Charge;
 use crate::{Error, Result};
-
-/// Takes some words, and the value of each.
-pub type Visit<'a> = dyn FnMut(&[u64], &[u64]) -> Result<(), Conflict> + 'a;
-
-/// The rows to be indexed, in parts that can be read again and again.
-pub trait Source {
-    fn parts(&self) -> usize;
-
-    fn read(&self, part: usize, visit: &mut Visit<'_>) -> Result<(), Conflict>;
-
-    /// Spares the making of values.
-    fn read_words(&self, part: usize, visit: &mut dyn FnMut(&[u64]));
-}
 
 /// How a thread takes part.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,7 +23,7 @@ pub enum Manner {
     Alone,
 }
 
-/// An index in the making.
+/// An index that is being built.
 #[derive(Debug)]
 pub struct Linking {
     state: Mutex<State>,
@@ -64,6 +53,7 @@ impl Linking {
     pub fn step(&self, source: &dyn Source, manner: Manner) -> Result<bool> {
         let writers = if manner == Manner::Alone { Writers::One } else { Writers::Many };
         let mut state = self.state.lock();
+        assert!(manner != Manner::Alone || state.running == 0, "another thread is linking");
         let Some(stage) = state.stage.clone() else {
             return state.index.as_ref().map(|_| false).ok_or(Error::Abandoned);
         };
@@ -135,7 +125,7 @@ mod tests {
     use super::*;
     use crate::JoinOptions;
     use crate::hash::Mixer;
-    use crate::index::{Method, Survey};
+    use crate::index::{Conflict, Method, Survey, Visit};
     use crate::meter::Meter;
 
     struct Broken;

@@ -8,8 +8,12 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use pagecache::memory::{Region, prefetch};
 
+use super::bloom::Bloom;
 use super::frozen::Frozen;
-use super::{AHEAD, Bloom, Conflict, Hits, SLICE_CELLS, Writers, for_each_set_bit, zeroed};
+use super::hits::{Hits, for_each_set_bit};
+use super::memory::{AHEAD, SLICE_CELLS, zeroed};
+use super::source::Conflict;
+use super::writers::Writers;
 use crate::Result;
 
 /// A block has this many bits in its low half, and the place of its first cell in its high half.
@@ -43,7 +47,7 @@ impl Presence {
         size_of_val::<[AtomicU64]>(&self.blocks)
     }
 
-    pub fn note(&self, words: &[u64], writers: Writers) {
+    pub fn set_bits(&self, words: &[u64], writers: Writers) {
         let (blocks, first) = (&*self.blocks, self.first);
         for offset in words.iter().map(|word| word.wrapping_sub(first)) {
             writers.set_bits(&blocks[(offset / BLOCK_WORDS) as usize], 1 << (offset % BLOCK_WORDS));
@@ -54,7 +58,7 @@ impl Presence {
         self.blocks.len().div_ceil(SLICE_CELLS)
     }
 
-    /// Places the cells of one slice of the blocks, once all words are noted.
+    /// Places the cells of one slice of the blocks, once all bits are set.
     pub fn rank(&self, slice: usize) {
         let blocks = self.blocks[slice * SLICE_CELLS..].iter().take(SLICE_CELLS);
         let count = |block: &AtomicU64| u64::from((block.load(Relaxed) as u32).count_ones());

@@ -1,7 +1,7 @@
 //! Choosing the processor's best way to compare the hashes of a line.
 #![allow(unsafe_code)]
 
-use super::lines::Line;
+use super::line::Line;
 
 /// Work that looks into many lines.
 pub trait LineSearch {

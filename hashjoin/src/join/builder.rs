@@ -2,51 +2,39 @@
 
 use std::sync::Arc;
 
-use super::resident::Hoard;
-use super::table::{Spilled, Summary};
+use super::contents::{Spilled, Summary};
+use super::debug::debug_by_stats;
+use super::gathered::Gathered;
 use super::team::{Member, attempt};
-use super::{Context, Linker, Table, debug_by_stats};
+use super::{Linker, Table};
+use crate::extent::Extent;
 use crate::format::Piece;
-use crate::index::{Bloom, Extent, Survey};
+use crate::index::{Bloom, Survey};
+use crate::plan::Context;
 #[cfg(feature = "reference")]
-use crate::reference::{ChainWriter, Chains};
+use crate::reference::ChainWriter;
 use crate::role::Role;
-use crate::spill::{Partitioner, Partitions};
+use crate::spill::Partitioner;
 use crate::{Error, Format, Result, Stats};
 
-/// One thread's way of adding rows to a table.
+/// Adds one thread's rows to a table.
 ///
 /// An error that may have lost rows fails every fork, as does dropping one that has taken rows. A
 /// batch that is refused for its types has lost none, and the build may go on.
 pub struct Builder<F: Format> {
-    pub(crate) context: Context<F>,
-    pub(crate) pending: F::Pending,
+    pub(super) context: Context<F>,
+    pub(super) pending: F::Pending,
     #[cfg(feature = "reference")]
-    pub(crate) chain: Option<ChainWriter>,
+    pub(super) chain: Option<ChainWriter>,
     member: Member<Gathered<F>>,
     summary: Summary,
     survey: Survey,
     spill: Option<(Partitioner<F>, Arc<Bloom>)>,
 }
 
-/// What all forks have taken in.
-pub(super) struct Gathered<F: Format> {
-    pub hoard: Hoard<F>,
-    pub summary: Summary,
-    pub spilled: Option<Spilled>,
-    #[cfg(feature = "reference")]
-    pub chains: Option<Arc<Chains>>,
-}
-
 impl<F: Format> Builder<F> {
     pub(super) fn new(context: Context<F>) -> Self {
-        let gathered = Gathered {
-            hoard: Hoard::new(&context),
-            summary: Summary::new(context.format.key_count()),
-            spilled: None,
-            #[cfg(feature = "reference")]
-            chains: early_chains(&context),
-        };
+        let gathered = Gathered::new(&context);
         Self::with(context, Member::first(gathered))
     }
 
@@ -88,16 +76,14 @@ impl<F: Format> Builder<F> {
         let mut done = 0;
         while done < len {
             self.begin()?;
-            let Context { plan, .. } = &self.context;
-            let piece = plan.format.cut(Role::Build, &batch, done..len, &plan.limits);
-            let piece = self.member.guard(piece)?;
+            let piece = self.member.guard(self.context.cut(Role::Build, &batch, done..len))?;
             done += piece.len();
             self.accept(piece)?;
         }
         Ok(())
     }
 
-    /// Hands in this builder's rows. The last fork to close gets the linker.
+    /// Ends this builder's input. The last fork to close gets the linker.
     ///
     /// # Errors
     ///
@@ -136,14 +122,14 @@ impl<F: Format> Builder<F> {
     }
 
     /// Must precede taking any rows.
-    pub(crate) fn begin(&mut self) -> Result<()> {
+    pub(super) fn begin(&mut self) -> Result<()> {
         self.member.sit(&self.context)?;
         self.member.is_needed = true;
         Ok(())
     }
 
     /// Makes a piece of the rows that arrived one at a time.
-    pub(crate) fn flush(&mut self) -> Result<()> {
+    pub(super) fn flush(&mut self) -> Result<()> {
         let pending = std::mem::take(&mut self.pending);
         self.context.format.seal(pending).map_or(Ok(()), |piece| self.accept(piece))
     }
@@ -195,27 +181,3 @@ impl<F: Format> Builder<F> {
 }
 
 debug_by_stats!(Builder);
-
-impl<F: Format> Gathered<F> {
-    /// Starts spilling, unless another fork has. What is held stays so until the linker's turn.
-    fn spill(&mut self, context: &Context<F>) -> Result<&Spilled> {
-        let spilled = match self.spilled.take() {
-            Some(spilled) => spilled,
-            None => Spilled {
-                partitions: Partitions::new(context, Role::Build, 1),
-                bloom: Arc::new(Bloom::new(context.limits.filter_bytes, context.method.mixer)?),
-                _charge: Arc::new(context.meter.charge(context.limits.filter_bytes)),
-            },
-        };
-        Ok(self.spilled.insert(spilled))
-    }
-}
-
-/// The table of a reference arm, if rows can be linked into it as they arrive.
-#[cfg(feature = "reference")]
-fn early_chains<F: Format>(context: &Context<F>) -> Option<Arc<Chains>> {
-    let chaining = context.method.chaining?;
-    let rows = context.options.reference.expected_rows;
-    (F::HAS_OWN_VALUES && !context.needs_refs() && context.limits.budget_bytes.is_none())
-        .then(|| Arc::new(Chains::new(chaining, rows, context.method.mixer)))
-}

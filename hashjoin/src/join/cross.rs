@@ -1,7 +1,6 @@
 //! The extra candidates of `NOT IN` with a filter: each NULL key with every row of the other side.
 
-use super::matcher::Scene;
-use crate::format::{Kernel, Piece};
+use crate::format::{Built, Kernel, Piece};
 use crate::index::Pairs;
 
 /// The build rows that are paired with a whole probe piece before the next are.
@@ -25,7 +24,8 @@ impl Cross {
     /// `false` if there were none left.
     pub fn fill<F: Kernel>(
         &mut self,
-        scene: &Scene<'_, F>,
+        format: &F,
+        built: &Built<F>,
         probe: &Piece<F>,
         skipped: &[bool],
         limit: usize,
@@ -33,7 +33,7 @@ impl Cross {
     ) -> bool {
         pairs.clear();
         let is_spent = self.values.is_empty() || self.probe_row == probe.len();
-        if is_spent && !self.next_slice(scene, probe) {
+        if is_spent && !self.next_slice(format, built, probe) {
             return false;
         }
         while self.probe_row < probe.len() && pairs.len() < limit {
@@ -48,8 +48,7 @@ impl Cross {
         true
     }
 
-    fn next_slice<F: Kernel>(&mut self, scene: &Scene<'_, F>, probe: &Piece<F>) -> bool {
-        let built = &scene.resident.built;
+    fn next_slice<F: Kernel>(&mut self, format: &F, built: &Built<F>, probe: &Piece<F>) -> bool {
         let has_nulls = |piece: &Piece<F>| piece.census().null_keys > 0;
         let mut pieces = built.pieces.iter().enumerate().skip(self.next.0);
         let Some((number, piece)) = pieces.find(|(_, piece)| has_nulls(probe) || has_nulls(piece))
@@ -59,7 +58,7 @@ impl Cross {
         let rows = self.next.1..piece.len().min(self.next.1 + SLICE_ROWS);
         self.next = if rows.end == piece.len() { (number + 1, 0) } else { (number, rows.end) };
         self.values.clear();
-        scene.context.format.values(built, number, rows.clone(), &mut self.values);
+        format.values(built, number, rows.clone(), &mut self.values);
         self.null_values.clear();
         let nulls = rows.zip(&self.values).filter(|(row, _)| piece.has_null_key(*row));
         self.null_values.extend(nulls.map(|(_, &value)| value));

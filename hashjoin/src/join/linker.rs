@@ -4,11 +4,13 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
-use super::builder::Gathered;
+use super::Table;
+use super::contents::{Body, Spilled, Summary};
+use super::debug::debug_by_stats;
+use super::gathered::Gathered;
 use super::resident::{Hoard, Loading};
-use super::table::{Body, Spilled, Summary};
-use super::{Context, Table, debug_by_stats};
 use crate::index::Manner;
+use crate::plan::Context;
 use crate::spill::Partitioner;
 use crate::{Error, Format, Result, Stats};
 

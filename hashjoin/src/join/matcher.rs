@@ -1,12 +1,13 @@
 //! Joins one piece of the probe side with resident build rows.
 
+use super::Step;
 use super::cross::Cross;
 use super::picks::Picks;
 use super::resident::{Marks, Resident};
-use super::{Context, Step};
 use crate::Result;
 use crate::format::{Kernel, Keyed, Piece};
 use crate::index::{Hits, Pairs};
+use crate::plan::Context;
 use crate::role::Rule;
 
 /// With fewer rows left than this, a candidate of each makes too small a batch.
@@ -59,11 +60,13 @@ impl<F: Kernel> Matcher<F> {
 
     /// `earlier` tells which rows matched earlier chunks of the build side.
     pub fn start(&mut self, scene: &Scene<'_, F>, piece: Piece<F>, earlier: Option<Vec<bool>>) {
+        assert!(!self.is_busy(), "the rest of the last piece would be lost");
         scene.resident.index.find(piece.rows.words(), piece.live.as_deref(), &mut self.hits);
         self.phase = if scene.context.returns_pairs { Phase::Expand } else { Phase::Skim };
         self.matched.clear();
         self.matched.resize(piece.len(), false);
         if let Some(earlier) = earlier {
+            assert_eq!(earlier.len(), piece.len(), "each row has a flag");
             self.matched = earlier;
             if !scene.context.returns_pairs {
                 self.hits.rewind(|row| !self.matched[row as usize]);
@@ -92,7 +95,14 @@ impl<F: Kernel> Matcher<F> {
             Phase::Skim => self.skim(scene, piece, limit)?,
             Phase::Expand => self.expand(scene, piece, limit)?,
             Phase::Cross(cross) => {
-                if !cross.fill(scene, piece, &self.matched, limit, &mut self.pairs) {
+                if !cross.fill(
+                    &context.format,
+                    &resident.built,
+                    piece,
+                    &self.matched,
+                    limit,
+                    &mut self.pairs,
+                ) {
                     self.phase = Phase::Settle;
                 }
                 self.judge(scene, piece, false)?;

@@ -4,13 +4,14 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::Step;
 use super::matcher::{Matcher, Scene};
 use super::picks::Sweep;
 use super::resident::{Hoard, Loading, Marks, Resident};
-use super::{Context, Step};
 use crate::Result;
 use crate::format::Kernel;
 use crate::index::Manner;
+use crate::plan::Context;
 use crate::role::{Census, PerRole, Role, Rule};
 use crate::spill::{Flags, Partition, Partitioner, Partitions};
 
@@ -29,6 +30,7 @@ impl Task {
     /// The partitions that can yield any output.
     pub fn pair_up<F: Kernel>(context: &Context<F>, all: PerRole<&Partitions>) -> Vec<Self> {
         let (level, builds) = (all.build.level(), all.build.list());
+        assert_eq!(level, all.probe.level(), "the sides were split by different hashes");
         let total: u64 = builds.iter().map(|build| build.rows).sum();
         let tasks = builds.into_iter().zip(all.probe.list()).map(|(build, probe)| Self {
             may_split: build.rows < total - total / 8 && level < LEVELS_MAX,
@@ -103,6 +105,8 @@ impl<F: Kernel> Split<F> {
             return Ok(Step::Working);
         }
         self.partitioner.flush()?;
+        let written: u64 = self.into[self.role].list().iter().map(|part| part.rows).sum();
+        assert_eq!(written, self.from[self.role].rows, "a split lost rows");
         if self.role == Role::Probe {
             return Ok(Step::Done);
         }

@@ -1,10 +1,11 @@
 //! Rows that are due to be returned, and the sweep that picks the build side's.
 
+use super::Step;
 use super::resident::{Marks, Resident};
-use super::{Context, Step};
 use crate::Result;
 use crate::format::{Kernel, Picked, Piece};
 use crate::index::Pairs;
+use crate::plan::Context;
 use crate::role::Rule;
 
 /// The most build rows that one step of a sweep looks at.
@@ -27,7 +28,14 @@ impl Picks {
         probe: Option<&Piece<F>>,
     ) -> Result<Option<F::Output>> {
         let Pairs { rows, values } = &self.pairs;
-        let waiting = rows.len().max(values.len()) - self.sent;
+        let all = rows.len().max(values.len());
+        debug_assert!(
+            [rows.len(), values.len(), self.matched.len()]
+                .iter()
+                .all(|&len| len == 0 || len == all),
+            "the arrays differ in length"
+        );
+        let waiting = all - self.sent;
         if waiting == 0 {
             self.pairs.clear();
             self.matched.clear();

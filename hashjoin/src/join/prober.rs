@@ -4,23 +4,26 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::contents::{Body, Contents};
+use super::debug::debug_by_stats;
 use super::matcher::{Matcher, Scene};
+use super::pass::Pass;
 use super::resident::Marks;
-use super::table::{Body, Contents};
+use super::step::next_output;
 use super::team::{Member, attempt};
-use super::{Remainder, Step, Table, debug_by_stats, next_output};
+use super::{Remainder, Step};
 use crate::format::Piece;
 use crate::role::{Census, Role};
 use crate::spill::{Partitioner, Partitions};
 use crate::{Error, Format, Result, Stats};
 
-/// One thread's way of joining probe rows with a table: push a batch, then pull until there is no
+/// Joins one thread's probe rows with a table: push a batch, then pull until there is no
 /// more output, and in the end [`close`](Prober::close).
 ///
 /// While the table is in memory, output follows the order of the probe rows. If it was spilled,
 /// all output comes from the [`Remainder`].
 pub struct Prober<F: Format> {
-    table: Table<F>,
+    table: Arc<Contents<F>>,
     pass: Pass,
     member: Member<Census>,
     /// Each batch with the rows that are still to be cut from it.
@@ -29,17 +32,9 @@ pub struct Prober<F: Format> {
     partitioner: Option<Partitioner<F>>,
 }
 
-/// What one pass over a probe side leaves for its remainder.
-#[derive(Clone)]
-pub(super) enum Pass {
-    Nothing,
-    Marks(Arc<Marks>),
-    Partitions(Arc<Partitions>),
-}
-
 impl<F: Format> Prober<F> {
-    pub(super) fn new(table: Table<F>) -> Self {
-        let Contents { context, body, .. } = &*table.0;
+    pub(super) fn new(table: Arc<Contents<F>>) -> Self {
+        let Contents { context, body, .. } = &*table;
         let pass = match body {
             Body::Resident(resident) => Marks::new(context, &resident.built)
                 .map_or(Pass::Nothing, |marks| Pass::Marks(Arc::new(marks))),
@@ -48,8 +43,8 @@ impl<F: Format> Prober<F> {
         Self::with(table, pass, Member::first(Census::default()))
     }
 
-    fn with(table: Table<F>, pass: Pass, member: Member<Census>) -> Self {
-        let Contents { context, body, .. } = &*table.0;
+    fn with(table: Arc<Contents<F>>, pass: Pass, member: Member<Census>) -> Self {
+        let Contents { context, body, .. } = &*table;
         let partitioner = match (&pass, body) {
             (Pass::Partitions(partitions), Body::Spilled(spilled)) => {
                 let screen = (!context.needs_strangers(Role::Probe)).then(|| spilled.bloom.clone());
@@ -75,7 +70,7 @@ impl<F: Format> Prober<F> {
     /// If the batch is not of the planned types, [`Error::TooManyThreads`], or
     /// [`Error::Abandoned`] if a fork failed.
     pub fn push(&mut self, batch: F::Batch) -> Result<()> {
-        let context = &self.table.0.context;
+        let context = &self.table.context;
         let len = context.format.check(Role::Probe, &batch)?;
         if len > 0 {
             self.member.sit(context)?;
@@ -123,7 +118,7 @@ impl<F: Format> Prober<F> {
 
     /// The counters of the table and all its probers.
     pub fn stats(&self) -> Stats {
-        self.table.stats()
+        self.table.context.meter.stats()
     }
 
     fn advance(&mut self) -> Result<Step<F::Output>> {
@@ -131,7 +126,7 @@ impl<F: Format> Prober<F> {
         if piece.is_none() && !self.matcher.is_busy() {
             return Ok(Step::Done);
         }
-        let Contents { context, summary, body } = &*self.table.0;
+        let Contents { context, summary, body } = &*self.table;
         let Body::Resident(resident) = body else {
             let spill = self.partitioner.as_mut().zip(piece);
             spill.map(|(partitioner, piece)| partitioner.push(&piece)).transpose()?;
@@ -154,11 +149,11 @@ impl<F: Format> Prober<F> {
     }
 
     fn cut(&mut self) -> Result<Option<Piece<F>>> {
-        let context = &self.table.0.context;
+        let context = &self.table.context;
         let Some((batch, rows)) = self.input.front_mut() else {
             return self.member.shared().map(|_| None);
         };
-        let piece = context.format.cut(Role::Probe, batch, rows.clone(), &context.limits)?;
+        let piece = context.cut(Role::Probe, batch, rows.clone())?;
         rows.start += piece.len();
         if rows.start == rows.end {
             self.input.pop_front();

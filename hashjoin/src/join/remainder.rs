@@ -1,13 +1,16 @@
 //! The output that can only follow the end of the probe side.
 
 use std::ops::Range;
+use std::sync::Arc;
 
+use super::Step;
+use super::contents::{Body, Contents};
+use super::debug::debug_by_stats;
 use super::partition::{Job, Task};
+use super::pass::Pass;
 use super::picks::Sweep;
-use super::prober::Pass;
-use super::table::{Body, Contents};
+use super::step::next_output;
 use super::team::{Member, attempt};
-use super::{Step, Table, debug_by_stats, next_output};
 use crate::role::{Census, PerRole};
 use crate::{Format, Result, Stats};
 
@@ -17,7 +20,7 @@ use crate::{Format, Result, Stats};
 /// Forks share the work, and none ever waits for another. The output is complete when every fork
 /// that has stepped has reached [`Step::Done`].
 pub struct Remainder<F: Format> {
-    table: Table<F>,
+    table: Arc<Contents<F>>,
     pass: Pass,
     census: PerRole<Census>,
     member: Member<Backlog>,
@@ -33,8 +36,8 @@ struct Backlog {
 }
 
 impl<F: Format> Remainder<F> {
-    pub(super) fn new(table: Table<F>, pass: Pass, probe: Census) -> Self {
-        let Contents { context, summary, body } = &*table.0;
+    pub(super) fn new(table: Arc<Contents<F>>, pass: Pass, probe: Census) -> Self {
+        let Contents { context, summary, body } = &*table;
         let mut backlog = Backlog::default();
         match (body, &pass) {
             (Body::Spilled(spilled), Pass::Partitions(probe)) => {
@@ -48,7 +51,12 @@ impl<F: Format> Remainder<F> {
         Self::with(table, pass, census, Member::first(backlog))
     }
 
-    fn with(table: Table<F>, pass: Pass, census: PerRole<Census>, member: Member<Backlog>) -> Self {
+    fn with(
+        table: Arc<Contents<F>>,
+        pass: Pass,
+        census: PerRole<Census>,
+        member: Member<Backlog>,
+    ) -> Self {
         Self { table, pass, census, member, sweep: Sweep::default(), job: None }
     }
 
@@ -65,7 +73,7 @@ impl<F: Format> Remainder<F> {
     /// If the filter, a spill file or memory fails. The other forks then get
     /// [`Error::Abandoned`](crate::Error::Abandoned), as they do if one is dropped in mid-work.
     pub fn step(&mut self) -> Result<Step<F::Output>> {
-        self.member.sit(&self.table.0.context)?;
+        self.member.sit(&self.table.context)?;
         self.member.is_needed = true;
         let outcome = attempt(|| self.advance());
         if let Ok(Ok(Step::Done)) = outcome {
@@ -86,11 +94,11 @@ impl<F: Format> Remainder<F> {
 
     /// The counters of the table and all its probers.
     pub fn stats(&self) -> Stats {
-        self.table.stats()
+        self.table.context.meter.stats()
     }
 
     fn advance(&mut self) -> Result<Step<F::Output>> {
-        let context = &self.table.0.context;
+        let context = &self.table.context;
         if let (Some(resident), Pass::Marks(marks)) = (self.table.resident(), &self.pass) {
             let rule = context.fates.build.rule(self.census.probe);
             let claim = || Ok(self.member.shared()?.pieces.next());

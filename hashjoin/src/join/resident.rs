@@ -1,16 +1,16 @@
-//! Build rows in memory: hoarded, being indexed, and ready to be probed.
+//! Build rows in memory: collected, being indexed, and ready to be probed.
 
 use std::sync::Arc;
 // Relaxed throughout: a mark only ever goes up, and the sweep that needs them all starts after
 // every prober has left through its team's mutex.
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::Context;
 use crate::Footprint;
 use crate::Result;
 use crate::format::{Built, Kernel, Keyed, Piece, RowRefs};
 use crate::index::{Conflict, Index, Linking, Manner, Source, Stage, Survey, Visit};
 use crate::meter::Charge;
+use crate::plan::Context;
 
 /// The rows that are indexed at a time, whose values stay in the first-level cache.
 const SLICE_ROWS: usize = 2048;
@@ -48,6 +48,7 @@ impl<F: Kernel> Hoard<F> {
 
     pub fn load_from(self, context: &Context<F>, stage: Stage) -> Loading<F> {
         let (packing, refs) = context.format.pack(&self.pieces, context.needs_refs());
+        assert!(refs.is_some() || !context.needs_refs(), "the values must name their rows");
         Loading {
             context: context.clone(),
             built: Arc::new(Built { pieces: self.pieces, packing, refs }),

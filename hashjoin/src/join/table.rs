@@ -2,54 +2,19 @@
 
 use std::sync::Arc;
 
+use super::Prober;
+use super::contents::{Body, Contents, Summary};
+use super::debug::debug_by_stats;
 use super::resident::Resident;
-use super::{Context, Prober, debug_by_stats};
-use crate::index::{Bloom, Extent};
-use crate::meter::Charge;
-use crate::role::{Census, Fate, Role};
-use crate::spill::Partitions;
+use crate::extent::Extent;
+use crate::index::Bloom;
+use crate::plan::Context;
+use crate::role::{Fate, Role};
 use crate::{Footprint, Format, Result, Stats};
 
 /// The whole build side, in memory or in spill files. It never changes, and any number of threads
 /// may probe it at once.
-pub struct Table<F: Format>(pub(crate) Arc<Contents<F>>);
-
-pub(crate) struct Contents<F: Format> {
-    pub context: Context<F>,
-    pub summary: Summary,
-    pub body: Body<F>,
-}
-
-pub(crate) enum Body<F: Format> {
-    Resident(Resident<F>),
-    Spilled(Spilled),
-}
-
-#[derive(Clone)]
-pub(crate) struct Spilled {
-    pub partitions: Arc<Partitions>,
-    /// Of every build row, whatever its partition.
-    pub bloom: Arc<Bloom>,
-    pub _charge: Arc<Charge>,
-}
-
-/// What is known of all build rows, held or spilled.
-#[derive(Clone, Debug)]
-pub(crate) struct Summary {
-    pub census: Census,
-    pub keys: Vec<Extent<i128>>,
-}
-
-impl Summary {
-    pub fn new(key_count: usize) -> Self {
-        Self { census: Census::default(), keys: vec![Extent::default(); key_count] }
-    }
-
-    pub fn merge(&mut self, other: &Self) {
-        self.census.add(other.census);
-        self.keys.iter_mut().zip(&other.keys).for_each(|(ours, &theirs)| ours.add(theirs));
-    }
-}
+pub struct Table<F: Format>(pub(super) Arc<Contents<F>>);
 
 impl<F: Format> Table<F> {
     pub(super) fn new(context: Context<F>, summary: Summary, body: Body<F>) -> Self {
@@ -59,21 +24,13 @@ impl<F: Format> Table<F> {
     /// Starts a join of this table with one probe side. To share that side among threads, fork the
     /// prober; another call of this method starts another join, which sees none of the first.
     pub fn prober(&self) -> Prober<F> {
-        Prober::new(self.clone())
+        Prober::new(Arc::clone(&self.0))
     }
 
-    /// The memory that the table stands on, or `None` if it was spilled. A spilled table need not
+    /// The table's memory, or `None` if it was spilled. A spilled table need not
     /// have written any bytes, since rows that cannot match are dropped.
     pub fn footprint(&self) -> Option<Footprint> {
-        self.resident().map(Resident::footprint)
-    }
-
-    /// The resident rows, unless they were spilled.
-    pub(crate) fn resident(&self) -> Option<&Resident<F>> {
-        match &self.0.body {
-            Body::Resident(resident) => Some(resident),
-            Body::Spilled(_) => None,
-        }
+        self.0.resident().map(Resident::footprint)
     }
 
     /// A test that a scan of the probe side may drop rows by, without changing the join's result.
@@ -116,9 +73,9 @@ debug_by_stats!(Table);
 /// spilled table has a thirty-second of the budget, and passes more the fuller it gets.
 #[derive(Debug)]
 pub struct KeyFilter<F: Format> {
-    pub(crate) context: Context<F>,
-    pub(crate) bloom: Arc<Bloom>,
-    pub(crate) keys: Vec<Extent<i128>>,
+    pub(super) context: Context<F>,
+    pub(super) bloom: Arc<Bloom>,
+    pub(super) keys: Vec<Extent<i128>>,
 }
 
 impl<F: Format> Clone for KeyFilter<F> {

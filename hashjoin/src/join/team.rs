@@ -6,8 +6,8 @@ use std::thread;
 
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
-use super::Context;
 use crate::meter::Seat;
+use crate::plan::Context;
 use crate::{Error, Result};
 
 struct Team<T> {

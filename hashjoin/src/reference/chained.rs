@@ -1,4 +1,4 @@
-//! The last stage of a chained table, and its probes.
+//! The last linking of a chained table, and its probes.
 
 use std::sync::Arc;
 // Relaxed: nothing writes the heads any more.
@@ -9,7 +9,6 @@ use parking_lot::Mutex;
 use super::Chaining;
 use super::chains::{ChainWriter, Chains, Chunk, POSITION_BITS, Row, hash};
 use crate::hash::Mixer;
-use crate::index::{Bloom, Conflict, Hits, Source};
 
 /// The chunks that one task links again.
 const TASK_CHUNKS: usize = 64;
@@ -24,7 +23,7 @@ pub struct Linkage {
 
 #[derive(Debug)]
 enum Work {
-    /// Link the source's rows. A task borrows a writer, so that chunks get filled.
+    /// Link new rows. A task borrows a writer, so that chunks get filled.
     Insert(Mutex<Vec<ChainWriter>>),
     /// Link these chunks again, one group a task.
     Relink(Vec<Mutex<Vec<Chunk>>>),
@@ -60,35 +59,39 @@ impl Linkage {
         self.rows
     }
 
-    pub fn tasks(&self, source: &dyn Source) -> usize {
+    /// How many tasks there are, if the new rows come in `parts`.
+    pub fn tasks(&self, parts: usize) -> usize {
         match &self.work {
-            Work::Insert(_) => source.parts(),
+            Work::Insert(_) => parts,
             Work::Relink(groups) => groups.len(),
         }
     }
 
-    pub fn run(&self, task: usize, source: &dyn Source) -> Result<(), Conflict> {
+    /// Runs one task. If the rows are new, `insert` gives that task's part of them to a writer.
+    pub fn run<E>(
+        &self,
+        task: usize,
+        insert: impl FnOnce(&mut ChainWriter) -> Result<(), E>,
+    ) -> Result<(), E> {
         match &self.work {
             Work::Insert(writers) => {
                 let idle = writers.lock().pop();
                 let mut writer = idle.unwrap_or_else(|| ChainWriter::new(Arc::clone(&self.chains)));
-                source.read(task, &mut |words, values| {
-                    words.iter().zip(values).for_each(|(&word, &value)| writer.insert(word, value));
-                    Ok(())
-                })?;
+                insert(&mut writer)?;
                 writers.lock().push(writer);
             }
-            Work::Relink(groups) => {
-                let mut chunks = groups[task].lock();
-                for chunk in &mut *chunks {
-                    let (len, mut linked) = (chunk.rows.len(), 0);
-                    (0..len).for_each(|at| self.chains.queue(chunk, at, &mut linked));
-                    self.chains.drain(chunk, len, &mut linked);
-                }
-                self.chains.chunks.lock().append(&mut chunks);
-            }
+            Work::Relink(groups) => self.relink(&mut groups[task].lock()),
         }
         Ok(())
+    }
+
+    fn relink(&self, chunks: &mut Vec<Chunk>) {
+        for chunk in &mut *chunks {
+            let (len, mut linked) = (chunk.rows.len(), 0);
+            (0..len).for_each(|at| self.chains.queue(chunk, at, &mut linked));
+            self.chains.drain(chunk, len, &mut linked);
+        }
+        self.chains.chunks.lock().append(chunks);
     }
 
     pub fn finish(self) -> Chained {
@@ -99,6 +102,8 @@ impl Linkage {
         }
         let mut chunks = std::mem::take(&mut *self.chains.chunks.lock());
         chunks.sort_unstable_by_key(|chunk| chunk.first);
+        let linked: usize = chunks.iter().map(|chunk| chunk.rows.len()).sum();
+        assert_eq!(linked, self.rows, "a chunk was not submitted");
         Chained {
             chunks: chunks.into_iter().map(|chunk| chunk.rows).collect(),
             chains: self.chains,
@@ -149,14 +154,14 @@ impl Chained {
         row.value
     }
 
-    pub fn find(&self, words: &[u64], hits: &mut Hits) {
-        hits.cells.clear();
-        hits.cells.extend(hits.rows.iter().map(|&row| self.cell(words[row as usize])));
+    /// Replaces `cells` with the cell of each of the `rows` of `words`.
+    pub fn find(&self, words: &[u64], rows: &[u32], cells: &mut Vec<u64>) {
+        cells.clear();
+        cells.extend(rows.iter().map(|&row| self.cell(words[row as usize])));
     }
 
-    pub fn fill(&self, slice: usize, bloom: &mut Bloom) -> bool {
-        let Some(chunks) = self.chunks.chunks(TASK_CHUNKS).nth(slice) else { return false };
-        chunks.iter().flatten().for_each(|row| bloom.add(row.word));
-        true
+    /// The words of one slice of the rows, if there is such a slice.
+    pub fn words(&self, slice: usize) -> Option<impl Iterator<Item = u64>> {
+        Some(self.chunks.chunks(TASK_CHUNKS).nth(slice)?.iter().flatten().map(|row| row.word))
     }
 }

@@ -1,7 +1,7 @@
 //! A chained table while rows are being linked into it.
 
 use std::sync::Arc;
-// Relaxed throughout: no link is followed until every writer has handed in its chunks, through a
+// Relaxed throughout: no link is followed until every writer has submitted its chunks, through a
 // mutex. `is_shared` is set before a second writer exists, and the way to its thread orders that.
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -10,8 +10,8 @@ use pagecache::memory::prefetch;
 use parking_lot::Mutex;
 
 use super::Chaining;
+use crate::extent::Extent;
 use crate::hash::Mixer;
-use crate::index::Extent;
 
 const BUCKETS_MIN: usize = 1024;
 const CHUNK_BYTES: usize = 32 << 10;
@@ -93,13 +93,13 @@ impl Chains {
     /// Queues the row at `at`, the newest, and links what is due. The queue starts at `linked`.
     #[inline]
     pub(super) fn queue(&self, chunk: &mut Chunk, at: usize, linked: &mut usize) {
-        let Chaining { queue_rows, kept_rows, prefetch: warm, .. } = self.chaining;
-        if queue_rows == 1 && !warm {
+        let Chaining { queue_rows, kept_rows, prefetch: prefetches, .. } = self.chaining;
+        if queue_rows == 1 && !prefetches {
             self.link(&mut chunk.rows[at], chunk.first + at as u64, self.is_shared());
             *linked = at + 1;
             return;
         }
-        if warm {
+        if prefetches {
             prefetch(self.head(chunk.rows[at].hash));
         }
         if at + 1 - *linked >= queue_rows {
@@ -130,7 +130,7 @@ impl Chains {
     }
 }
 
-/// One thread's way into the table.
+/// Inserts one thread's rows.
 #[derive(Debug)]
 pub struct ChainWriter {
     chains: Arc<Chains>,
@@ -165,12 +165,12 @@ impl ChainWriter {
 
     #[cold]
     fn begin_chunk(&mut self) {
-        self.hand_in();
+        self.submit_chunk();
         let number = self.chains.chunks_begun.fetch_add(1, Relaxed) + 1;
         self.chunk = Chunk { first: number << POSITION_BITS, rows: Vec::with_capacity(CHUNK_ROWS) };
     }
 
-    fn hand_in(&mut self) {
+    fn submit_chunk(&mut self) {
         let (mut chunk, mut linked) =
             (std::mem::take(&mut self.chunk), std::mem::take(&mut self.linked));
         let len = chunk.rows.len();
@@ -183,7 +183,39 @@ impl ChainWriter {
 
     /// Links what is queued, and returns the number and extent of this writer's words.
     pub fn close(mut self) -> (usize, Extent<i64>) {
-        self.hand_in();
+        self.submit_chunk();
         (self.rows, Extent((self.rows > 0).then_some((self.min, self.max))))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::reference::{Arm, Settings};
+
+    /// How many rows the buckets lead to after each of 70 inserts. A finished table is the same
+    /// whenever its rows were linked, so the public API cannot show this.
+    fn linked_rows(arm: Arm, buckets: usize) -> Vec<usize> {
+        let chaining = Settings { arm, expected_rows: 0 }.chaining().unwrap();
+        let chains = Arc::new(Chains::new(chaining, buckets, Mixer::new(Some(1))));
+        let mut writer = ChainWriter::new(Arc::clone(&chains));
+        let head = chains.head(hash(chains.mixer, 7));
+        let insert = |value| {
+            writer.insert(7, value);
+            let row = |link: u64| &writer.chunk.rows[(link - writer.chunk.first) as usize];
+            let valid = |link: u64| (link != 0).then_some(link);
+            std::iter::successors(valid(head.load(Relaxed)), |&link| valid(row(link).next)).count()
+        };
+        (0..70).map(insert).collect()
+    }
+
+    #[test]
+    fn each_arm_links_its_rows_when_it_says() {
+        let after_each = |linked: fn(usize) -> usize| (1..=70).map(linked).collect::<Vec<_>>();
+        assert_eq!(linked_rows(Arm::Baseline, 1 << 16), after_each(|rows| rows));
+        assert_eq!(linked_rows(Arm::Patched, 1 << 15), after_each(|rows| rows));
+        assert_eq!(linked_rows(Arm::Patched, 1 << 16), after_each(|rows| rows / 32 * 32));
+        let delayed = Arm::Custom(Chaining::delayed(5));
+        assert_eq!(linked_rows(delayed, 1 << 16), after_each(|rows| rows.saturating_sub(5)));
     }
 }

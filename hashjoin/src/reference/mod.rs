@@ -4,94 +4,14 @@
 //! An arm replaces the index and nothing else. Plain rows with integer keys are linked as they
 //! arrive, into buckets sized by [`JoinOptions::expected_build_rows`], provided that the join has
 //! no budget and returns no build rows on their own. Other rows are linked once all have arrived.
+//!
+//! [`JoinOptions::expected_build_rows`]: crate::JoinOptions::expected_build_rows
 
+mod arm;
 mod chained;
 mod chains;
 
+pub(crate) use arm::Settings;
+pub use arm::{Arm, Chaining};
 pub(crate) use chained::{Chained, Linkage};
 pub(crate) use chains::{COST, ChainWriter, Chains};
-
-use crate::JoinOptions;
-
-/// Whose algorithm makes the table.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Arm {
-    /// PostgreSQL today: each row is linked into its chain at once.
-    Baseline,
-    /// The proposed patch: from 65,536 buckets up, prefetch, and link in groups of 32.
-    Patched,
-    /// The default.
-    #[default]
-    Tuned,
-    /// PostgreSQL's table with any way of linking, for experiments.
-    Custom(Chaining),
-}
-
-/// When rows are linked into their chains.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[must_use]
-pub struct Chaining {
-    /// How many rows wait before any is linked.
-    queue_rows: usize,
-    /// How many of them are left waiting then.
-    kept_rows: usize,
-    prefetch: bool,
-    buckets_min: usize,
-}
-
-impl Chaining {
-    const AT_ONCE: Self = Self { queue_rows: 1, kept_rows: 0, prefetch: false, buckets_min: 0 };
-
-    /// Links `rows` at a time, with a prefetch, from 65,536 buckets up.
-    pub fn grouped(rows: usize) -> Self {
-        Self { queue_rows: rows.max(1), kept_rows: 0, prefetch: true, buckets_min: 1 << 16 }
-    }
-
-    /// Links each row `rows` rows after it arrived, with a prefetch, from 65,536 buckets up.
-    pub fn delayed(rows: usize) -> Self {
-        Self { kept_rows: rows, ..Self::grouped(rows.saturating_add(1)) }
-    }
-
-    /// Whether a row's bucket is prefetched as the row joins the queue.
-    pub fn prefetch(self, prefetch: bool) -> Self {
-        Self { prefetch, ..self }
-    }
-
-    /// Smaller tables link each row at once.
-    pub fn buckets_min(self, buckets_min: usize) -> Self {
-        Self { buckets_min, ..self }
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Settings {
-    arm: Arm,
-    pub expected_rows: usize,
-}
-
-impl Settings {
-    pub fn chaining(&self) -> Option<Chaining> {
-        match self.arm {
-            Arm::Baseline => Some(Chaining::AT_ONCE),
-            Arm::Patched => Some(Chaining::grouped(32)),
-            Arm::Tuned => None,
-            Arm::Custom(chaining) => Some(chaining),
-        }
-    }
-}
-
-impl JoinOptions {
-    /// Chooses the arm.
-    pub fn reference(mut self, arm: Arm) -> Self {
-        self.reference.arm = arm;
-        self
-    }
-
-    /// The planner's estimate, by which a chained table sizes its buckets. If it proves too low,
-    /// all rows are linked again at the end. The tuned arm ignores it.
-    pub fn expected_build_rows(mut self, rows: u32) -> Self {
-        self.reference.expected_rows = rows as usize;
-        self
-    }
-}

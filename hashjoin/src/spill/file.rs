@@ -1,17 +1,17 @@
-//! Scratch files of sealed blocks.
+//! Scratch files of checksummed blocks.
 
 use std::io;
-use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use crc_fast::{CrcAlgorithm, Digest};
-use pagecache::fs::{File, FileSystem};
+use pagecache::fs::File;
 use parking_lot::Mutex;
 use zerocopy::little_endian::U32;
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
+use crate::Result;
 use crate::meter::Meter;
-use crate::{Error, JoinOptions, Result};
+use crate::spill_dir::Disk;
 
 const FORMAT_VERSION: u32 = 1;
 
@@ -36,28 +36,6 @@ impl Seal {
     }
 }
 
-/// Where a join spills.
-#[derive(Debug)]
-pub struct Disk {
-    file_system: Arc<dyn FileSystem>,
-    dir: PathBuf,
-}
-
-impl Disk {
-    pub fn new(options: &JoinOptions) -> Self {
-        let dir = options.spill_dir.clone().unwrap_or_else(std::env::temp_dir);
-        Self { file_system: Arc::clone(&options.file_system), dir }
-    }
-
-    fn error(&self, source: io::Error) -> Error {
-        let dir = self.dir.clone();
-        match source.kind() {
-            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Error::DiskFull { dir },
-            _ => Error::Io { dir, source },
-        }
-    }
-}
-
 /// A file that is created by its first write, and gone when it is dropped or the process dies.
 pub struct Scratch {
     disk: Arc<Disk>,
@@ -77,11 +55,11 @@ impl Scratch {
         if let Some(file) = self.file.get() {
             return Ok(&**file);
         }
-        let file = self.disk.file_system.scratch(&self.disk.dir)?;
+        let file = self.disk.create()?;
         Ok(&**self.file.get_or_init(|| file))
     }
 
-    /// Seals `block`, which makes it [`SEAL_BYTES`] longer, and writes it.
+    /// Appends the trailer to `block`, and writes it.
     pub fn write(&self, block: &mut Vec<u8>, offset: u64) -> Result<()> {
         let seal = Seal::of(block, offset);
         block.extend_from_slice(seal.as_bytes());
@@ -97,7 +75,7 @@ impl Scratch {
         let read = self.file().and_then(|file| file.read_full_at(&mut block, offset));
         let is_whole = read.map_err(|error| self.disk.error(error))? == block.len();
         if !is_whole || block[len..] != *Seal::of(&block[..len], offset).as_bytes() {
-            return Err(Error::SpillDamaged { dir: self.disk.dir.clone(), offset });
+            return Err(self.disk.damaged(offset));
         }
         block.truncate(len);
         Ok(block)

@@ -4,6 +4,6 @@ mod file;
 mod partitioner;
 mod partitions;
 
-pub use file::{Disk, Flags};
+pub use file::Flags;
 pub use partitioner::Partitioner;
 pub use partitions::{Partition, Partitions};

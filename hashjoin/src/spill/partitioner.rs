@@ -1,4 +1,4 @@
-//! One thread's way of writing to partitions.
+//! Writes one thread's rows to partitions.
 //!
 //! Each piece is sorted by partition while it is in the processor's cache. When the buffer is full,
 //! each partition's stretches of all pieces are joined into blocks.
@@ -11,8 +11,8 @@ use crate::Result;
 use crate::format::{Kernel, Keyed, Piece};
 use crate::hash::scale;
 use crate::index::Bloom;
-use crate::join::Context;
 use crate::meter::Charge;
+use crate::plan::Context;
 
 /// A filter that drops little is tried again after this many pieces.
 const SCREEN_REST_PIECES: u32 = 32;
@@ -153,6 +153,8 @@ impl<F: Kernel> Partitioner<F> {
             outcome => outcome?,
         }
         let rows = group.iter().map(|(_, range)| range.len()).sum();
+        let rows_max = self.context.limits.piece_rows[self.partitions.role];
+        assert!(rows <= rows_max, "a block must be read back as one piece");
         let bytes =
             self.block.len() + format.piece_overhead_bytes() + rows * format.key_row_bytes();
         self.partitions.append(partition, &mut self.block, rows, bytes)

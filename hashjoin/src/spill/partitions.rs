@@ -11,7 +11,7 @@ use super::file::{SEAL_BYTES, Scratch};
 use crate::Result;
 use crate::format::{Kernel, Piece};
 use crate::hash::Mixer;
-use crate::join::Context;
+use crate::plan::Context;
 use crate::role::Role;
 
 /// The place of a block; of none, if `len` is zero. A block's rows are followed by one of these.

@@ -2,93 +2,32 @@
 //! once.
 //!
 //! Words that look unique get one stage. Repeated words get three: count each word's rows, place
-//! the runs, and fill them. A ranked directory takes two more before those: note the words, and
+//! the runs, and fill them. A ranked directory takes two more before those: set the words' bits, and
 //! rank them. A [`Conflict`] starts over with a more general plan.
 
 // Relaxed: see `Writers`.
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use pagecache::memory::{Region, prefetch};
+use pagecache::memory::Region;
 
 use super::dense::SharedDense;
+use super::directory::SharedDirectory;
+use super::finished::{Body, Cells, Index, ROWS_MAX};
 use super::frozen::Frozen;
+use super::hits::RUN_STRIDE;
 use super::lines::SharedLines;
-use super::ranked::{Presence, SharedRanked};
-use super::{
-    AHEAD, Body, Cells, Conflict, Directory, Index, RUN_STRIDE, Source, Survey, Writers, zeroed,
-};
-use crate::hash::Mixer;
+use super::memory::zeroed;
+use super::policy::Method;
+use super::ranked::Presence;
+use super::source::{Conflict, Source};
+use super::word_stats::Survey;
+use super::writers::Writers;
+use crate::Result;
 #[cfg(feature = "reference")]
 use crate::reference;
-use crate::{JoinOptions, Result};
 
 /// A dense directory may take as much memory as lines would.
 const DENSE_CELLS_PER_WORD: usize = 4;
-
-/// A ranked directory takes two reads for a hit. Up to this range, the first finds its bit in the
-/// cache; beyond, the directory must be much smaller than lines to be worth it.
-const RANKED_CACHED_RANGE: u64 = 8 << 20;
-const RANKED_LARGE_RANGE_PER_WORD: u64 = 16;
-/// The range at which it takes as much memory as lines would.
-const RANKED_RANGE_PER_WORD: u64 = 96;
-/// With padding, the range whose bits are cleared and counted in the time that the words take to
-/// be indexed, and one that takes next to no time.
-const RANKED_PADDED_RANGE_PER_WORD: u64 = 1024;
-const RANKED_PADDED_RANGE_MIN: u64 = 1 << 18;
-
-/// Lines for this many words fill a huge page, which is quicker to get than a quarter as much
-/// memory in small pages.
-const HUGE_PAGE_WORDS: usize = 1 << 16;
-
-/// How a join makes its indexes.
-#[derive(Clone, Copy, Debug)]
-pub struct Method {
-    pub mixer: Mixer,
-    is_padded: bool,
-    /// Whether one row of each word is enough, since a probe only asks if there is any.
-    pub drops_repeats: bool,
-    #[cfg(feature = "reference")]
-    pub chaining: Option<reference::Chaining>,
-}
-
-impl Method {
-    pub fn new(options: &JoinOptions, mixer: Mixer) -> Self {
-        Self {
-            mixer,
-            is_padded: options.pads_index && options.budget_bytes.is_none(),
-            drops_repeats: false,
-            #[cfg(feature = "reference")]
-            chaining: options.reference.chaining(),
-        }
-    }
-
-    /// How many words to make room for, if there are `words`.
-    fn room(&self, words: usize) -> usize {
-        let is_padded = self.is_padded && words >= HUGE_PAGE_WORDS / 4;
-        if is_padded { words.max(HUGE_PAGE_WORDS) } else { words }
-    }
-
-    /// The widest range of `words` that gets a ranked directory.
-    fn ranked_range(&self, words: usize) -> u64 {
-        let words = words as u64;
-        let affordable = if self.is_padded {
-            (words * RANKED_PADDED_RANGE_PER_WORD).max(RANKED_PADDED_RANGE_MIN)
-        } else {
-            words * RANKED_RANGE_PER_WORD
-        };
-        affordable.min(RANKED_CACHED_RANGE).max(words * RANKED_LARGE_RANGE_PER_WORD)
-    }
-
-    /// The most memory that an index takes whatever its rows, and for each row.
-    pub fn cost(&self) -> (usize, usize) {
-        #[cfg(feature = "reference")]
-        if self.chaining.is_some() {
-            return reference::COST;
-        }
-        // Half a line, a place in a run, the Bloom filter and a mark.
-        (12 << 10, 32 + 8 + 2)
-    }
-}
 
 #[derive(Debug)]
 pub struct Stage {
@@ -101,7 +40,7 @@ pub struct Stage {
 
 #[derive(Debug)]
 enum Task {
-    Note(Presence),
+    SetBits(Presence),
     Rank(Presence),
     Unique(SharedDirectory),
     Count(SharedDirectory),
@@ -121,6 +60,7 @@ pub enum Next {
 impl Stage {
     pub fn first(method: Method, survey: Survey) -> Result<Self> {
         let (rows, distinct) = (survey.rows, survey.distinct());
+        assert!(rows as u64 <= ROWS_MAX, "too many rows for one index");
         #[cfg(feature = "reference")]
         if let Some(chaining) = method.chaining {
             let linkage = reference::Linkage::fresh(chaining, rows, method.mixer);
@@ -132,7 +72,7 @@ impl Stage {
             && ((words * DENSE_CELLS_PER_WORD) as u64..method.ranked_range(words))
                 .contains(&max.abs_diff(min))
         {
-            let task = Task::Note(Presence::new(min as u64, max.abs_diff(min) + 1)?);
+            let task = Task::SetBits(Presence::new(min as u64, max.abs_diff(min) + 1)?);
             return Ok(Self { task, survey, method, words });
         }
         let task = if looks_unique || method.drops_repeats { Task::Unique } else { Task::Count };
@@ -161,7 +101,7 @@ impl Stage {
 
     pub fn bytes(&self) -> usize {
         match &self.task {
-            Task::Note(presence) | Task::Rank(presence) => presence.bytes(),
+            Task::SetBits(presence) | Task::Rank(presence) => presence.bytes(),
             Task::Unique(directory) | Task::Count(directory) | Task::Place(directory, _) => {
                 directory.bytes()
             }
@@ -173,20 +113,18 @@ impl Stage {
 
     pub fn tasks(&self, source: &dyn Source) -> usize {
         match &self.task {
-            Task::Note(_) | Task::Unique(_) | Task::Count(_) | Task::Fill(..) => source.parts(),
+            Task::SetBits(_) | Task::Unique(_) | Task::Count(_) | Task::Fill(..) => source.parts(),
             Task::Rank(presence) => presence.slices(),
-            Task::Place(SharedDirectory::Ranked(ranked), _) => ranked.slices(),
-            Task::Place(SharedDirectory::Dense(dense), _) => dense.slices(),
-            Task::Place(SharedDirectory::Lines(lines), _) => lines.slices(),
+            Task::Place(directory, _) => directory.slices(),
             #[cfg(feature = "reference")]
-            Task::Chain(linkage) => linkage.tasks(source),
+            Task::Chain(linkage) => linkage.tasks(source.parts()),
         }
     }
 
     pub fn run(&self, task: usize, source: &dyn Source, writers: Writers) -> Result<(), Conflict> {
         match &self.task {
-            Task::Note(presence) => {
-                source.read_words(task, &mut |words| presence.note(words, writers));
+            Task::SetBits(presence) => {
+                source.read_words(task, &mut |words| presence.set_bits(words, writers));
                 Ok(())
             }
             Task::Rank(presence) => {
@@ -220,11 +158,7 @@ impl Stage {
                 outcome
             }
             Task::Place(directory, placed) => {
-                match directory {
-                    SharedDirectory::Dense(dense) => place(dense.cells(task), placed),
-                    SharedDirectory::Ranked(ranked) => place(ranked.cells(task), placed),
-                    SharedDirectory::Lines(lines) => place(lines.cells(task), placed),
-                }
+                directory.place_runs(task, placed);
                 Ok(())
             }
             Task::Fill(directory, runs) => {
@@ -234,7 +168,12 @@ impl Stage {
                 })
             }
             #[cfg(feature = "reference")]
-            Task::Chain(linkage) => linkage.run(task, source),
+            Task::Chain(linkage) => linkage.run(task, |writer| {
+                source.read(task, &mut |words, values| {
+                    words.iter().zip(values).for_each(|(&word, &value)| writer.insert(word, value));
+                    Ok(())
+                })
+            }),
         }
     }
 
@@ -244,7 +183,7 @@ impl Stage {
         let mixer = method.mixer;
         let index = |body| Ok(Next::Index(Index::new(body, mixer, words)));
         let task = match task {
-            Task::Note(presence) => Task::Rank(presence),
+            Task::SetBits(presence) => Task::Rank(presence),
             Task::Rank(presence) => {
                 let ranked = presence.into_directory()?;
                 let words = ranked.words();
@@ -254,7 +193,14 @@ impl Stage {
                 return Ok(Next::Stage(Self { task, survey, method, words }));
             }
             Task::Count(directory) => Task::Place(directory, AtomicU64::new(0)),
-            Task::Place(directory, _) => Task::Fill(directory, zeroed(survey.rows + RUN_STRIDE)?),
+            Task::Place(directory, placed) => {
+                assert_eq!(
+                    placed.into_inner(),
+                    survey.rows as u64,
+                    "each row has a place in a run"
+                );
+                Task::Fill(directory, zeroed(survey.rows + RUN_STRIDE)?)
+            }
             Task::Unique(directory) => {
                 return index(Body::Flat(directory.freeze(), Cells::Values { salt: mixer.seed() }));
             }
@@ -267,82 +213,16 @@ impl Stage {
         Ok(Next::Stage(Self { task, survey, method, words }))
     }
 
-    /// What follows a conflict: runs, with room for every row to differ, which always works.
+    /// Starts again after a conflict, with runs and room for every row to differ. That cannot
+    /// conflict.
     pub fn retry(self) -> Result<Next> {
+        let may_conflict = match self.task {
+            Task::Unique(_) => true,
+            Task::Count(_) => self.words < self.survey.rows,
+            _ => false,
+        };
+        assert!(may_conflict, "a conflict although there was room for every row");
         drop(self.task);
         Self::new(Task::Count, self.survey.rows, self.survey, self.method).map(Next::Stage)
-    }
-}
-
-/// Turns counts into the starts of empty runs.
-fn place<'a>(cells: impl Iterator<Item = &'a AtomicU64> + Clone, placed: &AtomicU64) {
-    let total = cells.clone().map(|cell| cell.load(Relaxed)).sum();
-    let mut start = placed.fetch_add(total, Relaxed);
-    cells.for_each(|cell| {
-        let count = cell.load(Relaxed);
-        cell.store(std::hint::select_unpredictable(count == 0, 0, start << 32), Relaxed);
-        start += count;
-    });
-}
-
-#[derive(Debug)]
-enum SharedDirectory {
-    Dense(SharedDense),
-    Ranked(SharedRanked),
-    Lines(SharedLines),
-}
-
-impl SharedDirectory {
-    #[inline]
-    fn enter(
-        &self,
-        words: &[u64],
-        writers: Writers,
-        visit: impl FnMut(usize, &AtomicU64) -> Result<(), Conflict>,
-    ) -> Result<(), Conflict> {
-        match self {
-            Self::Dense(dense) => dense.enter(words, visit),
-            Self::Ranked(ranked) => ranked.enter(words, visit),
-            Self::Lines(lines) => lines.enter(words, writers, visit),
-        }
-    }
-
-    fn fill(
-        &self,
-        words: &[u64],
-        values: &[u64],
-        runs: &[AtomicU64],
-        writers: Writers,
-        places: &mut Vec<u32>,
-    ) -> Result<(), Conflict> {
-        places.resize(words.len(), 0);
-        self.enter(words, writers, |at, cell| {
-            let run = writers.increment(cell);
-            places[at] = (run >> 32) as u32 + run as u32;
-            Ok(())
-        })?;
-        for (at, (&place, &value)) in places.iter().zip(values).enumerate() {
-            if let Some(&later) = places.get(at + AHEAD) {
-                prefetch(runs.as_ptr().wrapping_add(later as usize));
-            }
-            runs[place as usize].store(value, Relaxed);
-        }
-        Ok(())
-    }
-
-    fn bytes(&self) -> usize {
-        match self {
-            Self::Dense(dense) => dense.bytes(),
-            Self::Ranked(ranked) => ranked.bytes(),
-            Self::Lines(lines) => lines.bytes(),
-        }
-    }
-
-    fn freeze(self) -> Directory {
-        match self {
-            Self::Dense(dense) => Directory::Dense(dense.freeze()),
-            Self::Ranked(ranked) => Directory::Ranked(ranked.freeze()),
-            Self::Lines(lines) => Directory::Lines(lines.freeze()),
-        }
     }
 }

@@ -5,35 +5,36 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, RecordBatch, UInt32Array};
-use arrow_buffer::Buffer;
 use arrow_schema::ArrowError;
 
 use super::assemble::Assembly;
 use super::codec;
 use super::gather::{pick_owned, to_owned};
-use super::keys::{KeyCoder, Keys, compare};
+use super::input::{Input, Predicate, Projection};
+use super::keys::{KeyCoder, compare};
 use super::narrow::Narrow;
 use super::packing::Packing;
+use super::rows::ArrowRows;
 use super::short_keys::ShortKeys;
-use super::spec::{Input, Predicate, Projection};
 use super::weight::Weight;
-use crate::format::{Built, Kernel, Keyed, Picked, Piece, RowRefs};
-use crate::index::{Extent, Pairs};
+use crate::extent::Extent;
+use crate::format::{Built, Kernel, Picked, Piece, RowRefs};
+use crate::index::Pairs;
 use crate::limits::Limits;
 use crate::role::{PerRole, Role};
 use crate::{Error, Format, Result};
 
-/// The [`Format`] of Arrow record batches. [`JoinSpec`](super::JoinSpec) plans a join of them.
+/// The [`Format`] of Arrow record batches. [`JoinSpec`](crate::arrow::JoinSpec) plans a join of them.
 pub struct Arrow {
-    pub(super) inputs: PerRole<Input>,
-    pub(super) coder: KeyCoder,
-    pub(super) output: Projection,
-    pub(super) filter: Option<(Projection, Predicate)>,
+    pub(crate) inputs: PerRole<Input>,
+    pub(crate) coder: KeyCoder,
+    pub(crate) output: Projection,
+    pub(crate) filter: Option<(Projection, Predicate)>,
     /// For each build slot, a probe slot that it can be read from in a pair.
-    pub(super) mirrors: Vec<Option<usize>>,
-    pub(super) has_mark: bool,
+    pub(crate) mirrors: Vec<Option<usize>>,
+    pub(crate) has_mark: bool,
     /// Whether [`ShortKeys`] may be used: there is no budget, and no NULL is ever compared.
-    pub(super) may_copy_keys: bool,
+    pub(crate) may_copy_keys: bool,
 }
 
 impl fmt::Debug for Arrow {
@@ -42,30 +43,7 @@ impl fmt::Debug for Arrow {
     }
 }
 
-#[derive(Debug, Default)]
-pub struct ArrowRows {
-    /// One for each slot.
-    pub columns: Vec<ArrayRef>,
-    /// Empty in rows that are on their way to a file.
-    keys: Keys,
-    /// In rows that are kept: each slot that may be packed.
-    pub narrow: Vec<Option<Narrow>>,
-    /// In rows that are on their way to a file: see [`codec::bare`].
-    pub bare: Option<Vec<Buffer>>,
-}
-
-impl Keyed for ArrowRows {
-    fn words(&self) -> &[u64] {
-        &self.keys.words
-    }
-}
-
 impl Arrow {
-    #[cfg(test)]
-    pub(crate) fn words_of(&self, keys: &[ArrayRef]) -> Vec<u64> {
-        self.coder.encode(keys.iter()).words.to_vec()
-    }
-
     fn piece(&self, role: Role, columns: Vec<ArrayRef>, weight: Weight) -> Piece<Self> {
         let keys = self.coder.encode(self.inputs[role].keys.iter().map(|&slot| &columns[slot]));
         let live = keys.live.as_ref().map(|live| {
@@ -278,7 +256,9 @@ impl Kernel for Arrow {
             let (rows, values) = (&pairs.rows[range.clone()], &pairs.values[range.clone()]);
             let (probe, build) = (Some((probe, rows)), Some(values));
             let picked = Picked { len: rows.len(), probe, build, matched: None };
-            let verdicts = match Assembly::new(self, built, picked).batch(projection, false) {
+            let verdicts = match Assembly::new(&self.inputs, &self.mirrors, built, picked)
+                .batch(projection, false)
+            {
                 Err(error) if error.is_overflow() && len > 1 => {
                     len /= 2;
                     continue;
@@ -307,7 +287,7 @@ impl Kernel for Arrow {
     }
 
     fn output(&self, built: &Built<Self>, picked: Picked<'_, Self>) -> Result<RecordBatch> {
-        Assembly::new(self, built, picked).batch(&self.output, self.has_mark)
+        Assembly::new(&self.inputs, &self.mirrors, built, picked).batch(&self.output, self.has_mark)
     }
 
     fn reorder(&self, _: Role, piece: &Piece<Self>, order: &[u32]) -> Result<(ArrowRows, usize)> {

@@ -14,8 +14,8 @@ use arrow_schema::{DataType, SchemaRef};
 use arrow_select::concat::concat;
 
 use super::gather::{gather_owned, is_delicate, shares_buffers};
-use super::kernel::ArrowRows;
-use super::spec::Input;
+use super::input::Input;
+use super::rows::ArrowRows;
 use super::{lanes, spacers};
 use crate::Result;
 

@@ -9,7 +9,7 @@ use arrow_schema::DataType;
 
 use super::lanes;
 use crate::Result;
-use crate::index::Extent;
+use crate::extent::Extent;
 
 /// A build column that may be packed. It shares the column's memory.
 #[derive(Debug)]

@@ -8,18 +8,19 @@ use std::{fmt, mem};
 use super::columns::Columns;
 use super::packing::Packing;
 use super::{Key, Matches, Rows};
+use crate::extent::Extent;
 use crate::format::{Built, Kernel, Keyed, Picked, Piece, RowRefs};
 use crate::hash::{BytesHasher, Mixer};
-use crate::index::{Extent, Pairs};
+use crate::index::Pairs;
 use crate::limits::Limits;
 use crate::role::Role;
 use crate::{Format, JoinKind, JoinOptions, Result, Side};
 
-pub(super) type Filter = Arc<dyn Fn(u64, u64) -> bool + Send + Sync>;
+pub(crate) type Filter = Arc<dyn Fn(u64, u64) -> bool + Send + Sync>;
 
 /// The [`Format`] of rows that are a key of type `K` and a `u64`.
 pub struct Plain<K: ?Sized> {
-    pub(super) hasher: BytesHasher,
+    hasher: BytesHasher,
     filter: Option<Filter>,
     kind: JoinKind,
     build_side: Side,
@@ -34,14 +35,14 @@ impl<K: ?Sized> fmt::Debug for Plain<K> {
 }
 
 impl<K: Key + ?Sized> Plain<K> {
-    pub(super) fn new(options: &JoinOptions, mixer: Mixer, filter: Option<Filter>) -> Self {
+    pub(crate) fn new(options: &JoinOptions, mixer: Mixer, filter: Option<Filter>) -> Self {
         let &JoinOptions { kind, build_side, nulls_equal, .. } = options;
         let hasher = BytesHasher::new(mixer);
         Self { hasher, filter, kind, build_side, nulls_equal, key: PhantomData }
     }
 
     #[inline]
-    pub(super) fn word(&self, key: &K) -> u64 {
+    pub(crate) fn word(&self, key: &K) -> u64 {
         if K::IS_WORD { key.word() } else { self.hasher.word(key.bytes()) }
     }
 
@@ -59,7 +60,7 @@ impl<K: Key + ?Sized> Plain<K> {
 
     /// The caller's value of the build row behind an index's value.
     #[inline]
-    pub(super) fn own_value(built: &Built<Self>, value: u64) -> u64 {
+    pub(crate) fn own_value(built: &Built<Self>, value: u64) -> u64 {
         let Some(refs) = built.refs else { return value };
         let own = |(piece, row): (usize, usize)| built.pieces[piece].rows.values[row];
         built.packing.map_or_else(|| own(refs.locate(value)), |packing| packing.read(value))
@@ -67,7 +68,7 @@ impl<K: Key + ?Sized> Plain<K> {
 
     /// Whether that row has this key, given that their words agree.
     #[inline]
-    pub(super) fn has_key(built: &Built<Self>, value: u64, key: Option<&[u8]>) -> bool {
+    pub(crate) fn has_key(built: &Built<Self>, value: u64, key: Option<&[u8]>) -> bool {
         let has = |(piece, row): (usize, usize)| built.pieces[piece].rows.key(row) == key;
         built.refs.is_none_or(|refs| has(refs.locate(value)))
     }
@@ -151,7 +152,8 @@ impl<K: Key + ?Sized> Kernel for Plain<K> {
 
     fn pack(&self, pieces: &[Piece<Self>], needs_refs: bool) -> (Option<Packing>, Option<RowRefs>) {
         let refs = needs_refs.then(|| RowRefs::new(pieces));
-        (refs.and_then(|refs| Packing::new(pieces, refs)), refs)
+        let extents = pieces.iter().map(|piece| piece.rows.value_extent);
+        (refs.and_then(|refs| Packing::new(extents, refs)), refs)
     }
 
     fn values(&self, built: &Built<Self>, piece: usize, rows: Range<usize>, into: &mut Vec<u64>) {

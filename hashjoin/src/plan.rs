@@ -1,6 +1,6 @@
 //! What follows from a join's options, settled once.
 
-use std::ops::Deref;
+use std::ops::{Deref, Range};
 use std::sync::Arc;
 
 use crate::format::{Kernel, Piece};
@@ -9,7 +9,7 @@ use crate::index::{self, Method};
 use crate::limits::Limits;
 use crate::meter::Meter;
 use crate::role::{Fate, PerRole, Role};
-use crate::spill::Disk;
+use crate::spill_dir::Disk;
 use crate::{Error, JoinKind, JoinOptions, Result};
 
 #[derive(Debug)]
@@ -74,6 +74,15 @@ impl<F: Kernel> Plan<F> {
     /// Whether a row of this side matters although no key of the other side equals its own.
     pub fn needs_strangers(&self, role: Role) -> bool {
         self.fates[role].keeps_unmatched() || self.crosses_nulls
+    }
+
+    /// Makes a piece of the first few of `rows`.
+    pub fn cut(&self, role: Role, batch: &F::Batch, rows: Range<usize>) -> Result<Piece<F>> {
+        let piece = self.format.cut(role, batch, rows, &self.limits)?;
+        let rows_max = self.limits.piece_rows[role];
+        assert!((1..=rows_max).contains(&piece.len()), "a piece is empty or too long");
+        debug_assert!(piece.live.as_ref().is_none_or(|live| live.is_sorted()), "live rows ascend");
+        Ok(piece)
     }
 
     /// The memory that build rows take, once they are indexed.

@@ -9,17 +9,20 @@ use arrow_array::{
 use arrow_buffer::NullBuffer;
 use arrow_select::take::take;
 
-use super::Arrow;
 use super::gather::{gather, nulls, pick};
-use super::spec::Projection;
+use super::input::{Input, Projection};
+use super::packing::Packing;
+use super::rows::ArrowRows;
 use crate::Result;
-use crate::format::{Built, Picked};
-use crate::role::Role;
+use crate::format::{Built, Kernel, Picked};
+use crate::role::{PerRole, Role};
 
-pub struct Assembly<'a> {
-    arrow: &'a Arrow,
-    built: &'a Built<Arrow>,
-    picked: Picked<'a, Arrow>,
+pub struct Assembly<'a, F: Kernel> {
+    inputs: &'a PerRole<Input>,
+    /// For each build slot, a probe slot that it can be read from in a pair.
+    mirrors: &'a [Option<usize>],
+    built: &'a Built<F>,
+    picked: Picked<'a, F>,
     /// Which rows have a build side, unless all do.
     present: Option<NullBuffer>,
     /// The first probe row, if the others follow it without a gap.
@@ -35,8 +38,13 @@ struct Places {
     rows: Vec<(usize, usize)>,
 }
 
-impl<'a> Assembly<'a> {
-    pub fn new(arrow: &'a Arrow, built: &'a Built<Arrow>, picked: Picked<'a, Arrow>) -> Self {
+impl<'a, F: Kernel<Rows = ArrowRows, Packing = Packing>> Assembly<'a, F> {
+    pub fn new(
+        inputs: &'a PerRole<Input>,
+        mirrors: &'a [Option<usize>],
+        built: &'a Built<F>,
+        picked: Picked<'a, F>,
+    ) -> Self {
         let first_of_run = picked.probe.and_then(|(_, rows)| {
             let (first, last) = (*rows.first()?, *rows.last()?);
             let gaps = || (first..).zip(rows).fold(0, |gaps, (due, row)| gaps | (due ^ row));
@@ -45,7 +53,7 @@ impl<'a> Assembly<'a> {
         });
         let present = picked.build_present().map(NullBuffer::from);
         let (probe_rows, build_places) = Default::default();
-        Self { arrow, built, picked, present, first_of_run, probe_rows, build_places }
+        Self { inputs, mirrors, built, picked, present, first_of_run, probe_rows, build_places }
     }
 
     pub fn batch(&self, projection: &Projection, with_mark: bool) -> Result<RecordBatch> {
@@ -58,14 +66,14 @@ impl<'a> Assembly<'a> {
     }
 
     fn column(&self, role: Role, slot: usize) -> Result<ArrayRef> {
-        let data_type = self.arrow.inputs[role].data_type(slot);
+        let data_type = self.inputs[role].data_type(slot);
         match (role, self.picked.probe, self.picked.build) {
             (Role::Probe, Some((piece, rows)), _) => self.take(&piece.rows.columns[slot], rows),
             (Role::Build, probe, Some(values)) => {
                 if let Some(field) = self.built.packing.field(slot) {
                     return field.read(data_type, values, self.present.as_ref());
                 }
-                let Some(((piece, rows), mirror)) = probe.zip(self.arrow.mirrors[slot]) else {
+                let Some(((piece, rows), mirror)) = probe.zip(self.mirrors[slot]) else {
                     return self.gather(slot, values);
                 };
                 let column = &piece.rows.columns[mirror];
@@ -89,7 +97,7 @@ impl<'a> Assembly<'a> {
 
     fn gather(&self, slot: usize, values: &[u64]) -> Result<ArrayRef> {
         let Places { pieces, rows } = self.build_places.get_or_init(|| self.places(values));
-        let data_type = self.arrow.inputs.build.data_type(slot);
+        let data_type = self.inputs.build.data_type(slot);
         let null = self.present.as_ref().map(|_| new_null_array(data_type, 1));
         let columns = pieces.iter().map(|&piece| &self.built.pieces[piece].rows.columns[slot]);
         gather(&null.iter().chain(columns).map(AsRef::as_ref).collect::<Vec<&dyn Array>>(), rows)

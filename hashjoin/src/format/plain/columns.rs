@@ -7,9 +7,9 @@ use pagecache::memory::Region;
 use zerocopy::IntoBytes;
 
 use super::Key;
+use crate::extent::Extent;
 use crate::format::Keyed;
 use crate::hash::BytesHasher;
-use crate::index::Extent;
 
 /// The most that a row takes besides the bytes of its key: a word, a value, an end and a flag.
 pub const ROW_BYTES: usize = 3 * size_of::<u64>() + 1;

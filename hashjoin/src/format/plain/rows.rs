@@ -10,7 +10,7 @@ use crate::Side;
 
 /// A batch of rows for either side, each a key and a value.
 pub struct Rows<K: ?Sized> {
-    pub(super) columns: Columns,
+    pub(crate) columns: Columns,
     key: PhantomData<fn(&K)>,
 }
 

@@ -7,7 +7,7 @@ use arrow_schema::DataType;
 use pagecache::memory::prefetch;
 
 use super::lanes;
-use crate::index::Extent;
+use crate::extent::Extent;
 
 fn value_type(data_type: &DataType) -> &DataType {
     match data_type {

@@ -1,9 +1,8 @@
 //! Where an index's value must name its row, the caller's value goes in the bits that are left, so
 //! that a hit costs no second cache miss.
 
-use super::{Key, Plain};
-use crate::format::{Piece, RowRefs};
-use crate::index::Extent;
+use crate::extent::Extent;
+use crate::format::RowRefs;
 
 /// The caller's value, as its distance from the least, above a row reference.
 #[derive(Clone, Copy, Debug)]
@@ -13,10 +12,10 @@ pub struct Packing {
 }
 
 impl Packing {
-    /// `None` if the values lie too far apart.
-    pub fn new<K: Key + ?Sized>(pieces: &[Piece<Plain<K>>], refs: RowRefs) -> Option<Self> {
+    /// Takes the extent of each piece's values. `None` if they lie too far apart.
+    pub fn new(extents: impl Iterator<Item = Extent<i64>>, refs: RowRefs) -> Option<Self> {
         let mut extent = Extent(None);
-        pieces.iter().for_each(|piece| extent.add(piece.rows.value_extent));
+        extents.for_each(|of_piece| extent.add(of_piece));
         let (min, max) = extent.0?;
         let fits = max.abs_diff(min).leading_zeros() >= refs.bits;
         fits.then_some(Self { base: min as u64, shift: refs.bits })
@@ -37,9 +36,8 @@ impl Packing {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use crate::format::plain::{Columns, Plain};
     use crate::format::{Built, Kernel};
-    use crate::plain::columns::Columns;
     use crate::{Join, JoinOptions};
 
     /// Only timing would show this through the public API.

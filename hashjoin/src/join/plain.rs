@@ -1,38 +1,14 @@
-//! Joins of plain Rust rows: an integer or byte [`Key`], and a `u64` of the caller's, such as a
-//! row number or the payload itself. Output is the values of the rows that were joined.
-//!
-//! ```
-//! use hashjoin::{Join, JoinKind, JoinOptions, Side};
-//!
-//! let options = JoinOptions::new().kind(JoinKind::Anti(Side::Right));
-//! let mut builder = Join::plain::<str>(options)?.builder();
-//! builder.insert_slice(&["ada", "grace"], &[0, 1])?;
-//!
-//! let mut prober = builder.finish()?.prober();
-//! prober.push_slice(&["grace", "edsger"], &[10, 11])?;
-//! let strangers = prober.next_batch()?.unwrap();
-//! assert_eq!(strangers.values(Side::Right), Some(&[11][..]));
-//! # Ok::<(), hashjoin::Error>(())
-//! ```
-
-mod columns;
-mod kernel;
-mod key;
-mod packing;
-mod rows;
+//! The methods that the handles have for plain rows alone.
 
 use std::borrow::Borrow;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-pub use kernel::Plain;
-pub use key::{Integer, Key};
-pub use rows::{Match, Matches, Rows};
-
-use self::columns::{Columns, ROW_BYTES};
+use super::{Builder, Join, KeyFilter, Prober, Table};
 use crate::format::Kernel;
+use crate::format::plain::{Columns, Integer, Key, Plain, ROW_BYTES, Rows};
 use crate::role::Role;
-use crate::{Builder, Error, Join, JoinOptions, KeyFilter, Prober, Result, Table};
+use crate::{Error, JoinOptions, Result};
 
 /// Rows that arrive one at a time are gathered into pieces of a size that the allocator recycles,
 /// and in a large table into pieces whose columns each fill a huge page.
@@ -164,7 +140,7 @@ impl<K: Key + ?Sized> Table<Plain<K>> {
     /// [`Error::Invalid`] if the table was spilled.
     #[inline]
     pub fn get<'a>(&'a self, key: &'a K) -> Result<impl Iterator<Item = u64> + 'a> {
-        let Some(resident) = self.resident() else {
+        let Some(resident) = self.0.resident() else {
             return Err(Error::Invalid("a spilled table can be probed only through a prober"));
         };
         let format = &self.0.context.format;

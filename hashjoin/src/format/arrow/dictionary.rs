@@ -11,19 +11,24 @@ use arrow_schema::{ArrowError, DataType};
 use arrow_select::interleave::interleave;
 
 use super::key_column::ByteValues;
-use super::{gather, lanes};
+use super::lanes;
+use super::nested::Gather;
 use crate::Result;
 
 /// The rows at `places`. If the arrays share a dictionary, so does the copy: Arrow's kernels can
 /// always put such copies together again, but may overflow or panic on separate dictionaries.
-pub fn gather(arrays: &[&dyn Array], places: &[(usize, usize)]) -> Result<ArrayRef> {
+pub fn gather(
+    arrays: &[&dyn Array],
+    places: &[(usize, usize)],
+    gather_values: Gather,
+) -> Result<ArrayRef> {
     let dictionaries = || arrays.iter().map(|array| array.as_any_dictionary());
     // An array of NULLs has no values.
     let mut all = dictionaries().map(|it| it.values()).filter(|values| !values.is_empty());
     let first = all.next().unwrap_or(arrays[0].as_any_dictionary().values());
     let shared = first.to_data();
     if !all.all(|values| Arc::ptr_eq(values, first) || values.to_data().ptr_eq(&shared)) {
-        return merge(arrays, places);
+        return merge(arrays, places, gather_values);
     }
     let keys = interleave(&dictionaries().map(|it| it.keys()).collect::<Vec<_>>(), places)?;
     let data = keys.to_data().into_builder().data_type(arrays[0].data_type().clone());
@@ -31,8 +36,8 @@ pub fn gather(arrays: &[&dyn Array], places: &[(usize, usize)]) -> Result<ArrayR
 }
 
 /// The same rows, with a dictionary of just their values.
-pub fn drop_unused(array: &dyn Array) -> Result<ArrayRef> {
-    merge(&[array], &(0..array.len()).map(|row| (0, row)).collect::<Vec<_>>())
+pub fn drop_unused(array: &dyn Array, gather_values: Gather) -> Result<ArrayRef> {
+    merge(&[array], &(0..array.len()).map(|row| (0, row)).collect::<Vec<_>>(), gather_values)
 }
 
 /// How many values keys of this type can tell apart.
@@ -42,7 +47,11 @@ fn key_count_max(key_type: &DataType) -> usize {
 }
 
 /// Makes a new dictionary of just the values that are used.
-fn merge(arrays: &[&dyn Array], places: &[(usize, usize)]) -> Result<ArrayRef> {
+fn merge(
+    arrays: &[&dyn Array],
+    places: &[(usize, usize)],
+    gather_values: Gather,
+) -> Result<ArrayRef> {
     let key_type = arrays[0].as_any_dictionary().keys().data_type();
     let width = key_type.primitive_width().unwrap_or_default();
     // Arrays that were cut from one batch have the same values.
@@ -84,7 +93,7 @@ fn merge(arrays: &[&dyn Array], places: &[(usize, usize)]) -> Result<ArrayRef> {
     let values = if used.is_empty() {
         new_empty_array(values[0].data_type())
     } else {
-        gather::gather(&values, &used)?
+        gather_values(&values, &used)?
     };
     let data = ArrayData::builder(arrays[0].data_type().clone()).len(places.len());
     let data = data.add_buffer(lanes::narrow(keys.into_iter().map(|key| key as u64), width));

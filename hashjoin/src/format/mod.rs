@@ -1,10 +1,16 @@
-//! The seam between the join, which sees only words and row numbers, and a form of rows.
+//! The seam between the join, which sees only words and row numbers, and a form of rows. The
+//! forms know nothing of the join.
+
+#[cfg(feature = "arrow")]
+pub mod arrow;
+pub mod plain;
 
 use std::fmt::Debug;
 use std::ops::Range;
 
 use crate::Result;
-use crate::index::{Extent, Pairs};
+use crate::extent::Extent;
+use crate::index::Pairs;
 use crate::limits::Limits;
 use crate::role::{Census, Role};
 

@@ -1,5 +1,5 @@
 //! Copies rows out of nested arrays one level at a time, so that what lies within them goes through
-//! [`gather`] too. It builds from the array's own type and length, which keeps both.
+//! the caller's [`Gather`] too. The copy keeps the array's own type and length.
 
 use std::ops::Range;
 
@@ -11,13 +11,16 @@ use arrow_data::{ArrayData, ArrayDataBuilder};
 use arrow_schema::{ArrowError, DataType, UnionFields, UnionMode};
 use arrow_select::interleave::interleave;
 
-use super::gather::gather;
 use crate::Result;
+
+/// Copies the rows at some places, each an array and a row in it, whatever the arrays' type.
+pub type Gather = fn(&[&dyn Array], &[(usize, usize)]) -> Result<ArrayRef>;
 
 /// Some rows, each an array and a row in it.
 pub struct Selection<'a> {
     pub arrays: &'a [&'a dyn Array],
     pub places: &'a [(usize, usize)],
+    pub gather_child: Gather,
 }
 
 impl<'a> Selection<'a> {
@@ -60,7 +63,7 @@ impl<'a> Selection<'a> {
         places: &[(usize, usize)],
     ) -> Result<ArrayData> {
         let children: Vec<_> = self.arrays.iter().copied().map(inside).collect();
-        Ok(gather(&children, places)?.to_data())
+        Ok((self.gather_child)(&children, places)?.to_data())
     }
 
     /// The offsets of the rows' items once they lie end to end, and those items.

@@ -58,7 +58,9 @@ fn keys_whose_words_collide_are_told_apart() {
         (JoinKind::Semi(right), vec![1, 2]),
     ] {
         let join = spec.plan(JoinOptions::new().kind(kind).seed(1)).unwrap();
-        let words = |batch: &RecordBatch| join.plan.format.words_of(&batch.columns()[..2]);
+        let words = |batch: &RecordBatch| {
+            join.plan.format.coder.encode(batch.columns()[..2].iter()).words.to_vec()
+        };
         // The last column is added to the word, so it can cancel the first.
         let colliding = |names: &[&str]| {
             let words = words(&batch(names, vec![0; names.len()]));

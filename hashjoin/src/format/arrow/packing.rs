@@ -9,12 +9,12 @@ use arrow_array::{Array, ArrayRef};
 use arrow_buffer::{BooleanBuffer, NullBuffer};
 use arrow_schema::DataType;
 
-use super::kernel::ArrowRows;
+use super::narrow;
+use super::rows::ArrowRows;
 use super::short_keys::ShortKeys;
-use super::{Arrow, narrow};
 use crate::Result;
-use crate::format::{Piece, RowRefs};
-use crate::index::Extent;
+use crate::extent::Extent;
+use crate::format::{Kernel, Piece, RowRefs};
 
 /// Where a column is in the values.
 #[derive(Clone, Copy, Debug)]
@@ -38,7 +38,7 @@ impl Packing {
     /// Packs as many of the `wanted` slots as fit. A reference to the row goes in first if it is
     /// needed anyway, or if some of them are left out.
     pub fn new(
-        pieces: &[Piece<Arrow>],
+        pieces: &[Piece<impl Kernel<Rows = ArrowRows>>],
         wanted: &[usize],
         needs_refs: bool,
     ) -> (Self, Option<RowRefs>) {
@@ -82,7 +82,7 @@ impl Packing {
 }
 
 impl BitField {
-    fn new(pieces: &[Piece<Arrow>], slot: usize) -> Option<Self> {
+    fn new(pieces: &[Piece<impl Kernel<Rows = ArrowRows>>], slot: usize) -> Option<Self> {
         let mut extent = Extent(None);
         for piece in pieces {
             extent.add(piece.rows.narrow[slot].as_ref()?.extent);

@@ -60,8 +60,8 @@ pub fn nulls(data_type: &DataType, len: usize) -> Result<ArrayRef> {
 /// The rows at `places`, each an array and a row in it. An overflow error asks for fewer rows.
 pub fn gather(arrays: &[&dyn Array], places: &[(usize, usize)]) -> Result<ArrayRef> {
     match arrays[0].data_type() {
-        DataType::Dictionary(..) => dictionary::gather(arrays, places),
-        other if is_delicate(other) => Selection { arrays, places }.copy(),
+        DataType::Dictionary(..) => dictionary::gather(arrays, places, gather),
+        other if is_delicate(other) => Selection { arrays, places, gather_child: gather }.copy(),
         DataType::Utf8View => gather_views::<StringViewType>(arrays, places),
         DataType::BinaryView => gather_views::<BinaryViewType>(arrays, places),
         _ => Ok(interleave(arrays, places)?),
@@ -113,7 +113,7 @@ pub fn to_owned(array: &dyn Array) -> Result<ArrayRef> {
 
 fn trim(array: ArrayRef) -> Result<ArrayRef> {
     let array = match array.data_type() {
-        DataType::Dictionary(..) => dictionary::drop_unused(&array)?,
+        DataType::Dictionary(..) => dictionary::drop_unused(&array, gather)?,
         DataType::Utf8View => return Ok(Arc::new(array.as_string_view().gc())),
         DataType::BinaryView => return Ok(Arc::new(array.as_binary_view().gc())),
         other if !shares_buffers(other) => return Ok(array),

@@ -1,0 +1,20 @@
+//! Rows that are the columns of Arrow record batches.
+
+mod assemble;
+pub mod codec;
+mod dictionary;
+pub mod gather;
+pub mod input;
+mod kernel;
+pub mod key_column;
+pub mod keys;
+mod lanes;
+mod narrow;
+mod nested;
+mod packing;
+mod rows;
+mod short_keys;
+pub mod spacers;
+mod weight;
+
+pub use kernel::Arrow;
