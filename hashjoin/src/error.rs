@@ -71,7 +71,7 @@ pub enum Error {
         /// Where the bad block starts.
         offset: u64,
     },
-    /// An earlier call failed, or a fork was dropped with rows in its hands.
+    /// An earlier call failed, or a fork was dropped while it held rows.
     #[error("the join lost rows to an earlier error or to a dropped fork")]
     Abandoned,
     /// The options or arguments contradict each other, or a call came out of turn.

@@ -19,7 +19,7 @@ impl Mixer {
         Self(self.mix(Self(purpose).mix(0x243f_6a88_85a3_08d3)).rotate_left(29))
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn mix(self, word: u64) -> u64 {
         let product = (word ^ self.0).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         (product ^ (product >> 32)).wrapping_mul(0xd6e8_feb8_6659_fd93)
@@ -31,7 +31,7 @@ impl Mixer {
 }
 
 /// Maps a hash onto `0..len` by its high bits.
-#[inline(always)]
+#[inline]
 pub fn scale(hash: u64, len: usize) -> usize {
     ((u128::from(hash) * len as u128) >> 64) as usize
 }
@@ -44,7 +44,7 @@ impl ShortKey {
     pub const BYTES_MAX: usize = 31;
 
     /// Reads words that overlap, so that lengths from 8 up take no branch.
-    #[inline(always)]
+    #[inline]
     pub fn new(bytes: &[u8]) -> Self {
         let length = (bytes.len() as u64) << 56;
         Self(match bytes.len() {
@@ -75,7 +75,7 @@ impl BytesHasher {
         Self { seeds, long: RandomState::with_seeds(a, b, c, d) }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn word(&self, bytes: &[u8]) -> u64 {
         if bytes.len() > ShortKey::BYTES_MAX {
             return self.long_word(bytes);

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::role::Fate;
+use crate::role::Tracking;
 
 /// One of a join's two inputs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -69,16 +69,16 @@ impl JoinKind {
         }
     }
 
-    pub(crate) fn fate(self, side: Side) -> Fate {
+    pub(crate) fn tracking(self, side: Side) -> Tracking {
         match self {
-            Self::Left if side == Side::Left => Fate::Unmatched,
-            Self::Right if side == Side::Right => Fate::Unmatched,
-            Self::Full => Fate::Unmatched,
-            Self::Semi(subject) if subject == side => Fate::Matched,
-            Self::Anti(subject) if subject == side => Fate::Unmatched,
-            Self::Mark(subject) if subject == side => Fate::Marked,
-            Self::NullAwareAnti(subject) if subject == side => Fate::NotIn,
-            _ => Fate::Untracked,
+            Self::Left if side == Side::Left => Tracking::Unmatched,
+            Self::Right if side == Side::Right => Tracking::Unmatched,
+            Self::Full => Tracking::Unmatched,
+            Self::Semi(subject) if subject == side => Tracking::Matched,
+            Self::Anti(subject) if subject == side => Tracking::Unmatched,
+            Self::Mark(subject) if subject == side => Tracking::Marked,
+            Self::NullAwareAnti(subject) if subject == side => Tracking::NotIn,
+            _ => Tracking::Untracked,
         }
     }
 }

@@ -8,8 +8,8 @@
 //!   works on more than a few of them.
 //! - Nobody waits for another thread after emitting rows: the last prober to close inherits
 //!   whatever output remains.
-//! - A thread that fails, or is dropped with rows in its hands, fails the join. Rows never go
-//!   missing in silence.
+//! - A thread that fails, or is dropped while it holds rows, fails the join. Rows are never
+//!   lost silently.
 //! - Spill files have no name, or lose it at once, so no rows are left after any kind of exit.
 
 #[cfg(feature = "arrow")]

@@ -22,7 +22,7 @@ pub struct Meter {
     spill_levels: AtomicU64,
     memory_bytes: AtomicUsize,
     peak_memory_bytes: AtomicUsize,
-    seats: AtomicUsize,
+    threads_at_work: AtomicUsize,
 }
 
 #[derive(Debug, Default)]
@@ -60,14 +60,14 @@ impl Meter {
     }
 
     /// Takes one thread's share of the working memory.
-    pub fn seat(self: &Arc<Self>, limits: &Limits) -> Result<Seat> {
-        let taken = self.seats.fetch_add(1, Relaxed);
-        let mut seat = Seat(self.charge(0));
+    pub fn take_thread_share(self: &Arc<Self>, limits: &Limits) -> Result<ThreadShare> {
+        let taken = self.threads_at_work.fetch_add(1, Relaxed);
+        let mut thread_share = ThreadShare(self.charge(0));
         if limits.budget_bytes.is_some() && taken >= limits.threads {
             return Err(Error::TooManyThreads { threads: limits.threads });
         }
-        seat.0.set(limits.piece_rows.probe * SCRATCH_ROW_BYTES);
-        Ok(seat)
+        thread_share.0.set(limits.piece_rows.probe * SCRATCH_ROW_BYTES);
+        Ok(thread_share)
     }
 }
 
@@ -97,12 +97,12 @@ impl Drop for Charge {
     }
 }
 
-/// The right of one thread to work.
+/// One thread's part of the budget, held while it works.
 #[derive(Debug)]
-pub struct Seat(Charge);
+pub struct ThreadShare(Charge);
 
-impl Drop for Seat {
+impl Drop for ThreadShare {
     fn drop(&mut self) {
-        self.0.meter.seats.fetch_sub(1, Relaxed);
+        self.0.meter.threads_at_work.fetch_sub(1, Relaxed);
     }
 }

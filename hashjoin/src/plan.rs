@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use crate::format::{Kernel, Piece};
 use crate::hash::Mixer;
-use crate::index::{self, Method};
+use crate::index::{self, IndexPolicy};
 use crate::limits::Limits;
 use crate::meter::Meter;
-use crate::role::{Fate, PerRole, Role};
-use crate::spill_dir::Disk;
+use crate::role::{PerRole, Role, Tracking};
+use crate::spill_dir::SpillDir;
 use crate::{Error, JoinKind, JoinOptions, Result};
 
 #[derive(Debug)]
@@ -17,9 +17,9 @@ pub struct Plan<F> {
     pub format: F,
     pub options: JoinOptions,
     pub limits: Limits,
-    pub method: Method,
-    pub disk: Arc<Disk>,
-    pub fates: PerRole<Fate>,
+    pub policy: IndexPolicy,
+    pub spill_dir: Arc<SpillDir>,
+    pub tracking: PerRole<Tracking>,
     pub returns_pairs: bool,
     /// Whether a NULL key is a candidate for every row of the other side: `NOT IN` with a filter.
     pub crosses_nulls: bool,
@@ -35,29 +35,29 @@ impl<F: Kernel> Plan<F> {
             ));
         }
         let crosses_nulls = null_aware && format.has_filter();
-        let fates = PerRole::from_fn(|role| match options.kind.fate(options.side(role)) {
-            Fate::NotIn if crosses_nulls => Fate::Unmatched,
-            fate => fate,
+        let tracking = PerRole::from_fn(|role| match options.kind.tracking(options.side(role)) {
+            Tracking::NotIn if crosses_nulls => Tracking::Unmatched,
+            tracking => tracking,
         });
-        let method = Method::new(&options, mixer);
-        let mut limits = Limits::new(&options, format.piece_overhead_bytes(), method.cost().0)?;
+        let policy = IndexPolicy::new(&options, mixer);
+        let mut limits = Limits::new(&options, format.piece_overhead_bytes(), policy.cost().0)?;
         if crosses_nulls {
             // NULL keys would have to go to every partition.
             limits.fanout = 1;
         }
         let rows_max = if options.budget_bytes.is_some() { u64::MAX } else { index::ROWS_MAX };
         let mut plan = Self {
-            disk: Arc::new(Disk::new(&options)),
+            spill_dir: Arc::new(SpillDir::new(&options)),
             returns_pairs: options.kind.subject().is_none(),
             build_rows_max: options.build_rows_max.min(rows_max),
             format,
             options,
             limits,
-            method,
-            fates,
+            policy,
+            tracking,
             crosses_nulls,
         };
-        plan.method.drops_repeats = !plan.needs_repeats();
+        plan.policy.drops_repeats = !plan.needs_repeats();
         Ok(plan)
     }
 
@@ -68,12 +68,12 @@ impl<F: Kernel> Plan<F> {
 
     /// Whether the join must be able to tell which build row a value belongs to.
     pub fn needs_refs(&self) -> bool {
-        !self.format.is_exact() || self.fates.build.is_tracked() || self.crosses_nulls
+        !self.format.is_exact() || self.tracking.build.is_tracked() || self.crosses_nulls
     }
 
     /// Whether a row of this side matters although no key of the other side equals its own.
-    pub fn needs_strangers(&self, role: Role) -> bool {
-        self.fates[role].keeps_unmatched() || self.crosses_nulls
+    pub fn needs_unmatched(&self, role: Role) -> bool {
+        self.tracking[role].keeps_unmatched() || self.crosses_nulls
     }
 
     /// Makes a piece of the first few of `rows`.
@@ -87,7 +87,7 @@ impl<F: Kernel> Plan<F> {
 
     /// The memory that build rows take, once they are indexed.
     pub fn cost(&self, rows: u64, bytes: u64) -> u64 {
-        bytes + rows * self.method.cost().1 as u64
+        bytes + rows * self.policy.cost().1 as u64
     }
 
     pub fn piece_cost(&self, piece: &Piece<F>) -> u64 {

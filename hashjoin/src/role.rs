@@ -44,17 +44,17 @@ impl<T> IndexMut<Role> for PerRole<T> {
 
 /// Which of a side's rows are returned on their own, outside any pair.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fate {
+pub enum Tracking {
     /// None, so nobody records which rows matched.
     Untracked,
     Matched,
     Unmatched,
     Marked,
-    /// The unmatched ones, subject to the other side's [`Census`].
+    /// The unmatched ones, subject to the other side's [`RowCounts`].
     NotIn,
 }
 
-impl Fate {
+impl Tracking {
     pub fn is_tracked(self) -> bool {
         self != Self::Untracked
     }
@@ -65,7 +65,7 @@ impl Fate {
     }
 
     /// The rule for this side's rows, given the whole of the other side.
-    pub fn rule(self, other: Census) -> Rule {
+    pub fn rule(self, other: RowCounts) -> Rule {
         let (matched, unmatched, null_keys) = match self {
             Self::Untracked => (false, false, false),
             Self::Matched => (true, false, false),
@@ -79,12 +79,12 @@ impl Fate {
 
 /// The rows of a whole side, across all threads and partitions.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Census {
+pub struct RowCounts {
     pub rows: u64,
     pub null_keys: u64,
 }
 
-impl Census {
+impl RowCounts {
     pub fn add(&mut self, other: Self) {
         self.rows += other.rows;
         self.null_keys += other.null_keys;

@@ -9,12 +9,12 @@ use pagecache::fs::{File, FileSystem};
 use crate::{Error, JoinOptions};
 
 #[derive(Debug)]
-pub struct Disk {
+pub struct SpillDir {
     file_system: Arc<dyn FileSystem>,
     dir: PathBuf,
 }
 
-impl Disk {
+impl SpillDir {
     pub fn new(options: &JoinOptions) -> Self {
         let dir = options.spill_dir.clone().unwrap_or_else(std::env::temp_dir);
         Self { file_system: Arc::clone(&options.file_system), dir }

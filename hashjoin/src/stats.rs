@@ -1,4 +1,4 @@
-//! What a join reports of itself.
+//! What a join reports: its counters, memory and layout.
 
 /// What a table, and all probers of it, have done so far.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -15,7 +15,7 @@ pub struct Stats {
     pub peak_memory_bytes: usize,
     /// Bytes written to spill files.
     pub spilled_bytes: u64,
-    /// How many times the most unlucky rows were partitioned; zero if nothing was spilled.
+    /// The most times that any row was partitioned; zero if nothing was spilled.
     pub spill_levels: u32,
     /// Partitions that were too large for memory and could not be split, and so were joined a
     /// chunk at a time.

@@ -174,7 +174,7 @@ impl JoinSpec {
             ));
         }
         let may_be_missing =
-            |side: Side| kind.subject().is_none() && kind.fate(side.other()).is_tracked();
+            |side: Side| kind.subject().is_none() && kind.tracking(side.other()).is_tracked();
         let mut output = Projection::new(inputs, &columns, may_be_missing)?;
         if let JoinKind::Mark(_) = kind {
             let mark = Arc::new(Field::new("mark", DataType::Boolean, false));

@@ -12,7 +12,7 @@ use crate::Result;
 use crate::extent::Extent;
 use crate::index::Pairs;
 use crate::limits::Limits;
-use crate::role::{Census, Role};
+use crate::role::{Role, RowCounts};
 
 /// A form of rows: [`Plain`](crate::plain::Plain), or `Arrow` with the feature `arrow`. It cannot
 /// be implemented outside this crate.
@@ -63,17 +63,18 @@ pub trait Kernel: Debug + Send + Sync + Sized + 'static {
         limits: &Limits,
     ) -> Result<Piece<Self>>;
 
+    /// Makes a piece of the rows, if there are any.
     fn seal(&self, pending: Self::Pending) -> Option<Piece<Self>>;
 
     /// Readies a build piece to be kept. If `owned`, it must pin no memory beyond its own.
     /// `needs_refs` is what [`Kernel::pack`] will be told.
     fn keep(&self, piece: Piece<Self>, owned: bool, needs_refs: bool) -> Result<Piece<Self>>;
 
-    /// Widens each key's range to cover `piece`, the extent of whose live words is `words`.
-    fn widen(&self, piece: &Piece<Self>, words: Extent<i64>, keys: &mut [Extent<i128>]);
+    /// Extends each key's range to cover `piece`, the extent of whose live words is `words`.
+    fn extend_key_ranges(&self, piece: &Piece<Self>, words: Extent<i64>, keys: &mut [Extent<i128>]);
 
     /// The same for rows of which only the words are known, where [`Kernel::HAS_OWN_VALUES`].
-    fn widen_by_words(&self, _words: Extent<i64>, _keys: &mut [Extent<i128>]) {}
+    fn extend_key_ranges_by_words(&self, _words: Extent<i64>, _keys: &mut [Extent<i128>]) {}
 
     /// Decides what the values hold. They must hold a row reference if `needs_refs`.
     fn pack(&self, pieces: &[Piece<Self>], needs_refs: bool) -> (Self::Packing, Option<RowRefs>);
@@ -151,9 +152,9 @@ impl<F: Kernel> Piece<F> {
         self.rows.words().len()
     }
 
-    pub fn census(&self) -> Census {
+    pub fn counts(&self) -> RowCounts {
         let live = self.live.as_ref().map_or(self.len(), Vec::len);
-        Census { rows: self.len() as u64, null_keys: (self.len() - live) as u64 }
+        RowCounts { rows: self.len() as u64, null_keys: (self.len() - live) as u64 }
     }
 
     pub fn has_null_key(&self, row: usize) -> bool {

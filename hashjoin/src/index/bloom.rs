@@ -34,7 +34,7 @@ static MASKS: [u64; 2048] = {
     masks
 };
 
-#[inline(always)]
+#[inline]
 fn mask(hash: u64) -> u64 {
     MASKS[(hash >> 20) as usize % MASKS.len()]
 }
@@ -44,7 +44,7 @@ impl Bloom {
         Ok(Self { blocks: zeroed((bytes / size_of::<u64>()).max(1))?, mixer })
     }
 
-    #[inline(always)]
+    #[inline]
     fn block(&self, hash: u64) -> &AtomicU64 {
         &self.blocks[scale(hash, self.blocks.len())]
     }
@@ -76,13 +76,13 @@ impl Bloom {
         self.may_contain_hash(self.mixer.mix(word))
     }
 
-    #[inline(always)]
+    #[inline]
     fn may_contain_hash(&self, hash: u64) -> bool {
         mask(hash) & !self.block(hash).load(Relaxed) == 0
     }
 
     /// Drops the rows whose hashes are surely absent.
-    pub(super) fn screen(&self, hits: &mut Hits) {
+    pub(super) fn retain_passing(&self, hits: &mut Hits) {
         let Hits { rows, hashes, masks, .. } = hits;
         masks.clear();
         for first in (0..hashes.len()).step_by(64) {

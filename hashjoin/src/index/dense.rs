@@ -74,7 +74,7 @@ impl Dense {
         self.cells.bytes()
     }
 
-    #[inline(always)]
+    #[inline]
     fn place(&self, word: u64) -> usize {
         word.wrapping_sub(self.first).min(self.cells.len() as u64 - 1) as usize
     }

@@ -84,14 +84,14 @@ impl Index {
                     && lines.bytes() >= FILTERED_BYTES_MIN
                     && let Some(bloom) = self.bloom.advance(|slice, bloom| self.fill(slice, bloom))
                 {
-                    bloom.screen(hits);
+                    bloom.retain_passing(hits);
                 }
                 lines.find(hits);
             }
             #[cfg(feature = "reference")]
             Body::Chained(chained) => chained.find(words, &hits.rows, &mut hits.cells),
         }
-        hits.drop_spent();
+        hits.drop_empty();
         debug_assert_eq!(hits.rows.len(), hits.cells.len(), "each hit has a cell");
         debug_assert!(hits.rows.is_sorted(), "hits keep the order of the probe rows");
         hits.mostly_missed = hits.len() < asked / 2;

@@ -21,7 +21,7 @@ pub struct Hits {
     /// A bit for each hash.
     pub(super) masks: Vec<u64>,
     /// The hashes whose home line was full and did not hold them.
-    pub(super) strays: Vec<u32>,
+    pub(super) displaced: Vec<u32>,
     /// Whether most rows of the last piece found nothing.
     pub(super) mostly_missed: bool,
 }
@@ -57,7 +57,7 @@ impl Pairs {
 }
 
 /// Filters two arrays in step, without a branch on the outcome.
-#[inline(always)]
+#[inline]
 fn compact(
     rows: &mut Vec<u32>,
     words: &mut Vec<u64>,
@@ -75,7 +75,7 @@ fn compact(
 }
 
 /// The positions of the bits that are set in `masks`, 64 to each.
-#[inline(always)]
+#[inline]
 pub fn for_each_set_bit(masks: &[u64], mut visit: impl FnMut(usize)) {
     for (first, &mask) in (0..).step_by(64).zip(masks) {
         let mut rest = mask;
@@ -117,7 +117,12 @@ impl Hits {
     }
 
     /// Moves one candidate of each of the next `limit` rows to `pairs`.
-    pub fn skim(&mut self, pop: impl Fn(&mut u64) -> u64, limit: usize, pairs: &mut Pairs) {
+    pub fn take_one_each(
+        &mut self,
+        pop: impl Fn(&mut u64) -> u64,
+        limit: usize,
+        pairs: &mut Pairs,
+    ) {
         let range = self.next..self.len().min(self.next.saturating_add(limit));
         self.next = range.end;
         pairs.clear();
@@ -143,14 +148,14 @@ impl Hits {
         }
     }
 
-    pub(super) fn drop_spent(&mut self) {
+    pub(super) fn drop_empty(&mut self) {
         if self.cells.contains(&0) {
             self.rewind(|_| true);
         }
     }
 
     pub(super) fn expand_values(&mut self, salt: u64, limit: usize, pairs: &mut Pairs) {
-        self.skim(|cell| *cell ^ salt, limit, pairs);
+        self.take_one_each(|cell| *cell ^ salt, limit, pairs);
     }
 
     pub(super) fn expand_runs(&mut self, runs: &[u64], limit: usize, pairs: &mut Pairs) {
@@ -158,7 +163,7 @@ impl Hits {
             if let Some(&later) = self.cells.get(self.next + AHEAD) {
                 let run = runs.as_ptr().wrapping_add((later >> 32) as usize);
                 let last = (later as u32 as usize).next_multiple_of(RUN_STRIDE) - 1;
-                // Up to three cache lines; a longer run is left to the processor to foresee.
+                // Up to three cache lines; a longer run is left to the hardware prefetcher.
                 for at in [0, last.min(8), last.min(16)] {
                     prefetch(run.wrapping_add(at));
                 }

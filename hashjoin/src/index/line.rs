@@ -22,14 +22,14 @@ pub struct Line {
 }
 
 impl Line {
-    #[inline(always)]
+    #[inline]
     pub fn cell(&self, hash: u64) -> u64 {
         let pick =
             |slot: usize| select_unpredictable(self.hashes[slot] == hash, self.cells[slot], 0);
         pick(0) | pick(1) | pick(2) | pick(3)
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn is_full(&self) -> bool {
         self.hashes[SLOTS - 1] != 0
     }

@@ -23,7 +23,7 @@ use crate::hash::{Mixer, scale};
 const WORDS_PER_LINE: usize = 2;
 const SLICE_LINES: usize = SLICE_CELLS / SLOTS;
 
-#[inline(always)]
+#[inline]
 fn following(line: usize, len: usize) -> usize {
     if line + 1 == len { 0 } else { line + 1 }
 }
@@ -54,24 +54,24 @@ impl SharedLines {
     ) -> Result<(), Conflict> {
         let (lines, mixer) = (&*self.lines, self.mixer);
         let home = |hash| scale(hash, lines.len());
-        let warm = |line| prefetch(lines.as_ptr().wrapping_add(line));
+        let prefetch_line = |line| prefetch(lines.as_ptr().wrapping_add(line));
         // A word whose home is full waits until the next line has been fetched.
-        let mut strays = Vec::new();
-        words.iter().take(AHEAD).for_each(|&word| warm(home(mixer.mix(word))));
+        let mut displaced = Vec::new();
+        words.iter().take(AHEAD).for_each(|&word| prefetch_line(home(mixer.mix(word))));
         for (at, &word) in words.iter().enumerate() {
             if let Some(&later) = words.get(at + AHEAD) {
-                warm(home(mixer.mix(later)));
+                prefetch_line(home(mixer.mix(later)));
             }
             let hash = mixer.mix(word);
             match claim(lines, home(hash), hash, writers) {
                 Some(cell) => visit(at, cell)?,
                 None => {
-                    warm(home(hash) + 1);
-                    strays.push((at, hash));
+                    prefetch_line(home(hash) + 1);
+                    displaced.push((at, hash));
                 }
             }
         }
-        for (at, hash) in strays {
+        for (at, hash) in displaced {
             let mut others = (home(hash) + 1..lines.len()).chain(0..home(hash));
             visit(at, others.find_map(|line| claim(lines, line, hash, writers)).ok_or(Conflict)?)?;
         }
@@ -93,7 +93,7 @@ impl SharedLines {
 }
 
 /// Finds or takes a slot for `hash` in one line, unless others have them all, and gives its cell.
-#[inline(always)]
+#[inline]
 fn claim(lines: &[SharedLine], at: usize, hash: u64, writers: Writers) -> Option<&AtomicU64> {
     let line = &lines[at];
     loop {
@@ -137,10 +137,10 @@ impl Lines {
 
     /// Fills in the cell for each of the hashes in `hits`.
     pub fn find(&self, hits: &mut Hits) {
-        let Hits { hashes, cells, masks, strays, .. } = hits;
+        let Hits { hashes, cells, masks, displaced, .. } = hits;
         cells.resize(hashes.len(), 0);
         masks.resize(hashes.len().div_ceil(64), 0);
-        search_lines(Search { lines: &self.0, hashes, cells, masks, strays });
+        search_lines(Search { lines: &self.0, hashes, cells, masks, displaced });
     }
 
     pub fn fill(&self, slice: usize, bloom: &mut Bloom) -> bool {
@@ -153,7 +153,7 @@ impl Lines {
     }
 }
 
-#[inline(always)]
+#[inline]
 fn search_from(lines: &[Line], mut at: usize, hash: u64, cell: impl Fn(&Line, u64) -> u64) -> u64 {
     for _ in 0..lines.len() {
         let found = cell(&lines[at], hash);
@@ -170,22 +170,23 @@ struct Search<'a> {
     hashes: &'a [u64],
     cells: &'a mut [u64],
     masks: &'a mut [u64],
-    strays: &'a mut Vec<u32>,
+    displaced: &'a mut Vec<u32>,
 }
 
 impl LineSearch for Search<'_> {
     /// Looks only at home lines at first, without a branch, and then at the few that overflowed.
+    // Out of line, it would not be compiled for AVX2.
     #[inline(always)]
     fn run(self, cell: impl Fn(&Line, u64) -> u64) {
-        let Self { lines, hashes, cells, masks, strays } = self;
+        let Self { lines, hashes, cells, masks, displaced } = self;
         let home = |hash| scale(hash, lines.len());
-        let warm = |at| prefetch(lines.as_ptr().wrapping_add(at));
-        hashes.iter().take(AHEAD).for_each(|&hash| warm(home(hash)));
+        let prefetch_line = |at| prefetch(lines.as_ptr().wrapping_add(at));
+        hashes.iter().take(AHEAD).for_each(|&hash| prefetch_line(home(hash)));
         for (block, (cells, mask)) in cells.chunks_mut(64).zip(&mut *masks).enumerate() {
             let (rest, mut overflowed) = (&hashes[block * 64..], 0);
             for (at, (&hash, found)) in rest.iter().zip(cells).enumerate() {
                 if let Some(&later) = rest.get(at + AHEAD) {
-                    warm(home(later));
+                    prefetch_line(home(later));
                 }
                 let line = &lines[home(hash)];
                 let cell = cell(line, hash);
@@ -194,16 +195,16 @@ impl LineSearch for Search<'_> {
             }
             *mask = overflowed;
         }
-        strays.clear();
-        for_each_set_bit(masks, |at| strays.push(at as u32));
-        let second = |stray: u32| following(home(hashes[stray as usize]), lines.len());
-        strays.iter().take(AHEAD).for_each(|&stray| warm(second(stray)));
-        for (at, &stray) in strays.iter().enumerate() {
-            if let Some(&later) = strays.get(at + AHEAD) {
-                warm(second(later));
+        displaced.clear();
+        for_each_set_bit(masks, |at| displaced.push(at as u32));
+        let second = |position: u32| following(home(hashes[position as usize]), lines.len());
+        displaced.iter().take(AHEAD).for_each(|&position| prefetch_line(second(position)));
+        for (at, &position) in displaced.iter().enumerate() {
+            if let Some(&later) = displaced.get(at + AHEAD) {
+                prefetch_line(second(later));
             }
-            cells[stray as usize] =
-                search_from(lines, second(stray), hashes[stray as usize], &cell);
+            cells[position as usize] =
+                search_from(lines, second(position), hashes[position as usize], &cell);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Hands the tasks of each [`Stage`] to the threads that ask for one.
+//! Hands the tasks of each [`IndexPhase`] to the threads that ask for one.
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::finished::Index;
-use super::phase::{Next, Stage};
+use super::phase::{IndexPhase, Next};
 use super::source::Source;
 use super::writers::Writers;
 use crate::meter::Charge;
@@ -14,8 +14,8 @@ use crate::{Error, Result};
 
 /// How a thread takes part.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Manner {
-    /// It returns if the next stage waits for tasks that other threads are running.
+pub enum LinkMode {
+    /// It returns if the next phase waits for tasks that other threads are running.
     Polling,
     /// It parks in that case.
     Waiting,
@@ -27,13 +27,13 @@ pub enum Manner {
 #[derive(Debug)]
 pub struct Linking {
     state: Mutex<State>,
-    stage_ended: Condvar,
+    phase_ended: Condvar,
 }
 
 #[derive(Debug)]
 struct State {
     /// `None` once there is an index, or an error.
-    stage: Option<Arc<Stage>>,
+    phase: Option<Arc<IndexPhase>>,
     claimed: usize,
     running: usize,
     conflict: bool,
@@ -42,55 +42,55 @@ struct State {
 }
 
 impl Linking {
-    pub fn new(stage: Stage, mut charge: Charge) -> Self {
-        charge.set(stage.bytes());
-        let stage = Some(Arc::new(stage));
-        let state = State { stage, claimed: 0, running: 0, conflict: false, index: None, charge };
-        Self { state: Mutex::new(state), stage_ended: Condvar::new() }
+    pub fn new(phase: IndexPhase, mut charge: Charge) -> Self {
+        charge.set(phase.bytes());
+        let phase = Some(Arc::new(phase));
+        let state = State { phase, claimed: 0, running: 0, conflict: false, index: None, charge };
+        Self { state: Mutex::new(state), phase_ended: Condvar::new() }
     }
 
     /// Runs one task. Returns `false` if there was none to run, now or ever.
-    pub fn step(&self, source: &dyn Source, manner: Manner) -> Result<bool> {
-        let writers = if manner == Manner::Alone { Writers::One } else { Writers::Many };
+    pub fn step(&self, source: &dyn Source, mode: LinkMode) -> Result<bool> {
+        let writers = if mode == LinkMode::Alone { Writers::One } else { Writers::Many };
         let mut state = self.state.lock();
-        assert!(manner != Manner::Alone || state.running == 0, "another thread is linking");
-        let Some(stage) = state.stage.clone() else {
+        assert!(mode != LinkMode::Alone || state.running == 0, "another thread is linking");
+        let Some(phase) = state.phase.clone() else {
             return state.index.as_ref().map(|_| false).ok_or(Error::Abandoned);
         };
-        let tasks = stage.tasks(source);
+        let tasks = phase.tasks(source);
         if state.claimed < tasks && !state.conflict {
             let task = state.claimed;
             state.claimed += 1;
             state.running += 1;
-            let run = AssertUnwindSafe(|| stage.run(task, source, writers));
+            let run = AssertUnwindSafe(|| phase.run(task, source, writers));
             let outcome = MutexGuard::unlocked(&mut state, || catch_unwind(run));
             state.running -= 1;
             let outcome = outcome.unwrap_or_else(|panic| {
-                // Nobody may wait for this task, or take the stage for complete.
-                state.stage = None;
-                self.stage_ended.notify_all();
+                // Nobody may wait for this task, or take the phase for complete.
+                state.phase = None;
+                self.phase_ended.notify_all();
                 resume_unwind(panic)
             });
-            if state.stage.is_none() {
+            if state.phase.is_none() {
                 return Err(Error::Abandoned);
             }
             state.conflict |= outcome.is_err();
         } else if state.running > 0 {
-            drop(stage);
-            if manner == Manner::Waiting {
-                self.stage_ended.wait(&mut state);
+            drop(phase);
+            if mode == LinkMode::Waiting {
+                self.phase_ended.wait(&mut state);
             }
-            return Ok(manner == Manner::Waiting);
+            return Ok(mode == LinkMode::Waiting);
         }
-        drop(stage);
+        drop(phase);
         if state.running == 0 && (state.claimed == tasks || state.conflict) {
-            self.stage_ended.notify_all();
+            self.phase_ended.notify_all();
             state.advance()?;
         }
         Ok(true)
     }
 
-    /// The memory of the stage at hand, or of the finished index.
+    /// The memory of the phase at hand, or of the finished index.
     pub fn bytes(&self) -> usize {
         let state = self.state.lock();
         state.index.as_ref().map_or(state.charge.bytes(), |index| index.bytes())
@@ -104,12 +104,12 @@ impl Linking {
 
 impl State {
     fn advance(&mut self) -> Result<()> {
-        let stage = self.stage.take().and_then(Arc::into_inner).expect("no task is running");
+        let phase = self.phase.take().and_then(Arc::into_inner).expect("no task is running");
         self.claimed = 0;
-        match if std::mem::take(&mut self.conflict) { stage.retry() } else { stage.next() }? {
-            Next::Stage(stage) => {
-                self.charge.set(stage.bytes());
-                self.stage = Some(Arc::new(stage));
+        match if std::mem::take(&mut self.conflict) { phase.retry() } else { phase.next() }? {
+            Next::Phase(phase) => {
+                self.charge.set(phase.bytes());
+                self.phase = Some(Arc::new(phase));
             }
             Next::Index(index) => {
                 self.charge.set(0);
@@ -125,7 +125,7 @@ mod tests {
     use super::*;
     use crate::JoinOptions;
     use crate::hash::Mixer;
-    use crate::index::{Conflict, Method, Survey, Visit};
+    use crate::index::{Conflict, IndexPolicy, Visit, WordStats};
     use crate::meter::Meter;
 
     struct Broken;
@@ -147,9 +147,10 @@ mod tests {
     #[test]
     fn nobody_waits_for_a_task_that_panicked() {
         let mixer = Mixer::new(Some(1));
-        let stage = Stage::first(Method::new(&JoinOptions::new(), mixer), Survey::new(mixer));
-        let linking = Linking::new(stage.unwrap(), Arc::new(Meter::default()).charge(0));
-        let step = || linking.step(&Broken, Manner::Polling);
+        let phase =
+            IndexPhase::first(IndexPolicy::new(&JoinOptions::new(), mixer), WordStats::new(mixer));
+        let linking = Linking::new(phase.unwrap(), Arc::new(Meter::default()).charge(0));
+        let step = || linking.step(&Broken, LinkMode::Polling);
         assert!(catch_unwind(AssertUnwindSafe(step)).is_err());
         assert!(matches!(step(), Err(Error::Abandoned)));
     }

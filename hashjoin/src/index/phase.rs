@@ -1,9 +1,9 @@
-//! The stages by which an index is made. Each is a set of tasks that may run in any order and at
+//! The phases by which an index is made. Each is a set of tasks that may run in any order and at
 //! once.
 //!
-//! Words that look unique get one stage. Repeated words get three: count each word's rows, place
-//! the runs, and fill them. A ranked directory takes two more before those: set the words' bits, and
-//! rank them. A [`Conflict`] starts over with a more general plan.
+//! Words that look unique get one phase. Repeated words get three: count each word's rows, place
+//! the runs, and fill them. A ranked directory takes two more before those: set the words' bits,
+//! and rank them. A [`Conflict`] starts over with a more general plan.
 
 // Relaxed: see `Writers`.
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -17,10 +17,10 @@ use super::frozen::Frozen;
 use super::hits::RUN_STRIDE;
 use super::lines::SharedLines;
 use super::memory::zeroed;
-use super::policy::Method;
-use super::ranked::Presence;
+use super::policy::IndexPolicy;
+use super::ranked::WordBits;
 use super::source::{Conflict, Source};
-use super::word_stats::Survey;
+use super::word_stats::WordStats;
 use super::writers::Writers;
 use crate::Result;
 #[cfg(feature = "reference")]
@@ -29,79 +29,84 @@ use crate::reference;
 /// A dense directory may take as much memory as lines would.
 const DENSE_CELLS_PER_WORD: usize = 4;
 
+/// One phase of the making of an index, with what it has made so far.
 #[derive(Debug)]
-pub struct Stage {
+pub struct IndexPhase {
     task: Task,
-    survey: Survey,
-    method: Method,
+    word_stats: WordStats,
+    policy: IndexPolicy,
     /// How many distinct words there is room for.
     words: usize,
 }
 
 #[derive(Debug)]
 enum Task {
-    SetBits(Presence),
-    Rank(Presence),
+    SetBits(WordBits),
+    Rank(WordBits),
     Unique(SharedDirectory),
     Count(SharedDirectory),
     /// With the length of the runs placed so far.
     Place(SharedDirectory, AtomicU64),
     Fill(SharedDirectory, Region<AtomicU64>),
     #[cfg(feature = "reference")]
-    Chain(reference::Linkage),
+    Chain(reference::ChainLinking),
 }
 
-/// What follows a stage.
+/// What follows a phase.
 pub enum Next {
-    Stage(Stage),
+    Phase(IndexPhase),
     Index(Index),
 }
 
-impl Stage {
-    pub fn first(method: Method, survey: Survey) -> Result<Self> {
-        let (rows, distinct) = (survey.rows, survey.distinct());
+impl IndexPhase {
+    pub fn first(policy: IndexPolicy, word_stats: WordStats) -> Result<Self> {
+        let (rows, distinct) = (word_stats.rows, word_stats.distinct());
         assert!(rows as u64 <= ROWS_MAX, "too many rows for one index");
         #[cfg(feature = "reference")]
-        if let Some(chaining) = method.chaining {
-            let linkage = reference::Linkage::fresh(chaining, rows, method.mixer);
-            return Ok(Self::chain(linkage, survey, method));
+        if let Some(chaining) = policy.chaining {
+            let linking = reference::ChainLinking::fresh(chaining, rows, policy.mixer);
+            return Ok(Self::chain(linking, word_stats, policy));
         }
         let looks_unique = distinct >= rows - rows / 5;
         let words = if looks_unique { rows } else { distinct };
-        if let Some((min, max)) = survey.extent.0
-            && ((words * DENSE_CELLS_PER_WORD) as u64..method.ranked_range(words))
+        if let Some((min, max)) = word_stats.extent.0
+            && ((words * DENSE_CELLS_PER_WORD) as u64..policy.ranked_range(words))
                 .contains(&max.abs_diff(min))
         {
-            let task = Task::SetBits(Presence::new(min as u64, max.abs_diff(min) + 1)?);
-            return Ok(Self { task, survey, method, words });
+            let task = Task::SetBits(WordBits::new(min as u64, max.abs_diff(min) + 1)?);
+            return Ok(Self { task, word_stats, policy, words });
         }
-        let task = if looks_unique || method.drops_repeats { Task::Unique } else { Task::Count };
-        Self::new(task, method.room(words), survey, method)
+        let task = if looks_unique || policy.drops_repeats { Task::Unique } else { Task::Count };
+        Self::new(task, policy.room(words), word_stats, policy)
     }
 
     #[cfg(feature = "reference")]
-    pub fn chain(linkage: reference::Linkage, survey: Survey, method: Method) -> Self {
-        Self { words: linkage.rows(), task: Task::Chain(linkage), survey, method }
+    pub fn chain(
+        linking: reference::ChainLinking,
+        word_stats: WordStats,
+        policy: IndexPolicy,
+    ) -> Self {
+        Self { words: linking.rows(), task: Task::Chain(linking), word_stats, policy }
     }
 
     fn new(
         task: fn(SharedDirectory) -> Task,
         words: usize,
-        survey: Survey,
-        method: Method,
+        word_stats: WordStats,
+        policy: IndexPolicy,
     ) -> Result<Self> {
-        let directory = match survey.extent.0 {
+        let directory = match word_stats.extent.0 {
             Some((min, max)) if max.abs_diff(min) < (words * DENSE_CELLS_PER_WORD) as u64 => {
                 SharedDirectory::Dense(SharedDense::new(min as u64, (max - min) as usize + 1)?)
             }
-            _ => SharedDirectory::Lines(SharedLines::new(words, method.mixer)?),
+            _ => SharedDirectory::Lines(SharedLines::new(words, policy.mixer)?),
         };
-        Ok(Self { task: task(directory), survey, method, words })
+        Ok(Self { task: task(directory), word_stats, policy, words })
     }
 
     pub fn bytes(&self) -> usize {
         match &self.task {
-            Task::SetBits(presence) | Task::Rank(presence) => presence.bytes(),
+            Task::SetBits(bits) | Task::Rank(bits) => bits.bytes(),
             Task::Unique(directory) | Task::Count(directory) | Task::Place(directory, _) => {
                 directory.bytes()
             }
@@ -114,26 +119,26 @@ impl Stage {
     pub fn tasks(&self, source: &dyn Source) -> usize {
         match &self.task {
             Task::SetBits(_) | Task::Unique(_) | Task::Count(_) | Task::Fill(..) => source.parts(),
-            Task::Rank(presence) => presence.slices(),
+            Task::Rank(bits) => bits.slices(),
             Task::Place(directory, _) => directory.slices(),
             #[cfg(feature = "reference")]
-            Task::Chain(linkage) => linkage.tasks(source.parts()),
+            Task::Chain(linking) => linking.tasks(source.parts()),
         }
     }
 
     pub fn run(&self, task: usize, source: &dyn Source, writers: Writers) -> Result<(), Conflict> {
         match &self.task {
-            Task::SetBits(presence) => {
-                source.read_words(task, &mut |words| presence.set_bits(words, writers));
+            Task::SetBits(bits) => {
+                source.read_words(task, &mut |words| bits.set_bits(words, writers));
                 Ok(())
             }
-            Task::Rank(presence) => {
-                presence.rank(task);
+            Task::Rank(bits) => {
+                bits.rank(task);
                 Ok(())
             }
             Task::Unique(directory) => source.read(task, &mut |words, values| {
-                let salt = self.method.mixer.seed();
-                if self.method.drops_repeats {
+                let salt = self.policy.mixer.seed();
+                if self.policy.drops_repeats {
                     // Any row will do, and asking whether there is one already would mispredict.
                     return directory.enter(words, writers, |at, cell| {
                         cell.store(values[at] ^ salt, Relaxed);
@@ -168,7 +173,7 @@ impl Stage {
                 })
             }
             #[cfg(feature = "reference")]
-            Task::Chain(linkage) => linkage.run(task, |writer| {
+            Task::Chain(linking) => linking.run(task, |writer| {
                 source.read(task, &mut |words, values| {
                     words.iter().zip(values).for_each(|(&word, &value)| writer.insert(word, value));
                     Ok(())
@@ -179,27 +184,27 @@ impl Stage {
 
     /// What follows once every task has run.
     pub fn next(self) -> Result<Next> {
-        let Self { task, survey, method, words } = self;
-        let mixer = method.mixer;
+        let Self { task, word_stats, policy, words } = self;
+        let mixer = policy.mixer;
         let index = |body| Ok(Next::Index(Index::new(body, mixer, words)));
         let task = match task {
-            Task::SetBits(presence) => Task::Rank(presence),
-            Task::Rank(presence) => {
-                let ranked = presence.into_directory()?;
+            Task::SetBits(bits) => Task::Rank(bits),
+            Task::Rank(bits) => {
+                let ranked = bits.into_directory()?;
                 let words = ranked.words();
-                let needs_no_runs = words == survey.rows || method.drops_repeats;
+                let needs_no_runs = words == word_stats.rows || policy.drops_repeats;
                 let task = if needs_no_runs { Task::Unique } else { Task::Count };
                 let task = task(SharedDirectory::Ranked(ranked));
-                return Ok(Next::Stage(Self { task, survey, method, words }));
+                return Ok(Next::Phase(Self { task, word_stats, policy, words }));
             }
             Task::Count(directory) => Task::Place(directory, AtomicU64::new(0)),
             Task::Place(directory, placed) => {
                 assert_eq!(
                     placed.into_inner(),
-                    survey.rows as u64,
+                    word_stats.rows as u64,
                     "each row has a place in a run"
                 );
-                Task::Fill(directory, zeroed(survey.rows + RUN_STRIDE)?)
+                Task::Fill(directory, zeroed(word_stats.rows + RUN_STRIDE)?)
             }
             Task::Unique(directory) => {
                 return index(Body::Flat(directory.freeze(), Cells::Values { salt: mixer.seed() }));
@@ -208,9 +213,9 @@ impl Stage {
                 return index(Body::Flat(directory.freeze(), Cells::Runs(Frozen::new(runs))));
             }
             #[cfg(feature = "reference")]
-            Task::Chain(linkage) => return index(Body::Chained(linkage.finish())),
+            Task::Chain(linking) => return index(Body::Chained(linking.finish())),
         };
-        Ok(Next::Stage(Self { task, survey, method, words }))
+        Ok(Next::Phase(Self { task, word_stats, policy, words }))
     }
 
     /// Starts again after a conflict, with runs and room for every row to differ. That cannot
@@ -218,11 +223,11 @@ impl Stage {
     pub fn retry(self) -> Result<Next> {
         let may_conflict = match self.task {
             Task::Unique(_) => true,
-            Task::Count(_) => self.words < self.survey.rows,
+            Task::Count(_) => self.words < self.word_stats.rows,
             _ => false,
         };
         assert!(may_conflict, "a conflict although there was room for every row");
         drop(self.task);
-        Self::new(Task::Count, self.survey.rows, self.survey, self.method).map(Next::Stage)
+        Self::new(Task::Count, self.word_stats.rows, self.word_stats, self.policy).map(Next::Phase)
     }
 }

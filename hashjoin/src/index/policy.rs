@@ -22,7 +22,7 @@ const HUGE_PAGE_WORDS: usize = 1 << 16;
 
 /// How a join makes its indexes.
 #[derive(Clone, Copy, Debug)]
-pub struct Method {
+pub struct IndexPolicy {
     pub mixer: Mixer,
     is_padded: bool,
     /// Whether one row of each word is enough, since a probe only asks if there is any.
@@ -31,7 +31,7 @@ pub struct Method {
     pub chaining: Option<reference::Chaining>,
 }
 
-impl Method {
+impl IndexPolicy {
     pub fn new(options: &JoinOptions, mixer: Mixer) -> Self {
         Self {
             mixer,

@@ -21,7 +21,7 @@ const BLOCK_WORDS: u64 = 32;
 const SLICE_BLOCKS: usize = SLICE_CELLS / BLOCK_WORDS as usize;
 
 /// The place of a cell, if the bit at `offset` from the first word is set in its `block`.
-#[inline(always)]
+#[inline]
 fn place(block: u64, offset: u64) -> usize {
     let below = block as u32 & !(u32::MAX << (offset % BLOCK_WORDS));
     (block >> BLOCK_WORDS) as usize + below.count_ones() as usize
@@ -29,7 +29,7 @@ fn place(block: u64, offset: u64) -> usize {
 
 /// Which words there are, while threads find that out.
 #[derive(Debug)]
-pub struct Presence {
+pub struct WordBits {
     /// The last one stays zero, for all words outside the range.
     blocks: Region<AtomicU64>,
     first: u64,
@@ -37,7 +37,7 @@ pub struct Presence {
     ranked: AtomicU64,
 }
 
-impl Presence {
+impl WordBits {
     pub fn new(first: u64, len: u64) -> Result<Self> {
         let blocks = zeroed(len.div_ceil(BLOCK_WORDS) as usize + 1)?;
         Ok(Self { blocks, first, ranked: AtomicU64::new(0) })
@@ -143,7 +143,7 @@ impl Ranked {
     }
 
     /// Gives a word's block, and its offset from the first word.
-    #[inline(always)]
+    #[inline]
     fn locator(&self) -> impl Fn(u64) -> (u64, u64) {
         let (blocks, first) = (&*self.blocks, self.first);
         let last = blocks.len().checked_sub(1).expect("there is a block for words out of range");
@@ -166,7 +166,7 @@ impl Ranked {
             let (block, offset) = locate(word);
             mask << 1 | bit(block, offset)
         };
-        // Reading each chunk backwards would spare the reversal, but the processor stops prefetching.
+        // Reading each chunk backwards would spare the reversal, but defeat the hardware prefetcher.
         let mask =
             |words: &[u64]| words.iter().fold(0, shift_in).reverse_bits() >> (64 - words.len());
         masks.clear();
@@ -208,7 +208,7 @@ impl Ranked {
     }
 }
 
-#[inline(always)]
+#[inline]
 fn bit(block: u64, offset: u64) -> u64 {
     u64::from(block as u32 >> (offset % BLOCK_WORDS) & 1)
 }

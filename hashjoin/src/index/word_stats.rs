@@ -1,4 +1,4 @@
-//! What is learnt of the build side's words as they arrive, to choose a layout by.
+//! The count, range and estimated distinct count of the build side's words. They choose the layout.
 
 use crate::extent::Extent;
 use crate::hash::{Mixer, scale};
@@ -7,16 +7,17 @@ use crate::hash::{Mixer, scale};
 const REGISTERS: usize = 512;
 
 #[derive(Clone, Debug)]
-pub struct Survey {
+pub struct WordStats {
     pub rows: usize,
     /// Of the words as signed numbers, so that a range around zero is a small one.
     pub extent: Extent<i64>,
-    /// Each hash picks a register, which keeps the least of them. More words, lesser hashes.
+    /// Each hash picks a register, which keeps the least of them. The more words differ, the
+    /// smaller those get.
     least: Box<[u32; REGISTERS]>,
     mixer: Mixer,
 }
 
-impl Survey {
+impl WordStats {
     pub fn new(mixer: Mixer) -> Self {
         Self { rows: 0, extent: Extent(None), least: Box::new([u32::MAX; REGISTERS]), mixer }
     }
@@ -47,7 +48,7 @@ impl Survey {
             .for_each(|(ours, theirs)| *ours = theirs.min(*ours));
     }
 
-    /// About how many words differ; too many if they are only hundreds.
+    /// About how many words differ; an overestimate if there are only hundreds.
     pub fn distinct(&self) -> usize {
         let sum: f64 = self.least.iter().map(|&least| f64::from(least) + 1.0).sum();
         let mean = sum / REGISTERS as f64 / 2f64.powi(32);

@@ -1,10 +1,10 @@
 //! Changes to a directory's slots and cells, atomic only if they need to be.
 
 // Relaxed throughout: a slot's hash is set once and publishes nothing, cells are read only in a
-// later stage, and the scheduler's mutex orders the stages.
+// later phase, and the scheduler's mutex orders the phases.
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-/// How many threads may be running a stage's tasks.
+/// How many threads may be running a phase's tasks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Writers {
     One,
@@ -13,7 +13,7 @@ pub enum Writers {
 
 impl Writers {
     /// Sets `cell` if it is zero, and says whether it was.
-    #[inline(always)]
+    #[inline]
     pub fn set_if_zero(self, cell: &AtomicU64, value: u64) -> bool {
         if self == Self::Many {
             return cell.compare_exchange(0, value, Relaxed, Relaxed).is_ok();
@@ -25,7 +25,7 @@ impl Writers {
         is_zero
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn set_bits(self, cell: &AtomicU64, bits: u64) {
         let before = cell.load(Relaxed);
         if self == Self::One {
@@ -36,7 +36,7 @@ impl Writers {
     }
 
     /// Adds one to `cell`, and returns what it was.
-    #[inline(always)]
+    #[inline]
     pub fn increment(self, cell: &AtomicU64) -> u64 {
         if self == Self::Many {
             return cell.fetch_add(1, Relaxed);

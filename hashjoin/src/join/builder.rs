@@ -9,7 +9,7 @@ use super::team::{Member, attempt};
 use super::{Linker, Table};
 use crate::extent::Extent;
 use crate::format::Piece;
-use crate::index::{Bloom, Survey};
+use crate::index::{Bloom, WordStats};
 use crate::plan::Context;
 #[cfg(feature = "reference")]
 use crate::reference::ChainWriter;
@@ -28,7 +28,7 @@ pub struct Builder<F: Format> {
     pub(super) chain: Option<ChainWriter>,
     member: Member<Gathered<F>>,
     summary: Summary,
-    survey: Survey,
+    word_stats: WordStats,
     spill: Option<(Partitioner<F>, Arc<Bloom>)>,
 }
 
@@ -45,7 +45,7 @@ impl<F: Format> Builder<F> {
             chain: member.shared().ok().and_then(|all| all.chains.clone()).map(ChainWriter::new),
             member,
             summary: Summary::new(context.format.key_count()),
-            survey: Survey::new(context.method.mixer),
+            word_stats: WordStats::new(context.policy.mixer),
             spill: None,
             context,
         }
@@ -76,7 +76,8 @@ impl<F: Format> Builder<F> {
         let mut done = 0;
         while done < len {
             self.begin()?;
-            let piece = self.member.guard(self.context.cut(Role::Build, &batch, done..len))?;
+            let piece =
+                self.member.fail_on_error(self.context.cut(Role::Build, &batch, done..len))?;
             done += piece.len();
             self.accept(piece)?;
         }
@@ -93,16 +94,16 @@ impl<F: Format> Builder<F> {
         #[cfg(feature = "reference")]
         if let Some((rows, words)) = self.chain.take().map(ChainWriter::close) {
             self.count(rows)?;
-            self.summary.census.rows += rows as u64;
-            self.survey.rows += rows;
-            self.context.format.widen_by_words(words, &mut self.summary.keys);
+            self.summary.counts.rows += rows as u64;
+            self.word_stats.rows += rows;
+            self.context.format.extend_key_ranges_by_words(words, &mut self.summary.keys);
         }
         if let Some((mut partitioner, _)) = self.spill.take() {
             partitioner.flush()?;
         }
         let mut gathered = self.member.shared()?;
         gathered.summary.merge(&self.summary);
-        gathered.hoard.survey.merge(&self.survey);
+        gathered.held.word_stats.merge(&self.word_stats);
         drop(gathered);
         self.member.leave()?.map(|gathered| Linker::new(self.context, gathered)).transpose()
     }
@@ -111,7 +112,8 @@ impl<F: Format> Builder<F> {
     ///
     /// # Errors
     ///
-    /// Those of [`Builder::close`] and [`Linker::finish`], and [`Error::Invalid`] if a fork is open.
+    /// Those of [`Builder::close`] and [`Linker::finish`], and [`Error::Invalid`] if a fork is
+    /// open.
     pub fn finish(self) -> Result<Table<F>> {
         self.close()?.ok_or(Error::Invalid("a fork of this builder is still open"))?.finish()
     }
@@ -123,7 +125,7 @@ impl<F: Format> Builder<F> {
 
     /// Must precede taking any rows.
     pub(super) fn begin(&mut self) -> Result<()> {
-        self.member.sit(&self.context)?;
+        self.member.start_work(&self.context)?;
         self.member.is_needed = true;
         Ok(())
     }
@@ -136,7 +138,7 @@ impl<F: Format> Builder<F> {
 
     fn accept(&mut self, piece: Piece<F>) -> Result<()> {
         let outcome = attempt(|| self.place(piece));
-        self.member.conclude(outcome)
+        self.member.fail_on_error_or_panic(outcome)
     }
 
     fn count(&self, rows: usize) -> Result<()> {
@@ -152,22 +154,22 @@ impl<F: Format> Builder<F> {
             let rows = piece.rows.words().iter().zip(piece.rows.own_values()).enumerate();
             let live = rows.filter(|(row, _)| !piece.has_null_key(*row));
             live.for_each(|(_, (&word, &value))| chain.insert(word, value));
-            let null_keys = piece.census().null_keys;
-            self.summary.census.add(crate::role::Census { rows: null_keys, null_keys });
+            let null_keys = piece.counts().null_keys;
+            self.summary.counts.add(crate::role::RowCounts { rows: null_keys, null_keys });
             return self.count(null_keys as usize);
         }
         self.count(piece.len())?;
-        self.summary.census.add(piece.census());
+        self.summary.counts.add(piece.counts());
         let mut words = Extent::default();
-        piece.live_words(|live| words.add(self.survey.add(live)));
-        self.context.format.widen(&piece, words, &mut self.summary.keys);
+        piece.live_words(|live| words.add(self.word_stats.add(live)));
+        self.context.format.extend_key_ranges(&piece, words, &mut self.summary.keys);
         if self.spill.is_none() {
             let has_budget = self.context.limits.budget_bytes.is_some();
             piece = self.context.format.keep(piece, has_budget, self.context.needs_refs())?;
             let mut gathered = self.member.shared()?;
-            let cost = gathered.hoard.cost + self.context.piece_cost(&piece);
+            let cost = gathered.held.cost + self.context.piece_cost(&piece);
             if gathered.spilled.is_none() && (!has_budget || cost <= self.context.room(1)) {
-                gathered.hoard.add(&self.context, piece);
+                gathered.held.add(&self.context, piece);
                 return Ok(());
             }
             let Spilled { partitions, bloom, .. } = gathered.spill(&self.context)?;

@@ -13,7 +13,7 @@ use crate::{Error, Join, JoinKind, JoinOptions, Layout, Side};
 #[test]
 fn the_word_that_hashes_to_zero_is_a_key_like_any_other() {
     let join = Join::plain::<i64>(JoinOptions::new().seed(1)).unwrap();
-    let mixer = join.plan.method.mixer;
+    let mixer = join.plan.policy.mixer;
     let special = mixer.seed() as i64;
     assert_eq!(mixer.mix(special as u64), 0);
     for (copies, layout) in [(0, Layout::Unique), (1, Layout::Unique), (2, Layout::Unchained)] {
@@ -35,7 +35,7 @@ fn the_word_that_hashes_to_zero_is_a_key_like_any_other() {
 #[test]
 fn the_value_that_would_look_like_an_empty_cell_is_kept() {
     let join = Join::plain::<i64>(JoinOptions::new().seed(1)).unwrap();
-    let (mut builder, salt) = (join.builder(), join.plan.method.mixer.seed());
+    let (mut builder, salt) = (join.builder(), join.plan.policy.mixer.seed());
     builder.insert(&5, salt).unwrap();
     assert!(builder.finish().unwrap().get(&5).unwrap().eq([salt]));
 }

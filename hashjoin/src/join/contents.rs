@@ -8,7 +8,7 @@ use crate::extent::Extent;
 use crate::index::Bloom;
 use crate::meter::Charge;
 use crate::plan::Context;
-use crate::role::Census;
+use crate::role::RowCounts;
 use crate::spill::Partitions;
 
 pub struct Contents<F: Format> {
@@ -43,17 +43,17 @@ pub struct Spilled {
 /// What is known of all build rows, held or spilled.
 #[derive(Clone, Debug)]
 pub struct Summary {
-    pub census: Census,
+    pub counts: RowCounts,
     pub keys: Vec<Extent<i128>>,
 }
 
 impl Summary {
     pub fn new(key_count: usize) -> Self {
-        Self { census: Census::default(), keys: vec![Extent::default(); key_count] }
+        Self { counts: RowCounts::default(), keys: vec![Extent::default(); key_count] }
     }
 
     pub fn merge(&mut self, other: &Self) {
-        self.census.add(other.census);
+        self.counts.add(other.counts);
         self.keys.iter_mut().zip(&other.keys).for_each(|(ours, &theirs)| ours.add(theirs));
     }
 }

@@ -49,7 +49,7 @@ impl Cross {
     }
 
     fn next_slice<F: Kernel>(&mut self, format: &F, built: &Built<F>, probe: &Piece<F>) -> bool {
-        let has_nulls = |piece: &Piece<F>| piece.census().null_keys > 0;
+        let has_nulls = |piece: &Piece<F>| piece.counts().null_keys > 0;
         let mut pieces = built.pieces.iter().enumerate().skip(self.next.0);
         let Some((number, piece)) = pieces.find(|(_, piece)| has_nulls(probe) || has_nulls(piece))
         else {

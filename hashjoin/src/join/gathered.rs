@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::contents::{Spilled, Summary};
-use super::resident::Hoard;
+use super::resident::HeldRows;
 use crate::index::Bloom;
 use crate::plan::Context;
 #[cfg(feature = "reference")]
@@ -13,7 +13,7 @@ use crate::spill::Partitions;
 use crate::{Format, Result};
 
 pub struct Gathered<F: Format> {
-    pub hoard: Hoard<F>,
+    pub held: HeldRows<F>,
     pub summary: Summary,
     pub spilled: Option<Spilled>,
     #[cfg(feature = "reference")]
@@ -23,7 +23,7 @@ pub struct Gathered<F: Format> {
 impl<F: Format> Gathered<F> {
     pub fn new(context: &Context<F>) -> Self {
         Self {
-            hoard: Hoard::new(context),
+            held: HeldRows::new(context),
             summary: Summary::new(context.format.key_count()),
             spilled: None,
             #[cfg(feature = "reference")]
@@ -37,7 +37,7 @@ impl<F: Format> Gathered<F> {
             Some(spilled) => spilled,
             None => Spilled {
                 partitions: Partitions::new(context, Role::Build, 1),
-                bloom: Arc::new(Bloom::new(context.limits.filter_bytes, context.method.mixer)?),
+                bloom: Arc::new(Bloom::new(context.limits.filter_bytes, context.policy.mixer)?),
                 _charge: Arc::new(context.meter.charge(context.limits.filter_bytes)),
             },
         };
@@ -48,8 +48,8 @@ impl<F: Format> Gathered<F> {
 /// The table of a reference arm, if rows can be linked into it as they arrive.
 #[cfg(feature = "reference")]
 fn early_chains<F: Format>(context: &Context<F>) -> Option<Arc<Chains>> {
-    let chaining = context.method.chaining?;
+    let chaining = context.policy.chaining?;
     let rows = context.options.reference.expected_rows;
     (F::HAS_OWN_VALUES && !context.needs_refs() && context.limits.budget_bytes.is_none())
-        .then(|| Arc::new(Chains::new(chaining, rows, context.method.mixer)))
+        .then(|| Arc::new(Chains::new(chaining, rows, context.policy.mixer)))
 }

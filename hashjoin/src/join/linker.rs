@@ -8,8 +8,8 @@ use super::Table;
 use super::contents::{Body, Spilled, Summary};
 use super::debug::debug_by_stats;
 use super::gathered::Gathered;
-use super::resident::{Hoard, Loading};
-use crate::index::Manner;
+use super::resident::{HeldRows, Loading};
+use crate::index::LinkMode;
 use crate::plan::Context;
 use crate::spill::Partitioner;
 use crate::{Error, Format, Result, Stats};
@@ -30,25 +30,28 @@ struct Shared<F: Format> {
 enum Work<F: Format> {
     Index(Loading<F>),
     /// Spill the rows that were held before memory ran out; `None` once that has ended.
-    Spill(Spilled, Mutex<Option<(Hoard<F>, Partitioner<F>)>>),
+    Spill(Spilled, Mutex<Option<(HeldRows<F>, Partitioner<F>)>>),
 }
 
 impl<F: Format> Linker<F> {
     pub(super) fn new(context: Context<F>, gathered: Gathered<F>) -> Result<Self> {
-        let Gathered { hoard, summary, spilled, .. } = gathered;
+        let Gathered { held, summary, spilled, .. } = gathered;
         let work = match spilled {
             Some(spilled) => {
                 let partitioner = Partitioner::new(&context, Arc::clone(&spilled.partitions), None);
-                Work::Spill(spilled, Mutex::new(Some((hoard, partitioner))))
+                Work::Spill(spilled, Mutex::new(Some((held, partitioner))))
             }
             #[cfg(feature = "reference")]
             None if let Some(chains) = gathered.chains => {
-                let linkage = crate::reference::Linkage::regrow(chains, hoard.survey.rows);
-                let stage =
-                    crate::index::Stage::chain(linkage, hoard.survey.clone(), context.method);
-                Work::Index(hoard.load_from(&context, stage))
+                let linking = crate::reference::ChainLinking::regrow(chains, held.word_stats.rows);
+                let phase = crate::index::IndexPhase::chain(
+                    linking,
+                    held.word_stats.clone(),
+                    context.policy,
+                );
+                Work::Index(held.load_from(&context, phase))
             }
-            None => Work::Index(hoard.load(&context)?),
+            None => Work::Index(held.load(&context)?),
         };
         Ok(Self(Arc::new(Shared { context, summary, work, table: OnceLock::new() })))
     }
@@ -56,13 +59,13 @@ impl<F: Format> Linker<F> {
     /// Does one task of a few milliseconds at most, and never waits for another thread's.
     ///
     /// Returns `false` if there was none to do: then either [`Linker::table`] has the table, or
-    /// other threads hold the tasks of this stage, and there may be more once they are through.
+    /// other threads hold the tasks of this phase, and there may be more once they are through.
     ///
     /// # Errors
     ///
     /// If memory is refused or spilling fails. The other threads then get [`Error::Abandoned`].
     pub fn step(&self) -> Result<bool> {
-        self.work(Manner::Polling)
+        self.work(LinkMode::Polling)
     }
 
     /// Like [`Linker::step`], but needs no atomic instructions while this linker has no clone.
@@ -72,7 +75,7 @@ impl<F: Format> Linker<F> {
     /// Those of [`Linker::step`].
     pub fn step_mut(&mut self) -> Result<bool> {
         let is_alone = Arc::get_mut(&mut self.0).is_some();
-        self.work(if is_alone { Manner::Alone } else { Manner::Polling })
+        self.work(if is_alone { LinkMode::Alone } else { LinkMode::Polling })
     }
 
     /// The memory of the index so far, which any step may change. Zero for a spilled table.
@@ -101,9 +104,9 @@ impl<F: Format> Linker<F> {
     ///
     /// Those of [`Linker::step`].
     pub fn finish(mut self) -> Result<Table<F>> {
-        let manner =
-            if Arc::get_mut(&mut self.0).is_some() { Manner::Alone } else { Manner::Waiting };
-        while self.work(manner)? {}
+        let mode =
+            if Arc::get_mut(&mut self.0).is_some() { LinkMode::Alone } else { LinkMode::Waiting };
+        while self.work(mode)? {}
         self.table().ok_or(Error::Abandoned)
     }
 
@@ -112,21 +115,21 @@ impl<F: Format> Linker<F> {
         self.0.context.meter.stats()
     }
 
-    fn work(&self, manner: Manner) -> Result<bool> {
+    fn work(&self, mode: LinkMode) -> Result<bool> {
         let Shared { context, summary, work, table } = &*self.0;
         let (spilled, rest) = match work {
-            Work::Index(loading) => return loading.step(manner),
+            Work::Index(loading) => return loading.step(mode),
             Work::Spill(spilled, rest) => (spilled, rest),
         };
-        let rest = if manner == Manner::Polling { rest.try_lock() } else { Some(rest.lock()) };
+        let rest = if mode == LinkMode::Polling { rest.try_lock() } else { Some(rest.lock()) };
         let Some(mut rest) = rest else { return Ok(false) };
-        let Some((mut hoard, mut partitioner)) = rest.take() else {
+        let Some((mut held, mut partitioner)) = rest.take() else {
             return table.get().map(|_| false).ok_or(Error::Abandoned);
         };
-        if let Some(piece) = hoard.pop() {
+        if let Some(piece) = held.pop() {
             piece.live_words(|words| spilled.bloom.add_shared(words));
             partitioner.push(&piece)?;
-            *rest = Some((hoard, partitioner));
+            *rest = Some((held, partitioner));
         } else {
             partitioner.flush()?;
             let body = Body::Spilled(spilled.clone());

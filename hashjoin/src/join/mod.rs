@@ -1,4 +1,5 @@
-//! The life of a join, for any [`Format`](crate::Format): build, link, probe, and emit what remains.
+//! The life of a join, for any [`Format`](crate::Format): build, link, probe, and emit what
+//! remains.
 
 #[cfg(feature = "arrow")]
 mod arrow;

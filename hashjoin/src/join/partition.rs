@@ -5,15 +5,15 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::Step;
-use super::matcher::{Matcher, Scene};
+use super::matcher::{Matcher, Target};
 use super::picks::Sweep;
-use super::resident::{Hoard, Loading, Marks, Resident};
+use super::resident::{HeldRows, Loading, Marks, Resident};
 use crate::Result;
 use crate::format::Kernel;
-use crate::index::Manner;
+use crate::index::LinkMode;
 use crate::plan::Context;
-use crate::role::{Census, PerRole, Role, Rule};
-use crate::spill::{Flags, Partition, Partitioner, Partitions};
+use crate::role::{PerRole, Role, RowCounts, Rule};
+use crate::spill::{MatchFlags, Partition, Partitioner, Partitions};
 
 /// Enough for any real input, since every level but the last shrinks a partition.
 const LEVELS_MAX: u32 = 24;
@@ -37,8 +37,9 @@ impl Task {
             sides: PerRole { build, probe },
             level,
         });
-        let stands_alone =
-            |task: &Self, role| task.sides[role].rows > 0 && context.fates[role].keeps_unmatched();
+        let stands_alone = |task: &Self, role| {
+            task.sides[role].rows > 0 && context.tracking[role].keeps_unmatched()
+        };
         let has_both = |task: &Self| task.sides.build.rows > 0 && task.sides.probe.rows > 0;
         let wanted = |task: &Self| {
             has_both(task) || stands_alone(task, Role::Build) || stands_alone(task, Role::Probe)
@@ -57,8 +58,8 @@ impl<F: Kernel> Job<F> {
         let Task { sides, level, may_split } = task;
         let fits = context.cost(sides.build.rows, sides.build.bytes) <= room(context);
         if fits || !may_split || sides.probe.rows == 0 {
-            let (phase, matcher) = (Some(Phase::Load(Hoard::new(context))), Matcher::default());
-            return Self::Rounds(Box::new(Rounds { sides, phase, matcher, flags: None, round: 0 }));
+            let (state, matcher) = (Some(State::Load(HeldRows::new(context))), Matcher::default());
+            return Self::Rounds(Box::new(Rounds { sides, state, matcher, flags: None, round: 0 }));
         }
         let into = PerRole::from_fn(|role| Partitions::new(context, role, level + 1));
         let partitioner = Partitioner::new(context, Arc::clone(&into.build), None);
@@ -68,11 +69,11 @@ impl<F: Kernel> Job<F> {
     pub fn step(
         &mut self,
         context: &Context<F>,
-        census: PerRole<Census>,
+        counts: PerRole<RowCounts>,
     ) -> Result<Step<F::Output>> {
         match self {
             Self::Split(split) => split.step(context),
-            Self::Rounds(rounds) => rounds.step(context, census),
+            Self::Rounds(rounds) => rounds.step(context, counts),
         }
     }
 
@@ -120,15 +121,15 @@ impl<F: Kernel> Split<F> {
 pub struct Rounds<F: Kernel> {
     /// The build rows that are still to be loaded, and all probe rows.
     sides: PerRole<Partition>,
-    phase: Option<Phase<F>>,
+    state: Option<State<F>>,
     matcher: Matcher<F>,
     /// Which probe rows matched in the rounds so far.
-    flags: Option<Flags>,
+    flags: Option<MatchFlags>,
     round: u64,
 }
 
-enum Phase<F: Kernel> {
-    Load(Hoard<F>),
+enum State<F: Kernel> {
+    Load(HeldRows<F>),
     Link(Loading<F>),
     Scan(Scan<F>),
     Sweep(Resident<F>, Marks, Sweep, Range<usize>),
@@ -139,61 +140,66 @@ struct Scan<F: Kernel> {
     marks: Option<Marks>,
     unread: Partition,
     /// For the next round, if there is one and it needs them.
-    flags: Option<Flags>,
+    flags: Option<MatchFlags>,
 }
 
 impl<F: Kernel> Rounds<F> {
-    fn step(&mut self, context: &Context<F>, census: PerRole<Census>) -> Result<Step<F::Output>> {
-        let step = match &mut self.phase {
+    fn step(
+        &mut self,
+        context: &Context<F>,
+        counts: PerRole<RowCounts>,
+    ) -> Result<Step<F::Output>> {
+        let step = match &mut self.state {
             None => return Ok(Step::Done),
-            Some(Phase::Load(hoard)) => load(context, hoard, &mut self.sides.build)?,
-            Some(Phase::Link(loading)) => working_if(loading.step(Manner::Alone)?),
-            Some(Phase::Scan(scan)) => {
+            Some(State::Load(held)) => load(context, held, &mut self.sides.build)?,
+            Some(State::Link(loading)) => working_if(loading.step(LinkMode::Alone)?),
+            Some(State::Scan(scan)) => {
                 let is_last = self.sides.build.is_read();
-                let fate = context.fates.probe;
-                let rule = (fate.is_tracked() && is_last).then(|| fate.rule(census.build));
+                let tracking = context.tracking.probe;
+                let rule = (tracking.is_tracked() && is_last).then(|| tracking.rule(counts.build));
                 scan.step(context, rule, &mut self.matcher, self.flags.as_mut())?
             }
-            Some(Phase::Sweep(resident, marks, sweep, pieces)) => {
-                let rule = context.fates.build.rule(census.probe);
+            Some(State::Sweep(resident, marks, sweep, pieces)) => {
+                let rule = context.tracking.build.rule(counts.probe);
                 sweep.step(context, (resident, marks), rule, || Ok(pieces.next()))?
             }
         };
         if !matches!(step, Step::Done) {
             return Ok(step);
         }
-        if let Some(ended) = self.phase.take() {
-            self.phase = self.after(context, ended)?;
+        if let Some(ended) = self.state.take() {
+            self.state = self.after(context, ended)?;
         }
         Ok(Step::Working)
     }
 
-    fn after(&mut self, context: &Context<F>, ended: Phase<F>) -> Result<Option<Phase<F>>> {
+    fn after(&mut self, context: &Context<F>, ended: State<F>) -> Result<Option<State<F>>> {
         let is_last = self.sides.build.is_read();
         match ended {
-            Phase::Load(hoard) => return Ok(Some(Phase::Link(hoard.load(context)?))),
-            Phase::Link(loading) => {
+            State::Load(held) => return Ok(Some(State::Link(held.load(context)?))),
+            State::Link(loading) => {
                 let resident = loading.resident(loading.index().expect("its last task has run"));
                 let marks = Marks::new(context, &resident.built);
-                let carries = context.fates.probe.is_tracked() && !is_last;
-                let flags = carries.then(|| Flags::new(&context.disk, &context.meter));
+                let needs_flags = context.tracking.probe.is_tracked() && !is_last;
+                let flags =
+                    needs_flags.then(|| MatchFlags::new(&context.spill_dir, &context.meter));
                 let unread = self.sides.probe.clone();
-                return Ok(Some(Phase::Scan(Scan { resident, marks, unread, flags })));
+                return Ok(Some(State::Scan(Scan { resident, marks, unread, flags })));
             }
-            Phase::Scan(Scan { resident, marks, flags, .. }) => {
+            State::Scan(Scan { resident, marks, flags, .. }) => {
                 self.flags = flags;
                 if let Some(marks) = marks {
                     let pieces = 0..resident.built.pieces.len();
-                    return Ok(Some(Phase::Sweep(resident, marks, Sweep::default(), pieces)));
+                    return Ok(Some(State::Sweep(resident, marks, Sweep::default(), pieces)));
                 }
             }
-            Phase::Sweep(..) => {}
+            State::Sweep(..) => {}
         }
         self.round += 1;
         if self.round == 2 && self.sides.probe.rows > 0 {
             context.meter.chunked_partitions.add(1);
         }
-        Ok((!is_last).then(|| Phase::Load(Hoard::new(context))))
+        Ok((!is_last).then(|| State::Load(HeldRows::new(context))))
     }
 }
 
@@ -204,15 +210,15 @@ fn working_if<T>(worked: bool) -> Step<T> {
 /// Loads one more piece, unless the chunk is full. It overshoots by that piece at most.
 fn load<F: Kernel>(
     context: &Context<F>,
-    hoard: &mut Hoard<F>,
+    held: &mut HeldRows<F>,
     unread: &mut Partition,
 ) -> Result<Step<F::Output>> {
-    if hoard.cost >= room(context) {
+    if held.cost >= room(context) {
         return Ok(Step::Done);
     }
     let Some(piece) = unread.next_piece(&context.format)? else { return Ok(Step::Done) };
-    piece.live_words(|words| _ = hoard.survey.add(words));
-    hoard.add(context, context.format.keep(piece, false, context.needs_refs())?);
+    piece.live_words(|words| _ = held.word_stats.add(words));
+    held.add(context, context.format.keep(piece, false, context.needs_refs())?);
     Ok(Step::Working)
 }
 
@@ -222,17 +228,17 @@ impl<F: Kernel> Scan<F> {
         context: &Context<F>,
         rule: Option<Rule>,
         matcher: &mut Matcher<F>,
-        earlier: Option<&mut Flags>,
+        earlier: Option<&mut MatchFlags>,
     ) -> Result<Step<F::Output>> {
-        let scene = Scene { context, resident: &self.resident, marks: self.marks.as_ref(), rule };
+        let target = Target { context, resident: &self.resident, marks: self.marks.as_ref(), rule };
         if !matcher.is_busy() {
             let Some(piece) = self.unread.next_piece(&context.format)? else {
                 return Ok(Step::Done);
             };
             let earlier = earlier.map(|flags| flags.read(piece.len())).transpose()?;
-            matcher.start(&scene, piece, earlier);
+            matcher.start(&target, piece, earlier);
         }
-        match matcher.step(&scene)? {
+        match matcher.step(&target)? {
             Step::Done => {
                 self.flags.as_mut().map(|flags| flags.write(&matcher.matched)).transpose()?;
                 Ok(Step::Working)

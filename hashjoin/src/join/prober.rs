@@ -6,14 +6,14 @@ use std::sync::Arc;
 
 use super::contents::{Body, Contents};
 use super::debug::debug_by_stats;
-use super::matcher::{Matcher, Scene};
+use super::matcher::{Matcher, Target};
 use super::pass::Pass;
 use super::resident::Marks;
 use super::step::next_output;
 use super::team::{Member, attempt};
 use super::{Remainder, Step};
 use crate::format::Piece;
-use crate::role::{Census, Role};
+use crate::role::{Role, RowCounts};
 use crate::spill::{Partitioner, Partitions};
 use crate::{Error, Format, Result, Stats};
 
@@ -25,7 +25,7 @@ use crate::{Error, Format, Result, Stats};
 pub struct Prober<F: Format> {
     table: Arc<Contents<F>>,
     pass: Pass,
-    member: Member<Census>,
+    member: Member<RowCounts>,
     /// Each batch with the rows that are still to be cut from it.
     input: VecDeque<(F::Batch, Range<usize>)>,
     matcher: Matcher<F>,
@@ -40,15 +40,15 @@ impl<F: Format> Prober<F> {
                 .map_or(Pass::Nothing, |marks| Pass::Marks(Arc::new(marks))),
             Body::Spilled(_) => Pass::Partitions(Partitions::new(context, Role::Probe, 1)),
         };
-        Self::with(table, pass, Member::first(Census::default()))
+        Self::with(table, pass, Member::first(RowCounts::default()))
     }
 
-    fn with(table: Arc<Contents<F>>, pass: Pass, member: Member<Census>) -> Self {
+    fn with(table: Arc<Contents<F>>, pass: Pass, member: Member<RowCounts>) -> Self {
         let Contents { context, body, .. } = &*table;
         let partitioner = match (&pass, body) {
             (Pass::Partitions(partitions), Body::Spilled(spilled)) => {
-                let screen = (!context.needs_strangers(Role::Probe)).then(|| spilled.bloom.clone());
-                Some(Partitioner::new(context, Arc::clone(partitions), screen))
+                let bloom = (!context.needs_unmatched(Role::Probe)).then(|| spilled.bloom.clone());
+                Some(Partitioner::new(context, Arc::clone(partitions), bloom))
             }
             _ => None,
         };
@@ -73,7 +73,7 @@ impl<F: Format> Prober<F> {
         let context = &self.table.context;
         let len = context.format.check(Role::Probe, &batch)?;
         if len > 0 {
-            self.member.sit(context)?;
+            self.member.start_work(context)?;
             self.member.is_needed = !matches!(self.pass, Pass::Nothing);
             self.input.push_back((batch, 0..len));
         }
@@ -87,7 +87,7 @@ impl<F: Format> Prober<F> {
     /// If the filter or spilling fails, or a row is too large for the budget. That fails all forks.
     pub fn step(&mut self) -> Result<Step<F::Output>> {
         let outcome = attempt(|| self.advance());
-        self.member.conclude(outcome)
+        self.member.fail_on_error_or_panic(outcome)
     }
 
     /// Steps until there is a batch of output, or `None` to ask for more input.
@@ -113,7 +113,7 @@ impl<F: Format> Prober<F> {
             partitioner.flush()?;
         }
         let Self { table, pass, member, .. } = self;
-        Ok(member.leave()?.map(|census| Remainder::new(table, pass, census)))
+        Ok(member.leave()?.map(|counts| Remainder::new(table, pass, counts)))
     }
 
     /// The counters of the table and all its probers.
@@ -132,17 +132,17 @@ impl<F: Format> Prober<F> {
             spill.map(|(partitioner, piece)| partitioner.push(&piece)).transpose()?;
             return Ok(Step::Working);
         };
-        let fate = context.fates.probe;
-        let scene = Scene {
+        let tracking = context.tracking.probe;
+        let target = Target {
             context,
             resident,
             marks: if let Pass::Marks(marks) = &self.pass { Some(marks) } else { None },
-            rule: fate.is_tracked().then(|| fate.rule(summary.census)),
+            rule: tracking.is_tracked().then(|| tracking.rule(summary.counts)),
         };
         if let Some(piece) = piece {
-            self.matcher.start(&scene, piece, None);
+            self.matcher.start(&target, piece, None);
         }
-        Ok(match self.matcher.step(&scene)? {
+        Ok(match self.matcher.step(&target)? {
             Step::Done => Step::Working,
             step => step,
         })
@@ -158,7 +158,7 @@ impl<F: Format> Prober<F> {
         if rows.start == rows.end {
             self.input.pop_front();
         }
-        self.member.shared()?.add(piece.census());
+        self.member.shared()?.add(piece.counts());
         context.meter.probe_rows.add(piece.len());
         Ok(Some(piece))
     }

@@ -11,7 +11,7 @@ use super::pass::Pass;
 use super::picks::Sweep;
 use super::step::next_output;
 use super::team::{Member, attempt};
-use crate::role::{Census, PerRole};
+use crate::role::{PerRole, RowCounts};
 use crate::{Format, Result, Stats};
 
 /// What is left once the probe side has ended: the build rows that are returned on their own, in
@@ -22,7 +22,7 @@ use crate::{Format, Result, Stats};
 pub struct Remainder<F: Format> {
     table: Arc<Contents<F>>,
     pass: Pass,
-    census: PerRole<Census>,
+    counts: PerRole<RowCounts>,
     member: Member<Backlog>,
     sweep: Sweep,
     job: Option<Job<F>>,
@@ -36,7 +36,7 @@ struct Backlog {
 }
 
 impl<F: Format> Remainder<F> {
-    pub(super) fn new(table: Arc<Contents<F>>, pass: Pass, probe: Census) -> Self {
+    pub(super) fn new(table: Arc<Contents<F>>, pass: Pass, probe: RowCounts) -> Self {
         let Contents { context, summary, body } = &*table;
         let mut backlog = Backlog::default();
         match (body, &pass) {
@@ -47,23 +47,23 @@ impl<F: Format> Remainder<F> {
             (Body::Resident(resident), _) => backlog.pieces = 0..resident.built.pieces.len(),
             (Body::Spilled(_), _) => unreachable!("a spilled table's probers spill"),
         }
-        let census = PerRole { build: summary.census, probe };
-        Self::with(table, pass, census, Member::first(backlog))
+        let counts = PerRole { build: summary.counts, probe };
+        Self::with(table, pass, counts, Member::first(backlog))
     }
 
     fn with(
         table: Arc<Contents<F>>,
         pass: Pass,
-        census: PerRole<Census>,
+        counts: PerRole<RowCounts>,
         member: Member<Backlog>,
     ) -> Self {
-        Self { table, pass, census, member, sweep: Sweep::default(), job: None }
+        Self { table, pass, counts, member, sweep: Sweep::default(), job: None }
     }
 
     /// Another handle on the same work, for another thread.
     #[must_use]
     pub fn fork(&self) -> Self {
-        Self::with(self.table.clone(), self.pass.clone(), self.census, self.member.fork())
+        Self::with(self.table.clone(), self.pass.clone(), self.counts, self.member.fork())
     }
 
     /// Does a bounded amount of work.
@@ -73,14 +73,14 @@ impl<F: Format> Remainder<F> {
     /// If the filter, a spill file or memory fails. The other forks then get
     /// [`Error::Abandoned`](crate::Error::Abandoned), as they do if one is dropped in mid-work.
     pub fn step(&mut self) -> Result<Step<F::Output>> {
-        self.member.sit(&self.table.context)?;
+        self.member.start_work(&self.table.context)?;
         self.member.is_needed = true;
         let outcome = attempt(|| self.advance());
         if let Ok(Ok(Step::Done)) = outcome {
             self.member.is_needed = false;
-            self.member.stand();
+            self.member.end_work();
         }
-        self.member.conclude(outcome)
+        self.member.fail_on_error_or_panic(outcome)
     }
 
     /// Steps until there is a batch of output, or `None` at the end.
@@ -100,7 +100,7 @@ impl<F: Format> Remainder<F> {
     fn advance(&mut self) -> Result<Step<F::Output>> {
         let context = &self.table.context;
         if let (Some(resident), Pass::Marks(marks)) = (self.table.resident(), &self.pass) {
-            let rule = context.fates.build.rule(self.census.probe);
+            let rule = context.tracking.build.rule(self.counts.probe);
             let claim = || Ok(self.member.shared()?.pieces.next());
             return self.sweep.step(context, (resident, marks), rule, claim);
         }
@@ -109,7 +109,7 @@ impl<F: Format> Remainder<F> {
             self.job = Some(Job::new(context, task));
             return Ok(Step::Working);
         };
-        match job.step(context, self.census)? {
+        match job.step(context, self.counts)? {
             Step::Done => {
                 let tasks = self.job.take().map(|job| job.into_tasks(context));
                 self.member.shared()?.tasks.extend(tasks.into_iter().flatten());

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use crate::Footprint;
 use crate::Result;
 use crate::format::{Built, Kernel, Keyed, Piece, RowRefs};
-use crate::index::{Conflict, Index, Linking, Manner, Source, Stage, Survey, Visit};
+use crate::index::{Conflict, Index, IndexPhase, LinkMode, Linking, Source, Visit, WordStats};
 use crate::meter::Charge;
 use crate::plan::Context;
 
@@ -16,21 +16,21 @@ use crate::plan::Context;
 const SLICE_ROWS: usize = 2048;
 
 /// Build rows that wait for an index.
-pub struct Hoard<F: Kernel> {
+pub struct HeldRows<F: Kernel> {
     pieces: Vec<Piece<F>>,
-    pub survey: Survey,
+    pub word_stats: WordStats,
     /// Their memory once they have one.
     pub cost: u64,
     charge: Charge,
 }
 
-impl<F: Kernel> Hoard<F> {
+impl<F: Kernel> HeldRows<F> {
     pub fn new(context: &Context<F>) -> Self {
-        let survey = Survey::new(context.method.mixer);
-        Self { pieces: Vec::new(), survey, cost: 0, charge: context.meter.charge(0) }
+        let word_stats = WordStats::new(context.policy.mixer);
+        Self { pieces: Vec::new(), word_stats, cost: 0, charge: context.meter.charge(0) }
     }
 
-    /// The caller adds its words to the survey.
+    /// The caller adds its words to `word_stats`.
     pub fn add(&mut self, context: &Context<F>, piece: Piece<F>) {
         self.cost += context.piece_cost(&piece);
         self.charge.set(self.charge.bytes() + piece.bytes);
@@ -42,18 +42,18 @@ impl<F: Kernel> Hoard<F> {
     }
 
     pub fn load(self, context: &Context<F>) -> Result<Loading<F>> {
-        let stage = Stage::first(context.method, self.survey.clone())?;
-        Ok(self.load_from(context, stage))
+        let phase = IndexPhase::first(context.policy, self.word_stats.clone())?;
+        Ok(self.load_from(context, phase))
     }
 
-    pub fn load_from(self, context: &Context<F>, stage: Stage) -> Loading<F> {
+    pub fn load_from(self, context: &Context<F>, phase: IndexPhase) -> Loading<F> {
         let (packing, refs) = context.format.pack(&self.pieces, context.needs_refs());
         assert!(refs.is_some() || !context.needs_refs(), "the values must name their rows");
         Loading {
             context: context.clone(),
             built: Arc::new(Built { pieces: self.pieces, packing, refs }),
             charge: Arc::new(self.charge),
-            linking: Linking::new(stage, context.meter.charge(0)),
+            linking: Linking::new(phase, context.meter.charge(0)),
         }
     }
 }
@@ -68,8 +68,8 @@ pub struct Loading<F: Kernel> {
 
 impl<F: Kernel> Loading<F> {
     /// See [`Linking::step`].
-    pub fn step(&self, manner: Manner) -> Result<bool> {
-        self.linking.step(self, manner)
+    pub fn step(&self, mode: LinkMode) -> Result<bool> {
+        self.linking.step(self, mode)
     }
 
     pub fn index(&self) -> Option<Arc<Index>> {
@@ -166,7 +166,7 @@ pub struct Marks {
 impl Marks {
     /// Cleared marks, if the join has a use for any.
     pub fn new<F: Kernel>(context: &Context<F>, built: &Built<F>) -> Option<Self> {
-        let refs = built.refs.filter(|_| context.fates.build.is_tracked())?;
+        let refs = built.refs.filter(|_| context.tracking.build.is_tracked())?;
         let mut rows = 0;
         let start_of = |piece: &Piece<F>| {
             rows += piece.len();

@@ -1,7 +1,7 @@
 //! The whole join in one call, for callers without a scheduler.
 
 use std::panic::resume_unwind;
-// Relaxed: the flag only hastens the end, and publishes nothing.
+// Relaxed: the flag only stops the threads sooner, and publishes nothing.
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 
@@ -34,8 +34,9 @@ impl<F: Format> Join<F> {
     ) -> Result<Stats, E> {
         let (mut left, mut right) = (left.into_iter().fuse(), right.into_iter().fuse());
         let inputs = self.by_role::<Input<'_, F, E>>(Mutex::new(&mut left), Mutex::new(&mut right));
-        let crew = Crew { threads: self.plan.limits.threads, stopped: AtomicBool::new(false) };
-        crew.join(self, &inputs, &sink).map_err(|failure| match failure {
+        let workers =
+            Workers { threads: self.plan.limits.threads, stopped: AtomicBool::new(false) };
+        workers.join(self, &inputs, &sink).map_err(|failure| match failure {
             Failure::Join(error) => error.into(),
             Failure::Caller(error) => error,
         })
@@ -80,21 +81,21 @@ impl<E> From<Error> for Failure<E> {
     }
 }
 
-struct Crew {
+struct Workers {
     threads: usize,
     stopped: AtomicBool,
 }
 
-/// Stops the crew if its thread ends in any way but success, a panic included.
-struct Tripwire<'a>(&'a AtomicBool);
+/// Stops all workers if its thread ends in any way but success, a panic included.
+struct StopOnDrop<'a>(&'a AtomicBool);
 
-impl Drop for Tripwire<'_> {
+impl Drop for StopOnDrop<'_> {
     fn drop(&mut self) {
         self.0.store(true, Relaxed);
     }
 }
 
-impl Crew {
+impl Workers {
     fn join<F: Format, E: Send>(
         &self,
         join: &Join<F>,
@@ -129,8 +130,8 @@ impl Crew {
         work: impl Fn(T) -> Result<Option<R>, Failure<E>> + Sync,
     ) -> Result<R, Failure<E>> {
         let work = |handle| {
-            let tripwire = Tripwire(&self.stopped);
-            work(handle).inspect(|_| std::mem::forget(tripwire))
+            let stop_on_drop = StopOnDrop(&self.stopped);
+            work(handle).inspect(|_| std::mem::forget(stop_on_drop))
         };
         let forks: Vec<T> = (1..self.threads).map(|_| fork(&first)).collect();
         let outcomes: Vec<_> = thread::scope(|scope| {

@@ -9,7 +9,7 @@ use super::resident::Resident;
 use crate::extent::Extent;
 use crate::index::Bloom;
 use crate::plan::Context;
-use crate::role::{Fate, Role};
+use crate::role::{Role, Tracking};
 use crate::{Footprint, Format, Result, Stats};
 
 /// The whole build side, in memory or in spill files. It never changes, and any number of threads
@@ -43,7 +43,7 @@ impl<F: Format> Table<F> {
     /// [`Error::Resources`](crate::Error::Resources).
     pub fn key_filter(&self) -> Result<Option<KeyFilter<F>>> {
         let Contents { context, summary, body } = &*self.0;
-        if context.needs_strangers(Role::Probe) || context.fates.build == Fate::NotIn {
+        if context.needs_unmatched(Role::Probe) || context.tracking.build == Tracking::NotIn {
             return Ok(None);
         }
         let bloom = match body {

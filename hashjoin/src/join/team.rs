@@ -6,7 +6,7 @@ use std::thread;
 
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
-use crate::meter::Seat;
+use crate::meter::ThreadShare;
 use crate::plan::Context;
 use crate::{Error, Result};
 
@@ -19,7 +19,7 @@ struct Team<T> {
 /// One handle's membership.
 pub struct Member<T> {
     team: Arc<Mutex<Team<T>>>,
-    seat: Option<Seat>,
+    thread_share: Option<ThreadShare>,
     /// Whether dropping it would leave the others with a wrong answer.
     pub is_needed: bool,
     has_left: bool,
@@ -36,20 +36,20 @@ impl<T> Member<T> {
     }
 
     fn of(team: Arc<Mutex<Team<T>>>) -> Self {
-        Self { team, seat: None, is_needed: false, has_left: false }
+        Self { team, thread_share: None, is_needed: false, has_left: false }
     }
 
     /// Checks that work can go on, and takes a thread's share of the budget the first time.
-    pub fn sit<F>(&mut self, context: &Context<F>) -> Result<()> {
+    pub fn start_work<F>(&mut self, context: &Context<F>) -> Result<()> {
         drop(self.shared()?);
-        if self.seat.is_none() {
-            self.seat = Some(context.meter.seat(&context.limits)?);
+        if self.thread_share.is_none() {
+            self.thread_share = Some(context.meter.take_thread_share(&context.limits)?);
         }
         Ok(())
     }
 
-    pub fn stand(&mut self) {
-        self.seat = None;
+    pub fn end_work(&mut self) {
+        self.thread_share = None;
     }
 
     pub fn shared(&self) -> Result<MappedMutexGuard<'_, T>> {
@@ -58,14 +58,14 @@ impl<T> Member<T> {
     }
 
     /// Fails the step for everybody if `outcome` is an error, since rows may have been lost.
-    pub fn guard<R>(&self, outcome: Result<R>) -> Result<R> {
+    pub fn fail_on_error<R>(&self, outcome: Result<R>) -> Result<R> {
         outcome.inspect_err(|_| self.team.lock().shared = None)
     }
 
-    /// Like [`Member::guard`], for what [`attempt`] gave. A panic goes on once the step has failed,
-    /// so that a caller who catches it cannot go on without the rows that were at hand.
-    pub fn conclude<R>(&self, attempt: thread::Result<Result<R>>) -> Result<R> {
-        self.guard(attempt.unwrap_or_else(|panic| {
+    /// Like [`Member::fail_on_error`], for what [`attempt`] gave. A panic goes on once the step
+    /// has failed, so that a caller who catches it cannot go on without the rows that were at hand.
+    pub fn fail_on_error_or_panic<R>(&self, attempt: thread::Result<Result<R>>) -> Result<R> {
+        self.fail_on_error(attempt.unwrap_or_else(|panic| {
             self.team.lock().shared = None;
             resume_unwind(panic)
         }))
@@ -95,7 +95,7 @@ impl<T> Drop for Member<T> {
     }
 }
 
-/// Does work that runs the caller's filter or file system, for [`Member::conclude`].
+/// Does work that runs the caller's filter or file system, for [`Member::fail_on_error_or_panic`].
 pub fn attempt<R>(work: impl FnOnce() -> R) -> thread::Result<R> {
     catch_unwind(AssertUnwindSafe(work))
 }

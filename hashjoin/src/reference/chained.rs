@@ -15,7 +15,7 @@ const TASK_CHUNKS: usize = 64;
 
 /// The linking that is left once all rows have arrived.
 #[derive(Debug)]
-pub struct Linkage {
+pub struct ChainLinking {
     chains: Arc<Chains>,
     rows: usize,
     work: Work,
@@ -29,7 +29,7 @@ enum Work {
     Relink(Vec<Mutex<Vec<Chunk>>>),
 }
 
-impl Linkage {
+impl ChainLinking {
     /// For rows that have not been linked.
     pub fn fresh(chaining: Chaining, rows: usize, mixer: Mixer) -> Self {
         let chains = Chains::new(chaining, rows, mixer);

@@ -117,7 +117,7 @@ impl Chains {
         *linked = end;
     }
 
-    #[inline(always)]
+    #[inline]
     fn link(&self, row: &mut Row, link: u64, is_shared: bool) {
         let head = self.head(row.hash);
         row.next = head.load(Relaxed);

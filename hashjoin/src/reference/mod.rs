@@ -13,5 +13,5 @@ mod chains;
 
 pub(crate) use arm::Settings;
 pub use arm::{Arm, Chaining};
-pub(crate) use chained::{Chained, Linkage};
+pub(crate) use chained::{ChainLinking, Chained};
 pub(crate) use chains::{COST, ChainWriter, Chains};

@@ -4,6 +4,6 @@ mod file;
 mod partitioner;
 mod partitions;
 
-pub use file::Flags;
+pub use file::MatchFlags;
 pub use partitioner::Partitioner;
 pub use partitions::{Partition, Partitions};

@@ -1,7 +1,7 @@
 //! Writes one thread's rows to partitions.
 //!
 //! Each piece is sorted by partition while it is in the processor's cache. When the buffer is full,
-//! each partition's stretches of all pieces are joined into blocks.
+//! each partition's slices of all pieces are joined into blocks.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -15,14 +15,14 @@ use crate::meter::Charge;
 use crate::plan::Context;
 
 /// A filter that drops little is tried again after this many pieces.
-const SCREEN_REST_PIECES: u32 = 32;
+const BLOOM_PAUSE_PIECES: u32 = 32;
 
 pub struct Partitioner<F: Kernel> {
     context: Context<F>,
     partitions: Arc<Partitions>,
     /// Rows that it does not pass are dropped.
-    screen: Option<Arc<Bloom>>,
-    screen_rest: u32,
+    bloom: Option<Arc<Bloom>>,
+    bloom_pause: u32,
     /// Sorted rows, with the start of each partition among them, and the end of the last.
     buffered: Vec<(F::Rows, Vec<u32>)>,
     charge: Charge,
@@ -32,31 +32,21 @@ pub struct Partitioner<F: Kernel> {
     block: Vec<u8>,
 }
 
-type Stretch<'a, F> = (&'a <F as Kernel>::Rows, Range<usize>);
+type RowSlice<'a, F> = (&'a <F as Kernel>::Rows, Range<usize>);
 
 impl<F: Kernel> Partitioner<F> {
     pub fn new(
         context: &Context<F>,
         partitions: Arc<Partitions>,
-        screen: Option<Arc<Bloom>>,
+        bloom: Option<Arc<Bloom>>,
     ) -> Self {
         let (buffered, targets, order, block) = Default::default();
         let (charge, context) = (context.meter.charge(0), context.clone());
-        Self {
-            context,
-            partitions,
-            screen,
-            screen_rest: 0,
-            buffered,
-            charge,
-            targets,
-            order,
-            block,
-        }
+        Self { context, partitions, bloom, bloom_pause: 0, buffered, charge, targets, order, block }
     }
 
     pub fn push(&mut self, piece: &Piece<F>) -> Result<()> {
-        self.aim(piece);
+        self.assign_partitions(piece);
         let bounds = sort(&self.targets, self.context.limits.fanout + 2, &mut self.order);
         if self.order.is_empty() {
             return Ok(());
@@ -71,7 +61,7 @@ impl<F: Kernel> Partitioner<F> {
         Ok(())
     }
 
-    fn aim(&mut self, piece: &Piece<F>) {
+    fn assign_partitions(&mut self, piece: &Piece<F>) {
         let (words, fanout) = (piece.rows.words(), self.context.limits.fanout);
         let Partitions { role, mixer, .. } = *self.partitions;
         let dropped = fanout as u8 + 2;
@@ -80,16 +70,16 @@ impl<F: Kernel> Partitioner<F> {
         match piece.live.as_ref().filter(|_| !self.context.crosses_nulls) {
             None => self.targets.extend(words.iter().map(|&word| target(word))),
             Some(live) => {
-                let is_kept = self.context.needs_strangers(role);
+                let is_kept = self.context.needs_unmatched(role);
                 let for_nulls = if is_kept { fanout as u8 + role as u8 } else { dropped };
                 self.targets.resize(words.len(), for_nulls);
                 live.iter()
                     .for_each(|&row| self.targets[row as usize] = target(words[row as usize]));
             }
         }
-        let Some(bloom) = &self.screen else { return };
-        if self.screen_rest > 0 {
-            self.screen_rest -= 1;
+        let Some(bloom) = &self.bloom else { return };
+        if self.bloom_pause > 0 {
+            self.bloom_pause -= 1;
             return;
         }
         let mut passed = 0;
@@ -99,7 +89,7 @@ impl<F: Kernel> Partitioner<F> {
             passed += usize::from(passes);
         }
         if passed > words.len() - words.len() / 8 {
-            self.screen_rest = SCREEN_REST_PIECES;
+            self.bloom_pause = BLOOM_PAUSE_PIECES;
         }
     }
 
@@ -107,24 +97,24 @@ impl<F: Kernel> Partitioner<F> {
     pub fn flush(&mut self) -> Result<()> {
         let buffered = std::mem::take(&mut self.buffered);
         for partition in 0..self.context.limits.fanout + 2 {
-            let stretches = buffered.iter().map(|(rows, bounds)| {
+            let slices = buffered.iter().map(|(rows, bounds)| {
                 (rows, bounds[partition] as usize..bounds[partition + 1] as usize)
             });
-            self.write_partition(partition, stretches.filter(|(_, range)| !range.is_empty()))?;
+            self.write_partition(partition, slices.filter(|(_, range)| !range.is_empty()))?;
         }
         self.charge.set(0);
         Ok(())
     }
 
-    /// Joins the stretches into blocks that are no larger than a piece may be.
+    /// Joins the slices into blocks that are no larger than a piece may be.
     fn write_partition<'a>(
         &mut self,
         partition: usize,
-        stretches: impl Iterator<Item = Stretch<'a, F>>,
+        slices: impl Iterator<Item = RowSlice<'a, F>>,
     ) -> Result<()> {
         let role = self.partitions.role;
         let (mut group, mut rows, mut bytes) = (Vec::new(), 0, 0);
-        for (source, range) in stretches {
+        for (source, range) in slices {
             let weight = self.context.format.weigh(role, source, range.clone());
             let limits = &self.context.limits;
             if rows + range.len() > limits.piece_rows[role] || bytes + weight > limits.piece_bytes {
@@ -138,7 +128,7 @@ impl<F: Kernel> Partitioner<F> {
         self.write_block(partition, &group)
     }
 
-    fn write_block(&mut self, partition: usize, group: &[Stretch<'_, F>]) -> Result<()> {
+    fn write_block(&mut self, partition: usize, group: &[RowSlice<'_, F>]) -> Result<()> {
         if group.is_empty() {
             return Ok(());
         }

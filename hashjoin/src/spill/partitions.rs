@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use zerocopy::little_endian::U64;
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
-use super::file::{SEAL_BYTES, Scratch};
+use super::file::{ScratchFile, TRAILER_BYTES};
 use crate::Result;
 use crate::format::{Kernel, Piece};
 use crate::hash::Mixer;
@@ -26,7 +26,7 @@ static_assertions::assert_eq_size!(Link, [u8; 16]);
 /// The rows of one partition, as a reader that starts at the newest block.
 #[derive(Clone)]
 pub struct Partition {
-    file: Arc<Scratch>,
+    file: Arc<ScratchFile>,
     role: Role,
     next: Link,
     pub rows: u64,
@@ -55,7 +55,7 @@ impl Partition {
 ///
 /// After the hashed ones come two for NULL keys, one for each side, so that those rows meet none.
 pub struct Partitions {
-    file: Arc<Scratch>,
+    file: Arc<ScratchFile>,
     pub(super) role: Role,
     /// Each level has its own, so that it splits what the levels before it kept together.
     pub(super) mixer: Mixer,
@@ -67,11 +67,11 @@ pub struct Partitions {
 impl Partitions {
     pub fn new<F: Kernel>(context: &Context<F>, role: Role, level: u32) -> Arc<Self> {
         context.meter.reach_level(level);
-        let file = Arc::new(Scratch::new(&context.disk, &context.meter));
+        let file = Arc::new(ScratchFile::new(&context.spill_dir, &context.meter));
         let empty =
             Partition { file: file.clone(), role, next: Link::default(), rows: 0, bytes: 0 };
         let state = Mutex::new((0, vec![empty; context.limits.fanout + 2]));
-        let mixer = context.method.mixer.derive(level.into());
+        let mixer = context.policy.mixer.derive(level.into());
         Arc::new(Self { file, role, mixer, level, state })
     }
 
@@ -95,14 +95,14 @@ impl Partitions {
         let len = block.len() + size_of::<Link>();
         let mut state = self.state.lock();
         let offset = state.0;
-        state.0 += (len + SEAL_BYTES) as u64;
+        state.0 += (len + TRAILER_BYTES) as u64;
         let partition = &mut state.1[partition];
         partition.rows += rows as u64;
         partition.bytes += bytes as u64;
         let link = Link { offset: offset.into(), len: (len as u64).into() };
         let previous = std::mem::replace(&mut partition.next, link);
         drop(state);
-        block.reserve_exact(size_of::<Link>() + SEAL_BYTES);
+        block.reserve_exact(size_of::<Link>() + TRAILER_BYTES);
         block.extend_from_slice(previous.as_bytes());
         self.file.write(block, offset)
     }

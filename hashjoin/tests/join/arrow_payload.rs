@@ -230,7 +230,7 @@ fn a_filter_that_fails_or_miscounts_fails_the_join() {
     }
 }
 
-/// Joins rows that have `payload` with themselves in reverse, and with as many strangers.
+/// Joins rows that have `payload` with themselves in reverse, and with as many unmatched rows.
 fn join_reversed(payload: &ArrayRef, options: JoinOptions) -> Result<Vec<RecordBatch>, Error> {
     let rows = payload.len() as i32;
     let reversed = Int32Array::from_iter_values((0..rows).rev().map(|row| row * 2));

@@ -30,6 +30,7 @@ mod layouts;
 mod model;
 mod packing;
 mod plain_model;
+mod reference_arms;
 mod scarcity;
 mod spilling;
 mod steps;

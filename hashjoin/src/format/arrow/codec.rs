@@ -13,7 +13,7 @@ use arrow_ipc::writer::{IpcWriteOptions, StreamWriter};
 use arrow_schema::{DataType, SchemaRef};
 use arrow_select::concat::concat;
 
-use super::gather::{gather_owned, is_delicate, shares_buffers};
+use super::gather::{gather_owned, needs_own_kernel, shares_buffers};
 use super::input::Input;
 use super::rows::ArrowRows;
 use super::{lanes, spacers};
@@ -86,7 +86,7 @@ pub fn read_stream<'a>(
 fn join_column(parts: &Parts<'_>, slot: usize) -> Result<ArrayRef> {
     let arrays: Vec<&dyn Array> = parts.iter().map(|(rows, _)| &*rows.columns[slot]).collect();
     let ranges = parts.iter().map(|(_, range)| range.clone());
-    if shares_buffers(arrays[0].data_type()) || is_delicate(arrays[0].data_type()) {
+    if shares_buffers(arrays[0].data_type()) || needs_own_kernel(arrays[0].data_type()) {
         let places = ranges.enumerate().flat_map(|(at, rows)| rows.map(move |row| (at, row)));
         return gather_owned(&arrays, &places.collect::<Vec<_>>());
     }

@@ -42,16 +42,16 @@ pub fn shares_buffers(data_type: &DataType) -> bool {
 
 /// Whether Arrow's kernels mishandle the type or one within it. They join whole dictionaries and
 /// panic on full ones, rename the fields of runs, and lose the length of rows without a width.
-pub fn is_delicate(data_type: &DataType) -> bool {
+pub fn needs_own_kernel(data_type: &DataType) -> bool {
     use DataType as T;
     matches!(data_type, T::Dictionary(..) | T::RunEndEncoded(..))
         || matches!(data_type, T::FixedSizeBinary(0) | T::FixedSizeList(_, 0))
-        || inner_types(data_type).into_iter().any(is_delicate)
+        || inner_types(data_type).into_iter().any(needs_own_kernel)
 }
 
 /// A column of NULLs. An overflow error asks for fewer rows.
 pub fn nulls(data_type: &DataType, len: usize) -> Result<ArrayRef> {
-    if is_delicate(data_type) {
+    if needs_own_kernel(data_type) {
         return gather(&[&new_null_array(data_type, 1)], &vec![(0, 0); len]);
     }
     Ok(new_null_array(data_type, len))
@@ -61,7 +61,9 @@ pub fn nulls(data_type: &DataType, len: usize) -> Result<ArrayRef> {
 pub fn gather(arrays: &[&dyn Array], places: &[(usize, usize)]) -> Result<ArrayRef> {
     match arrays[0].data_type() {
         DataType::Dictionary(..) => dictionary::gather(arrays, places, gather),
-        other if is_delicate(other) => Selection { arrays, places, gather_child: gather }.copy(),
+        other if needs_own_kernel(other) => {
+            Selection { arrays, places, gather_child: gather }.copy()
+        }
         DataType::Utf8View => gather_views::<StringViewType>(arrays, places),
         DataType::BinaryView => gather_views::<BinaryViewType>(arrays, places),
         _ => Ok(interleave(arrays, places)?),
@@ -81,9 +83,9 @@ fn gather_views<T: ByteViewType>(
 /// The rows of one array.
 pub fn pick(array: &dyn Array, rows: &UInt32Array) -> Result<ArrayRef> {
     let data_type = array.data_type();
-    let is_taken_well = matches!(data_type, DataType::Dictionary(..)) || !is_delicate(data_type);
+    let take_works = matches!(data_type, DataType::Dictionary(..)) || !needs_own_kernel(data_type);
     // For a slice of lists, `take` reserves room for the items of the whole array.
-    if is_taken_well && !data_type.is_nested() {
+    if take_works && !data_type.is_nested() {
         return Ok(take(array, rows, None)?);
     }
     gather(&[array], &places_of(rows))

@@ -12,7 +12,7 @@ use super::codec;
 use super::gather::{pick_owned, to_owned};
 use super::input::{Input, Predicate, Projection};
 use super::keys::{KeyCoder, compare};
-use super::narrow::Narrow;
+use super::narrow::NarrowColumn;
 use super::packing::Packing;
 use super::rows::ArrowRows;
 use super::short_keys::ShortKeys;
@@ -24,7 +24,8 @@ use crate::limits::Limits;
 use crate::role::{PerRole, Role};
 use crate::{Error, Format, Result};
 
-/// The [`Format`] of Arrow record batches. [`JoinSpec`](crate::arrow::JoinSpec) plans a join of them.
+/// The [`Format`] of Arrow record batches. [`JoinSpec`](crate::arrow::JoinSpec) plans a join of
+/// them.
 pub struct Arrow {
     pub(crate) inputs: PerRole<Input>,
     pub(crate) coder: KeyCoder,
@@ -178,11 +179,16 @@ impl Kernel for Arrow {
         }
         let ArrowRows { columns, narrow, .. } = &mut piece.rows;
         narrow.resize_with(columns.len(), || None);
-        self.wanted().into_iter().for_each(|slot| narrow[slot] = Narrow::new(&columns[slot]));
+        self.wanted().into_iter().for_each(|slot| narrow[slot] = NarrowColumn::new(&columns[slot]));
         Ok(piece)
     }
 
-    fn widen(&self, piece: &Piece<Self>, words: Extent<i64>, keys: &mut [Extent<i128>]) {
+    fn extend_key_ranges(
+        &self,
+        piece: &Piece<Self>,
+        words: Extent<i64>,
+        keys: &mut [Extent<i128>],
+    ) {
         let input = &self.inputs.build;
         if piece.rows.keys.is_borrowed && input.data_type(input.keys[0]).is_signed_integer() {
             // The words are the one key itself.
@@ -250,13 +256,13 @@ impl Kernel for Arrow {
         pairs: &mut Pairs,
     ) -> Result<()> {
         let Some((projection, predicate)) = &self.filter else { return Ok(()) };
-        let (mut judged, mut kept, mut len) = (0, 0, pairs.len());
-        while judged < pairs.len() {
-            let range = judged..pairs.len().min(judged + len);
+        let (mut tested, mut kept, mut len) = (0, 0, pairs.len());
+        while tested < pairs.len() {
+            let range = tested..pairs.len().min(tested + len);
             let (rows, values) = (&pairs.rows[range.clone()], &pairs.values[range.clone()]);
             let (probe, build) = (Some((probe, rows)), Some(values));
             let picked = Picked { len: rows.len(), probe, build, matched: None };
-            let verdicts = match Assembly::new(&self.inputs, &self.mirrors, built, picked)
+            let results = match Assembly::new(&self.inputs, &self.mirrors, built, picked)
                 .batch(projection, false)
             {
                 Err(error) if error.is_overflow() && len > 1 => {
@@ -265,21 +271,21 @@ impl Kernel for Arrow {
                 }
                 batch => predicate(&batch?)?,
             };
-            if verdicts.len() != rows.len() {
-                let (got, due) = (verdicts.len(), rows.len());
+            if results.len() != rows.len() {
+                let (got, due) = (results.len(), rows.len());
                 let message = format!("the join's filter gave {got} results for {due} rows");
                 return Err(ArrowError::InvalidArgumentError(message).into());
             }
-            let (mut accepted, nulls) = verdicts.into_parts();
+            let (mut accepted, nulls) = results.into_parts();
             if let Some(nulls) = nulls {
                 accepted = &accepted & nulls.inner();
             }
             let (rows, values) = (&mut pairs.rows[..], &mut pairs.values[..]);
             for at in accepted.set_indices() {
-                (rows[kept], values[kept]) = (rows[judged + at], values[judged + at]);
+                (rows[kept], values[kept]) = (rows[tested + at], values[tested + at]);
                 kept += 1;
             }
-            judged = range.end;
+            tested = range.end;
         }
         pairs.rows.truncate(kept);
         pairs.values.truncate(kept);

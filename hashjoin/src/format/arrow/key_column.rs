@@ -108,26 +108,26 @@ impl ByteValues {
         })
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn get(&self, row: usize) -> &[u8] {
         match self {
             Self::Small(array) => array.value(row),
             Self::Large(array) => array.value(row),
             Self::View(array) => array.value(row),
             Self::Fixed(bytes, width) => &bytes[row * width..][..*width],
-            Self::Dictionary(keys, values) => values.get_apart(keys[row]),
+            Self::Dictionary(keys, values) => values.get_out_of_line(keys[row]),
         }
     }
 
     /// Breaks the recursion, so that `get` can be inlined.
     #[inline(never)]
-    fn get_apart(&self, row: usize) -> &[u8] {
+    fn get_out_of_line(&self, row: usize) -> &[u8] {
         self.get(row)
     }
 
     /// Prefetches what `get` reads.
     #[inline]
-    pub fn warm(&self, row: usize) {
+    pub fn prefetch(&self, row: usize) {
         match self {
             Self::Small(array) => prefetch(array.value_offsets().as_ptr().wrapping_add(row)),
             Self::Large(array) => prefetch(array.value_offsets().as_ptr().wrapping_add(row)),

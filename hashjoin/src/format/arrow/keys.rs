@@ -128,7 +128,7 @@ pub fn compare<'a>(
         places.extend((start..start + rows.len()).map(&build).inspect(|&(column, row)| {
             match &column.values {
                 KeyValues::Words(words) => prefetch(words.as_ptr().wrapping_add(row)),
-                KeyValues::Bytes(bytes) => bytes.warm(row),
+                KeyValues::Bytes(bytes) => bytes.prefetch(row),
             }
         }));
         strings.clear();

@@ -1,4 +1,4 @@
-//! Primitive columns as bare numbers of some width, which spares a copy of the code for each type.
+//! Primitive columns as bare numbers of some width, which avoids a copy of the code for each type.
 
 use arrow_array::{Array, ArrayRef, make_array};
 use arrow_buffer::{Buffer, NullBuffer};

@@ -13,7 +13,7 @@ use crate::extent::Extent;
 
 /// A build column that may be packed. It shares the column's memory.
 #[derive(Debug)]
-pub struct Narrow {
+pub struct NarrowColumn {
     values: Values,
     pub extent: Extent<i64>,
 }
@@ -28,7 +28,7 @@ enum Values {
     Empty,
 }
 
-impl Narrow {
+impl NarrowColumn {
     pub fn new(array: &dyn Array) -> Option<Self> {
         let values = match array.data_type() {
             DataType::Null | DataType::FixedSizeBinary(0) => Values::Empty,
@@ -66,7 +66,7 @@ impl Narrow {
     }
 }
 
-/// The column that [`Narrow::numbers`] would give these numbers for.
+/// The column that [`NarrowColumn::numbers`] would give these numbers for.
 #[inline]
 pub fn column(
     data_type: &DataType,

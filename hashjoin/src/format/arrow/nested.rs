@@ -48,13 +48,13 @@ impl<'a> Selection<'a> {
         Ok(make_array(data.build()?))
     }
 
-    fn outline(&self) -> ArrayDataBuilder {
+    fn builder(&self) -> ArrayDataBuilder {
         ArrayData::builder(self.arrays[0].data_type().clone()).len(self.places.len())
     }
 
     fn nullable(&self) -> ArrayDataBuilder {
         let is_valid = |&(array, row): &(usize, usize)| self.arrays[array].is_valid(row);
-        self.outline().nulls(Some(self.places.iter().map(is_valid).collect::<NullBuffer>()))
+        self.builder().nulls(Some(self.places.iter().map(is_valid).collect::<NullBuffer>()))
     }
 
     fn child(
@@ -140,7 +140,7 @@ impl<'a> Selection<'a> {
         }
         let mut buffers = vec![Buffer::from_vec(ids)];
         buffers.extend((mode == UnionMode::Dense).then(|| Buffer::from_vec(offsets)));
-        Ok(self.outline().buffers(buffers).child_data(children))
+        Ok(self.builder().buffers(buffers).child_data(children))
     }
 
     fn runs<R: RunEndIndexType>(&self) -> Result<ArrayDataBuilder> {
@@ -157,7 +157,7 @@ impl<'a> Selection<'a> {
         let ends =
             ArrayData::builder(R::DATA_TYPE).len(ends.len()).add_buffer(Buffer::from_vec(ends));
         let values = self.child(|it| it.as_run::<R>().values(), &runs)?;
-        Ok(self.outline().child_data(vec![ends.build()?, values]))
+        Ok(self.builder().child_data(vec![ends.build()?, values]))
     }
 }
 

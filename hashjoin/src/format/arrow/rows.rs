@@ -4,7 +4,7 @@ use arrow_array::ArrayRef;
 use arrow_buffer::Buffer;
 
 use super::keys::Keys;
-use super::narrow::Narrow;
+use super::narrow::NarrowColumn;
 use crate::format::Keyed;
 
 #[derive(Debug, Default)]
@@ -14,7 +14,7 @@ pub struct ArrowRows {
     /// Empty in rows that are on their way to a file.
     pub keys: Keys,
     /// In rows that are kept: each slot that may be packed.
-    pub narrow: Vec<Option<Narrow>>,
+    pub narrow: Vec<Option<NarrowColumn>>,
     /// In rows that are on their way to a file: see [`bare`](super::codec::bare).
     pub bare: Option<Vec<Buffer>>,
 }

@@ -47,7 +47,7 @@ pub fn convert(column: ArrayRef, to: &DataType) -> Result<ArrayRef> {
 
 fn convert_data(data: &ArrayData, to: &DataType) -> Result<ArrayData> {
     use DataType as T;
-    let outline = match (data.data_type(), to) {
+    let builder = match (data.data_type(), to) {
         (from, to) if from == to => return Ok(data.clone()),
         (T::Struct(_), T::Dictionary(..)) => return convert_data(&data.child_data()[0], to),
         (T::Dictionary(..), T::Struct(spacer)) => {
@@ -63,5 +63,5 @@ fn convert_data(data: &ArrayData, to: &DataType) -> Result<ArrayData> {
             data.clone().into_builder().data_type(to.clone()).child_data(children)
         }
     };
-    Ok(outline.build()?)
+    Ok(builder.build()?)
 }

@@ -138,15 +138,20 @@ impl<K: Key + ?Sized> Kernel for Plain<K> {
         Ok(piece)
     }
 
-    fn widen(&self, piece: &Piece<Self>, mut words: Extent<i64>, keys: &mut [Extent<i128>]) {
+    fn extend_key_ranges(
+        &self,
+        piece: &Piece<Self>,
+        mut words: Extent<i64>,
+        keys: &mut [Extent<i128>],
+    ) {
         if self.nulls_equal && piece.rows.has_nulls() {
             let rows = (0..piece.len()).filter(|&row| !piece.rows.is_null(row));
             words = Extent::of(rows.map(|row| piece.rows.words()[row] as i64));
         }
-        self.widen_by_words(words, keys);
+        self.extend_key_ranges_by_words(words, keys);
     }
 
-    fn widen_by_words(&self, words: Extent<i64>, keys: &mut [Extent<i128>]) {
+    fn extend_key_ranges_by_words(&self, words: Extent<i64>, keys: &mut [Extent<i128>]) {
         keys[0].add(words.widened());
     }
 
