@@ -5,21 +5,19 @@ mod ci;
 mod consumer_check;
 mod datafusion;
 mod dist;
+mod error;
 mod imports;
 mod loom;
 mod peers;
+mod project;
 mod soak;
 
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
 use std::process::ExitCode;
 
-type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
-
-/// The folders of the published crates. Each holds the package `dbparts-<folder>`.
-const CRATES: [&str; 6] = ["pagecache", "buftable", "wal", "lockmgr", "hashjoin", "hashidx"];
-
-const ARMS: [&str; 3] = ["baseline", "patched", "tuned"];
+pub(crate) use error::{Result, unknown};
+pub(crate) use project::{ARMS, CRATES};
 
 const USAGE: &str = "\
 Usage: cargo xtask COMMAND
@@ -70,8 +68,4 @@ fn dispatch(args: &[OsString]) -> Result {
         ["ci", "--arm", name] => ci::arm(name),
         _ => Err(format!("cannot understand `{}`\n\n{USAGE}", words.join(" ")).into()),
     }
-}
-
-fn unknown(kind: &str, name: &str, known: &[&str]) -> Box<dyn std::error::Error> {
-    format!("unknown {kind} `{name}`; choose one of {}", known.join(", ")).into()
 }

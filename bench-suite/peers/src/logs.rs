@@ -11,7 +11,7 @@ use dbparts_bench::suites::wal::{OtherLog, declare_with};
 use protobuf::well_known_types::BytesValue;
 use raft_engine::{LogBatch, MessageExt, ReadableSize};
 
-use crate::version;
+use crate::versions::version;
 
 /// More than any run appends, so that no log changes files or checkpoints.
 const FILE_BYTES: u32 = 32 << 20;

@@ -12,6 +12,7 @@ mod maps;
 mod pools;
 #[cfg(feature = "hashidx")]
 mod stores;
+mod versions;
 
 use std::process::ExitCode;
 
@@ -39,11 +40,4 @@ fn with_peers(suite: Suite) -> Suite {
         "wal" => suite.with_peers(logs::declare),
         _ => suite,
     }
-}
-
-/// The version of a crate that this program was built with.
-#[allow(dead_code, reason = "not every suite has a peer that is a crate")]
-fn version(name: &str) -> &'static str {
-    let mut crates = include_str!(concat!(env!("OUT_DIR"), "/versions")).lines();
-    crates.find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')).expect("it is a dependency")
 }

@@ -7,7 +7,7 @@ use buftable::{FrameId, KeyHasher, RandomHasher};
 use dbparts_bench::harness::Plan;
 use dbparts_bench::suites::buftable::{Calls, Map, Tag, declare_with};
 
-use crate::version;
+use crate::versions::version;
 
 const SETUP: &str = "sized for the pool, with our hash function";
 

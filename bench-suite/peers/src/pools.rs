@@ -8,7 +8,7 @@ use dbparts_bench::suites::pagecache::{OtherPool, declare_with};
 use page_db::{BufferPool, PageFileOptions, PageId, PageSize};
 
 pub fn declare(plan: &mut Plan) {
-    plan.peer("page-db", crate::version("page-db"), "8 KiB pages, direct I/O off");
+    plan.peer("page-db", crate::versions::version("page-db"), "8 KiB pages, direct I/O off");
     declare_with(plan, &|case, workload| {
         case.arm("peer:page-db", workload.arm::<PageDb>());
     });

@@ -26,7 +26,7 @@ impl Server {
     pub fn has_exited(&mut self) -> io::Result<bool> {
         let mut running = lock_running();
         let has_exited = self.0.try_wait()?.is_some();
-        // Once it is reaped, its id may go to a stranger.
+        // Once it is reaped, its id may go to another process.
         running.retain(|&pid| !has_exited || pid != Pid::from_child(&self.0));
         Ok(has_exited)
     }

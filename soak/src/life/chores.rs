@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use fastrand::Rng;
 use wal::{Standby, StoreError, StreamFault};
 
-use super::Life;
+use super::stores::Life;
 use crate::database::{STANDBY, backup_dir, check};
 use crate::model::{Chore, Event, INDEXES};
 

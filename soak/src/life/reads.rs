@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::{Result, ensure};
 use wal::Durability;
 
-use super::Life;
+use super::stores::Life;
 use crate::database::{scan, values};
 use crate::errors::Cause;
 use crate::model::{Answer, Entry, Event, Extent, Key, Outlasts, WriterId};

@@ -7,9 +7,9 @@ use fastrand::Rng;
 use hashidx::Error;
 use wal::{Durability, Lsn};
 
-use super::Life;
 use super::draft::{Draft, Edit};
 use super::reads::Read;
+use super::stores::Life;
 use crate::model::{Effect, Entry, Event, INDEXES, Key, LifeNo, WriterId};
 use crate::plan::{SHARED_KEYS, Sabotage, pick};
 

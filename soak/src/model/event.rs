@@ -1,45 +1,9 @@
 //! What a running store's users tell the model. Each event is told only once it is true.
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
 use wal::{Durability, Lsn};
 
-use super::{Answer, Entry, WriterId};
-
-/// An [`Lsn`] that can travel between processes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Position(pub u64);
-
-impl From<Lsn> for Position {
-    fn from(lsn: Lsn) -> Self {
-        Self(lsn.get())
-    }
-}
-
-impl fmt::Display for Position {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "position {}", self.0)
-    }
-}
-
-/// All that a store holds.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Contents {
-    /// The end of its log.
-    pub position: Position,
-    /// Sorted.
-    pub entries: Vec<Entry>,
-}
-
-/// What one call does to the indexes.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Effect {
-    pub added: Vec<Entry>,
-    pub removed: Vec<Entry>,
-    /// The call takes many commits, so a crash may leave any part of it.
-    pub is_gradual: bool,
-}
+use super::{Answer, Contents, Effect, Position, WriterId};
 
 /// Maintenance that leaves the entries alone.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

@@ -130,10 +130,10 @@ fn compare(expected: &[Entry], Contents { position, entries }: &Contents) -> Res
     if expected == entries {
         return Ok(());
     }
-    let stranger = |these: &[Entry], those: &[Entry]| {
+    let only_in = |these: &[Entry], those: &[Entry]| {
         these.iter().copied().find(|entry| those.binary_search(entry).is_err())
     };
-    match (stranger(expected, entries), stranger(entries, expected)) {
+    match (only_in(expected, entries), only_in(entries, expected)) {
         (Some(lost), _) => bail!("{lost:?} is missing at {position}"),
         (_, Some(extra)) => bail!("{extra:?} should not be there at {position}"),
         (None, None) => bail!("an entry is there twice at {position}"),

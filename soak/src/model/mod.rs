@@ -1,5 +1,6 @@
 //! What a store must hold, worked out from what its callers were told. Nothing here touches one.
 
+mod contents;
 mod entry;
 mod event;
 mod history;
@@ -7,8 +8,9 @@ mod sightings;
 
 use anyhow::{Context, Result, bail, ensure};
 
+pub use self::contents::{Contents, Effect, Position};
 pub use self::entry::{Entry, INDEXES, Key, LifeNo, WriterId};
-pub use self::event::{Chore, Contents, Effect, Event, Position, Shortage};
+pub use self::event::{Chore, Event, Shortage};
 pub use self::history::History;
 use self::sightings::Sighting;
 pub use self::sightings::{Answer, Extent, Outlasts};

@@ -8,7 +8,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use super::{FOLDER, command, target_dir};
+use super::workspace::{FOLDER, command, target_dir};
 use crate::Result;
 use crate::cargo::run;
 use crate::consumer_check::{Scratch, VERSION, unpack, write};
@@ -87,7 +87,8 @@ mod tests {
 
     #[test]
     fn the_readme_begins_with_a_whole_program() {
-        let readme = fs::read_to_string(super::super::folder().join("README.md")).unwrap();
+        let readme =
+            fs::read_to_string(crate::datafusion::workspace::folder().join("README.md")).unwrap();
         assert!(first_example(&readme).unwrap().contains("fn main("));
     }
 }

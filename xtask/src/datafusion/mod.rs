@@ -2,22 +2,18 @@
 //! they are built once for all checks, in a folder that outlives the checkout.
 
 mod dist;
+mod workspace;
 
-use std::env;
 use std::ffi::OsString;
-use std::path::PathBuf;
 use std::process::Command;
 
+use self::workspace::{command, folder, target_dir};
 use crate::Result;
 use crate::cargo::{self, run, run_tests};
-
-const FOLDER: &str = "hashjoin/datafusion";
 
 const SUITE: &str = "datafusion";
 
 const PATH_OPTIONS: [&str; 4] = ["--keys", "--dir", "--json", "--html"];
-
-const TARGET_DIR_VARIABLE: &str = "DBPARTS_DATAFUSION_TARGET_DIR";
 
 /// Formatting, lints, tests, documentation, and use from outside the checkout.
 pub fn check() -> Result {
@@ -57,24 +53,6 @@ fn linting(args: &str) -> Result<Command> {
     let mut command = command(args)?;
     command.env("RUSTC_WORKSPACE_WRAPPER", "clippy-driver").env("CLIPPY_ARGS", "-Dwarnings");
     Ok(command)
-}
-
-fn command(args: &str) -> Result<Command> {
-    let mut command = cargo::command(args);
-    command.current_dir(folder()).env("CARGO_TARGET_DIR", target_dir()?);
-    Ok(command)
-}
-
-fn folder() -> PathBuf {
-    cargo::root().join(FOLDER)
-}
-
-fn target_dir() -> Result<PathBuf> {
-    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    let cache = variable("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
-    let dir = variable(TARGET_DIR_VARIABLE).or_else(|| Some(cache?.join("dbparts/datafusion")));
-    let dir = dir.ok_or(format!("there is no home folder: set {TARGET_DIR_VARIABLE}"))?;
-    Ok(std::path::absolute(dir)?)
 }
 
 #[cfg(test)]

@@ -16,7 +16,11 @@ pub fn declare(plan: &mut Plan) {
     plan.peer("berkeleydb", berkeleydb::version(), "one lock_vec to lock, and one to release");
     #[cfg(not(berkeleydb))]
     plan.missing_peer("berkeleydb", "sudo apt-get install g++ libdb-dev");
-    plan.peer("lock-db", crate::version("lock-db"), "never waits: a conflict ends the transaction");
+    plan.peer(
+        "lock-db",
+        crate::versions::version("lock-db"),
+        "never waits: a conflict ends the transaction",
+    );
     declare_with(plan, &|case, workload| {
         #[cfg(berkeleydb)]
         enter::<berkeleydb::Environment>("berkeleydb", case, workload);

@@ -9,7 +9,7 @@ use dbparts_bench::suites::hashidx::{
 use fjall::config::{CompressionPolicy, HashRatioPolicy, PartitioningPolicy, PinningPolicy};
 use fjall::{Database, Keyspace, KeyspaceCreateOptions, PersistMode};
 
-use super::Traits;
+use super::traits::Traits;
 
 pub struct Fjall;
 

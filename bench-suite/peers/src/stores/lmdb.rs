@@ -8,13 +8,13 @@ use dbparts_bench::suites::hashidx::{Db, Durability, Engine, Row, Session, Setup
 use heed::types::Bytes;
 use heed::{CommitOrAbort, Database, Env, EnvFlags, EnvOpenOptions, RoTxn, RwTxn, WithoutTls};
 
-use super::Traits;
+use super::traits::Traits;
 
 const MAP_BYTES_PER_ROW: usize = 384;
 
 pub fn version() -> String {
     let heed::LmdbVersion { major, minor, patch, .. } = heed::lmdb_version();
-    format!("{major}.{minor}.{patch}, heed {}", crate::version("heed"))
+    format!("{major}.{minor}.{patch}, heed {}", crate::versions::version("heed"))
 }
 
 pub struct Lmdb {

@@ -5,11 +5,12 @@ mod lmdb;
 #[cfg(any(rocksdb, tkrzw))]
 mod native;
 mod redb;
+mod traits;
 
 use dbparts_bench::harness::Plan;
-use dbparts_bench::suites::hashidx::{Contender, Durability, Work, Workload, declare_with};
+use dbparts_bench::suites::hashidx::{Contender, declare_with};
 
-use crate::version;
+use crate::versions::version;
 
 pub fn declare(plan: &mut Plan) {
     let lmdb_setup = "a writable map, or for Sync the better of that and writes; one read \
@@ -48,24 +49,4 @@ pub fn declare(plan: &mut Plan) {
     plan.missing_peer("tkrzw", "sudo apt-get install g++ libtkrzw-dev");
 
     declare_with(plan, &peers);
-}
-
-/// What tells the cases that a store can take part in.
-#[derive(Clone, Copy)]
-struct Traits {
-    keeps_a_log: bool,
-    obeys_cache_size: bool,
-}
-
-impl Traits {
-    fn support(self, workload: &Workload) -> bool {
-        let is_about_ours = workload.setup.checkpoint_bytes.is_some()
-            || matches!(workload.work, Work::InsertDuplicates | Work::Load);
-        // Unsynced, all of them let one writer in at a time, so more threads tell nothing new.
-        let is_crowded = workload.threads > 16 && workload.setup.durability != Durability::Sync;
-        !is_about_ours
-            && !is_crowded
-            && (self.keeps_a_log || workload.setup.durability != Durability::Written)
-            && (self.obeys_cache_size || !workload.exceeds_cache())
-    }
 }

@@ -11,7 +11,7 @@ use dbparts_bench::suites::hashidx::{
     Db, Durability, Engine, Preload, Row, Session, Setup, Workload,
 };
 
-use super::Traits;
+use super::traits::Traits;
 
 #[repr(C)]
 struct Bytes<'a> {

@@ -8,7 +8,7 @@ use redb::{
     Database, ReadOnlyTable, ReadableDatabase, ReadableTable, TableDefinition, WriteTransaction,
 };
 
-use super::Traits;
+use super::traits::Traits;
 
 type Value = &'static [u8; 8];
 type Snapshot = (ReadOnlyTable<u64, Value>, ReadOnlyTable<&'static [u8], Value>);

@@ -11,8 +11,8 @@ use buftable::KeyHasher;
 use buftable::RandomHasher;
 use buftable::reference::Arm;
 
-use super::ARMS;
 use super::input::{Input, Tag, fill, options};
+use super::settings::ARMS;
 use crate::harness::{Latencies, Lazy, Plan, Sample, time};
 
 pub fn declare(plan: &mut Plan) {

@@ -5,6 +5,7 @@ mod input;
 mod operations;
 mod peer;
 mod resizing;
+mod settings;
 
 use std::cell::RefCell;
 
@@ -15,51 +16,17 @@ use self::input::{Input, Table};
 pub use self::operations::Calls;
 use self::operations::Operation;
 pub use self::peer::{Map, Workload};
+use self::settings::{ARMS, POOLS, Pool};
 use crate::harness::{Case, Lazy, Plan, Sample, Size, Suite};
 
 /// The suite without peers.
 pub const SUITE: Suite =
     Suite::new("buftable", "the map from page to frame", |plan| declare_with(plan, &|_, _| {}));
 
-const ARMS: [(&str, Option<Arm>); 3] =
-    [("baseline", Some(Arm::Baseline)), ("patched", Some(Arm::Patched)), ("tuned", None)];
-
 type Hits = fn(&Table, &Input, usize) -> anyhow::Result<Sample>;
 
 const OTHER_LOOKUPS: [(&str, Hits); 2] =
     [("tuned:hint", operations::hinted_hits), ("tuned:batch", operations::batched_hits)];
-
-/// A pool of 8 KiB frames, and the speed-ups that the proposal reported for it, in the order of
-/// [`Operation::ALL`].
-struct Pool {
-    name: &'static str,
-    frames: usize,
-    /// From the proposal's text, which does not say how they were measured.
-    in_text: [Option<f64>; 4],
-    /// From the proposal's benchmark, which leaves out hashing and locking.
-    in_benchmark: [f64; 4],
-}
-
-const POOLS: [Pool; 3] = [
-    Pool {
-        name: "256mb",
-        frames: 1 << 15,
-        in_text: [None; 4],
-        in_benchmark: [2.19, 1.30, 1.21, 1.22],
-    },
-    Pool {
-        name: "4gb",
-        frames: 1 << 19,
-        in_text: [Some(1.29), Some(1.66), None, Some(1.43)],
-        in_benchmark: [2.19, 1.57, 1.38, 1.62],
-    },
-    Pool {
-        name: "16gb",
-        frames: 1 << 21,
-        in_text: [Some(1.02), Some(1.18), None, Some(1.02)],
-        in_benchmark: [1.89, 1.30, 1.31, 1.28],
-    },
-];
 
 /// One arm's table, which every run finds and leaves with all of the input's pages mapped.
 #[derive(Clone)]

@@ -6,8 +6,8 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 
-use super::POOLS;
 use super::input::{Input, Table, fill, options};
+use super::settings::POOLS;
 use crate::harness::{Latencies, Lazy, Plan, Sample, on_threads};
 
 pub fn declare(plan: &mut Plan) {

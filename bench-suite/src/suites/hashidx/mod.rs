@@ -4,22 +4,28 @@
 //! each in a [`Contender`] and pass them to [`declare_with`].
 
 mod cases;
+mod contender;
+mod contests;
 mod engine;
 mod ours;
 mod patches;
 mod preload;
+mod preloaded;
 mod reads;
 mod recovery;
 mod rows;
 mod serial;
+mod setup;
 mod workload;
 mod writes;
 
-pub use engine::{Db, Engine, Session, Setup};
+pub use contender::Contender;
+pub use engine::{Db, Engine, Session};
 pub use hashidx::Durability;
 pub use preload::{Preload, allocated_bytes};
 pub use rows::{Row, Rows};
-pub use workload::{Contender, Work, Workload};
+pub use setup::Setup;
+pub use workload::{Work, Workload};
 
 use self::cases::Cases;
 use crate::harness::{Plan, Suite};

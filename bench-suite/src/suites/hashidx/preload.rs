@@ -10,7 +10,7 @@ use std::rc::Rc;
 use anyhow::Result;
 use hashidx::Durability;
 
-use super::{Db, Engine, Row, Rows, Setup};
+use super::{Row, Rows, Setup};
 use crate::harness::{Run, ScratchDir};
 
 /// Beyond this many rows, loading in random order would take a tree or an LSM store minutes.
@@ -70,15 +70,18 @@ impl Preload {
         })
     }
 
-    /// The directory of a closed store with these rows, which the caller must leave as they are.
-    pub(super) fn template(&self, engine: &impl Engine, run: &Run) -> Result<PathBuf> {
-        match self.templates.borrow_mut().entry(engine.format()) {
+    /// The directory of a closed store with these rows, which `load` makes once for each `format`.
+    pub(super) fn template(
+        &self,
+        format: &'static str,
+        run: &Run,
+        load: impl FnOnce(&Path) -> Result<()>,
+    ) -> Result<PathBuf> {
+        match self.templates.borrow_mut().entry(format) {
             Entry::Occupied(built) => Ok(built.get().to_path_buf()),
             Entry::Vacant(place) => {
                 let dir = run.tmpfs_dir()?;
-                let db = engine.open(&dir, &self.setup())?;
-                db.load(self)?;
-                db.close()?;
+                load(&dir)?;
                 Ok(place.insert(dir).to_path_buf())
             }
         }

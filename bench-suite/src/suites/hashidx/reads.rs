@@ -5,7 +5,8 @@ use std::ops::Range;
 use anyhow::{Result, ensure};
 use fastrand::Rng;
 
-use super::writes::COMMITS_PER_SAMPLE;
+use super::preloaded::{open_copy, template};
+use super::workload::COMMITS_PER_SAMPLE;
 use super::{Db, Engine, Row, Rows, Session, Workload};
 use crate::harness::{Run, Sample, Sampler, Timed, on_threads};
 
@@ -42,7 +43,7 @@ pub(super) fn get(
     run: &Run,
 ) -> Result<Sample> {
     let (rows, count) = (&workload.preload.rows, workload.preload.count);
-    let mut db = engine.open(&workload.preload.template(engine, run)?, &workload.setup)?;
+    let mut db = engine.open(&template(&workload.preload, engine, run)?, &workload.setup)?;
     db.warm()?;
     let calls = workload.ops.div_ceil(keys_per_call);
     let timed = on_threads(workload.threads, |worker| {
@@ -75,7 +76,7 @@ pub(super) fn get(
 
 pub(super) fn mixed(workload: &Workload, engine: &impl Engine, run: &Run) -> Result<Sample> {
     let (rows, count) = (&workload.preload.rows, workload.preload.count);
-    let (_dir, db) = workload.open_copy(engine, run)?;
+    let (_dir, db) = open_copy(workload, engine, run)?;
     let ops = workload.ops;
     let Timed { output, elapsed } = on_threads(workload.threads, |worker| {
         let mut random = Rng::with_seed(worker.index() as u64);

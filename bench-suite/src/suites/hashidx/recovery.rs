@@ -4,6 +4,7 @@ use anyhow::{Result, ensure};
 
 use super::ours::Ours;
 use super::preload::copy_dir;
+use super::preloaded::template;
 use super::reads::{expect_count, expect_rows};
 use super::writes::insert_all;
 use super::{Db, Engine, Preload};
@@ -29,7 +30,7 @@ pub(super) fn arm(preload: &Preload, rows: usize) -> impl Fn(&Run) -> Result<Sam
 /// With no thread in the background, a copy of the open store is just what a kill would leave.
 fn kill_after(preload: &Preload, rows: usize, run: &Run) -> Result<ScratchDir> {
     let (engine, living, remains) = (Ours::default(), run.tmpfs_dir()?, run.tmpfs_dir()?);
-    copy_dir(&preload.template(&engine, run)?, &living)?;
+    copy_dir(&template(preload, &engine, run)?, &living)?;
     let db =
         engine.open_with(&living, &engine.store_options(&preload.setup()).background(false))?;
     insert_all(&db, &preload.rows, preload.count..preload.count + rows, 1)?;

@@ -6,12 +6,13 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use hashidx::Durability;
 
+use super::preloaded::{open_copy, template};
 use super::reads::{expect_count, expect_rows};
+use super::workload::COMMITS_PER_SAMPLE;
 use super::{Db, Engine, Row, Rows, Session, Work, Workload};
 use crate::harness::{Latencies, Run, Sample, Sampler, Timed, on_threads, time, wake_memory};
 use crate::machine::resident_bytes;
 
-pub(super) const COMMITS_PER_SAMPLE: u32 = 61;
 /// About what a row adds to the cache, the file and the log.
 const FRESH_BYTES_PER_ROW: usize = 128;
 const DISK_SIZES: usize = 16;
@@ -81,9 +82,9 @@ pub(super) fn insert_all(
 pub(super) fn write(workload: &Workload, engine: &impl Engine, run: &Run) -> Result<Sample> {
     let &Workload { work, ref preload, threads, ops, time_limit, times_every_commit, .. } =
         workload;
-    preload.template(engine, run)?;
+    template(preload, engine, run)?;
     let resident_before = resident_bytes().filter(|_| workload.measures_memory);
-    let (_dir, mut db) = workload.open_copy(engine, run)?;
+    let (_dir, mut db) = open_copy(workload, engine, run)?;
     let mut held = preload.count;
     if workload.setup.durability == Durability::Sync {
         // So few synced commits fit in a run that each would be the first to change its page.
@@ -152,7 +153,7 @@ pub(super) fn disk_bytes_per_entry(
     run: &Run,
 ) -> Result<f64> {
     let preload = &workload.preload;
-    let (dir, db) = workload.open_copy(engine, run)?;
+    let (dir, db) = open_copy(workload, engine, run)?;
     let (mut held, mut sum) = (preload.count, 0.0);
     for step in 0..DISK_SIZES {
         let size = preload.count + preload.growth * (2 * step + 1) / (2 * DISK_SIZES);

@@ -10,8 +10,8 @@ use hashjoin::plain::Plain;
 use hashjoin::reference::{Arm, Chaining};
 use hashjoin::{Builder, Join, JoinOptions, Table};
 
+use super::cases::{ARMS, long_case, wake_memory};
 use super::inputs::scatter;
-use super::{ARMS, long_case, wake_memory};
 use crate::harness::{Case, Plan, Sample, Size, on_threads};
 
 const WIDE_ROW_BYTES: usize = 100;

@@ -9,8 +9,9 @@ use hashjoin::arrow::arrow_array::cast::AsArray;
 use hashjoin::arrow::arrow_array::types::Int64Type;
 use hashjoin::{JoinOptions, Side, Stats};
 
+use super::cases::{ARMS, long_case, wake_memory};
 use super::inputs::{Answer, Inputs, KeyKind, Shape};
-use super::{ARMS, Peers, Workload, long_case, wake_memory};
+use super::peer::{Peers, Workload};
 use crate::harness::{Case, Keys, Lazy, Plan, Sample, Size, time};
 
 const SPARSE: Shape = Shape {

@@ -2,15 +2,17 @@
 
 mod data;
 mod peer;
+mod reads;
 
 use std::sync::RwLock;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use pagecache::fs::Access;
 use pagecache::{PAGE_BYTES, PageNo, Pool, PoolOptions};
 
 use self::data::{Data, FILE, page, word};
 pub use self::peer::{OtherPool, Workload};
+use self::reads::{check, random_pages, random_reads};
 use crate::harness::{Case, Lazy, Plan, Run, Sample, Suite, on_threads, time};
 
 /// The suite without peers.
@@ -131,32 +133,6 @@ fn declare_crowds(plan: &mut Plan, data: &Lazy<Data>, visits: usize) {
                 crowd(threads, each, exclusive, || Ok(word(&*pool.read(page(0))?)))
             });
     }
-}
-
-/// A thread's random pages. Each run gets new ones, or it would find the last run's in the pool.
-fn random_pages(pages: u32) -> impl FnMut() -> u32 {
-    let mut rng = fastrand::Rng::new();
-    move || ((u64::from(rng.u32(..)) * u64::from(pages)) >> 32) as u32
-}
-
-/// Shares `reads` among the threads, each of which gets its way to read from `reader`.
-fn random_reads<R: FnMut(u32) -> Result<u32>>(
-    pages: u32,
-    threads: usize,
-    reads: usize,
-    reader: impl Fn() -> R + Sync,
-) -> Result<Sample> {
-    let timed = on_threads(threads, |worker| {
-        let (mut read, mut next, share) = (reader(), random_pages(pages), worker.share(reads));
-        worker.timed(|| share.map(|_| next()).try_for_each(|number| check(number, read(number)?)))
-    })?;
-    Ok(Sample::rate(reads, timed.elapsed))
-}
-
-#[inline]
-fn check(number: u32, found: u32) -> Result<()> {
-    ensure!(found == number, "page {number} holds {found}");
-    Ok(())
 }
 
 fn preads(

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::random_reads;
+use super::reads::random_reads;
 use crate::harness::{Lazy, Run, Sample};
 
 /// A pool of 8 KiB pages over one file.

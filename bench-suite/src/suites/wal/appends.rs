@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use wal::reference::Arm;
 use wal::{Durability, Log, LogOptions};
 
-use super::RECORD_BYTES;
+use super::record::RECORD_BYTES;
 use crate::harness::{Latencies, Sample, on_threads, time};
 
 #[derive(Clone, Copy, Debug)]

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
-use super::FRAMED_BYTES;
+use super::record::FRAMED_BYTES;
 use crate::harness::{Sample, time};
 
 /// The bytes of `records` records, in large writes to a new file from a buffer that stays cached.

@@ -3,11 +3,12 @@
 mod appends;
 mod limits;
 mod peer;
+mod record;
 
 use std::time::Duration;
 
+use wal::Durability;
 use wal::reference::Arm;
-use wal::{Durability, FRAMING_BYTES};
 
 use self::appends::Amount;
 pub use self::appends::Workload;
@@ -18,11 +19,6 @@ use crate::harness::{Case, Plan, Suite};
 pub const SUITE: Suite = Suite::new("wal", "appending 64-byte records to the log", |plan| {
     declare_with(plan, &|_, _| {})
 });
-
-const RECORD_BYTES: usize = 64;
-
-/// What a record takes in the log, and so what the limits write for each.
-const FRAMED_BYTES: usize = FRAMING_BYTES + RECORD_BYTES;
 
 const ARMS: [(&str, Option<Arm>); 2] = [("baseline", Some(Arm::Baseline)), ("tuned", None)];
 

@@ -6,8 +6,8 @@ use std::time::Instant;
 use anyhow::{Result, bail, ensure};
 use wal::Durability;
 
-use super::RECORD_BYTES;
 use super::appends::{Amount, Workload};
+use super::record::RECORD_BYTES;
 use crate::harness::{Latencies, Run, Sample, Timed, on_threads};
 
 /// A write-ahead log.

@@ -1,0 +1,33 @@
+//! Stores that hold the rows of a preload.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use hashidx::Durability;
+
+use super::preload::copy_dir;
+use super::{Db, Engine, Preload, Workload};
+use crate::harness::{Run, ScratchDir};
+
+/// The directory of a closed store with these rows, which the caller must leave as they are.
+pub(super) fn template(preload: &Preload, engine: &impl Engine, run: &Run) -> Result<PathBuf> {
+    preload.template(engine.format(), run, |dir| {
+        let db = engine.open(dir, &preload.setup())?;
+        db.load(preload)?;
+        db.close()
+    })
+}
+
+/// A warm copy of the preloaded store, and its directory.
+pub(super) fn open_copy<E: Engine>(
+    workload: &Workload,
+    engine: &E,
+    run: &Run,
+) -> Result<(ScratchDir, E::Db)> {
+    let is_synced = workload.setup.durability == Durability::Sync;
+    let dir = if is_synced { run.disk_dir()? } else { run.tmpfs_dir()? };
+    copy_dir(&template(&workload.preload, engine, run)?, &dir)?;
+    let mut db = engine.open(&dir, &workload.setup)?;
+    db.warm()?;
+    Ok((dir, db))
+}
