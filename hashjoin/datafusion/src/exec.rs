@@ -72,7 +72,7 @@ impl SpillingHashJoinExec {
     /// If the join is one of those that [stay with the stock operator](crate#limits).
     pub fn try_new(stock: &HashJoinExec) -> Result<Self> {
         Ok(Self {
-            recipe: Arc::new(Recipe::new(stock)?),
+            recipe: Arc::new(Recipe::new(stock, Self::stock_of)?),
             stock: stock.builder().build()?,
             metrics: ExecutionPlanMetricsSet::new(),
             disk_usage: DiskUsage::default(),
@@ -83,6 +83,10 @@ impl SpillingHashJoinExec {
     /// The join that this one stands in for: its keys, type, filter and so on.
     pub fn stock(&self) -> &HashJoinExec {
         &self.stock
+    }
+
+    pub(crate) fn stock_of(node: &Arc<dyn ExecutionPlan>) -> Option<&HashJoinExec> {
+        node.downcast_ref::<Self>().map(Self::stock)
     }
 
     /// A changed join may no longer be supported, and then stays as it is.
@@ -129,7 +133,7 @@ impl SpillingHashJoinExec {
             pushdown::reporters(&self.stock, self.tables(), config)?.into_iter()
         };
         let all = 0..self.partitions();
-        let sieve = Sieve::new(&self.stock, self.tables(), context);
+        let sieve = sieve::for_run(&self.stock, Self::stock_of, self.tables(), context);
         let ticket = |table| Some(Ticket { table, sieve: sieve.clone() });
         run.tickets = if self.stock.mode == PartitionMode::Partitioned {
             all.map(|_| ticket(Claim::Own(reporters.next()))).collect()
@@ -268,7 +272,7 @@ impl ExecutionPlan for SpillingHashJoinExec {
     }
 
     fn maintains_input_order(&self) -> Vec<bool> {
-        planner::maintains_input_order(&self.stock)
+        planner::maintains_input_order(&self.stock, Self::stock_of)
     }
 
     fn apply_expressions(

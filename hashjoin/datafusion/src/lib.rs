@@ -13,7 +13,9 @@ mod build;
 mod coalesce;
 #[cfg(feature = "proto")]
 mod codec;
+mod concat;
 mod dictionaries;
+mod emitter;
 mod error;
 mod exec;
 mod memory;
@@ -25,6 +27,7 @@ mod recipe;
 mod rule;
 mod sieve;
 mod spill;
+mod stock;
 mod team;
 
 #[cfg(feature = "proto")]

@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::Result;
-use datafusion::error::DataFusionError;
-use datafusion::execution::{SendableRecordBatchStream, TaskContext, TryEmitter, async_try_stream};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext, async_try_stream};
 use datafusion::physical_plan::metrics::RecordOutput;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::TryStreamExt;
@@ -15,14 +14,13 @@ use hashjoin::{Error, Prober, Side, Step};
 
 use crate::build::Built;
 use crate::coalesce::Coalescer;
+use crate::emitter::Emitter;
 use crate::error::convert;
 use crate::memory::Allowance;
 use crate::metrics::{Clock, Metrics};
 use crate::order::Sort;
 use crate::recipe::Recipe;
 use crate::spill::SpillDisk;
-
-pub type Emitter = TryEmitter<RecordBatch, DataFusionError>;
 
 /// One partition of the right input, and what it takes to join it.
 pub struct Probe {

@@ -17,6 +17,7 @@ use hashjoin::{Join, JoinKind, JoinOptions, Side};
 use crate::dictionaries::Dictionaries;
 use crate::error::convert;
 use crate::order::may_be_ordered;
+use crate::stock::StockOf;
 
 /// All that it takes to plan the join's tables and to feed them.
 #[derive(Debug)]
@@ -44,12 +45,12 @@ pub struct Numbering {
 }
 
 impl Numbering {
-    fn of(stock: &HashJoinExec) -> Self {
+    fn of(stock: &HashJoinExec, stock_of: StockOf) -> Self {
         let probe = ExecutionPlan::maintains_input_order(stock)[1]
             && !stock.schema().fields().is_empty()
-            && may_be_ordered(&stock.right);
+            && may_be_ordered(&stock.right, stock_of);
         let returns_pairs = matches!(stock.join_type, JoinType::Inner | JoinType::Right);
-        Self { probe, build: probe && returns_pairs && may_be_ordered(&stock.left) }
+        Self { probe, build: probe && returns_pairs && may_be_ordered(&stock.left, stock_of) }
     }
 
     pub fn columns(self) -> usize {
@@ -59,7 +60,7 @@ impl Numbering {
 
 impl Recipe {
     /// Fails if the join is not supported.
-    pub fn new(stock: &HashJoinExec) -> Result<Self> {
+    pub fn new(stock: &HashJoinExec, stock_of: StockOf) -> Result<Self> {
         let HashJoinExec { left, right, join_type, .. } = stock;
         refuse_unsupported(stock)?;
 
@@ -75,7 +76,7 @@ impl Recipe {
             probe: Input::new(&right.schema(), stock.on.iter().map(|(_, key)| key))?,
             schema: stock.schema(),
             fetch: stock.fetch(),
-            numbering: Numbering::of(stock),
+            numbering: Numbering::of(stock, stock_of),
             options: JoinOptions::new().kind(kind(stock)).nulls_equal(nulls_equal),
             filter: stock.filter.clone(),
             marks: (0..columns.len()).filter(|&at| columns[at].is_none()).collect(),

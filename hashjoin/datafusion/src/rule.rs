@@ -83,11 +83,14 @@ pub(crate) fn swap_joins(
 
 fn add_sieves(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
     let add = |node: Arc<dyn ExecutionPlan>| {
-        let join = node.downcast_ref::<SpillingHashJoinExec>();
-        Ok(match join.map(|join| sieve::insert(join.stock())).transpose()?.flatten() {
-            Some(stock) => Transformed::yes(SpillingHashJoinExec::or_stock(stock)),
-            None => Transformed::no(node),
-        })
+        let stock_of = SpillingHashJoinExec::stock_of;
+        Ok(
+            match stock_of(&node).map(|stock| sieve::insert(stock, stock_of)).transpose()?.flatten()
+            {
+                Some(stock) => Transformed::yes(SpillingHashJoinExec::or_stock(stock)),
+                None => Transformed::no(node),
+            },
+        )
     };
     plan.transform_up(add).data()
 }

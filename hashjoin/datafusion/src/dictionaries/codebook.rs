@@ -13,7 +13,7 @@ use datafusion::arrow::row::{RowConverter, SortField};
 use datafusion::common::Result;
 use hashjoin::arrow::batches::{compact, copy_rows};
 
-use crate::coalesce::{batch_of, concat_arrays};
+use crate::concat::{batch_of, concat_arrays};
 use crate::error::convert;
 
 /// What the two hash tables take for a value, beside its bytes.

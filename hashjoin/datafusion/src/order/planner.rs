@@ -11,14 +11,16 @@ use datafusion::physical_plan::limit::{GlobalLimitExec, LocalLimitExec};
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 
-use super::{Plan, order_sources};
+use super::order_sources;
+use crate::stock::{Plan, StockOf};
 
 /// The stock operator's answer, unless a sort could then be pushed to the wrong column.
 ///
-/// A sort that is already below must not look useless. It is safe to own to keeping its order: if
-/// another is wanted above, DataFusion drops that sort first, and then asks again.
-pub fn maintains_input_order(stock: &HashJoinExec) -> Vec<bool> {
-    let is_safe = || has_probe_columns_in_place(stock) || has_droppable_sort(&stock.right);
+/// A sort that is already below must not look useless. It is safe to declare that its order is kept:
+/// if another is wanted above, DataFusion drops that sort first, and then asks again.
+pub fn maintains_input_order(stock: &HashJoinExec, stock_of: StockOf) -> Vec<bool> {
+    let is_safe =
+        || has_probe_columns_in_place(stock) || has_droppable_sort(&stock.right, stock_of);
     vec![false, ExecutionPlan::maintains_input_order(stock)[1] && is_safe()]
 }
 
@@ -33,12 +35,16 @@ fn has_probe_columns_in_place(stock: &HashJoinExec) -> bool {
 }
 
 /// Whether the node's order comes from a sort that DataFusion would drop if it saw no use for it.
-fn has_droppable_sort(node: &Plan) -> bool {
+fn has_droppable_sort(node: &Plan, stock_of: StockOf) -> bool {
     if node.is::<SortExec>() {
         return node.fetch().is_none();
     }
     let needs_order = node.required_input_ordering().iter().any(Option::is_some)
         && !node.is::<SortPreservingMergeExec>();
     let is_limit = node.is::<GlobalLimitExec>() || node.is::<LocalLimitExec>();
-    !needs_order && !is_limit && order_sources(node).into_iter().any(has_droppable_sort)
+    !needs_order
+        && !is_limit
+        && order_sources(node, stock_of)
+            .into_iter()
+            .any(|child| has_droppable_sort(child, stock_of))
 }

@@ -15,10 +15,10 @@ use futures::TryStreamExt;
 use hashjoin::arrow::batches::{compact, copy_rows};
 
 use super::runs::{Run, RunWriter};
+use crate::emitter::Emitter;
 use crate::error::convert;
 use crate::memory::Allowance;
 use crate::metrics::Clock;
-use crate::probe::Emitter;
 use crate::spill::SpillDisk;
 
 const BUDGET_BYTES_MIN: usize = 128 << 10;

@@ -2,6 +2,7 @@
 
 mod bloom;
 mod summary;
+mod terms;
 
 use std::any::Any;
 use std::sync::Arc;
@@ -14,7 +15,7 @@ use datafusion::config::ConfigOptions;
 use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::{
-    BinaryExpr, CaseExpr, DynamicFilterPhysicalExpr, IsNullExpr, lit,
+    CaseExpr, DynamicFilterPhysicalExpr, IsNullExpr, lit,
 };
 use datafusion::physical_plan::joins::{HashExpr, HashJoinExec};
 use datafusion::physical_plan::repartition::REPARTITION_RANDOM_STATE;
@@ -23,6 +24,7 @@ use hashjoin::arrow::Arrow;
 use hashjoin::{KeyFilter, Table};
 use parking_lot::Mutex;
 use summary::Summary;
+use terms::{binary, chain};
 use tokio::sync::watch;
 
 /// A reporter for each table, or none if no scan listens.
@@ -163,13 +165,4 @@ impl Publisher {
         let cases = (0u64..).map(lit).zip(predicates).collect();
         Ok(Arc::new(CaseExpr::try_new(Some(table), cases, Some(lit(true)))?))
     }
-}
-
-fn binary(left: PhysicalExprRef, operator: Operator, right: PhysicalExprRef) -> PhysicalExprRef {
-    Arc::new(BinaryExpr::new(left, operator, right))
-}
-
-fn chain(terms: Vec<PhysicalExprRef>, operator: Operator) -> PhysicalExprRef {
-    let chained = terms.into_iter().reduce(|left, right| binary(left, operator, right));
-    chained.expect("a join has a key and a table")
 }

@@ -18,8 +18,8 @@ use hashjoin::arrow::Arrow;
 use hashjoin::{KeyFilter, Table};
 
 use super::bloom::BloomExpr;
-use super::{binary, chain};
-use crate::coalesce::concat_arrays;
+use super::terms::{binary, chain};
+use crate::concat::concat_arrays;
 use crate::error::convert;
 use crate::recipe::value_type;
 

@@ -1,4 +1,4 @@
-//! A set of integer keys that may take strangers for members, and is tested with one read.
+//! A set of integer keys that has false positives, and is tested with one read.
 //!
 //! Unlike a Bloom filter it keeps neighbouring keys together, and is exact while they are small.
 
@@ -16,7 +16,7 @@ const KEYS_MAX: usize = BITS_MAX / 2;
 #[derive(Debug)]
 pub struct KeyBits(Vec<u64>);
 
-#[inline(always)]
+#[inline]
 fn fold(key: u64) -> usize {
     (key ^ key >> 23 ^ key >> 46) as usize
 }

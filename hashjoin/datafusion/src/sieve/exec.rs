@@ -20,7 +20,7 @@ use datafusion::physical_plan::{
 use futures::TryStreamExt;
 use futures::future::join_all;
 
-use super::Attached;
+use super::keys::Attached;
 use super::sifter::Sifter;
 
 /// Drops rows that a join above it would find no match for. Without such a join it drops none.
@@ -53,7 +53,7 @@ impl ExecutionPlan for KeySieveExec {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
-        let (sieves, column) = (Attached::for_node(self, &context), self.column.index());
+        let (sieves, column) = (Attached::for_node(&self.identity, &context), self.column.index());
         let metrics = BaselineMetrics::new(&self.metrics, partition);
         let mut input = self.input.execute(partition, context)?;
         let batches = async_try_stream(move |mut out| async move {

@@ -11,12 +11,10 @@ use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
-use datafusion::physical_plan::{ExecutionPlan, replace_children_if_necessary};
+use datafusion::physical_plan::replace_children_if_necessary;
 
 use super::KeySieveExec;
-use crate::SpillingHashJoinExec;
-
-type Plan = Arc<dyn ExecutionPlan>;
+use crate::stock::{Plan, StockOf};
 
 /// The way from a join's probe input to the place of its sieve.
 pub struct Site<'a> {
@@ -37,7 +35,7 @@ struct Place<'a> {
 impl<'a> Site<'a> {
     /// For the first integer key whose sieve would spare some node work. `None` also if the join
     /// needs probe rows without a match.
-    pub fn of(join: &'a HashJoinExec) -> Option<Self> {
+    pub fn of(join: &'a HashJoinExec, stock_of: StockOf) -> Option<Self> {
         use JoinType as T;
         let may_drop = matches!(
             join.join_type,
@@ -48,15 +46,15 @@ impl<'a> Site<'a> {
             let data_type = probe.data_type(&join.right.schema()).ok()?;
             let is_alike = build.data_type(&join.left.schema()).ok()? == data_type;
             let column = column_of(probe).filter(|_| is_alike && data_type.is_integer())?;
-            let site = Self::follow(key, Place { node: &join.right, column });
+            let site = Self::follow(key, Place { node: &join.right, column }, stock_of);
             site.way.iter().any(|(node, _)| !node.is::<KeySieveExec>()).then_some(site)
         };
         may_drop.then(|| join.on.iter().enumerate().find_map(site))?
     }
 
-    fn follow(key: usize, mut end: Place<'a>) -> Self {
+    fn follow(key: usize, mut end: Place<'a>, stock_of: StockOf) -> Self {
         let mut way = Vec::new();
-        while let Some((child, column)) = end.source().filter(|_| end.sieve().is_none()) {
+        while let Some((child, column)) = end.source(stock_of).filter(|_| end.sieve().is_none()) {
             way.push((end.node, child));
             end = Place { node: end.node.children()[child], column };
         }
@@ -92,14 +90,14 @@ impl<'a> Place<'a> {
 
     /// The child, and its column, that this column is a copy of, provided that dropping a value
     /// there changes no output row with another value.
-    fn source(self) -> Option<(usize, usize)> {
+    fn source(self, stock_of: StockOf) -> Option<(usize, usize)> {
         let Self { node, column } = self;
         // A limit would let other rows in, and a wrapper may do anything.
         if node.fetch().is_some() || node.downcast_delegate().is_some() {
             return None;
         }
-        if let Some(join) = node.downcast_ref::<SpillingHashJoinExec>() {
-            return join_source(join.stock(), column);
+        if let Some(stock) = stock_of(node) {
+            return join_source(stock, column);
         }
         let column = if let Some(filter) = node.downcast_ref::<FilterExec>() {
             filter.projection().as_ref().map_or(column, |columns| columns[column])

@@ -124,10 +124,10 @@ async fn a_bloom_filter_goes_with_its_table_and_does_not_stop_a_plan_being_encod
     let session = with_tables(ours(config, unlimited()), dir.path()).await?;
     let plan = plan(&session, "select a.k from many a join facts b using (k)").await?;
     let filter = find::<SpillingHashJoinExec>(&plan)[0].dynamic_expressions_produced().remove(0);
-    let strangers = Arc::new(Int64Array::from_iter_values((1..=100).map(|key| key * 10 + 1)));
-    let strangers = RecordBatch::try_from_iter([("k", strangers as ArrayRef)])?;
+    let absent = Arc::new(Int64Array::from_iter_values((1..=100).map(|key| key * 10 + 1)));
+    let absent = RecordBatch::try_from_iter([("k", absent as ArrayRef)])?;
     let passed =
-        || anyhow::Ok(filter.evaluate(&strangers)?.into_array(100)?.as_boolean().true_count());
+        || anyhow::Ok(filter.evaluate(&absent)?.into_array(100)?.as_boolean().true_count());
 
     let mut stream = plan.execute(0, session.task_ctx())?;
     stream.try_next().await?;

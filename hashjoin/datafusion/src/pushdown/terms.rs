@@ -1,0 +1,20 @@
+//! Builds predicates from terms.
+
+use std::sync::Arc;
+
+use datafusion::logical_expr::Operator;
+use datafusion::physical_expr::PhysicalExprRef;
+use datafusion::physical_expr::expressions::BinaryExpr;
+
+pub fn binary(
+    left: PhysicalExprRef,
+    operator: Operator,
+    right: PhysicalExprRef,
+) -> PhysicalExprRef {
+    Arc::new(BinaryExpr::new(left, operator, right))
+}
+
+pub fn chain(terms: Vec<PhysicalExprRef>, operator: Operator) -> PhysicalExprRef {
+    let chained = terms.into_iter().reduce(|left, right| binary(left, operator, right));
+    chained.expect("a join has a key and a table")
+}
