@@ -183,6 +183,7 @@ impl Hits {
     }
 
     #[cfg(feature = "reference")]
+    #[inline]
     pub(super) fn expand_by(
         &mut self,
         pop: impl Fn(&mut u64) -> u64,

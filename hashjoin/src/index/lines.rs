@@ -93,7 +93,8 @@ impl SharedLines {
 }
 
 /// Finds or takes a slot for `hash` in one line, unless others have them all, and gives its cell.
-#[inline]
+// Out of line, it adds a sixth to the instructions of filling the directory.
+#[inline(always)]
 fn claim(lines: &[SharedLine], at: usize, hash: u64, writers: Writers) -> Option<&AtomicU64> {
     let line = &lines[at];
     loop {

@@ -108,7 +108,8 @@ impl ByteValues {
         })
     }
 
-    #[inline]
+    // Out of line, it adds about 4% to the instructions of a join on short strings.
+    #[inline(always)]
     pub fn get(&self, row: usize) -> &[u8] {
         match self {
             Self::Small(array) => array.value(row),
