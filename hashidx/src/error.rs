@@ -110,7 +110,8 @@ pub enum Error {
 }
 
 impl Error {
-    /// Whether it says that stored data is damaged or missing, which calls for a [`salvage`](crate::salvage()).
+    /// Whether it says that stored data is damaged or missing, which calls for a
+    /// [`salvage`](crate::salvage()).
     pub fn is_damage(&self) -> bool {
         let error = match self {
             Self::Store(StoreError::Pool(error)) => return error.damaged_page().is_some(),

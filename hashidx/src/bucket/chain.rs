@@ -7,7 +7,7 @@ use wal::{Change, Held};
 use super::cycle_guard::CycleGuard;
 use crate::error::Result;
 use crate::file::{IndexFile, Latched};
-use crate::format::{ChainPage, ListPage, Malformed, Room, ops};
+use crate::format::{ChainPage, ListPage, Malformed, Room, Tag, ops};
 use crate::space::{Role, Space, Step};
 
 pub(crate) struct Chain<'c, 'a> {
@@ -44,6 +44,10 @@ impl<'c, 'a> Chain<'c, 'a> {
     /// A page that was latched as part of one of the bucket's lists.
     pub fn list_page(&self, latched: Latched) -> &ListPage {
         ListPage::of_checked(self.change.page(latched.held))
+    }
+
+    pub fn tag(&self, stored_key: &[u8]) -> Tag {
+        Tag::of(self.file.settings.hash(stored_key))
     }
 
     /// Starts a step that a standby replays with the bucket's readers shut out, as they are here.

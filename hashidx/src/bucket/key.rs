@@ -76,7 +76,8 @@ impl KeyEntries {
 }
 
 /// Finds a key's list afresh, letting go of what earlier searches kept.
-pub(crate) fn find_list(chain: &mut Chain<'_, '_>, tag: Tag, key: &[u8]) -> Result<Option<List>> {
+pub(crate) fn find_list(chain: &mut Chain<'_, '_>, key: &[u8]) -> Result<Option<List>> {
+    let tag = chain.tag(key);
     chain.reset();
     Ok(KeyEntries::find(chain, tag, key, None, |_| false)?.list)
 }
@@ -95,7 +96,7 @@ pub(crate) fn for_each_list(
         Ok(())
     })?;
     for key in keys {
-        if let Some(list) = find_list(chain, Tag::of(chain.file.settings.hash(&key)), &key)? {
+        if let Some(list) = find_list(chain, &key)? {
             visit(chain, &key, list)?;
         }
     }

@@ -122,7 +122,7 @@ impl HashIndex {
     /// elsewhere, on a standby's primary or through another opening, a read allocates once for each
     /// doubling.
     ///
-    /// `read` gets a copy on the stack. It runs under no latch, and may use the index and its store.
+    /// `read` gets a copy on the stack. It runs under no latch, and may use the index and store.
     #[inline]
     pub fn get_with<T>(&self, key: &[u8], read: impl FnOnce(&[u8]) -> T) -> Result<Option<T>> {
         read::get(self.buckets(), key, self.durability, Buffer::new().copier(), read)

@@ -76,8 +76,8 @@ impl IndexOptions {
         Self { cache_bytes, ..self }
     }
 
-    /// How durable the handle's commits and answers are when they return. The default is that of the store,
-    /// which is [`Durability::Sync`] unless set.
+    /// How durable the handle's commits and answers are when they return. The default is that of the
+    /// store, which is [`Durability::Sync`] unless set.
     pub fn durability(self, durability: Durability) -> Self {
         Self { durability: Some(durability), ..self }
     }

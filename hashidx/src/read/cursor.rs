@@ -25,7 +25,7 @@ use crate::space::Step;
 ///
 /// The values of a list that is dissolved lose their ordinals, so a cursor that has yet to read
 /// them could not tell them from those it has. Lists therefore stay while this opening has such a
-/// cursor. One of another opening sees that lists were dissolved, and fails rather than miss values.
+/// cursor. A cursor of another opening notices that lists were dissolved, and fails.
 #[derive(Debug)]
 pub(crate) struct StreamSource {
     buckets: Arc<Buckets>,
@@ -41,7 +41,7 @@ impl StreamSource {
         Arc::new(Self { buckets, unread_lists, dissolved_here: RwLock::new(0) })
     }
 
-    /// A cursor notes a list under its bucket's latch, so none can begin on a bucket that is latched.
+    /// Cursors find lists under the bucket's latch, so `false` holds until the caller releases it.
     pub fn has_unread_lists(&self) -> bool {
         Arc::strong_count(&self.unread_lists) > 1
     }

@@ -36,7 +36,7 @@ pub(super) fn tidy_key(buckets: &Buckets, key: &[u8]) -> Result<()> {
             tidy(chain, list)?;
         }
         if entries.outgrow_the_bucket() {
-            move_to_list(chain, Tag::of(hash), key)?;
+            move_to_list(chain, key)?;
             chain.reset();
             squeeze(chain)?;
         }
@@ -81,26 +81,26 @@ fn tidy(chain: &mut Chain<'_, '_>, mut list: List) -> Result<()> {
 }
 
 /// Moves a key's values from the chain to its list, one page's worth at a time.
-fn move_to_list(chain: &mut Chain<'_, '_>, tag: Tag, key: &[u8]) -> Result<()> {
-    let mut sources = Vec::new();
+fn move_to_list(chain: &mut Chain<'_, '_>, key: &[u8]) -> Result<()> {
+    let (tag, mut sources) = (chain.tag(key), Vec::new());
     chain.for_each_page(|at, page| {
         sources.extend(page.find(tag, key).next().map(|_| at));
         Ok(())
     })?;
     for page in sources {
-        let list = find_list(chain, tag, key)?.map_or_else(|| create(chain, tag, key), Ok)?;
+        let list = find_list(chain, key)?.map_or_else(|| create(chain, key), Ok)?;
         let source = chain.latch(page)?;
-        move_page_to_list(chain, source, tag, key, list)?;
+        move_page_to_list(chain, source, key, list)?;
         chain.release(source);
     }
     Ok(())
 }
 
-fn create(chain: &mut Chain<'_, '_>, tag: Tag, key: &[u8]) -> Result<List> {
+fn create(chain: &mut Chain<'_, '_>, key: &[u8]) -> Result<List> {
     let id = random();
     let unlinked = Stub::of_empty_list(id, PageNo::default());
     let size = Entry { key, payload: Payload::Stub(&unlinked) }.size();
-    let home = chain.place(size)?;
+    let (tag, home) = (chain.tag(key), chain.place(size)?);
     let mut step = chain.step();
     let fresh = step.allocate(Role::Other)?;
     step.change.write(fresh.held, 0, ListHeader::new(id, 0).as_bytes());
@@ -109,19 +109,18 @@ fn create(chain: &mut Chain<'_, '_>, tag: Tag, key: &[u8]) -> Result<List> {
     step.add_totals(0, load_of(size));
     step.commit()?;
     chain.release(fresh);
-    let list = find_list(chain, tag, key)?;
+    let list = find_list(chain, key)?;
     list.ok_or_else(|| chain.file.corrupt(chain.primary().page, "its bucket lost a new stub"))
 }
 
 fn move_page_to_list(
     chain: &mut Chain<'_, '_>,
     source: Latched,
-    tag: Tag,
     key: &[u8],
     mut list: List,
 ) -> Result<()> {
     let (mut values, mut slots, mut load) = (Pairs::default(), SlotSet::default(), 0);
-    for found in chain.page(source).find(tag, key) {
+    for found in chain.page(source).find(chain.tag(key), key) {
         let found = found.map_err(chain.file.blame(source.page))?;
         if let Payload::Value(value) = found.entry.payload {
             values.push(&[], value);
@@ -178,7 +177,7 @@ fn dissolve_if_small(
         return Err(file.corrupt(head.page, "it holds a value past the size limit"));
     }
     let homes = entries().map(|entry| chain.place(entry.size())).collect::<Result<Vec<_>>>()?;
-    let (tag, mut step) = (Tag::of(file.settings.hash(key)), chain.step());
+    let (tag, mut step) = (chain.tag(key), chain.step());
     ops::remove(step.change, list.at.held, list.slot);
     entries().zip(homes).for_each(|(entry, home)| ops::insert(step.change, home, tag, entry));
     step.add_totals(0, load - list.load);

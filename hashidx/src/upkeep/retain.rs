@@ -6,7 +6,7 @@ use zerocopy::little_endian::U64;
 use super::writer::Writer;
 use crate::bucket::{Buckets, find_list};
 use crate::error::Result;
-use crate::format::{ListPage, Tag, ops};
+use crate::format::{ListPage, ops};
 use crate::pairs::Pairs;
 use crate::read::{Cursor, ListCursor, StreamSource};
 use crate::write::commit::batch_max;
@@ -73,7 +73,7 @@ fn remove_listed(buckets: &Buckets, cursor: &ListCursor, ordinals: &[U64]) -> Re
     let (hash, mut change) = (file.settings.hash(&cursor.key), file.store.change());
     let (primary, _) = buckets.latch(&mut change, hash)?;
     let chain = &mut buckets.chain(&mut change, primary);
-    let list = find_list(chain, Tag::of(hash), &cursor.key)?;
+    let list = find_list(chain, &cursor.key)?;
     let Some(mut list) = list.filter(|list| list.stub.id == cursor.id) else { return Ok(0) };
     let start = cursor.page_before(file, first.get());
     let reaches_first = |page: &ListPage| Ok((page.ordinals().end > first.get()).then_some(()));

@@ -32,7 +32,12 @@ pub(super) fn squeeze(chain: &mut Chain<'_, '_>) -> Result<SmallVec<[PageNo; 4]>
             chain.release(tail);
             break;
         }
-        unlink_tail(chain, before_tail, tail)?;
+        let before = chain.latch(before_tail)?;
+        let mut step = chain.step();
+        ops::set_next(step.change, before.held, None);
+        step.free(tail)?;
+        step.commit()?;
+        chain.release(before);
         pages.pop();
     }
     Ok(pages.into_iter().map(|(page, _)| page).collect())
@@ -68,16 +73,6 @@ fn move_what_fits(
     move_slots(chain, from, to, slots)?;
     chain.release(to);
     Ok(all_fit)
-}
-
-fn unlink_tail(chain: &mut Chain<'_, '_>, before: PageNo, tail: Latched) -> Result<()> {
-    let before = chain.latch(before)?;
-    let mut step = chain.step();
-    ops::set_next(step.change, before.held, None);
-    step.free(tail)?;
-    step.commit()?;
-    chain.release(before);
-    Ok(())
 }
 
 /// Whether `pages` have room for `need` between them.

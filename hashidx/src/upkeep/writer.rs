@@ -39,7 +39,7 @@ impl Writer {
         Ok(Self { buckets, count, failed_upkeep: Arc::default() })
     }
 
-    /// Makes the splits that a crash left undone, if the store is writable. For a [`Tallied`] count.
+    /// With a [`Tallied`] count and a writable store, makes the splits that a crash left undone.
     pub fn catch_up(&self) {
         if self.buckets.file.store.is_writable() {
             match Tallied::backlog(&self.buckets) {

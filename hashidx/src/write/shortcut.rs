@@ -1,7 +1,7 @@
-//! The commonest writes, without a plan: new keys, each into a short chain of its own that has room.
+//! The commonest writes, without a plan: new keys, each into a short chain of its own with room.
 //!
-//! It waits for no bucket, so it needs no order. Whatever is in the way, or is not just so, makes it
-//! let go of everything and leave the commit to the general path.
+//! It waits for no bucket, so it needs no order. If a page is busy or any of that does not hold, it
+//! lets go of everything and leaves the commit to the general path.
 
 use smallvec::SmallVec;
 use wal::{Durability, Located, QuickChange, QuickPage};
@@ -125,11 +125,6 @@ fn stage<'a>(change: &mut QuickChange<'a>, edit: &Edit<'_>, target: Target<'a>) 
         }
     }
     has_room(&page).then_some(())?;
-    ops::with_insert(
-        tag,
-        entry,
-        #[inline(always)]
-        |op| change.stage(page, op),
-    );
+    ops::with_insert(tag, entry, |op| change.stage(page, op));
     Some(load_of(entry.size()))
 }

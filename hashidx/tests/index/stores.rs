@@ -52,7 +52,7 @@ fn a_row_and_its_index_entries_commit_together_or_not_at_all(setup: Setup) {
 #[test]
 fn a_joint_commit_refuses_what_it_could_not_keep_atomic() {
     let setup = Setup::tuned();
-    let (index, stranger) = (setup.create(), setup.create());
+    let (index, foreign) = (setup.create(), setup.create());
     let store = index.store();
     let other = IndexOptions::new().open_in(store, "other").unwrap();
     let table = store.create_file("table", FileKind::PLAIN, Logging::Logged).unwrap();
@@ -61,7 +61,7 @@ fn a_joint_commit_refuses_what_it_could_not_keep_atomic() {
     other.commit(&batch).unwrap();
 
     for (second, staged_early) in
-        [(&other, false), (&index, false), (&stranger, false), (&other, true)]
+        [(&other, false), (&index, false), (&foreign, false), (&other, true)]
     {
         let mut change = store.change();
         let held = change.latch(&table, page).unwrap();
