@@ -115,6 +115,7 @@ impl ChainPage {
         view(body)
     }
 
+    #[inline]
     pub(super) fn of_mut(body: &mut Body) -> Result<&mut Self, Malformed> {
         let is_chain = Kind::Primary.is(body) || Kind::Overflow.is(body);
         is_chain.then(|| view_mut(body)).ok_or(Malformed("not a page of a chain"))

@@ -155,6 +155,7 @@ pub(super) fn take_length(bytes: &[u8]) -> Result<(usize, &[u8]), Malformed> {
     }
 }
 
+#[inline]
 pub(super) fn put_length(length: usize, into: &mut [u8]) -> usize {
     debug_assert!(length < 0x8000, "a length has 15 bits");
     if length < 0x80 {

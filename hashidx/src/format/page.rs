@@ -59,6 +59,7 @@ pub(super) fn view<T: FromBytes + KnownLayout + Immutable + Unaligned>(page: &Bo
     T::ref_from_bytes(page).expect("a layout is as large as a body")
 }
 
+#[inline]
 pub(super) fn view_mut<T: FromBytes + IntoBytes + KnownLayout>(page: &mut Body) -> &mut T {
     T::mut_from_bytes(page).expect("a layout is as large as a body")
 }

@@ -97,6 +97,7 @@ impl Group {
         self.lanes_like(tag, 0)
     }
 
+    #[inline]
     fn free_lanes(&self) -> u16 {
         self.lanes_like(EMPTY, VACATED)
     }

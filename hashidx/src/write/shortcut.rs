@@ -125,6 +125,11 @@ fn stage<'a>(change: &mut QuickChange<'a>, edit: &Edit<'_>, target: Target<'a>) 
         }
     }
     has_room(&page).then_some(())?;
-    ops::with_insert(tag, entry, |op| change.stage(page, op));
+    ops::with_insert(
+        tag,
+        entry,
+        #[inline(always)]
+        |op| change.stage(page, op),
+    );
     Some(load_of(entry.size()))
 }
