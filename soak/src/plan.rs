@@ -8,7 +8,7 @@ use fastrand::Rng;
 use hashidx::IndexOptions;
 use pagecache::PAGE_BYTES;
 use pagecache::fs::FileSystem;
-use wal::{Durability, LogOptions, StoreOptions};
+use wal::{Durability, LogId, LogOptions, Lsn, StoreOptions};
 
 use crate::model::{Key, LifeNo, WriterId};
 
@@ -143,6 +143,8 @@ impl Plan {
     pub fn store_options(&self, fs: Arc<dyn FileSystem>) -> StoreOptions {
         let cache_bytes = self.cache_pages * PAGE_BYTES;
         let log = LogOptions::new()
+            // The id is in a file name, which a failure may quote and its replay must repeat.
+            .create_at(LogId::new(self.seed), Lsn::default())
             .segment_bytes(self.segment_bytes)
             .ring_bytes(self.ring_bytes)
             .spare_segments(self.spare_segments);
