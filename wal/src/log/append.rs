@@ -74,7 +74,7 @@ impl Shared {
     }
 
     /// The same for a group whose space has been claimed.
-    #[inline]
+    #[inline(always)]
     pub(super) fn append_claimed(
         &self,
         claim: Claim<'_>,

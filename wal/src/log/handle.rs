@@ -108,19 +108,19 @@ impl Log {
     #[inline]
     pub fn append_with(&self, record: &[u8], durability: Durability) -> Result<Lsn> {
         self.wait_for_room()?;
-        let end = self.append_past_limit(record)?;
+        let end = self.append_ignoring_limit(record)?;
         self.shared.wait(end.get(), durability)?;
         Ok(end)
     }
 
     /// A `Buffered` append that never waits for a trim; see [`Log::wait_for_room`].
     #[inline]
-    pub(crate) fn append_past_limit(&self, record: &[u8]) -> Result<Lsn> {
+    pub(crate) fn append_ignoring_limit(&self, record: &[u8]) -> Result<Lsn> {
         self.shared.append(&[Checksummed::new(record)?]).map(Lsn::new)
     }
 
     /// Claims the space for a record of up to `len` bytes, if that takes no lock and no I/O.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn try_claim(&self, len: usize) -> Option<Claim<'_>> {
         self.shared.space.try_claim(&self.shared.storage, (FRAMING_BYTES + len) as u64)
     }
@@ -130,8 +130,8 @@ impl Log {
         self.shared.claim((FRAMING_BYTES + len) as u64, urgency)
     }
 
-    /// Like [`Log::append_past_limit`], but fails only if the log has stopped.
-    #[inline]
+    /// Like [`Log::append_ignoring_limit`], but fails only if the log has stopped.
+    #[inline(always)]
     pub(crate) fn append_claimed(&self, claim: Claim<'_>, record: &[u8]) -> Result<Lsn> {
         self.shared.append_claimed(claim, &[Checksummed::new(record)?]).map(Lsn::new)
     }
@@ -143,8 +143,8 @@ impl Log {
 
     /// Sets aside the space that the log falls back on when the disk is full, and keeps it so while
     /// `work` runs, which must not use the log.
-    pub(crate) fn sparing_reserve<T>(&self, work: impl FnOnce() -> T) -> Result<T> {
-        self.shared.space.sparing_reserve(&self.shared.storage, work)
+    pub(crate) fn with_reserve_held<T>(&self, work: impl FnOnce() -> T) -> Result<T> {
+        self.shared.space.with_reserve_held(&self.shared.storage, work)
     }
 
     pub(crate) fn release_reserve(&self) -> Result<()> {

@@ -63,16 +63,12 @@ impl LogOptions {
     ///
     /// If there is no log, if I/O fails, or if both copies of the control file are lost.
     pub fn salvage(&self, dir: impl AsRef<Path>) -> Result<LogSalvage> {
-        self.salvage_needing(self.clone().create(false).open_dir(dir.as_ref())?, Lsn::default())
+        self.salvage_from(self.clone().create(false).open_dir(dir.as_ref())?, Lsn::default())
     }
 
     /// Like [`LogOptions::salvage`] for a caller who needs nothing before `needed`, the start of a
     /// group. Damage before it costs the front of the log, and not the rest.
-    pub(crate) fn salvage_needing(
-        &self,
-        dir: Arc<dyn Directory>,
-        needed: Lsn,
-    ) -> Result<LogSalvage> {
+    pub(crate) fn salvage_from(&self, dir: Arc<dyn Directory>, needed: Lsn) -> Result<LogSalvage> {
         InspectedLog::new(Dir(dir), self.clone().create(false))?.salvage(needed.get())
     }
 
@@ -85,7 +81,7 @@ impl LogOptions {
     }
 
     /// Whether creating a log writes a file of this name.
-    pub(crate) fn is_first_name(name: &str) -> bool {
+    pub(crate) fn is_created_first(name: &str) -> bool {
         name == LOCK_NAME || control::NAMES.contains(&name)
     }
 

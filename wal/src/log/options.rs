@@ -55,7 +55,7 @@ pub struct LogOptions {
     pub(super) create: bool,
     pub(super) origin: Option<(LogId, Lsn)>,
     /// A store's log keeps space back for checkpoints.
-    pub(crate) is_a_stores: bool,
+    pub(crate) belongs_to_store: bool,
     #[cfg(feature = "reference")]
     pub(super) arm: Option<Arm>,
 }
@@ -74,7 +74,7 @@ impl Default for LogOptions {
             read_only: false,
             create: true,
             origin: None,
-            is_a_stores: false,
+            belongs_to_store: false,
             #[cfg(feature = "reference")]
             arm: None,
         }

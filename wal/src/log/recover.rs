@@ -155,7 +155,7 @@ fn find_or_create(dir: &Dir, options: &LogOptions) -> Result<(Lock, TwinFile<Con
         lock.file = Some(dir.lock_file(dir.open(LOCK_NAME, Access::Create)?, Sharing::Exclusive)?);
     }
     // A store locks files of its own, and many stores must fit the limit on descriptors.
-    lock.file.take_if(|_| options.is_a_stores);
+    lock.file.take_if(|_| options.belongs_to_store);
     if let Some(control) = found {
         return Ok((lock, file, control));
     }

@@ -6,13 +6,12 @@ use std::time::Duration;
 
 use pagecache::{FileId, Lsn, PageId};
 
-use super::wire::Malformed;
-use super::{BadOp, FileKind, StreamFault};
+use super::redo::{BadOp, FileKind};
 use crate::LogError;
 
-pub(super) type Result<T, E = StoreError> = std::result::Result<T, E>;
+pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 
-/// Why a call on a [`Store`](super::Store) failed.
+/// Why a call on a [`Store`](crate::Store) failed.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant's message explains its fields")]
@@ -92,7 +91,7 @@ pub enum StoreError {
     #[error("the record that ends at position {end} is invalid: {reason}")]
     #[non_exhaustive]
     BadRecord { end: Lsn, reason: &'static str },
-    /// A [`Redo`](super::Redo) refused an op.
+    /// A [`Redo`](crate::Redo) refused an op.
     #[error("cannot change {page}: {cause}")]
     #[non_exhaustive]
     BadOp { page: PageId, cause: BadOp },
@@ -124,7 +123,7 @@ pub enum StoreError {
     #[non_exhaustive]
     WouldDeadlock { reason: &'static str },
 
-    /// No handler was given to [`StoreOptions::redo`](super::StoreOptions::redo) for this kind.
+    /// No handler was given to [`StoreOptions::redo`](crate::StoreOptions::redo) for this kind.
     #[error("no redo handler is registered for files of kind {kind}")]
     #[non_exhaustive]
     NoRedo { kind: FileKind },
@@ -180,7 +179,7 @@ fn needing(place: Option<&(PathBuf, u64)>) -> String {
 }
 
 /// Adds to an I/O error what was tried, and where.
-pub(super) trait At<T> {
+pub trait At<T> {
     fn at(self, action: &'static str, path: &Path) -> Result<T>;
 }
 
@@ -202,9 +201,38 @@ impl StoreError {
     }
 }
 
-impl Malformed {
-    /// The error for a malformed record that ends at `end`.
-    pub(super) fn at(self, end: Lsn) -> StoreError {
-        StoreError::BadRecord { end, reason: self.0 }
-    }
+/// Why a standby stopped reading a stream. It keeps the whole batches that came before.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant's message explains its fields")]
+pub enum StreamFault {
+    /// The reader failed.
+    #[error("reading it failed: {0}")]
+    Read(io::Error),
+    /// The bytes ended before the primary ended the stream, as when a connection breaks.
+    #[error("it breaks off after {offset} bytes")]
+    #[non_exhaustive]
+    Truncated { offset: u64 },
+    /// A checksum is wrong, or the bytes are not a log stream at all.
+    #[error("it is damaged at byte {offset}, or is not a log stream")]
+    #[non_exhaustive]
+    Damaged { offset: u64 },
+    /// A later release wrote the stream.
+    #[error("it has format version {version}, which needs a newer release")]
+    #[non_exhaustive]
+    NewerFormat { version: u16 },
+    /// The standby's backup was not of this primary.
+    #[error("it comes from another store")]
+    Foreign,
+    /// The standby holds commits that the primary does not, so it needs a new backup.
+    #[error("its log differs from the standby's before position {position}")]
+    #[non_exhaustive]
+    Diverged { position: Lsn },
+    /// The stream leaves out records that the standby needs.
+    #[error("it goes on at position {found}, but the standby is at {expected}")]
+    #[non_exhaustive]
+    Gap { expected: Lsn, found: Lsn },
+    /// The standby has been promoted, or has been given another stream.
+    #[error("the standby no longer follows it")]
+    Superseded,
 }

@@ -6,14 +6,13 @@ use std::path::Path;
 
 use pagecache::{FileId, Lsn, PageId, PageNo};
 
-use super::control::FileEntry;
-use super::control_file::ControlFile;
 use super::error::Result;
-use super::open::{Opening, Purpose};
-use super::record::{Action, Basis, Edit, Item, Items, Record, Reshape};
-use super::redo::Handlers;
-use super::wire::Malformed;
-use super::{FileKind, Store, StoreOptions};
+use super::format::{
+    Action, Basis, ControlFile, Edit, FileEntry, FileOp, Item, Items, Malformed, Record,
+};
+use super::recovery::{Opening, Purpose};
+use super::redo::{FileKind, Handlers};
+use super::settings::Settings;
 use crate::{Log, Reader};
 
 /// One record of a store's log.
@@ -39,7 +38,7 @@ impl RecordInfo {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct RecordEntry {
-    /// For an op, its [`Redo::name`](super::Redo::name). Otherwise `image`, `blank`, `write`,
+    /// For an op, its [`Redo::name`](crate::Redo::name). Otherwise `image`, `blank`, `write`,
     /// `tally`, `check`, `create`, `grow`, `truncate`, `remove` or `checkpoint`.
     pub name: &'static str,
     /// The file that it concerns.
@@ -48,38 +47,6 @@ pub struct RecordEntry {
     pub page: Option<PageNo>,
     /// The bytes of log that it takes.
     pub bytes: usize,
-}
-
-impl StoreOptions {
-    /// Lists the log of the store in `dir`, which need not have been closed cleanly. Changes
-    /// nothing, and keeps writers out while the listing lives.
-    ///
-    /// # Errors
-    ///
-    /// If there is no store, a writer has it open, or it is damaged.
-    pub fn records(&self, dir: impl AsRef<Path>) -> Result<Records> {
-        let opening = Opening::begin(self, dir.as_ref(), Purpose::List)?;
-        let files = &opening.control.checkpoint.files;
-        let records = Records::new(&opening.inspect_log()?.open()?, files, &self.handlers)?;
-        Ok(Records { _lock: Some(opening.file), ..records })
-    }
-}
-
-impl Store {
-    /// Lists the log that the store still keeps. A checkpoint may trim it under the listing.
-    ///
-    /// # Errors
-    ///
-    /// If the store is closed or poisoned, or the log fails.
-    pub fn records(&self) -> Result<Records> {
-        let shared = &self.shared;
-        shared.check_process()?;
-        let ledger = shared.ledger.lock();
-        shared.check_open()?;
-        shared.sync_log()?;
-        let log = shared.log.with_durability(self.durability());
-        Records::new(&log, &ledger.control.checkpoint.files, &shared.options.handlers)
-    }
 }
 
 /// The records of a store's log, oldest first. It ends after its first error.
@@ -105,7 +72,14 @@ pub struct Records {
 }
 
 impl Records {
-    fn new(log: &Log, files: &[FileEntry], handlers: &Handlers) -> Result<Self> {
+    pub(super) fn in_dir(settings: &Settings, dir: &Path) -> Result<Self> {
+        let opening = Opening::begin(settings, dir, Purpose::List)?;
+        let files = &opening.control.checkpoint.files;
+        let records = Self::new(&opening.inspect_log()?.open()?, files, &settings.handlers)?;
+        Ok(Self { _lock: Some(opening.file), ..records })
+    }
+
+    pub(super) fn new(log: &Log, files: &[FileEntry], handlers: &Handlers) -> Result<Self> {
         let kinds = files.iter().map(|file| (file.id, file.kind)).collect();
         let names = Names { kinds, handlers: handlers.clone() };
         Ok(Self { reader: Some(log.read_from(log.start())?), names, _lock: None })
@@ -144,13 +118,13 @@ impl Names {
     fn entries(&mut self, record: &[u8]) -> Result<Vec<RecordEntry>, Malformed> {
         let (name, file) = match Record::decode(record)? {
             Record::Change(items) => return self.change(items),
-            Record::Reshape(reshape) => (self.reshape(reshape), Some(reshape.file)),
+            Record::FileOp(op) => (self.file_op(op), Some(op.file)),
             Record::Checkpoint => ("checkpoint", None),
         };
         Ok(vec![RecordEntry { name, file, page: None, bytes: record.len() }])
     }
 
-    fn reshape(&mut self, Reshape { file, action }: Reshape<'_>) -> &'static str {
+    fn file_op(&mut self, FileOp { file, action }: FileOp<'_>) -> &'static str {
         match action {
             Action::Create { kind, .. } => {
                 self.kinds.insert(file, kind);

@@ -1,5 +1,17 @@
 //! A log joined to a pool: atomic changes of pages, checkpoints, recovery, backup and standbys.
 //!
+//! Each folder imports only from those above it:
+//!
+//! | Folder | Job |
+//! |---|---|
+//! | `format` | The bytes of records, the control file and the stream; the names in the directory |
+//! | `files` | Which files there are, their lengths and tallies, and what each page should hold |
+//! | `checkpoint` | The redo point and its gate, when and how it moves, and how much log is kept |
+//! | `commit` | Admitting a change, staging its edits, and turning them into a record |
+//! | `recovery` | Opening, replay, upgrade and salvage |
+//! | `replication` | Backups, and both ends of a standby's stream |
+//! | `handles` | The types that users hold |
+//!
 //! Invariants:
 //! - A commit changes its pages and appends its one record while it holds their latches, inside
 //!   the gate. Nobody waits for a latch inside the gate.
@@ -11,70 +23,35 @@
 //!   whole.
 //! - A page that comes from the disk is the one that was last written there, or an error.
 //! - After a failed write or sync, or a panic in mid-change, no page is written again.
+//! - Lock order: the checkpointer's turn, latches, the naming of files or a file's `resizing`, the
+//!   gate, the catalog. The control file is never locked together with the gate.
 
-mod backup;
-mod catalog;
-mod change;
 mod checkpoint;
 mod commit;
-mod control;
-mod control_file;
-mod creation;
-mod damaged;
-mod dir;
-mod doubts;
-mod durable;
-mod encoder;
 mod error;
-mod file;
 mod files;
-mod frame;
-mod gate;
-mod handle;
-mod history;
-mod image;
-mod latches;
-mod lease;
-mod ledger;
+mod format;
+mod handles;
 mod listing;
-mod open;
-mod options;
-mod owner;
-mod pool;
-mod quick;
-mod quota;
-mod record;
+mod parts;
 mod recovery;
 mod redo;
-mod replay;
-mod reshape;
-mod salvage;
-mod schedule;
-mod scratch;
-mod shared;
-mod ship;
-mod space;
-mod standby;
+mod replication;
+mod settings;
 mod stats;
-mod upgrade;
-mod wire;
+mod storage;
 
-pub use change::{Change, Held};
-pub use damaged::{DamagedStore, RawFile};
-pub use error::StoreError;
-pub use file::{Logging, StoreFile, Tally};
-pub use frame::StreamFault;
-pub use handle::Store;
+pub use commit::Held;
+pub use error::{StoreError, StreamFault};
+pub use format::{Logging, Tally};
+pub use handles::{
+    Change, Located, QuickChange, QuickPage, Standby, Store, StoreFile, StoreOptions, StorePool,
+};
 pub use listing::{RecordEntry, RecordInfo, Records};
-pub use options::StoreOptions;
-pub use pool::{Located, StorePool};
-pub use quick::{QuickChange, QuickPage};
-pub use recovery::Progress;
+pub use recovery::{DamagedStore, RawFile, StoreSalvage};
 pub use redo::{BadOp, FileKind, Redo};
-pub use salvage::StoreSalvage;
-pub use ship::LogStream;
-pub use standby::Standby;
-pub use stats::StoreStats;
+pub use replication::LogStream;
+pub use stats::{Progress, StoreStats};
 
 static_assertions::assert_impl_all!(Store: Send, Sync, Clone);
 static_assertions::assert_impl_all!(StoreFile: Send, Sync, Clone);

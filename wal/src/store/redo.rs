@@ -11,7 +11,7 @@ use pagecache::Body;
 pub struct FileKind(u16);
 
 impl FileKind {
-    /// Files that are changed by [`Change::write`](super::Change::write) alone, and so need no
+    /// Files that are changed by [`Change::write`](crate::Change::write) alone, and so need no
     /// handler.
     pub const PLAIN: Self = Self(0);
 
@@ -68,7 +68,7 @@ impl fmt::Display for FileKind {
 /// ```
 pub trait Redo: Send + Sync + 'static {
     /// Applies `op` to `page`. `source` is the other page of an op that was staged by
-    /// [`Change::stage_from`](super::Change::stage_from).
+    /// [`Change::stage_from`](crate::Change::stage_from).
     ///
     /// # Errors
     ///
@@ -107,14 +107,14 @@ impl BadOp {
 
 /// The registered handlers.
 #[derive(Clone, Default)]
-pub(super) struct Handlers(BTreeMap<FileKind, Arc<dyn Redo>>);
+pub struct Handlers(BTreeMap<FileKind, Arc<dyn Redo>>);
 
 impl Handlers {
-    pub(super) fn register(&mut self, kind: FileKind, redo: impl Redo) {
+    pub fn register(&mut self, kind: FileKind, redo: impl Redo) {
         self.0.insert(kind, Arc::new(redo));
     }
 
-    pub(super) fn get(&self, kind: FileKind) -> Option<&Arc<dyn Redo>> {
+    pub fn get(&self, kind: FileKind) -> Option<&Arc<dyn Redo>> {
         self.0.get(&kind)
     }
 }

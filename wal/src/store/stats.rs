@@ -1,4 +1,4 @@
-//! A store's counters.
+//! What a store reports of itself.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -25,38 +25,48 @@ pub struct StoreStats {
     pub writer_pauses: u64,
 }
 
+/// How far recovery has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Progress {
+    /// The bytes of log replayed so far.
+    pub replayed_bytes: u64,
+    /// The bytes of log to replay in all.
+    pub total_bytes: u64,
+}
+
 /// A statistic. Relaxed: it publishes nothing.
 #[derive(Debug, Default)]
-pub(super) struct Count(AtomicU64);
+pub struct Count(AtomicU64);
 
 impl Count {
-    pub(super) fn add(&self, amount: u64) {
+    pub fn add(&self, amount: u64) {
         self.0.fetch_add(amount, Ordering::Relaxed);
     }
 
-    pub(super) fn set(&self, value: u64) {
+    pub fn set(&self, value: u64) {
         self.0.store(value, Ordering::Relaxed);
     }
 
-    pub(super) fn get(&self) -> u64 {
+    pub fn get(&self) -> u64 {
         self.0.load(Ordering::Relaxed)
     }
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Counters {
-    pub(super) opened_at: Lsn,
+pub struct Counters {
+    pub opened_at: Lsn,
     /// The redo point of the last complete checkpoint.
-    pub(super) recovery_from: Count,
-    pub(super) image_bytes: CachePadded<Count>,
-    pub(super) checkpoints: Count,
-    pub(super) records_replayed: Count,
-    pub(super) pages_checked: Count,
-    pub(super) writer_pauses: Count,
+    pub recovery_from: Count,
+    pub image_bytes: CachePadded<Count>,
+    pub checkpoints: Count,
+    pub records_replayed: Count,
+    pub pages_checked: Count,
+    pub writer_pauses: Count,
 }
 
 impl Counters {
-    pub(super) fn read(&self, log_end: Lsn) -> StoreStats {
+    pub fn read(&self, log_end: Lsn) -> StoreStats {
         StoreStats {
             log_bytes: log_end.get() - self.opened_at.get(),
             image_bytes: self.image_bytes.get(),

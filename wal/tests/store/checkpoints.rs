@@ -104,12 +104,19 @@ fn a_checkpoint_cannot_come_between_a_change_and_its_record() {
 }
 
 #[test]
-fn the_log_is_trimmed_only_after_the_pages_are_synced() {
-    let (disk, store, file) = new_store(1);
-    add(&store, &file, &[(0, 1)]).unwrap();
-    store.checkpoint().unwrap();
-    assert_eq!(store.records().unwrap().count(), 0);
-    assert_eq!(get(&open(&reboot(&disk, Survivors::none())).1, 0), 1);
+fn the_log_is_trimmed_only_after_the_pages_and_the_control_file_are_synced() {
+    for file_name in [".pages", "db/control"] {
+        let (disk, store, file) = new_store(1);
+        let start = store.position();
+        add(&store, &file, &[(0, 1)]).unwrap();
+        disk.inject(Ios::of(IoKind::Sync).path_contains(file_name), Fault::Fail);
+        store.checkpoint().unwrap_err();
+        disk.heal();
+        let (store, file) = open(&reboot(&disk, Survivors::none()));
+        assert_eq!((get(&file, 0), store.ship(start).is_ok()), (1, true));
+        store.checkpoint().unwrap();
+        assert_eq!(store.records().unwrap().count(), 0);
+    }
 }
 
 #[test]
@@ -166,8 +173,10 @@ fn a_writer_that_waits_for_a_checkpoint_goes_on_after_it() {
             pause.wait();
             scope.spawn(|| (0..6).for_each(|_| fill(&store, &file, 0, 8000).unwrap()));
             wait_until("the writer is held back", || store.stats().writer_pauses >= 3);
+            assert!(store.stats().log_bytes < 6 * 8000);
             pause.resume();
         });
+        assert!(store.stats().log_bytes > 6 * 8000);
     }
 }
 
@@ -180,7 +189,14 @@ fn a_log_that_is_full_on_open_is_trimmed_although_nothing_is_left_to_recover() {
         store.close().unwrap();
         let options = options(&disk).log(log().bytes_max(20_000)).background(background);
         let store = options.open(DIR).unwrap();
+        assert_eq!(store.stats().recovery_bytes, 0);
+        let reopened_at = store.position();
         add(&store, &store.file("main").unwrap(), &[(0, 1)]).unwrap();
+        assert_fails!(
+            store.ship(wal::Lsn::new(reopened_at.get() - 1)),
+            StoreError::LogUnavailable { .. }
+        );
+        assert_eq!(store.kept_log()["standby"], None);
     }
 }
 
@@ -193,7 +209,8 @@ fn a_log_with_a_size_limit_stays_within_it() {
         store.keep_log("a standby that never comes", store.position()).unwrap();
         for round in 0..300 {
             fill(&store, &file, round % 20, 3000).unwrap();
-            assert!(store.stats().recovery_bytes < 71 << 10);
+            let kept: u64 = store.records().unwrap().flatten().map(|record| record.bytes()).sum();
+            assert!(kept < 71 << 10, "{kept}");
         }
     }
 }

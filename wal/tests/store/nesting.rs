@@ -23,6 +23,16 @@ fn a_thread_that_holds_a_page_can_neither_checkpoint_nor_close() {
 }
 
 #[test]
+fn a_change_whose_latch_failed_holds_nothing() {
+    let (_disk, store, file) = new_store(1);
+    let (mut waiting, mut trying) = (store.change(), store.change());
+    assert_fails!(waiting.latch(&file, page(1)), StoreError::OutOfRange { .. });
+    assert_fails!(trying.try_latch(&file, page(1)), StoreError::OutOfRange { .. });
+    assert!(waiting.is_empty() && trying.is_empty());
+    store.checkpoint().unwrap();
+}
+
+#[test]
 fn a_callback_can_use_its_change_and_other_stores_but_wait_for_no_latch() {
     let ((_disk, store, file), (_other_disk, other, other_file)) = (new_store(3), new_store(1));
     let mut outer = store.change();

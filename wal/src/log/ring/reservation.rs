@@ -13,7 +13,7 @@ const PREFETCH_BYTES: u64 = 512;
 impl Ring {
     /// Reserves `bytes` positions, unless `admit` says no. It is asked while a lane is held, so
     /// [`Ring::quiesce`] waits for every appender that it let in.
-    #[inline]
+    #[inline(always)]
     pub(in crate::log) fn reserve(
         &self,
         bytes: u64,

@@ -31,7 +31,7 @@ pub(super) struct Allocator {
 impl Allocator {
     pub(super) fn new(segments: Arc<Segments>, options: &LogOptions) -> Self {
         let (dense_from, spare_segments) = (segments.secured(), options.spare_segments);
-        let reserve = Reserve::new(segments.clone(), options.is_a_stores);
+        let reserve = Reserve::new(segments.clone(), options.belongs_to_store);
         Self { segments, wiped: 0, dense_from, spare_segments, reserve }
     }
 

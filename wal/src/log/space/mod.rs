@@ -52,7 +52,7 @@ impl Space {
             grants: Mutex::new(Grants::new(segments.secured())),
             allocator: Mutex::new(Allocator::new(segments.clone(), options)),
             limit: u64::MAX.into(),
-            keeps_reserve: options.is_a_stores,
+            keeps_reserve: options.belongs_to_store,
         }
     }
 
@@ -144,7 +144,7 @@ impl Space {
     }
 
     /// Runs `work` while the reserve is whole, so that it cannot take any of that space.
-    pub(super) fn sparing_reserve<T>(
+    pub(super) fn with_reserve_held<T>(
         &self,
         storage: &Storage,
         work: impl FnOnce() -> T,

@@ -1,74 +1,148 @@
 //! Whether a change may begin. A thread that can wait for checkpoints does so. One that holds
 //! latches cannot, since a checkpoint waits for those, and is refused once a limit is passed.
 
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use super::holds::Resource;
+use super::holds::Latches;
 use crate::LogError;
+use crate::store::checkpoint::{Checkpointer, Schedule};
 use crate::store::error::{Result, StoreError};
-use crate::store::shared::{Mode, Shared};
+use crate::store::format::State;
+use crate::store::storage::{Mode, Storage};
 
 /// What the steps of one change may log however low the limits are: 32 page images.
 const STEP_BYTES_MIN: u64 = 256 << 10;
 
-/// Comes before a change's first latch.
-#[inline]
-pub(in crate::store) fn admit(shared: &Shared) -> Result<()> {
-    check_outside_callback(shared)?;
-    keep_pace(shared)
+/// Lets a change latch pages of one store, and commit to it. While it lives, its thread counts as
+/// holding latches there.
+#[derive(Debug)]
+pub struct Ticket {
+    /// What has been committed under it.
+    pub logged_bytes: u64,
+    _latches: Latches,
 }
 
-/// The same for the change that a callback was lent.
-#[inline]
-pub(in crate::store) fn keep_pace(shared: &Shared) -> Result<()> {
-    if shared.is_behind() { hold_back(shared) } else { Ok(()) }
+pub struct Admission {
+    storage: Arc<Storage>,
+    schedule: Arc<Schedule>,
+    checkpointer: Arc<Checkpointer>,
 }
 
-#[cold]
-fn hold_back(shared: &Shared) -> Result<()> {
-    if Resource::Latches.is_held(shared) { check_limits(shared) } else { shared.keep_pace() }
-}
+impl Admission {
+    pub fn new(storage: Arc<Storage>, checkpointer: Arc<Checkpointer>) -> Self {
+        Self { storage, schedule: Arc::clone(&checkpointer.schedule), checkpointer }
+    }
 
-/// Comes before each further commit of a change whose steps have logged `bytes`. An admitted change
-/// may finish, unless it goes on for so long that it alone would call for a checkpoint.
-#[inline]
-pub(in crate::store) fn admit_step(shared: &Shared, bytes: u64) -> Result<()> {
-    let options = &shared.options;
-    let trigger = || options.checkpoint_bytes.min(options.checkpoint_bytes_with_images());
-    if bytes > STEP_BYTES_MIN && bytes > trigger() { check_limits(shared) } else { Ok(()) }
-}
+    #[inline]
+    pub fn admit(&self) -> Result<Ticket> {
+        if self.schedule.is_behind() {
+            self.hold_back()?;
+        }
+        Ok(self.ticket())
+    }
 
-/// Back-pressure for a thread that cannot wait.
-#[cold]
-pub(in crate::store) fn check_limits(shared: &Shared) -> Result<()> {
-    let waited = Duration::ZERO;
-    if !shared.mode.is(Mode::Primary) {
+    /// `None` where [`Admission::admit`] might wait or fail.
+    #[inline]
+    pub fn admit_now(&self) -> Option<Ticket> {
+        (!self.schedule.is_behind()).then(|| self.ticket())
+    }
+
+    /// For a further page of a change that has been admitted.
+    #[inline]
+    pub fn ticket(&self) -> Ticket {
+        Ticket { logged_bytes: 0, _latches: Latches::new(&self.storage) }
+    }
+
+    /// Comes before each commit. An admitted change may finish, unless it goes on for so long that
+    /// it alone would call for a checkpoint.
+    #[inline]
+    pub fn check_step(&self, ticket: &Ticket) -> Result<()> {
+        let settings = &self.storage.settings;
+        let trigger = || settings.checkpoint_bytes.min(settings.log_quarter());
+        let is_long = ticket.logged_bytes > STEP_BYTES_MIN && ticket.logged_bytes > trigger();
+        if is_long { self.check_limits() } else { Ok(()) }
+    }
+
+    /// Back-pressure for a thread that cannot wait.
+    #[cold]
+    fn check_limits(&self) -> Result<()> {
+        if self.storage.is(Mode::Primary)
+            && (self.storage.log.is_full() || self.schedule.is_overdue())
+        {
+            return Err(self.refusal(Duration::ZERO));
+        }
         Ok(())
-    } else if shared.log.is_full() {
-        Err(LogError::Full { limit: shared.options.log.bytes_max, waited }.into())
-    } else if shared.is_overdue() {
-        Err(StoreError::CheckpointOverdue { waited })
-    } else {
-        Ok(())
     }
-}
 
-/// Comes before whatever may wait for a latch.
-#[inline]
-pub(in crate::store) fn check_outside_callback(shared: &Shared) -> Result<()> {
-    if Resource::Callback.is_held(shared) {
-        return Err(StoreError::WouldDeadlock {
-            reason: "a callback under latches uses the store",
-        });
+    fn refusal(&self, waited: Duration) -> StoreError {
+        match self.storage.log.is_full() {
+            true => LogError::Full { limit: self.storage.settings.log.bytes_max, waited }.into(),
+            false => StoreError::CheckpointOverdue { waited },
+        }
     }
-    Ok(())
-}
 
-/// Comes before whatever waits for every latch.
-pub(in crate::store) fn check_holds_no_latch(shared: &Shared) -> Result<()> {
-    check_outside_callback(shared)?;
-    if Resource::Latches.is_held(shared) {
-        return Err(StoreError::WouldDeadlock { reason: "the thread holds latches of the store" });
+    /// Keeps a writer from outrunning the checkpoints.
+    #[cold]
+    fn hold_back(&self) -> Result<()> {
+        let (storage, schedule) = (&*self.storage, &*self.schedule);
+        if Latches::is_held(storage) {
+            return self.check_limits();
+        }
+        storage.check_process()?;
+        if !storage.is(Mode::Primary) {
+            return Ok(());
+        }
+        if schedule.lacks_space() {
+            self.make_space()?;
+        }
+        // The wait ends when the next checkpoint begins, even if others then outrun that one too.
+        let (cycle, since) = (schedule.cycle(), Instant::now());
+        loop {
+            let is_running = self.pause_or_start_checkpoint()?;
+            // The checkpoint that is running may leave the log full, and then another must follow.
+            let must_wait = schedule.is_overdue() || is_running && storage.log.is_full();
+            if !must_wait || schedule.cycle() != cycle || !storage.is(Mode::Primary) {
+                return storage.log.wait_for_room().map_err(|error| storage.log_failed(error));
+            }
+            if since.elapsed() >= storage.settings.log.full_timeout {
+                return Err(self.refusal(since.elapsed()));
+            }
+            schedule.pause_in(cycle);
+        }
     }
-    Ok(())
+
+    /// Returns once the checkpoint that a lack of space calls for has run, on any thread.
+    fn make_space(&self) -> Result<()> {
+        let waited = self.storage.settings.log.full_timeout;
+        let turn = self.checkpointer.turn.try_lock_for(waited);
+        let turn = turn.ok_or(StoreError::CheckpointOverdue { waited })?;
+        if !self.schedule.lacks_space() {
+            return Ok(());
+        }
+        match self.checkpointer.run(&turn, State::Running) {
+            // The change may fit all the same, and otherwise says so itself.
+            Err(error) if error.is_disk_full() && self.storage.check_open().is_ok() => Ok(()),
+            outcome => outcome,
+        }
+    }
+
+    /// Waits briefly for a running checkpoint, or else sees that one starts, on this thread if there
+    /// is no other. Says whether another thread was in the middle of one.
+    fn pause_or_start_checkpoint(&self) -> Result<bool> {
+        let (storage, schedule) = (&*self.storage, &*self.schedule);
+        if schedule.pause() {
+            storage.counters.writer_pauses.add(1);
+            return Ok(true);
+        }
+        let is_urgent = storage.log.is_full() || schedule.is_overdue();
+        if storage.settings.background && (!is_urgent || schedule.request()) {
+            return Ok(false);
+        }
+        let Some(turn) = self.checkpointer.turn.try_lock() else { return Ok(true) };
+        if schedule.is_behind() {
+            self.checkpointer.run(&turn, State::Running)?;
+        }
+        Ok(false)
+    }
 }

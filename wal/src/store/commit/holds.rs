@@ -2,116 +2,104 @@
 
 use std::cell::{Cell, RefCell};
 use std::marker::PhantomData;
+use std::num::NonZeroUsize;
+use std::ptr::NonNull;
 
-use crate::store::shared::Shared;
+use crate::store::error::{Result, StoreError};
+use crate::store::storage::Storage;
 
-/// Something that a thread can hold.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::store) enum Resource {
-    /// Exclusive latches, which a checkpoint waits for.
-    Latches,
-    /// A share of the pool, which other large changes wait for.
-    Frames,
-    /// Latches that the running code knows nothing of, because it is a callback.
-    Callback,
-}
+/// Exclusive latches, which a checkpoint waits for.
+pub type Latches = Hold<0>;
+/// A share of the pool, which other large changes wait for.
+pub type Frames = Hold<1>;
+/// Latches that the running code knows nothing of, because it is a callback.
+pub type Callback = Hold<2>;
 
-/// The holds of one resource. Nearly always they are all of one store, and need no list.
-#[derive(Clone, Copy)]
-struct Counts {
-    store: usize,
-    of_store: u32,
-    /// Those in [`OTHERS`] too.
-    total: u32,
-}
-
-thread_local! {
-    static COUNTS: [Cell<Counts>; 3] =
-        const { [const { Cell::new(Counts { store: 0, of_store: 0, total: 0 }) }; 3] };
-    /// It is gone while the thread ends, and holds of a second store then go unnoticed.
-    static OTHERS: RefCell<Vec<(Resource, usize)>> = const { RefCell::new(Vec::new()) };
-}
-
-impl Resource {
-    /// Notes that the thread holds this of `store`, until the result is dropped.
-    #[inline(always)]
-    pub(in crate::store) fn hold(self, store: &Shared) -> Hold {
-        let (store, mut counts) = (address(store), self.counts());
-        counts.total += 1;
-        if counts.of_store == 0 || counts.store == store {
-            (counts.store, counts.of_store) = (store, counts.of_store + 1);
-        } else {
-            self.add_other(store);
-        }
-        self.set_counts(counts);
-        Hold { resource: self, store, not_send: PhantomData }
-    }
-
-    #[inline]
-    pub(in crate::store) fn is_held(self, store: &Shared) -> bool {
-        self.counts().total != 0 && self.is_held_of(address(store))
-    }
-
-    #[cold]
-    fn is_held_of(self, store: usize) -> bool {
-        self.counts().has(store)
-            || OTHERS.try_with(|others| others.borrow().contains(&(self, store))) == Ok(true)
-    }
-
-    #[inline]
-    fn counts(self) -> Counts {
-        COUNTS.with(|all| all[self as usize].get())
-    }
-
-    #[inline]
-    fn set_counts(self, counts: Counts) {
-        COUNTS.with(|all| all[self as usize].set(counts));
-    }
-
-    #[cold]
-    fn add_other(self, store: usize) {
-        _ = OTHERS.try_with(|others| others.borrow_mut().push((self, store)));
-    }
-
-    #[cold]
-    fn remove_other(self, store: usize) {
-        _ = OTHERS.try_with(|others| {
-            let mut others = others.borrow_mut();
-            others.iter().position(|&it| it == (self, store)).map(|at| others.swap_remove(at))
+/// Comes before whatever may wait for a latch.
+#[inline]
+pub fn check_outside_callback(store: &Storage) -> Result<()> {
+    if Callback::is_held(store) {
+        return Err(StoreError::WouldDeadlock {
+            reason: "a callback under latches uses the store",
         });
     }
+    Ok(())
 }
 
-impl Counts {
+/// Comes before whatever waits for every latch.
+pub fn check_holds_no_latch(store: &Storage) -> Result<()> {
+    check_outside_callback(store)?;
+    if Latches::is_held(store) {
+        return Err(StoreError::WouldDeadlock { reason: "the thread holds latches of the store" });
+    }
+    Ok(())
+}
+
+/// A store's address.
+type Key = NonZeroUsize;
+
+thread_local! {
+    /// For each kind, a store and the holds of it. Nearly always there are no others.
+    static FIRST: [(Cell<Key>, Cell<u32>); 3] = const { [const { (Cell::new(Key::MIN), Cell::new(0)) }; 3] };
+    static HAS_OTHERS: Cell<bool> = const { Cell::new(false) };
+    /// It is gone while the thread ends, and holds of a second store then go unnoticed.
+    static OTHERS: RefCell<Vec<(usize, Key)>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Notes that the thread holds something of a store, until it is dropped.
+#[derive(Debug)]
+pub struct Hold<const KIND: usize>(Key, PhantomData<std::sync::MutexGuard<'static, ()>>);
+
+impl<const KIND: usize> Hold<KIND> {
     #[inline]
-    fn has(&self, store: usize) -> bool {
-        self.of_store != 0 && self.store == store
+    pub fn new(store: &Storage) -> Self {
+        let (store, (first, count)) = (NonNull::from(store).addr(), Self::first());
+        if count == 0 || first == store {
+            Self::set_first(store, count + 1);
+        } else {
+            with_others(move |others| others.push((KIND, store)));
+        }
+        Self(store, PhantomData)
+    }
+
+    #[inline]
+    pub fn is_held(store: &Storage) -> bool {
+        let (store, (first, count)) = (NonNull::from(store).addr(), Self::first());
+        count != 0 && first == store
+            || HAS_OTHERS.get()
+                && with_others(move |others| others.contains(&(KIND, store))) == Some(true)
+    }
+
+    #[inline]
+    fn first() -> (Key, u32) {
+        FIRST.with(|all| (all[KIND].0.get(), all[KIND].1.get()))
+    }
+
+    #[inline]
+    fn set_first(store: Key, count: u32) {
+        FIRST.with(|all| (all[KIND].0.set(store), all[KIND].1.set(count)));
     }
 }
 
-#[inline]
-fn address(store: &Shared) -> usize {
-    std::ptr::from_ref(store).addr()
-}
-
-/// One note that the thread holds a [`Resource`].
-#[derive(Debug)]
-pub(in crate::store) struct Hold {
-    resource: Resource,
-    store: usize,
-    not_send: PhantomData<std::sync::MutexGuard<'static, ()>>,
-}
-
-impl Drop for Hold {
+impl<const KIND: usize> Drop for Hold<KIND> {
     #[inline]
     fn drop(&mut self) {
-        let mut counts = self.resource.counts();
-        counts.total -= 1;
-        if counts.has(self.store) {
-            counts.of_store -= 1;
+        let (store, (first, count)) = (self.0, Self::first());
+        if count != 0 && first == store {
+            Self::set_first(store, count - 1);
         } else {
-            self.resource.remove_other(self.store);
+            with_others(move |others| others.extract_if(.., |it| *it == (KIND, store)).next());
         }
-        self.resource.set_counts(counts);
     }
+}
+
+#[cold]
+#[inline(never)]
+fn with_others<T>(then: impl FnOnce(&mut Vec<(usize, Key)>) -> T) -> Option<T> {
+    let outcome = OTHERS.try_with(|others| {
+        let outcome = then(&mut others.borrow_mut());
+        HAS_OTHERS.set(!others.borrow().is_empty());
+        outcome
+    });
+    outcome.ok()
 }

@@ -8,15 +8,14 @@ use pagecache::{FileId, PAGE_BYTES, Pool};
 
 use super::overlay::{Overlay, OverlayFile};
 use crate::dirs::if_found;
-use crate::store::control::FileEntry;
-use crate::store::dir::{Dir, data_name};
 use crate::store::error::{At, Result};
+use crate::store::format::{Dir, FileEntry, data_name};
 
 /// How many pages a pass over a file reads at once.
-pub(in crate::store) const CHUNK_PAGES: u32 = 128;
+pub const CHUNK_PAGES: u32 = 128;
 
 /// How a store uses its data files.
-pub(in crate::store) enum DataFiles {
+pub enum DataFiles {
     Writable(Dir),
     ReadOnly(Dir),
     /// Read-only, with the changes of a recovery kept elsewhere.
@@ -25,19 +24,14 @@ pub(in crate::store) enum DataFiles {
 
 impl DataFiles {
     /// `fs` provides the scratch space.
-    pub(in crate::store) fn overlaid(dir: Dir, fs: &Arc<dyn FileSystem>) -> Self {
+    pub fn overlaid(dir: Dir, fs: &Arc<dyn FileSystem>) -> Self {
         Self::Overlaid(dir, Arc::new(Overlay::new(fs)))
     }
 
     /// Opens a file in `pool`, with exactly the pages that `entry` gives it. Any further pages on
     /// the disk are newer than the entry, and the log rebuilds them from zeros. `access` says
     /// whether the file may exist.
-    pub(in crate::store) fn attach(
-        &self,
-        pool: &Pool,
-        entry: &FileEntry,
-        access: Access,
-    ) -> Result<()> {
+    pub fn attach(&self, pool: &Pool, entry: &FileEntry, access: Access) -> Result<()> {
         let (Self::Writable(dir) | Self::ReadOnly(dir) | Self::Overlaid(dir, _)) = self;
         let (name, path) = (data_name(entry.id), dir.data_path(entry.id));
         let open = |access, caching| dir.fs.open(name.as_ref(), access, caching);
@@ -56,14 +50,14 @@ impl DataFiles {
         }?)
     }
 
-    pub(in crate::store) fn remove(&self, file: FileId) -> Result<()> {
+    pub fn remove(&self, file: FileId) -> Result<()> {
         let Self::Writable(dir) = self else { return Ok(()) };
         let removed = if_found(dir.fs.remove(data_name(file).as_ref()));
         removed.map(drop).at("remove", &dir.data_path(file))
     }
 
     /// Frees the name of a new file. A standby cannot choose another, as its primary does.
-    pub(in crate::store) fn make_way_for(&self, file: FileId) -> Result<()> {
+    pub fn make_way_for(&self, file: FileId) -> Result<()> {
         match self {
             Self::Writable(dir) if dir.has_data_file(file)? => {
                 // Or a crash could leave it under a name that the log shows to be ours.
@@ -74,7 +68,7 @@ impl DataFiles {
     }
 
     /// Secures the space of pages that take none, as in a copy that has turned zeros into holes.
-    pub(in crate::store) fn fill_holes(&self, file: FileId, pages: u32) -> Result<()> {
+    pub fn fill_holes(&self, file: FileId, pages: u32) -> Result<()> {
         let Self::Writable(dir) = self else { return Ok(()) };
         let opened = dir.open_file(&data_name(file), Access::Write)?;
         opened.allocate(0, page_offset(pages)).at("find space for", &dir.data_path(file))
@@ -93,12 +87,12 @@ fn fit(file: &dyn File, pages: u32) -> io::Result<()> {
 }
 
 /// The whole pages in a data file, or `None` if it is missing.
-pub(in crate::store) fn pages_on_disk(dir: &Dir, file: FileId) -> Result<Option<u32>> {
+pub fn pages_on_disk(dir: &Dir, file: FileId) -> Result<Option<u32>> {
     let bytes = dir.read_file(&data_name(file))?.map(|file| file.size()).transpose();
     let pages = |bytes: u64| (bytes / PAGE_BYTES as u64).try_into().unwrap_or(u32::MAX);
     Ok(bytes.at("measure", &dir.data_path(file))?.map(pages))
 }
 
-pub(in crate::store) fn page_offset(page: u32) -> u64 {
+pub fn page_offset(page: u32) -> u64 {
     u64::from(page) * PAGE_BYTES as u64
 }

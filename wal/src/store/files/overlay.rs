@@ -15,7 +15,7 @@ const MEMORY_BYTES: u64 = 16 << 20;
 
 /// The room for the written pages of all files of one store.
 #[derive(Debug)]
-pub(in crate::store) struct Overlay {
+pub struct Overlay {
     fs: Arc<dyn FileSystem>,
     scratch: OnceLock<Option<Box<dyn File>>>,
     /// Relaxed: it only hands out different offsets.
@@ -29,7 +29,7 @@ enum Place {
 }
 
 impl Overlay {
-    pub(super) fn new(fs: &Arc<dyn FileSystem>) -> Self {
+    pub fn new(fs: &Arc<dyn FileSystem>) -> Self {
         Self { fs: Arc::clone(fs), scratch: OnceLock::new(), taken_bytes: AtomicU64::new(0) }
     }
 
@@ -52,7 +52,7 @@ impl Overlay {
 
 /// A data file with changes that never reach it. It is read and written in whole pages.
 #[derive(Debug)]
-pub(super) struct OverlayFile {
+pub struct OverlayFile {
     overlay: Arc<Overlay>,
     base: Option<Box<dyn File>>,
     state: RwLock<State>,
@@ -68,7 +68,7 @@ struct State {
 }
 
 impl OverlayFile {
-    pub(super) fn new(overlay: &Arc<Overlay>, base: Option<Box<dyn File>>) -> io::Result<Self> {
+    pub fn new(overlay: &Arc<Overlay>, base: Option<Box<dyn File>>) -> io::Result<Self> {
         let size = base.as_ref().map_or(Ok(0), |base| base.size())?;
         let state = RwLock::new(State { size, base_size: size, written: BTreeMap::new() });
         Ok(Self { overlay: Arc::clone(overlay), base, state })

@@ -20,7 +20,7 @@ const BLOCK_PAGES: u32 = 1022;
 /// The versions of one run of a file's pages, as they are stored.
 #[derive(Clone, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
-pub(super) struct StoredBlock {
+pub struct StoredBlock {
     file: U32,
     /// Which run of the file it is, from 0.
     run: U32,
@@ -47,7 +47,7 @@ struct Table {
 }
 
 #[derive(Default)]
-pub(in crate::store) struct Versions {
+pub struct Versions {
     table: RwLock<Table>,
     /// Whether every version passes, because none was ever saved.
     is_unknown: bool,
@@ -55,14 +55,14 @@ pub(in crate::store) struct Versions {
 
 impl Versions {
     /// Stands for the version of a page that could not be read, until the page is next written.
-    pub(in crate::store) const ANY: PageVersion = PageVersion::new(u32::MAX);
+    pub const ANY: PageVersion = PageVersion::new(u32::MAX);
 
-    pub(in crate::store) fn unknown() -> Self {
+    pub fn unknown() -> Self {
         Self { is_unknown: true, ..Self::default() }
     }
 
     /// `None` if the blocks contradict each other.
-    pub(super) fn from_blocks(stored: &[StoredBlock]) -> Option<Self> {
+    pub fn from_blocks(stored: &[StoredBlock]) -> Option<Self> {
         let mut table = Table::default();
         for block in stored {
             let key = (FileId::new(block.file.get()), block.run.get());
@@ -75,7 +75,7 @@ impl Versions {
     }
 
     /// Gives `file` at least this many pages. New ones are blank.
-    pub(super) fn grow(&self, file: FileId, pages: u32) {
+    pub fn grow(&self, file: FileId, pages: u32) {
         let mut table = self.table.write();
         for run in table.runs_lacking(file, pages) {
             table.push(Block {
@@ -87,7 +87,7 @@ impl Versions {
     }
 
     /// Forgets the pages of `file` from `pages` on.
-    pub(in crate::store) fn cut(&self, file: FileId, pages: u32) {
+    pub fn cut(&self, file: FileId, pages: u32) {
         let (mut table, runs) = (self.table.write(), pages.div_ceil(BLOCK_PAGES));
         (runs..).take_while(|&run| table.remove((file, run))).for_each(drop);
         if let Some(last) = table.block(file, pages) {
@@ -96,31 +96,31 @@ impl Versions {
     }
 
     /// Forgets the files that are not to be kept.
-    pub(in crate::store) fn retain(&self, keep: impl Fn(FileId) -> bool) {
+    pub fn retain(&self, keep: impl Fn(FileId) -> bool) {
         let mut table = self.table.write();
         let gone = Vec::from_iter(table.places.keys().copied().filter(|&(file, _)| !keep(file)));
         gone.into_iter().for_each(|key| _ = table.remove(key));
     }
 
-    pub(super) fn block_count(&self) -> usize {
+    pub fn block_count(&self) -> usize {
         self.table.read().blocks.len()
     }
 
     /// How many blocks a [`Versions::grow`] would add.
-    pub(super) fn blocks_lacking(&self, file: FileId, pages: u32) -> usize {
+    pub fn blocks_lacking(&self, file: FileId, pages: u32) -> usize {
         self.table.read().runs_lacking(file, pages).len()
     }
 
-    pub(super) fn all_blocks(&self) -> Vec<(usize, StoredBlock)> {
+    pub fn all_blocks(&self) -> Vec<(usize, StoredBlock)> {
         self.table.read().blocks.iter().map(Block::stored).enumerate().collect()
     }
 
-    pub(super) fn has_changes(&self) -> bool {
+    pub fn has_changes(&self) -> bool {
         self.table.read().blocks.iter().any(|block| block.is_dirty.load(Ordering::Acquire))
     }
 
     /// The number of blocks, and those that have changed since the last call, with their places.
-    pub(super) fn take_changes(&self) -> (usize, Vec<(usize, StoredBlock)>) {
+    pub fn take_changes(&self) -> (usize, Vec<(usize, StoredBlock)>) {
         let table = self.table.read();
         let blocks = table.blocks.iter().enumerate();
         let dirty = blocks.filter(|(_, block)| block.is_dirty.swap(false, Ordering::Acquire));

@@ -11,30 +11,15 @@ use pagecache::FileId;
 use pagecache::fs::{Access, File};
 use parking_lot::Mutex;
 use zerocopy::little_endian::U32;
-use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes};
+use zerocopy::{FromZeros, IntoBytes};
 
 use super::versions::{StoredBlock, Versions};
 use crate::LogId;
 use crate::checksum::crc;
-use crate::store::dir::{Dir, VERSIONS_SUFFIX};
 use crate::store::error::{At, Result, StoreError};
+use crate::store::format::{Dir, VersionsDigest, versions_name};
 
 const BLOCK_BYTES: u64 = size_of::<StoredBlock>() as u64;
-
-/// Names one state of the table.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable)]
-#[repr(C)]
-pub(in crate::store) struct VersionsDigest {
-    blocks: U32,
-    /// The checksum of the blocks' checksums.
-    checksum: U32,
-}
-
-impl VersionsDigest {
-    fn of(checksums: &[U32]) -> Self {
-        Self { blocks: (checksums.len() as u32).into(), checksum: crc(checksums.as_bytes()).into() }
-    }
-}
 
 /// The two copies of a block lie side by side.
 #[derive(Clone, Copy)]
@@ -52,8 +37,8 @@ fn checksum(block: &StoredBlock) -> U32 {
 }
 
 /// A table of versions, and the file that it is saved in.
-pub(in crate::store) struct VersionsFile {
-    pub(in crate::store) table: Arc<Versions>,
+pub struct VersionsFile {
+    pub table: Arc<Versions>,
     path: PathBuf,
     /// `None` unless the store is open for writing. Held to change the file's length.
     file: Mutex<Option<Writable>>,
@@ -68,24 +53,15 @@ struct Writable {
 }
 
 impl VersionsFile {
-    /// The store's id in the name shows that the file is its own.
-    fn name(id: LogId) -> String {
-        format!("{id}{VERSIONS_SUFFIX}")
-    }
-
     /// A table that has never been saved.
-    pub(in crate::store) fn new(dir: &Dir, id: LogId, table: Versions) -> Self {
-        let (path, table) = (dir.path.join(Self::name(id)), Arc::new(table));
+    pub fn new(dir: &Dir, id: LogId, table: Versions) -> Self {
+        let (path, table) = (dir.path.join(versions_name(id)), Arc::new(table));
         Self { table, path, file: Mutex::default(), checksums: Mutex::default() }
     }
 
     /// Reads the copy that has `digest`, and says whether the other has it too.
-    pub(in crate::store) fn load(
-        dir: &Dir,
-        id: LogId,
-        digest: VersionsDigest,
-    ) -> Result<(Self, bool)> {
-        let (file, path) = (dir.read_file(&Self::name(id))?, dir.path.join(Self::name(id)));
+    pub fn load(dir: &Dir, id: LogId, digest: VersionsDigest) -> Result<(Self, bool)> {
+        let (file, path) = (dir.read_file(&versions_name(id))?, dir.path.join(versions_name(id)));
         let read = |copy| read_copy(file.as_deref(), copy, digest).at("read", &path);
         let (first, second) = (read(Twin::First)?, read(Twin::Second)?);
         let are_both_whole = first.is_some() && second.is_some();
@@ -96,27 +72,27 @@ impl VersionsFile {
     }
 
     /// Opens the file for writing. Its name is durable once the directory has been synced.
-    pub(in crate::store) fn open(&self, dir: &Dir, id: LogId) -> Result<()> {
-        let file = dir.open_file(&Self::name(id), Access::Create)?.into();
+    pub fn open(&self, dir: &Dir, id: LogId) -> Result<()> {
+        let file = dir.open_file(&versions_name(id), Access::Create)?.into();
         *self.file.lock() = Some(Writable { file, blocks: 0 });
         Ok(())
     }
 
     /// Writes the table, which must be as it was loaded, over both copies. That mends a damaged one,
     /// and one that a failed sync has left only in the cache.
-    pub(in crate::store) fn rewrite(&self) -> Result<()> {
+    pub fn rewrite(&self) -> Result<()> {
         let blocks = self.table.all_blocks();
         [Twin::First, Twin::Second].into_iter().try_for_each(|copy| self.write(&blocks, copy))
     }
 
     /// Gives `file` at least this many pages, and secures the space to save their versions.
-    pub(in crate::store) fn grow(&self, file: FileId, pages: u32) -> Result<()> {
+    pub fn grow(&self, file: FileId, pages: u32) -> Result<()> {
         self.grow_with(file, pages, || Ok(()))
     }
 
     /// Like [`VersionsFile::grow`], if `extend` finds the space for the pages themselves. A failure
     /// keeps neither space nor memory.
-    pub(in crate::store) fn grow_with(
+    pub fn grow_with(
         &self,
         file: FileId,
         pages: u32,
@@ -141,10 +117,7 @@ impl VersionsFile {
 
     /// Saves what has changed. `publish` must put the digest in the control file. After a failure
     /// nothing more may be saved.
-    pub(in crate::store) fn save(
-        &self,
-        publish: impl FnOnce(VersionsDigest) -> Result<()>,
-    ) -> Result<()> {
+    pub fn save(&self, publish: impl FnOnce(VersionsDigest) -> Result<()>) -> Result<()> {
         let mut checksums = self.checksums.lock();
         let (count, changed) = self.table.take_changes();
         // Until a first table is published, there is none to keep whole.
@@ -161,11 +134,11 @@ impl VersionsFile {
     }
 
     /// Whether [`VersionsFile::save`] would write anything.
-    pub(in crate::store) fn has_changes(&self) -> bool {
+    pub fn has_changes(&self) -> bool {
         self.table.has_changes()
     }
 
-    pub(in crate::store) fn close(&self) {
+    pub fn close(&self) {
         *self.file.lock() = None;
     }
 

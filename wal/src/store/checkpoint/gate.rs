@@ -1,0 +1,71 @@
+//! The gate that every commit passes, and that a checkpoint closes to move the redo point.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use crossbeam::utils::CachePadded;
+use pagecache::{Counter, Lsn};
+use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
+
+/// A reader-writer lock in shards, so that commits on different threads share no cache line.
+/// Nobody waits for a latch while inside, so closing it takes only as long as the running commits.
+pub struct Gate {
+    shards: Box<[CachePadded<RwLock<Shard>>; Counter::SHARDS]>,
+}
+
+struct Shard {
+    redo: Lsn,
+    /// Relaxed: any value that it has ever had is true.
+    reached: AtomicU64,
+}
+
+impl Gate {
+    pub fn new(redo: Lsn) -> Self {
+        let shard = |_| CachePadded::new(RwLock::new(Shard { redo, reached: 0.into() }));
+        Self { shards: Box::new(std::array::from_fn(shard)) }
+    }
+
+    #[inline]
+    pub fn enter(&self) -> Inside<'_> {
+        Inside(self.shards[Counter::shard()].read())
+    }
+
+    /// Waits for everybody to leave, and keeps them out until the result is dropped.
+    pub fn close(&self) -> Closed<'_> {
+        Closed(self.shards.iter().map(|shard| shard.write()).collect())
+    }
+}
+
+pub struct Inside<'a>(RwLockReadGuard<'a, Shard>);
+
+impl Inside<'_> {
+    /// The latest redo point. A page that has not changed since needs an image.
+    #[inline]
+    pub fn redo(&self) -> Lsn {
+        self.0.redo
+    }
+
+    /// A position that the log has reached, known without reading the log's busy end.
+    #[inline]
+    pub fn reached(&self) -> Lsn {
+        Lsn::new(self.0.reached.load(Ordering::Relaxed))
+    }
+
+    #[inline]
+    pub fn note_reached(&self, lsn: Lsn) {
+        debug_assert!(lsn > self.redo(), "a record from inside the gate follows the marker");
+        self.0.reached.store(lsn.get(), Ordering::Relaxed);
+    }
+}
+
+pub struct Closed<'a>(Vec<RwLockWriteGuard<'a, Shard>>);
+
+impl Closed<'_> {
+    pub fn redo(&self) -> Lsn {
+        self.0[0].redo
+    }
+
+    pub fn move_redo(&mut self, redo: Lsn) {
+        assert!(redo >= self.redo(), "the redo point never moves back");
+        self.0.iter_mut().for_each(|shard| shard.redo = redo);
+    }
+}

@@ -1,0 +1,122 @@
+//! How much log is kept: what recovery, running backups and standbys need.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use pagecache::Lsn;
+use parking_lot::Mutex;
+
+use super::control::OpenControl;
+use crate::Durability;
+use crate::store::error::{Result, StoreError};
+use crate::store::format::wire::NUMBER_BYTES_MAX;
+use crate::store::format::{Control, check_name};
+use crate::store::storage::{Mode, Storage};
+
+const STANDBYS_MAX: usize = 1024;
+/// A crash sets a kept position back by at most one in this many bytes of the limit.
+const UNSAVED_SHARE: u64 = 8;
+
+pub struct Retention {
+    storage: Arc<Storage>,
+    control: Arc<Mutex<OpenControl>>,
+    /// Where each running backup needs the log from. Locked after `control`.
+    backups: Mutex<Vec<Lsn>>,
+}
+
+impl Retention {
+    pub fn new(storage: Arc<Storage>, control: Arc<Mutex<OpenControl>>) -> Self {
+        Self { storage, control, backups: Mutex::default() }
+    }
+
+    /// Drops the log that nobody needs.
+    pub fn trim(&self, control: &OpenControl) -> Result<()> {
+        let (storage, redo) = (&*self.storage, control.saved().checkpoint.redo);
+        let oldest_allowed = redo.get().saturating_sub(storage.settings.kept_bytes_max());
+        let start = storage.log.start().max(Lsn::new(oldest_allowed));
+        // A standby that has lost any of its log has no use for the rest.
+        let standbys = control.saved().kept.values().filter(|&&from| from >= start);
+        let needed = standbys.chain(&*self.backups.lock()).fold(redo, |min, &from| min.min(from));
+        assert!(needed >= storage.log.start(), "log that is needed is never trimmed");
+        storage.log.trim_front(needed).map_err(|error| storage.log_failed(error))
+    }
+
+    /// Keeps the log from the last checkpoint on, which it also returns.
+    pub fn keep_for_backup(&self) -> Result<(KeptForBackup<'_>, Control)> {
+        self.storage.check_process()?;
+        let control = self.control.lock();
+        self.storage.check_open()?;
+        let from = control.saved().checkpoint.redo;
+        self.backups.lock().push(from);
+        Ok((KeptForBackup { retention: self, from }, control.saved().clone()))
+    }
+
+    pub fn keep_for_standby(&self, name: &str, from: Lsn) -> Result<()> {
+        let storage = &*self.storage;
+        check_name(name)?;
+        storage.check_process()?;
+        let mut control = self.control.lock();
+        storage.check_writable()?;
+        storage.check_log_has(from)?;
+        // A position inside a record must fail now, and not when the log is trimmed to it.
+        storage.log.read_from(from).map_err(|error| storage.log_failed(error))?;
+        // Any later save takes the position along, and a crash must not leave it past the log's end.
+        storage.wait(from, Durability::Sync)?;
+        let slack = storage.log_bytes_left().min(storage.settings.kept_bytes_max() / UNSAVED_SHARE);
+        let is_near_enough = |saved: Lsn| {
+            (storage.log.start()..=from).contains(&saved) && from.get() - saved.get() <= slack
+        };
+        match control.saved().kept.get(name) {
+            Some(&saved) if is_near_enough(saved) => {
+                control.advanced.insert(name.to_owned(), from);
+            }
+            None if control.saved().kept.len() >= STANDBYS_MAX => {
+                let limit = STANDBYS_MAX as u64;
+                return Err(StoreError::LimitReached { what: "standbys", limit });
+            }
+            _ => {
+                control.make_room(name.len() + 2 * NUMBER_BYTES_MAX)?;
+                control.save(|control| _ = control.kept.insert(name.to_owned(), from))?;
+                // The position is kept, whether or not the space before it comes back now.
+                _ = self.trim(&control);
+            }
+        }
+        Ok(())
+    }
+
+    pub fn release_standby(&self, name: &str) -> Result<bool> {
+        self.storage.check_process()?;
+        let mut control = self.control.lock();
+        self.storage.check_writable()?;
+        if !control.saved().kept.contains_key(name) {
+            return Ok(false);
+        }
+        control.save(|control| _ = control.kept.remove(name))?;
+        self.trim(&control).map(|()| true)
+    }
+
+    pub fn standbys(&self) -> BTreeMap<String, Option<Lsn>> {
+        let control = self.control.lock();
+        let still_kept = |from: Lsn| (from >= self.storage.log.start()).then_some(from);
+        let positions = control.saved().kept.iter().chain(&control.advanced);
+        positions.map(|(name, &from)| (name.clone(), still_kept(from))).collect()
+    }
+}
+
+/// Keeps a backup's log until it is dropped.
+pub struct KeptForBackup<'a> {
+    retention: &'a Retention,
+    from: Lsn,
+}
+
+impl Drop for KeptForBackup<'_> {
+    fn drop(&mut self) {
+        let Retention { storage, control, backups } = self.retention;
+        let control = control.lock();
+        backups.lock().extract_if(.., |from| *from == self.from).next();
+        // Writers may be waiting for the room. If trimming fails, the log tells them.
+        if storage.is(Mode::Primary) {
+            _ = self.retention.trim(&control);
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! The working memory of a change. Each thread keeps its last, so that commits do not allocate.
+
+use std::cell::RefCell;
+use std::ops::{Deref, DerefMut};
+
+use ahash::RandomState;
+use hashbrown::HashMap;
+use pagecache::PageId;
+
+use super::staged::{Held, Slot, Staged};
+use crate::store::error::StoreError;
+
+/// A thread keeps no buffer that has grown past this.
+pub const KEPT_BYTES_MAX: usize = 1 << 20;
+
+#[derive(Default)]
+pub struct Buffers {
+    pub staged: Vec<Staged>,
+    pub bytes: Vec<u8>,
+    pub record: Vec<u8>,
+    /// The pages that are in the next commit.
+    pub in_commit: Vec<Held>,
+    /// The first mistake in staging, which the commit reports.
+    pub mistake: Option<Box<StoreError>>,
+    /// The number of latches ever taken with these buffers.
+    pub latched: u64,
+    pub free_slots: Vec<u32>,
+    /// The slot of each held page. Empty until there are too many to search.
+    pub index: HashMap<PageId, u32, RandomState>,
+    /// The memory of the slots, which borrow from a store, while no change has it.
+    pub spare_slots: Vec<Option<Slot<'static>>>,
+}
+
+impl Buffers {
+    #[inline]
+    pub fn clear_staged(&mut self) {
+        self.staged.clear();
+        self.bytes.clear();
+        self.in_commit.clear();
+        self.mistake = None;
+    }
+}
+
+thread_local! {
+    /// As many as the thread has had changes at once.
+    #[allow(clippy::vec_box, reason = "a change takes one without copying it")]
+    static SPARE: RefCell<Vec<Box<Buffers>>> = const { RefCell::new(Vec::new()) };
+}
+
+/// [`Buffers`] that came from their thread. `None` once they have gone back.
+pub struct Reused(Option<Box<Buffers>>);
+
+impl Reused {
+    #[inline]
+    pub fn take() -> Self {
+        let spare = SPARE.try_with(|spare| spare.borrow_mut().pop());
+        Self(Some(spare.ok().flatten().unwrap_or_else(new_buffers)))
+    }
+
+    #[inline]
+    pub fn give_back(&mut self) {
+        if let Some(mut buffers) =
+            self.0.take().filter(|it| it.record.capacity() | it.bytes.capacity() <= KEPT_BYTES_MAX)
+        {
+            buffers.clear_staged();
+            buffers.free_slots.clear();
+            if !buffers.index.is_empty() {
+                buffers.index.clear();
+            }
+            // This fails only while the thread ends, and then the memory is simply freed.
+            _ = SPARE.try_with(|spare| spare.borrow_mut().push(buffers));
+        }
+    }
+}
+
+#[cold]
+fn new_buffers() -> Box<Buffers> {
+    Box::default()
+}
+
+impl Deref for Reused {
+    type Target = Buffers;
+
+    #[inline]
+    fn deref(&self) -> &Buffers {
+        self.0.as_ref().expect("the buffers stay until the drop")
+    }
+}
+
+impl DerefMut for Reused {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut Buffers {
+        self.0.as_mut().expect("the buffers stay until the drop")
+    }
+}

@@ -1,0 +1,24 @@
+//! From a change's first latch to its record.
+//!
+//! [`Admission`] gives a change its [`Ticket`], the change fills a [`WriteSet`], and the
+//! [`Pipeline`] commits that. Changes to whole files go through [`FileOps`].
+
+mod admission;
+mod buffers;
+mod edits;
+mod file_ops;
+mod frame_quota;
+mod holds;
+mod pipeline;
+mod quick_set;
+mod staged;
+mod write_set;
+
+pub use admission::{Admission, Ticket};
+pub use file_ops::FileOps;
+pub use frame_quota::{FrameQuota, Reservation};
+pub use holds::{Callback, Latches, check_holds_no_latch, check_outside_callback};
+pub use pipeline::Pipeline;
+pub use quick_set::QuickSet;
+pub use staged::Held;
+pub use write_set::WriteSet;

@@ -1,0 +1,92 @@
+//! The pages that a change holds, and what it means to do to them.
+
+use std::ops::Range;
+
+use pagecache::{PageId, WriteGuard};
+
+use crate::store::files::FileState;
+use crate::store::format::Edit;
+
+/// A page that a [`Change`](crate::Change) has latched. Using it after its release, or with another
+/// change, is a bug, for which that change panics if it notices.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Held {
+    /// Rises in latch order, and tells the pages apart that have had one slot.
+    pub(super) serial: u64,
+    pub(super) slot: u32,
+}
+
+/// A page that a change holds.
+pub struct Slot<'a> {
+    pub guard: WriteGuard<'a>,
+    pub file: &'a FileState,
+    pub id: PageId,
+    pub serial: u64,
+    /// Its place in the list of pages of the record that is being committed.
+    pub place: u32,
+    pub role: Role,
+    /// Whether the next commit zeroes it first.
+    pub blank: bool,
+}
+
+/// A change's pages, with gaps where it has released some.
+pub type Slots<'a> = [Option<Slot<'a>>];
+
+const STAYS_LATCHED: &str = "a page stays latched while it is in a commit";
+
+#[inline]
+pub fn slot<'s, 'a>(slots: &'s Slots<'a>, at: u32) -> &'s Slot<'a> {
+    slots[at as usize].as_ref().expect(STAYS_LATCHED)
+}
+
+#[inline]
+pub fn slot_mut<'s, 'a>(slots: &'s mut Slots<'a>, at: u32) -> &'s mut Slot<'a> {
+    slots[at as usize].as_mut().expect(STAYS_LATCHED)
+}
+
+/// What the next commit does with a page.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    None,
+    Touched,
+    /// It is the target or the source of an edit.
+    Edited,
+}
+
+impl Slot<'_> {
+    /// Whether replay depends on the page's contents, and so it takes the record's position.
+    #[inline]
+    pub fn is_stamped(&self) -> bool {
+        (self.role == Role::Edited || self.blank) && self.file.is_logged()
+    }
+}
+
+/// An edit that waits for the commit.
+pub struct Staged {
+    pub target: u32,
+    pub kind: StagedKind,
+    /// Where its bytes are among those of all edits.
+    pub range: Range<usize>,
+}
+
+#[derive(Clone, Copy)]
+pub enum StagedKind {
+    Op,
+    OpFrom { source: u32 },
+    Write { offset: u16 },
+    Clear,
+}
+
+impl Staged {
+    /// The edit, and the slot of its source.
+    #[inline]
+    pub fn edit<'b>(&self, bytes: &'b [u8]) -> (Edit<'b>, Option<u32>) {
+        let bytes = &bytes[self.range.clone()];
+        match self.kind {
+            StagedKind::Op => (Edit::Op(bytes), None),
+            StagedKind::OpFrom { source } => (Edit::Op(bytes), Some(source)),
+            StagedKind::Write { offset } => (Edit::Write { offset, bytes }, None),
+            StagedKind::Clear => (Edit::Clear, None),
+        }
+    }
+}

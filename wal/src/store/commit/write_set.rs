@@ -1,0 +1,243 @@
+//! What a change holds and has staged.
+
+use std::mem;
+
+use pagecache::{PageId, WriteGuard};
+use smallvec::SmallVec;
+
+use super::buffers::Reused;
+use super::staged::{Held, Role, Slot, Staged, StagedKind};
+use crate::store::error::{Result, StoreError};
+use crate::store::files::FileState;
+use crate::store::format::{Tally, write_fits};
+
+/// Up to this many slots are searched one by one.
+const SEARCHED_SLOTS_MAX: usize = 16;
+
+/// Staging never fails: it notes a mistake, and the commit reports that.
+pub struct WriteSet<'a> {
+    pub(super) slots: Vec<Option<Slot<'a>>>,
+    pub(super) deltas: SmallVec<[(&'a FileState, Tally, i64); 4]>,
+    /// Whether the record also gets the pages' checksums.
+    pub(super) checking: bool,
+    pub(super) buffers: Reused,
+}
+
+impl<'a> WriteSet<'a> {
+    #[inline]
+    pub fn new(checking: bool) -> Self {
+        let mut buffers = Reused::take();
+        Self {
+            slots: mem::take(&mut buffers.spare_slots),
+            deltas: SmallVec::new(),
+            checking,
+            buffers,
+        }
+    }
+
+    /// How many pages it holds.
+    #[inline]
+    pub fn held(&self) -> usize {
+        self.slots.len() - self.buffers.free_slots.len()
+    }
+
+    pub fn find(&mut self, id: PageId) -> Option<Held> {
+        let mut held =
+            self.slots.iter().zip(0..).filter_map(|(it, at)| Some((it.as_ref()?.id, at)));
+        let slot = if self.slots.len() <= SEARCHED_SLOTS_MAX {
+            held.find(|&(page, _)| page == id)?.1
+        } else {
+            if self.buffers.index.is_empty() {
+                self.buffers.index.extend(held);
+            }
+            *self.buffers.index.get(&id)?
+        };
+        Some(Held { serial: self.slots[slot as usize].as_ref()?.serial, slot })
+    }
+
+    #[inline(always)]
+    pub fn insert(&mut self, guard: WriteGuard<'a>, file: &'a FileState, id: PageId) -> Held {
+        debug_assert!(guard.id() == id && id.file() == file.id, "a page is held with its own file");
+        let buffers = &mut *self.buffers;
+        buffers.latched += 1;
+        let serial = buffers.latched;
+        let at = buffers.free_slots.pop().unwrap_or_else(|| {
+            self.slots.extend(std::iter::once_with(|| None));
+            self.slots.len() as u32 - 1
+        });
+        // Built in place: copying a slot that was just written field by field stalls the processor.
+        let slot = || Slot { guard, file, id, serial, place: 0, role: Role::None, blank: false };
+        self.slots[at as usize].get_or_insert_with(slot);
+        if !buffers.index.is_empty() {
+            buffers.index.insert(id, at);
+        }
+        Held { serial, slot: at }
+    }
+
+    /// Releases a page, unless an edit or a touch has been staged for it.
+    #[inline]
+    pub fn release(&mut self, held: Held) {
+        let Slot { id, role, blank, .. } = *self.slot(held);
+        if role != Role::None {
+            return;
+        }
+        let buffers = &mut *self.buffers;
+        if blank {
+            buffers.in_commit.retain(|&other| other != held);
+        }
+        if !buffers.index.is_empty() {
+            buffers.index.remove(&id);
+        }
+        self.slots[held.slot as usize] = None;
+        buffers.free_slots.push(held.slot);
+        if buffers.free_slots.len() == self.slots.len() {
+            // Or each search would go through them all, to find the index empty.
+            self.slots.clear();
+            buffers.free_slots.clear();
+        }
+    }
+
+    /// Only dropping it may follow.
+    #[inline]
+    pub fn release_all(&mut self) {
+        self.slots.clear();
+    }
+
+    /// Whether a commit would have anything to do.
+    #[inline]
+    pub fn is_staged(&self) -> bool {
+        !self.buffers.in_commit.is_empty() || !self.deltas.is_empty()
+    }
+
+    #[inline]
+    pub fn get(&self, held: Held) -> Option<&Slot<'a>> {
+        self.slots.get(held.slot as usize)?.as_ref().filter(|slot| slot.serial == held.serial)
+    }
+
+    #[inline]
+    pub fn slot(&self, held: Held) -> &Slot<'a> {
+        self.get(held).unwrap_or_else(|| not_held())
+    }
+
+    #[inline(always)]
+    pub fn op(&mut self, held: Held, parts: &[&[u8]]) {
+        self.stage(held, StagedKind::Op, parts);
+    }
+
+    pub fn op_from(&mut self, held: Held, source: Held, parts: &[&[u8]]) {
+        if held == source {
+            self.note_invalid("an op's source is its own page");
+        } else if self.slot(held).file.is_logged() && !self.slot(source).file.is_logged() {
+            self.note_invalid("a logged op reads an unlogged page");
+        } else {
+            self.enlist(source).role = Role::Edited;
+            self.stage(held, StagedKind::OpFrom { source: source.slot }, parts);
+        }
+    }
+
+    pub fn write(&mut self, held: Held, offset: usize, bytes: &[u8]) {
+        if !write_fits(offset, bytes.len()) {
+            return self.note_invalid("a write exceeds its page");
+        }
+        self.stage(held, StagedKind::Write { offset: offset as u16 }, &[bytes]);
+    }
+
+    pub fn blank(&mut self, held: Held) {
+        if self.slot(held).role == Role::Edited {
+            self.stage(held, StagedKind::Clear, &[]);
+        } else {
+            self.enlist(held).blank = true;
+        }
+    }
+
+    /// Takes the pages that are only to be zeroed out of the next commit.
+    pub fn take_blanks(&mut self) -> Vec<Held> {
+        let is_only_blank = |held: &mut Held| {
+            let slot = self.slots[held.slot as usize].as_mut();
+            slot.is_some_and(|slot| slot.role == Role::None && mem::take(&mut slot.blank))
+        };
+        self.buffers.in_commit.extract_if(.., is_only_blank).collect()
+    }
+
+    #[inline]
+    pub fn touch(&mut self, held: Held) {
+        let slot = self.enlist(held);
+        if slot.role == Role::None {
+            slot.role = Role::Touched;
+        }
+    }
+
+    #[inline(always)]
+    pub fn tally(&mut self, file: &'a FileState, tally: Tally, amount: i64) {
+        let mut recent = self.deltas.iter_mut().rev().take(Tally::COUNT);
+        match recent.find(|delta| std::ptr::eq(delta.0, file) && delta.1 == tally) {
+            Some((.., sum)) => *sum = sum.wrapping_add(amount),
+            None if amount != 0 => self.deltas.push((file, tally, amount)),
+            None => {}
+        }
+    }
+
+    #[cold]
+    pub fn note_mistake(&mut self, mistake: StoreError) {
+        self.buffers.mistake.get_or_insert_with(|| mistake.into());
+    }
+
+    fn note_invalid(&mut self, reason: &'static str) {
+        self.note_mistake(StoreError::InvalidChange { reason });
+    }
+
+    /// Fails on the first mistake in staging, and forgets it.
+    #[inline]
+    pub fn check(&mut self) -> Result<()> {
+        self.buffers.mistake.take().map_or(Ok(()), |mistake| Err(*mistake))
+    }
+
+    /// Forgets what is staged, and keeps the latches.
+    pub fn unstage(&mut self) {
+        for held in &self.buffers.in_commit {
+            if let Some(slot) = &mut self.slots[held.slot as usize] {
+                (slot.role, slot.blank) = (Role::None, false);
+                slot.guard.finish_change();
+            }
+        }
+        self.deltas.clear();
+        self.buffers.clear_staged();
+    }
+
+    /// Makes a page part of the next commit.
+    #[inline]
+    fn enlist(&mut self, held: Held) -> &mut Slot<'a> {
+        let slot = self.slots.get_mut(held.slot as usize).and_then(Option::as_mut);
+        let slot = slot.filter(|slot| slot.serial == held.serial).unwrap_or_else(|| not_held());
+        if slot.role == Role::None && !slot.blank {
+            self.buffers.in_commit.push(held);
+        }
+        slot
+    }
+
+    #[inline(always)]
+    fn stage(&mut self, held: Held, kind: StagedKind, parts: &[&[u8]]) {
+        self.enlist(held).role = Role::Edited;
+        let buffers = &mut *self.buffers;
+        let start = buffers.bytes.len();
+        for part in parts {
+            buffers.bytes.extend_from_slice(part);
+        }
+        buffers.staged.push(Staged { target: held.slot, kind, range: start..buffers.bytes.len() });
+    }
+}
+
+impl Drop for WriteSet<'_> {
+    fn drop(&mut self) {
+        self.slots.clear();
+        // `collect` reuses the memory for another lifetime. The standard library does not promise
+        // that, so a test counts the allocations.
+        self.buffers.spare_slots = mem::take(&mut self.slots).into_iter().map(|_| None).collect();
+        self.buffers.give_back();
+    }
+}
+
+#[cold]
+fn not_held() -> ! {
+    panic!("the change does not hold this page")
+}

@@ -1,0 +1,76 @@
+//! Which files an open store has.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use pagecache::{FileId, Lsn};
+
+use super::file::FileState;
+use crate::store::format::{Checkpoint, Control};
+
+#[derive(Default)]
+pub struct Catalog {
+    files: BTreeMap<FileId, Arc<FileState>>,
+    /// Ids are never reused, so that the log means one file by each.
+    last_file: FileId,
+    /// Removed files that have yet to be deleted.
+    removed: BTreeSet<FileId>,
+    /// The end of the last record that removed a file.
+    last_removed: Lsn,
+}
+
+impl Catalog {
+    pub fn new(last_file: FileId) -> Self {
+        Self { last_file, ..Self::default() }
+    }
+
+    pub fn last_file(&self) -> FileId {
+        self.last_file
+    }
+
+    pub fn last_removed(&self) -> Lsn {
+        self.last_removed
+    }
+
+    pub fn get(&self, id: FileId) -> Option<&Arc<FileState>> {
+        self.files.get(&id)
+    }
+
+    pub fn named(&self, name: &str) -> Option<&Arc<FileState>> {
+        self.files().find(|file| file.name == name)
+    }
+
+    /// In the order of their ids.
+    pub fn files(&self) -> impl ExactSizeIterator<Item = &Arc<FileState>> {
+        self.files.values()
+    }
+
+    pub fn insert(&mut self, file: FileState) {
+        self.last_file = self.last_file.max(file.id);
+        self.files.insert(file.id, Arc::new(file));
+    }
+
+    pub fn remove(&mut self, id: FileId, at: Lsn) {
+        self.last_removed = at;
+        if let Some(file) = self.files.remove(&id) {
+            file.mark_removed(at);
+            self.removed.insert(id);
+        }
+    }
+
+    pub fn note_deleted(&mut self, id: FileId) {
+        self.removed.remove(&id);
+    }
+
+    /// The most that the files take in the control file.
+    pub fn encoded_bytes_max(&self) -> usize {
+        let names = self.files().map(|file| &*file.name).chain(self.removed.iter().map(|_| ""));
+        names.map(Control::file_bytes_max).sum()
+    }
+
+    /// The files as they are, which is as of `redo` if the gate has been closed since.
+    pub fn snapshot(&self, redo: Lsn) -> Checkpoint {
+        let files = self.files().map(|file| file.entry()).collect();
+        Checkpoint { redo, last_file: self.last_file, files, removed: self.removed.clone() }
+    }
+}

@@ -1,0 +1,142 @@
+//! The state of one open file.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
+
+use pagecache::{Counter, FileId, Lsn, PageId, PageNo};
+use parking_lot::Mutex;
+
+use super::durable::{DurableCounts, DurableEnd};
+use crate::store::error::{Result, StoreError};
+use crate::store::format::{FileEntry, Logging, Tally};
+use crate::store::redo::{FileKind, Handlers, Redo};
+
+/// One file. Its length and tallies change only inside the gate, together with the log.
+pub struct FileState {
+    pub id: FileId,
+    pub name: String,
+    pub kind: FileKind,
+    pub logging: Logging,
+    pub redo: Option<Arc<dyn Redo>>,
+    /// Held from deciding on a new length until the disk has it.
+    pub resizing: Mutex<()>,
+    /// Set while a truncation waits for latches. Relaxed: it only ends a wait that has timed out.
+    pub cutting: AtomicBool,
+    /// Released and acquired, so that whoever sees a page counted finds it in the pool's file.
+    pages: AtomicU32,
+    /// The end of the record that last changed its length. Relaxed: it is stored before `pages`,
+    /// and loaded after.
+    resized_at: AtomicU64,
+    /// The end of the record that created it, or zero if that was before the store was opened.
+    pub created_at: Lsn,
+    pub durable_end: DurableEnd,
+    /// By durability.
+    pub durable_counts: [DurableCounts; 3],
+    /// Relaxed: it is set behind the closed gate, which orders it for commits.
+    removed: AtomicBool,
+    /// Whoever sees a commit counted finds it in the log.
+    tallies: Counter<{ Tally::COUNT }>,
+}
+
+impl FileState {
+    pub fn new(entry: &FileEntry, handlers: &Handlers) -> Self {
+        let tallies = Counter::new();
+        entry.tallies.iter().enumerate().for_each(|(tally, &sum)| _ = tallies.add_to(tally, sum));
+        Self {
+            id: entry.id,
+            name: entry.name.clone(),
+            kind: entry.kind,
+            logging: entry.logging,
+            redo: handlers.get(entry.kind).cloned(),
+            resizing: Mutex::new(()),
+            cutting: AtomicBool::new(false),
+            pages: AtomicU32::new(entry.pages),
+            resized_at: AtomicU64::new(0),
+            created_at: Lsn::default(),
+            durable_end: DurableEnd::new(),
+            durable_counts: std::array::from_fn(|_| DurableCounts::new(entry)),
+            removed: AtomicBool::new(false),
+            tallies,
+        }
+    }
+
+    #[inline]
+    pub fn is_logged(&self) -> bool {
+        self.logging == Logging::Logged
+    }
+
+    #[inline]
+    pub fn pages(&self) -> u32 {
+        self.pages.load(Ordering::Acquire)
+    }
+
+    pub fn set_pages(&self, pages: u32, at: Lsn) {
+        self.resized_at.store(at.get(), Ordering::Relaxed);
+        self.pages.store(pages, Ordering::Release);
+    }
+
+    #[inline]
+    pub fn resized_at(&self) -> Lsn {
+        Lsn::new(self.resized_at.load(Ordering::Relaxed))
+    }
+
+    /// A position that covers a page with this stamp. One without any may come from a recent growth.
+    #[inline]
+    pub fn position_of(&self, stamp: Lsn) -> Lsn {
+        if stamp == Lsn::default() { self.resized_at() } else { stamp }
+    }
+
+    #[inline]
+    pub fn check_exists(&self) -> Result<()> {
+        if self.removed.load(Ordering::Relaxed) {
+            return Err(StoreError::FileRemoved { file: self.id });
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub fn check_has(&self, page: PageNo) -> Result<()> {
+        let pages = self.pages();
+        if page.get() >= pages {
+            self.check_exists()?;
+            return Err(StoreError::OutOfRange {
+                page: PageId::new(self.id, page),
+                page_count: pages,
+            });
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub fn check_has_redo(&self) -> Result<()> {
+        if self.redo.is_none() {
+            return Err(StoreError::NoRedo { kind: self.kind });
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub fn add(&self, tally: Tally, delta: i64) {
+        self.tallies.add_to(tally.index(), delta);
+    }
+
+    pub fn sum(&self, tally: Tally) -> i64 {
+        self.tallies.sum_of(tally.index())
+    }
+
+    pub fn mark_removed(&self, at: Lsn) {
+        self.removed.store(true, Ordering::Relaxed);
+        self.set_pages(0, at);
+    }
+
+    pub fn entry(&self) -> FileEntry {
+        FileEntry {
+            id: self.id,
+            name: self.name.clone(),
+            kind: self.kind,
+            logging: self.logging,
+            pages: self.pages(),
+            tallies: Tally::ALL.map(|tally| self.sum(tally)),
+        }
+    }
+}

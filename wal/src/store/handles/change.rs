@@ -1,0 +1,423 @@
+//! Latching pages and staging edits for an atomic commit.
+
+use std::time::Duration;
+use std::{fmt, mem, thread};
+
+use pagecache::{Body, Lsn, PageId, PageNo, WriteGuard};
+
+use super::file::StoreFile;
+use super::pool::Located;
+use super::store::Store;
+use crate::Durability;
+use crate::store::commit::{Callback, Held, Reservation, Ticket, WriteSet};
+use crate::store::error::{Result, StoreError};
+use crate::store::format::Tally;
+
+/// How long a lent change tries for a latch. A count and not a deadline, which would pass while the
+/// whole process is suspended.
+const LENT_ATTEMPTS: u32 = 1000;
+const LENT_PAUSE: Duration = Duration::from_millis(1);
+
+/// Edits to any pages and tallies of a store, which commit as one log record or not at all.
+///
+/// Latch the pages, check every condition, stage the edits, commit. Dropping a change discards
+/// what is staged and releases its latches. Latches do not detect deadlock: all threads must take
+/// them in one order.
+///
+/// A latched page shows every commit, durable or not. So a change that ends without committing
+/// waits, once its latches are released, until what it saw is as durable as its handle asks.
+///
+/// If checkpoints have fallen behind, a change's first latch waits for them, so begin a change
+/// while holding no [`ReadGuard`](pagecache::ReadGuard). A thread that holds pages of the store in
+/// another change cannot wait, and is refused once the log is full or a checkpoint overdue.
+///
+/// ```
+/// # let scratch = tempfile::tempdir()?;
+/// # let dir = scratch.path().join("db");
+/// # use wal::{FileKind, Logging};
+/// # let store = wal::Store::open(&dir)?;
+/// # let file = store.create_file("rows", FileKind::PLAIN, Logging::Logged)?;
+/// let (page, rows) = (file.allocate(1)?, wal::Tally::new(0));
+/// let mut change = store.change();
+/// let held = change.latch(&file, page)?;
+/// if change.page(held)[0] == 0 {
+///     change.write(held, 0, b"taken");
+///     change.tally(&file, rows, 1);
+/// }
+/// change.commit()?;
+/// assert_eq!(file.tally(rows), 1);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+///
+/// # Panics
+///
+/// Each method that takes a [`Held`], except [`Change::holds`], panics if the change does not hold
+/// that page.
+#[must_use = "nothing happens until a change is committed"]
+pub struct Change<'a> {
+    store: &'a Store,
+    set: WriteSet<'a>,
+    /// Present while it holds a page.
+    ticket: Option<Ticket>,
+    reservation: Option<Reservation<'a>>,
+    /// Covers every commit that its pages have shown, and its own.
+    seen: Lsn,
+    /// What its drop waits for. A commit does its own waiting, and turns this off.
+    on_drop: Durability,
+    /// Whether a callback has it.
+    is_lent: bool,
+}
+
+impl Store {
+    /// Begins a change.
+    #[inline]
+    pub fn change(&self) -> Change<'_> {
+        let (set, seen, on_drop) =
+            (WriteSet::new(self.storage().settings.checking), Lsn::default(), self.durability());
+        Change { store: self, set, ticket: None, reservation: None, seen, on_drop, is_lent: false }
+    }
+}
+
+impl<'a> Change<'a> {
+    /// Waits until `pages` frames of the pool are free of other large changes, and keeps them for
+    /// this one. A change of more than a few pages calls this before its first latch.
+    ///
+    /// # Errors
+    ///
+    /// Past [`Store::change_pages_max`], or if the change has latched or reserved before.
+    /// [`StoreError::WouldDeadlock`] if the frames are not free, and the thread cannot wait because
+    /// another of its changes holds pages or frames of the store.
+    pub fn reserve(&mut self, pages: usize) -> Result<()> {
+        let limit = self.store.change_pages_max();
+        if pages > limit {
+            return Err(StoreError::ChangeTooLarge { size: pages, limit, unit: "pages" });
+        }
+        if !self.is_empty() {
+            return Err(StoreError::InvalidChange { reason: "reserve must come first, and once" });
+        }
+        self.store.check_outside_callback()?;
+        let reservation = self.store.parts.quota.reserve(self.store.storage(), pages)?;
+        self.reservation = (pages > 0).then_some(reservation);
+        Ok(())
+    }
+
+    /// Latches a page exclusively, unless the change holds it already.
+    ///
+    /// # Errors
+    ///
+    /// If the page does not exist or cannot be read, every frame is latched, the log stays at its
+    /// size limit or a checkpoint overdue, or the store is closed or poisoned. The change remains
+    /// usable.
+    #[inline]
+    pub fn latch(&mut self, file: &'a StoreFile, page: PageNo) -> Result<Held> {
+        self.latch_at(file, file.locate(page))
+    }
+
+    /// Like [`Change::latch`], but returns `None` rather than wait for the latch, so the page may
+    /// be out of order. It gives up as [`Pool::try_write`](pagecache::Pool::try_write) does.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Change::latch`].
+    pub fn try_latch(&mut self, file: &'a StoreFile, page: PageNo) -> Result<Option<Held>> {
+        let id = PageId::new(file.id(), page);
+        if let Some(held) = self.prepare_to_hold(file, id)? {
+            return Ok(Some(held));
+        }
+        let guard = self.store.storage().pool.try_write(id).map_err(|e| file.explain(page, e));
+        let held = guard.map(|guard| guard.map(|guard| self.insert(guard, file, id)));
+        self.drop_idle_ticket();
+        held
+    }
+
+    /// Like [`Change::latch`], for a page that [`StoreFile::locate`] has looked up.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Change::latch`], or if the page is not in `file`.
+    #[inline]
+    pub fn latch_at(&mut self, file: &'a StoreFile, page: Located<'a>) -> Result<Held> {
+        if !file.has(page) {
+            return Err(StoreError::ForeignFile);
+        }
+        if let Some(held) = self.prepare_to_hold(file, page.id())? {
+            return Ok(held);
+        }
+        match page.0.write_now() {
+            Some(guard) => Ok(self.insert(guard, file, page.id())),
+            None => self.hold(file, page.id(), move || page.0.write(), move || page.0.try_write()),
+        }
+    }
+
+    /// Latches a page whose contents no longer matter, without reading it from the disk. The next
+    /// commit zeroes it before the edits that are staged from now on, and logs no image of it.
+    /// Until then [`Change::page`] shows either its old contents or zeros.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Change::latch`].
+    pub fn latch_blank(&mut self, file: &'a StoreFile, page: PageNo) -> Result<Held> {
+        let (pool, id) = (&self.store.storage().pool, PageId::new(file.id(), page));
+        let held = match self.prepare_to_hold(file, id)? {
+            Some(held) => held,
+            None => self.hold(file, id, || pool.overwrite(id), || pool.try_overwrite(id))?,
+        };
+        self.set.blank(held);
+        Ok(held)
+    }
+
+    /// Runs `steps` without the zeroing that [`Change::latch_blank`] has asked for, which is left to
+    /// the commit after them. Pages with staged edits are not affected.
+    pub fn postpone_blanks<T>(&mut self, steps: impl FnOnce(&mut Self) -> T) -> T {
+        let blanks = self.set.take_blanks();
+        let outcome = steps(self);
+        for held in blanks {
+            if self.holds(held) {
+                self.set.blank(held);
+            }
+        }
+        outcome
+    }
+
+    /// Lends the change to code that does not know which latches it holds, and so could deadlock.
+    ///
+    /// Until `callback` returns, this thread's other changes to the store, its reads of pages,
+    /// truncations, removals, checkpoints and `close` fail with [`StoreError::WouldDeadlock`]. So
+    /// does a latch in this change, if its page stays busy for a second.
+    pub fn lend<T>(&mut self, callback: impl FnOnce(&mut Self) -> T) -> T {
+        let _callback = Callback::new(self.store.storage());
+        let was_lent = mem::replace(&mut self.is_lent, true);
+        let outcome = callback(self);
+        self.is_lent = was_lent;
+        outcome
+    }
+
+    /// The store that the change is to.
+    pub fn store(&self) -> &'a Store {
+        self.store
+    }
+
+    /// Whether the change has neither latched nor reserved, so that it may still reserve.
+    pub fn is_empty(&self) -> bool {
+        self.reservation.is_none() && self.ticket.is_none()
+    }
+
+    /// The position that covers every commit that the change's pages have shown, and its own steps.
+    pub fn position(&self) -> Lsn {
+        self.seen
+    }
+
+    /// Whether the page is still latched.
+    #[inline]
+    pub fn holds(&self, held: Held) -> bool {
+        self.set.get(held).is_some()
+    }
+
+    /// Whether a commit would have anything to do.
+    #[inline]
+    pub fn is_staged(&self) -> bool {
+        self.set.is_staged()
+    }
+
+    /// The page as it is. Staged edits do not show until they are committed.
+    #[inline]
+    pub fn page(&self, held: Held) -> &Body {
+        &self.set.slot(held).guard
+    }
+
+    /// Stages one op, made of `parts` joined, for the [`Redo`](crate::Redo) of the page's file.
+    #[inline(always)]
+    pub fn stage(&mut self, held: Held, parts: &[&[u8]]) {
+        self.set.op(held, parts);
+    }
+
+    /// Stages an op that also reads `source`, as the edits staged before it leave that page.
+    ///
+    /// The commit fails if `source` is the same page, or is unlogged while the target is logged.
+    pub fn stage_from(&mut self, held: Held, source: Held, parts: &[&[u8]]) {
+        self.set.op_from(held, source, parts);
+    }
+
+    /// Stages a copy of `bytes` to `offset` in the page. This needs no [`Redo`](crate::Redo).
+    ///
+    /// The commit fails if the bytes do not fit in the page.
+    pub fn write(&mut self, held: Held, offset: usize, bytes: &[u8]) {
+        self.set.write(held, offset, bytes);
+    }
+
+    /// Has a standby latch this page too while it replays the commit, although it is not changed.
+    #[inline]
+    pub fn touch(&mut self, held: Held) {
+        self.set.touch(held);
+    }
+
+    /// Stages an addition to a tally of `file`. The sum wraps around on overflow.
+    #[inline(always)]
+    pub fn tally(&mut self, file: &'a StoreFile, tally: Tally, delta: i64) {
+        match file.belongs_to(self.store) {
+            true => self.set.tally(&file.state, tally, delta),
+            false => self.set.note_mistake(StoreError::ForeignFile),
+        }
+    }
+
+    /// Releases a page for which nothing is staged. Any other stays latched until the change ends.
+    #[inline]
+    pub fn release(&mut self, held: Held) {
+        self.set.release(held);
+        self.drop_idle_ticket();
+    }
+
+    /// Commits what is staged as one record, and keeps the latches for a further step. Does not
+    /// wait, so a crash may keep this step and lose the next.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Change::commit`]. What was staged is discarded.
+    ///
+    /// A change cannot wait for a checkpoint while it holds pages. So once its steps have logged
+    /// enough to call for one, it is refused whenever the log is full or a checkpoint overdue.
+    #[inline]
+    pub fn commit_step(&mut self) -> Result<Lsn> {
+        let committed = self.commit_staged();
+        if committed.is_ok() {
+            self.on_drop = Durability::Buffered;
+        }
+        self.set.unstage();
+        self.drop_idle_ticket();
+        committed.map(|()| self.seen)
+    }
+
+    /// Commits what is staged as one record, releases the latches, and waits for the durability of
+    /// the handle that began the change. Returns the commit's position.
+    ///
+    /// With nothing staged, logs nothing, but still waits for the commits that its pages have shown.
+    ///
+    /// # Errors
+    ///
+    /// Nothing has changed if the store is not writable, a file has been truncated or removed
+    /// under the change, or what is staged is invalid or too large. If an op or the log fails, the
+    /// store is poisoned, and only reopening it tells whether the commit took place.
+    #[inline]
+    pub fn commit(self) -> Result<Lsn> {
+        let durability = self.store.durability();
+        self.commit_with(durability)
+    }
+
+    /// Like [`Change::commit`], at the given durability.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Change::commit`].
+    pub fn commit_with(mut self, durability: Durability) -> Result<Lsn> {
+        self.on_drop = Durability::Buffered;
+        let committed = self.commit_staged();
+        if committed.is_ok() && durability == Durability::Buffered {
+            return Ok(self.seen);
+        }
+        self.unlatch();
+        self.store.conclude(committed, self.seen, durability)
+    }
+
+    fn unlatch(&mut self) {
+        self.set.release_all();
+        (self.ticket, self.reservation) = (None, None);
+    }
+
+    #[inline(always)]
+    fn commit_staged(&mut self) -> Result<()> {
+        if !self.is_staged() {
+            return self.set.check();
+        }
+        let ticket = match &mut self.ticket {
+            Some(ticket) => ticket,
+            None => self.ticket.insert(self.admit()?),
+        };
+        self.store.parts.admission.check_step(ticket)?;
+        let end = self.set.commit(&self.store.parts.pipeline, ticket)?;
+        self.seen = end.unwrap_or(self.seen);
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn hold(
+        &mut self,
+        file: &'a StoreFile,
+        id: PageId,
+        latch: impl FnOnce() -> pagecache::Result<WriteGuard<'a>>,
+        try_latch: impl Fn() -> pagecache::Result<Option<WriteGuard<'a>>>,
+    ) -> Result<Held> {
+        let explain = move |error| file.explain(id.page(), error);
+        let guard = match self.is_lent {
+            false => latch().map_err(explain),
+            true => latch_out_of_order(move || try_latch().map_err(explain)),
+        };
+        let guard = guard.inspect_err(|_| self.drop_idle_ticket())?;
+        Ok(self.insert(guard, file, id))
+    }
+
+    /// Returns the page if the change holds it already.
+    #[inline(always)]
+    fn prepare_to_hold(&mut self, file: &StoreFile, id: PageId) -> Result<Option<Held>> {
+        if !file.belongs_to(self.store) {
+            return Err(StoreError::ForeignFile);
+        }
+        if self.ticket.is_some() {
+            return Ok(self.set.find(id));
+        }
+        self.ticket = Some(self.admit()?);
+        Ok(None)
+    }
+
+    #[inline]
+    fn admit(&self) -> Result<Ticket> {
+        if !self.is_lent {
+            self.store.check_outside_callback()?;
+        }
+        self.store.parts.admission.admit()
+    }
+
+    #[inline(always)]
+    fn insert(&mut self, guard: WriteGuard<'a>, file: &'a StoreFile, id: PageId) -> Held {
+        debug_assert!(self.ticket.is_some(), "a change is admitted before it latches");
+        self.seen = self.seen.max(file.state.position_of(guard.lsn()));
+        self.set.insert(guard, &file.state, id)
+    }
+
+    /// A change that holds no page can wait for a checkpoint again.
+    #[inline]
+    fn drop_idle_ticket(&mut self) {
+        if self.set.held() == 0 {
+            self.ticket = None;
+        }
+    }
+}
+
+/// Repeats `attempt` for a while. The page's holder may be waiting for this thread.
+#[cold]
+fn latch_out_of_order<'a>(
+    attempt: impl Fn() -> Result<Option<WriteGuard<'a>>>,
+) -> Result<WriteGuard<'a>> {
+    for _ in 0..LENT_ATTEMPTS {
+        match attempt()? {
+            Some(guard) => return Ok(guard),
+            None => thread::sleep(LENT_PAUSE),
+        }
+    }
+    Err(StoreError::WouldDeadlock { reason: "a callback under latches wants a page that is busy" })
+}
+
+impl Drop for Change<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if self.on_drop != Durability::Buffered {
+            self.unlatch();
+            self.store.wait_quietly(self.seen, self.on_drop);
+        }
+    }
+}
+
+impl fmt::Debug for Change<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Change").field("held", &self.set.held()).finish_non_exhaustive()
+    }
+}

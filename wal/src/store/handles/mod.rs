@@ -1,0 +1,18 @@
+//! The types that users hold. They carry a durability, and leave the work to the store's parts.
+
+mod change;
+mod file;
+mod options;
+mod owner;
+mod pool;
+mod quick;
+mod standby;
+mod store;
+
+pub use change::Change;
+pub use file::StoreFile;
+pub use options::StoreOptions;
+pub use pool::{Located, StorePool};
+pub use quick::{QuickChange, QuickPage};
+pub use standby::Standby;
+pub use store::Store;

@@ -1,0 +1,85 @@
+//! The parts of an open store, and the two steps that take all of them: becoming a primary, and
+//! closing.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::checkpoint::{Checkpointer, OpenControl, Turn};
+use super::commit::{Admission, FileOps, FrameQuota, Pipeline};
+use super::error::{Result, StoreError};
+use super::files::{DataFiles, Files, VersionsFile};
+use super::format::{Control, ControlFile, State};
+use super::storage::{Mode, Storage};
+
+pub struct Parts {
+    pub storage: Arc<Storage>,
+    pub files: Arc<Files>,
+    pub control: Arc<Mutex<OpenControl>>,
+    pub checkpointer: Arc<Checkpointer>,
+    pub admission: Admission,
+    pub quota: FrameQuota,
+    pub pipeline: Pipeline,
+    pub file_ops: FileOps,
+}
+
+impl Parts {
+    pub fn new(
+        storage: Storage,
+        (data, versions): (DataFiles, VersionsFile),
+        (file, saved): (ControlFile, Control),
+    ) -> Self {
+        let storage = Arc::new(storage);
+        let files = Arc::new(Files::new(storage.clone(), data, versions));
+        let control = OpenControl::new(storage.clone(), files.clone(), file, saved);
+        let control = Arc::new(Mutex::new(control));
+        let checkpointer =
+            Arc::new(Checkpointer::new(storage.clone(), files.clone(), control.clone()));
+        let (gate, schedule) = (checkpointer.gate.clone(), checkpointer.schedule.clone());
+        let pipeline = Pipeline { storage: storage.clone(), gate, schedule };
+        let admission = Admission::new(storage.clone(), checkpointer.clone());
+        let file_ops = FileOps::new(pipeline.clone(), files.clone(), control.clone());
+        let quota = FrameQuota::default();
+        Self { storage, files, control, checkpointer, admission, quota, pipeline, file_ops }
+    }
+
+    /// Begins a timeline at the end of the log, and lets commits in.
+    pub fn become_primary(&self, _: &Turn<'_>, state: State) -> Result<()> {
+        let (end, mut control) = (self.storage.sync_log()?, self.control.lock());
+        control.save(|control| {
+            control.state = state;
+            control.log_end_min = end;
+            control.timelines.begin(end);
+        })?;
+        let schedule = &self.checkpointer.schedule;
+        schedule.restart(control.saved().checkpoint.redo);
+        self.storage.set_mode(Mode::Primary);
+        schedule.note_growth(end);
+        Ok(())
+    }
+
+    /// Runs the last checkpoint, and releases the directory even if that fails.
+    pub fn close(&self) -> Result<()> {
+        let (storage, checkpointer) = (&*self.storage, &*self.checkpointer);
+        storage.check_process()?;
+        // If it panicked, it poisoned the store, and closing says so.
+        checkpointer.schedule.worker.join();
+        let turn = checkpointer.turn.lock();
+        let flushed = match storage.check_open() {
+            Err(StoreError::Closed) => return Ok(()),
+            Ok(()) if storage.is(Mode::Primary) => checkpointer.run(&turn, State::Closed),
+            other => other,
+        };
+        // No file may appear once the directory is released. This comes after the checkpoint, which
+        // waits for latches that a creator may hold.
+        let _naming = self.file_ops.naming.lock();
+        let closed = checkpointer.gate.close();
+        storage.set_mode(Mode::Closed);
+        drop(closed);
+        storage.pool.close();
+        let log_closed = storage.log.close();
+        self.files.versions.close();
+        self.control.lock().file.close();
+        flushed.and(log_closed.map_err(StoreError::Log))
+    }
+}
