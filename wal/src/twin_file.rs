@@ -15,9 +15,6 @@ use pagecache::fs::{Access, Caching, Directory, File, Sharing};
 
 use crate::dirs::if_found;
 
-#[cfg(test)]
-mod tests;
-
 /// Each copy gets its disk space in multiples of this, so that it seldom needs more.
 pub(crate) const BLOCK_BYTES: usize = 4096;
 

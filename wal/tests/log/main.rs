@@ -6,6 +6,7 @@ mod support;
 mod allocation;
 mod appends;
 mod concurrency;
+mod control_files;
 mod crashes;
 mod damage;
 mod directory;
