@@ -7,16 +7,10 @@ use std::sync::Arc;
 
 use pagecache::fs::{Directory, FileSystem, Sharing};
 
-/// How a sync fails where this process cannot have written anything.
-const NOT_WRITABLE: [ErrorKind; 4] = [
-    ErrorKind::PermissionDenied,
-    ErrorKind::ReadOnlyFilesystem,
-    ErrorKind::InvalidInput,
-    ErrorKind::Unsupported,
-];
-
+/// Whether a sync failed where this process cannot have written anything.
 pub(crate) fn is_not_writable(error: &io::Error) -> bool {
-    NOT_WRITABLE.contains(&error.kind())
+    use ErrorKind::{InvalidInput, PermissionDenied, ReadOnlyFilesystem, Unsupported};
+    matches!(error.kind(), PermissionDenied | ReadOnlyFilesystem | InvalidInput | Unsupported)
 }
 
 /// Turns "not found" into `None`.

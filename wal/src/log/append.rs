@@ -32,14 +32,12 @@ impl<'a> Checksummed<'a> {
         Ok(Self { bytes, crc: crc(bytes) })
     }
 
-    #[inline]
     fn log_bytes(&self) -> u64 {
         (FRAMING_BYTES + self.bytes.len()) as u64
     }
 }
 
 /// The records of a group that starts at `position`, each with its header.
-#[inline]
 fn with_headers<'a>(
     group: &'a [Checksummed<'a>],
     salt: Salt,
@@ -102,17 +100,12 @@ impl Shared {
         drop(reservation);
 
         if range.start ^ range.end >= eighth {
-            self.request_write();
+            self.request(Durability::Written);
         }
         if range.end > self.ring.drained() + 3 * eighth && self.ring.drains_early() {
             self.help_drain(range.end)?;
         }
         Ok(range.end)
-    }
-
-    #[cold]
-    fn request_write(&self) {
-        self.requests.iter().for_each(|requests| requests.post(Durability::Written));
     }
 
     /// Writing has fallen behind: the background thread has no core, or a lane's holder has none.

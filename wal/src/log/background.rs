@@ -3,12 +3,12 @@
 //! its thread, its ring's memory and its spare disk space.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
 use super::error::Result;
-use super::options::Durability;
 use super::shared::Shared;
 
 /// Half of the promised 200 ms; the other half is for the sync itself.
@@ -28,24 +28,24 @@ struct Progress {
 
 impl Shared {
     pub(super) fn start_background(self: &Arc<Self>) {
-        let Some(requests) = &self.requests else { return };
+        let Some(worker) = &self.worker else { return };
         let (shared, marked) = (Arc::clone(self), self.synced.position());
         let progress = Mutex::new(Progress { marked, ..Progress::default() });
         // A panic must not end the timed syncs unnoticed.
         let run = move || shared.or_poison(|| Ok(shared.run_background(&mut progress.lock())));
-        requests.worker.start(move || run().ok().flatten());
+        worker.start(move || run().ok().flatten());
     }
 
     /// A failure has poisoned the log, which tells the callers and stops the worker.
     fn run_background(&self, progress: &mut Progress) -> Option<Instant> {
-        let (requests, now) = (self.requests.as_ref()?, Instant::now());
+        let now = Instant::now();
         let next_tick = *progress.next_tick.get_or_insert(now + SYNC_INTERVAL);
-        if requests.take(Durability::Written) {
+        if self.written.is_requested.swap(false, Ordering::Relaxed) {
             _ = self.write_to(self.ring.end());
             // A sync leader writes without waking the watchers.
             self.written.wake_up_to(self.written.position());
         }
-        if requests.take(Durability::Sync) || now >= next_tick {
+        if self.synced.is_requested.swap(false, Ordering::Relaxed) || now >= next_tick {
             _ = self.sync_to(self.ring.end());
         }
         if now >= next_tick {

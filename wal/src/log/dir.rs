@@ -52,9 +52,8 @@ impl Dir {
         Ok(file.map(|file| NamedFile { file, path: self.path().join(name) }))
     }
 
-    /// Says whether there was such a file.
-    pub(super) fn remove(&self, name: &str) -> Result<bool> {
-        Ok(self.named("remove", name, if_found(self.0.remove(name.as_ref())))?.is_some())
+    pub(super) fn remove(&self, name: &str) -> Result<()> {
+        self.named("remove", name, if_found(self.0.remove(name.as_ref()))).map(drop)
     }
 
     pub(super) fn rename(&self, from: &str, to: &str) -> Result<()> {

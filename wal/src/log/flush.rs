@@ -95,12 +95,9 @@ impl Shared {
                 self.status().check_not_poisoned()?;
                 tail.write(parts, self.synced.position())
             })?;
-            debug_assert_eq!(
-                tail.end(),
-                self.ring.drained(),
-                "the files end where the ring begins"
-            );
-            Ok(tail.end())
+            let end = tail.end();
+            debug_assert_eq!(end, self.ring.drained(), "the files end where the ring begins");
+            Ok(end)
         })?;
         // Here, because file systems make a write wait for an allocation in the same file.
         if start ^ end >= SECURE_EVERY_BYTES {

@@ -63,7 +63,6 @@ const ODD_INVERSE: u64 = 0xf1de_83e1_9937_733d;
 const_assert_eq!(ODD.wrapping_mul(ODD_INVERSE), 1);
 
 /// A bijection in which every input bit reaches the high half of the output.
-#[inline]
 fn scramble(word: u64) -> u64 {
     let word = word.wrapping_mul(ODD);
     (word ^ (word >> 32)).wrapping_mul(ODD)
@@ -99,33 +98,28 @@ impl RecordHeader {
     /// The value of the remaining bits, which rules out runs of zeros, of ones and of ASCII.
     const TAG: u32 = 0b1010 << 28;
 
-    #[inline]
     pub(super) fn new(salt: Salt, start: u64, len: usize, continues: bool, crc: u32) -> Self {
         let word = Self::TAG | if continues { Self::CONTINUES } else { 0 } | len as u32;
         Self { word: word.into(), check: Self::check(salt, start, word, crc).into() }
     }
 
     /// The length that the header claims, if it could be a header at all.
-    #[inline]
     pub(super) fn claimed_len(self) -> Option<usize> {
         let len = (self.word.get() & Self::LEN) as usize;
         let tag = self.word.get() & !(Self::LEN | Self::CONTINUES);
         (tag == Self::TAG && len <= RECORD_BYTES_MAX).then_some(len)
     }
 
-    #[inline]
     pub(super) fn continues(self) -> bool {
         self.word.get() & Self::CONTINUES != 0
     }
 
     /// Whether this header was made at `start` for bytes whose checksum is `crc`.
-    #[inline]
     pub(super) fn matches(self, salt: Salt, start: u64, crc: u32) -> bool {
         self.check.get() == Self::check(salt, start, self.word.get(), crc)
     }
 
     /// The costly part, `crc`, needs no position, so an appender computes it before it reserves.
-    #[inline]
     fn check(salt: Salt, start: u64, word: u32, crc: u32) -> u32 {
         let binding = (salt.0 ^ start).wrapping_add(scramble(word.into()));
         crc ^ (scramble(binding) >> 32) as u32
@@ -190,7 +184,7 @@ pub(super) struct SegmentHeader {
     version: U32,
     segment_bytes: U32,
     id: U64,
-    start: U64,
+    pub(super) start: U64,
 }
 
 impl SegmentHeader {
@@ -205,10 +199,6 @@ impl SegmentHeader {
             id: id.0.into(),
             start: start.into(),
         }
-    }
-
-    pub(super) fn start(&self) -> u64 {
-        self.start.get()
     }
 
     /// Whether the log `id` wrote this header, or may have been about to.

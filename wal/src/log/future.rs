@@ -31,11 +31,9 @@ impl Future for WaitFuture {
 
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
         let Self { shared, position, durability, watch_id } = self.get_mut();
-        let (Some(requests), Durability::Sync | Durability::Written) =
-            (&shared.requests, *durability)
-        else {
+        if shared.worker.is_none() || *durability == Durability::Buffered {
             return Poll::Ready(shared.wait(*position, *durability));
-        };
+        }
         shared.status().check_process()?;
         match shared.watermark(*durability).watch(*position, watch_id, context.waker()) {
             Watch::Reached => Poll::Ready(Ok(())),
@@ -43,7 +41,7 @@ impl Future for WaitFuture {
             Watch::Pending => {
                 // After the watch has begun, so that a cut either shows here or wakes the task.
                 shared.check_reserved(*position)?;
-                requests.post(*durability);
+                shared.request(*durability);
                 Poll::Pending
             }
         }

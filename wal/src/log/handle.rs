@@ -4,7 +4,7 @@ use std::error::Error;
 use std::fmt;
 use std::sync::Arc;
 
-use pagecache::{LogFlush, Lsn};
+use pagecache::{LogFlush, Lsn, Worker};
 use smallvec::SmallVec;
 
 use super::append::Checksummed;
@@ -26,8 +26,7 @@ use crate::{LogError, LogOptions};
 /// `start + FRAMING_BYTES + len`, and the next one starts there.
 ///
 /// ```
-/// # let scratch = tempfile::tempdir()?;
-/// # let dir = scratch.path().join("db");
+/// # let dir = tempfile::tempdir()?;
 /// let log = wal::Log::open(&dir)?;
 /// let first_end = log.append(b"first")?;
 /// log.append_group(&[b"both", b"none"])?;
@@ -60,7 +59,7 @@ impl Drop for Owner {
         }
         // `Log::close` is there for those who want the error.
         let _ = shared.close();
-        shared.requests.iter().for_each(|requests| requests.worker.join());
+        shared.worker.iter().for_each(Worker::join);
     }
 }
 
@@ -144,11 +143,13 @@ impl Log {
     /// Sets aside the space that the log falls back on when the disk is full, and keeps it so while
     /// `work` runs, which must not use the log.
     pub(crate) fn with_reserve_held<T>(&self, work: impl FnOnce() -> T) -> Result<T> {
-        self.shared.space.with_reserve_held(&self.shared.storage, work)
+        let Shared { space, storage, .. } = &*self.shared;
+        space.with_allocator(storage, |it| it.reserve.restore().map(|()| work()))
     }
 
     pub(crate) fn release_reserve(&self) -> Result<()> {
-        self.shared.space.release_reserve(&self.shared.storage)
+        let Shared { space, storage, .. } = &*self.shared;
+        space.with_allocator(storage, |it| it.reserve.release(it.reserve.bytes).map(drop))
     }
 
     /// Gives back the disk space that no record takes, and wipes the records that were trimmed or

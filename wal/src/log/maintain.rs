@@ -18,7 +18,7 @@ impl Shared {
             self.update_control(|control| control.start_at(start, synced))?;
             self.quota.note_start(start);
         }
-        self.space.retire_segments(&self.storage)?;
+        self.space.with_allocator(&self.storage, |it| it.retire(self.storage.start()))?;
         // A resting log must look again at what it can give up.
         self.wake_background();
         Ok(())

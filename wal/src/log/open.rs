@@ -1,20 +1,41 @@
-//! The calls that take a directory: opening, salvaging and discarding a log.
+//! Opening, salvaging and discarding the log in a directory. An open has two steps: inspecting the
+//! log, and making what was found durable.
 
-use std::path::Path;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use pagecache::Lsn;
-use pagecache::fs::{Access, Directory};
+use pagecache::fs::{Access, Directory, Sharing};
+use zerocopy::IntoBytes;
 
-use super::control;
-use super::dir::{Dir, LOCK_NAME, segment_name};
+use super::control::{self, Control};
+use super::dir::{Dir, LOCK_NAME, Lock, segment_name};
 use super::error::{LogError, Result};
+use super::find_end::FoundEnd;
 use super::format::LogId;
 use super::handle::Log;
 use super::options::LogOptions;
-use super::recover::{InspectedLog, LogSalvage};
+use super::ring::Ring;
+use super::scan::{READ_BYTES, Scanner};
 use super::segments::Segments;
-use crate::dirs;
+use super::shared::Shared;
+use super::storage::Storage;
+use crate::dirs::{self, is_not_writable};
+use crate::twin_file::TwinFile;
+
+/// What [`LogOptions::salvage`] kept and what it gave up.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct LogSalvage {
+    /// The end of the last record that was kept, which is now the end of the log.
+    pub end: Lsn,
+    /// How many bytes after `end` were known to be synced, and are lost. Records that the log did
+    /// not know to be synced are lost too, and are not counted.
+    pub lost_bytes: u64,
+    /// The error with which the log refused to open; `None` if it needed no salvage.
+    pub damage: Option<LogError>,
+}
 
 impl Log {
     /// Opens or creates the log in `dir` with the default [`LogOptions`].
@@ -40,7 +61,8 @@ impl LogOptions {
 
     /// The part of [`LogOptions::open`] that changes nothing in a log that exists.
     pub(crate) fn inspect(&self, dir: Arc<dyn Directory>) -> Result<InspectedLog> {
-        InspectedLog::new(Dir(dir), self.clone())?.undamaged()
+        let mut log = InspectedLog::new(Dir(dir), self.clone())?;
+        log.found.damage.take().map_or(Ok(log), Err)
     }
 
     /// Ends a damaged log after its last good group, so that it opens again, and reports the loss.
@@ -49,8 +71,7 @@ impl LogOptions {
     /// Later appends overwrite whatever followed the damage: copy the directory first.
     ///
     /// ```
-    /// # let scratch = tempfile::tempdir()?;
-    /// # let dir = scratch.path().join("db");
+    /// # let dir = tempfile::tempdir()?;
     /// # wal::Log::open(&dir)?.close()?;
     /// let preview = wal::LogOptions::new().read_only(true).salvage(&dir)?;
     /// if let Some(damage) = preview.damage {
@@ -69,7 +90,16 @@ impl LogOptions {
     /// Like [`LogOptions::salvage`] for a caller who needs nothing before `needed`, the start of a
     /// group. Damage before it costs the front of the log, and not the rest.
     pub(crate) fn salvage_from(&self, dir: Arc<dyn Directory>, needed: Lsn) -> Result<LogSalvage> {
-        InspectedLog::new(Dir(dir), self.clone().create(false))?.salvage(needed.get())
+        let mut log = InspectedLog::new(Dir(dir), self.clone().create(false))?;
+        if log.found.end < needed.get() && needed.get() <= log.found.synced {
+            log.control.start_at(needed.get(), needed.get());
+            let rest = FoundEnd::of(&log.segments, &log.control, &log.file)?;
+            log.found.end = rest.end;
+            log.found.damage = rest.damage.or(log.found.damage);
+        }
+        log.recover()?;
+        let FoundEnd { end, synced, damage, .. } = log.found;
+        Ok(LogSalvage { end: Lsn::new(end), lost_bytes: synced.saturating_sub(end), damage })
     }
 
     /// The id of the log in `dir`, read without changing anything. `None` if no copy is intact.
@@ -96,9 +126,7 @@ impl LogOptions {
                 false => dir.set_aside(&segment_name(start))?,
             }
         }
-        for name in control::NAMES {
-            dir.remove(name)?;
-        }
+        control::NAMES.iter().try_for_each(|name| dir.remove(name))?;
         dir.sync()
     }
 
@@ -111,4 +139,150 @@ impl LogOptions {
         let dir = dir.map_err(|error| LogError::io("open", path, error))?;
         dir.ok_or_else(|| LogError::NotFound { dir: path.into() })
     }
+}
+
+/// A log that is locked and verified. If it existed, it is unchanged, so that a caller who rejects
+/// it can drop this and leave no trace.
+pub(crate) struct InspectedLog {
+    options: LogOptions,
+    segments: Arc<Segments>,
+    control: Control,
+    file: TwinFile<Control>,
+    lock: Lock,
+    found: FoundEnd,
+}
+
+impl InspectedLog {
+    fn new(dir: Dir, options: LogOptions) -> Result<Self> {
+        options.check()?;
+        let (lock, file, control) = find_or_create(&dir, &options)?;
+        let segments = Arc::new(Segments::new(dir, control.id, control.segment_bytes));
+        let found = FoundEnd::of(&segments, &control, &file)?;
+        Ok(Self { options, segments, control, file, lock, found })
+    }
+
+    pub(crate) fn id(&self) -> LogId {
+        self.segments.id
+    }
+
+    /// From the start of the first record to the end of the last.
+    pub(crate) fn span(&self) -> Range<Lsn> {
+        Lsn::new(self.control.start)..Lsn::new(self.found.end)
+    }
+
+    /// The file and the offset that hold `lsn`, or would.
+    pub(crate) fn place(&self, lsn: Lsn) -> (PathBuf, u64) {
+        (self.segments.path(lsn.get()), self.segments.offset(lsn.get()))
+    }
+
+    /// Calls `visit` with the bytes and the end of each record from `from` on.
+    pub(crate) fn for_each_record<E: From<LogError>>(
+        &self,
+        from: Lsn,
+        mut visit: impl FnMut(&[u8], Lsn) -> std::result::Result<(), E>,
+    ) -> std::result::Result<(), E> {
+        let epochs = self.control.epochs.clone();
+        let mut scanner = Scanner::new(self.segments.clone(), epochs, from.get());
+        while scanner.position() < self.found.end {
+            let start = scanner.position();
+            scanner.advance(self.found.end)?;
+            visit(scanner.record(start), Lsn::new(scanner.position()))?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn open(mut self) -> Result<Log> {
+        assert!(self.found.damage.is_none(), "only a salvage may drop synced records");
+        let was_clean = self.recover()?;
+        let Self { options, segments, control, file, lock, found } = self;
+        let (ring, drain) = Ring::new(options.ring_bytes.next_power_of_two(), found.end)
+            .map_err(|error| LogError::io("find memory for", segments.dir.path(), error))?;
+        #[cfg(feature = "reference")]
+        let ring = if options.arm.is_some() { ring.into_baseline() } else { ring };
+        let dropped_tail = found.dropped_tail(&segments);
+        let storage = Storage::new(segments, control, (!options.read_only).then_some(file), drain);
+        let shared = Shared::new(ring, storage, lock, &options);
+        Ok(Log::new(shared, options.durability, was_clean, dropped_tail))
+    }
+
+    /// Makes the end that was found the log's end: durably, as far as a read-only log can. Says
+    /// whether the log had been closed there.
+    fn recover(&mut self) -> Result<bool> {
+        let Self { segments, control, found, .. } = self;
+        found.dropped_tail(segments).inspect(|dropped| tracing::warn!("{dropped}"));
+        let FoundEnd { end, synced, epochs_ahead, .. } = *found;
+        let was_clean = control.clean && end == control.synced && found.damage.is_none();
+        if self.options.read_only {
+            sync_for_reading(segments, synced..end)?;
+            control.synced = end;
+            return Ok(was_clean);
+        }
+        if !was_clean {
+            tracing::info!(dir = %segments.dir.path().display(), end, "recovering a log");
+            rewrite_and_sync(segments, synced, end)?;
+            control.end_at(end, epochs_ahead);
+        }
+        control.clean = false;
+        self.file.save(control)?;
+        Ok(was_clean)
+    }
+}
+
+fn find_or_create(dir: &Dir, options: &LogOptions) -> Result<(Lock, TwinFile<Control>, Control)> {
+    let mut lock =
+        dir.lock(if options.read_only { Sharing::Shared } else { Sharing::Exclusive })?;
+    let access = if options.read_only { Access::Read } else { Access::Write };
+    let (file, found) = control::load(dir, access)?;
+    if found.is_none() {
+        if !options.may_create() {
+            return Err(LogError::NotFound { dir: dir.path().into() });
+        }
+        control::check_name_is_free(dir, lock.file.is_some())?;
+    }
+    if lock.file.is_none() && !options.read_only {
+        lock.file = Some(dir.lock_file(dir.open(LOCK_NAME, Access::Create)?, Sharing::Exclusive)?);
+    }
+    // A store locks files of its own, and many stores must fit the limit on descriptors.
+    lock.file.take_if(|_| options.belongs_to_store);
+    if let Some(control) = found {
+        return Ok((lock, file, control));
+    }
+    dir.sync_ancestors()?;
+    let (id, start) = options.origin.unwrap_or_else(|| (LogId::random(), Lsn::default()));
+    Ok((lock, file, Control::new(id, options.segment_bytes, start.get())))
+}
+
+/// What a killed writer left may be only in the cache, and a reader must not act on that.
+fn sync_for_reading(segments: &Segments, unsynced: Range<u64>) -> Result<()> {
+    let synced =
+        segments.covering(unsynced).step_by(segments.bytes as usize).try_for_each(|start| {
+            segments.open(start, Access::Read)?.sync()?;
+            segments.dir.sync()
+        });
+    match synced {
+        Err(LogError::Io { action: "sync", source, .. }) if is_not_writable(&source) => Ok(()),
+        outcome => outcome,
+    }
+}
+
+/// Makes the bytes from `position` to `end` durable. A sync alone would not do: after one has
+/// failed, the cache can hold bytes that it no longer means to write. So they are written again.
+fn rewrite_and_sync(segments: &Segments, mut position: u64, end: u64) -> Result<()> {
+    let mut chunk = vec![0; READ_BYTES.min(end.saturating_sub(position)) as usize];
+    while position < end {
+        let file = segments.open(position, Access::Write)?;
+        file.write(segments.header(position).as_bytes(), 0)?;
+        let stop = end.min(segments.end(position));
+        while position < stop {
+            let (len, offset) = (READ_BYTES.min(stop - position), segments.offset(position));
+            let chunk = &mut chunk[..len as usize];
+            if file.read(chunk, offset)? < chunk.len() {
+                return Err(file.damaged(offset));
+            }
+            file.write(chunk, offset)?;
+            position += len;
+        }
+        file.sync()?;
+    }
+    Ok(())
 }

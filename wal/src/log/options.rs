@@ -30,8 +30,7 @@ pub enum Durability {
 /// Settings for opening a [`Log`].
 ///
 /// ```
-/// # let scratch = tempfile::tempdir()?;
-/// # let dir = scratch.path().join("db");
+/// # let dir = tempfile::tempdir()?;
 /// use wal::{Durability, LogOptions};
 ///
 /// let log = LogOptions::new().durability(Durability::Buffered).bytes_max(1 << 30).open(&dir)?;

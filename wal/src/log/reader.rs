@@ -26,25 +26,21 @@ pub struct Record<'a> {
 
 impl<'a> Record<'a> {
     /// The position from which a reader reads this record: the end of the one before.
-    #[inline]
     pub fn start(&self) -> Lsn {
         self.start
     }
 
     /// The position that the append of this record returned.
-    #[inline]
     pub fn end(&self) -> Lsn {
         self.end
     }
 
     /// Whether this is the last record of its group, as a record that was appended alone is.
-    #[inline]
     pub fn ends_group(&self) -> bool {
         self.ends_group
     }
 
     /// The bytes that were appended.
-    #[inline]
     pub fn bytes(&self) -> &'a [u8] {
         self.bytes
     }
@@ -132,10 +128,9 @@ impl Reader {
         }
         let position = self.scanner.position();
         if position < self.shared.storage.start() {
-            Err(self.shared.out_of_range(position))
-        } else {
-            Ok(())
+            return Err(self.shared.out_of_range(position));
         }
+        Ok(())
     }
 
     #[cold]
@@ -175,8 +170,7 @@ impl fmt::Debug for Reader {
 /// Reads a log's records as they become synced. It never yields one that a crash could take back.
 ///
 /// ```
-/// # let scratch = tempfile::tempdir()?;
-/// # let dir = scratch.path().join("db");
+/// # let dir = tempfile::tempdir()?;
 /// let log = wal::Log::open(&dir)?;
 /// let mut follower = log.follow(log.end())?;
 /// let writer = log.clone();

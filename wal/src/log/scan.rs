@@ -38,7 +38,6 @@ impl Scanner {
         Self { source, epochs, salt: Salt(0), epoch_end: 0, position, buffer, unread: 0..0 }
     }
 
-    #[inline]
     pub(super) fn position(&self) -> u64 {
         self.position
     }

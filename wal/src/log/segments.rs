@@ -109,7 +109,7 @@ impl Segments {
     /// Whether `file` still has the header of a segment that ends by `position`.
     pub(super) fn was_last_used_before(&self, file: &NamedFile, position: u64) -> Result<bool> {
         let header = read_header(file)?;
-        Ok(header.start() < self.start(position) && header == self.header(header.start()))
+        Ok(header.start < self.start(position) && header == self.header(header.start.get()))
     }
 
     /// Keeps a segment open for writing, creating it if it is missing.
@@ -155,7 +155,7 @@ impl Segments {
     pub(super) fn remove(&self, position: u64) -> Result<()> {
         let removed = self.dir.remove(&self.name(position));
         self.removals.fetch_add(1, Ordering::Relaxed);
-        removed.map(drop)
+        removed
     }
 
     pub(super) fn rename(&self, from: u64, to: u64) -> Result<()> {

@@ -4,13 +4,12 @@
 //! appender may need the write lead while it holds a lane, so nobody waits for a lane from the write
 //! lead on.
 
-use pagecache::Lsn;
+use pagecache::{Lsn, Worker};
 
 use super::dir::Lock;
 use super::error::{LogError, Result};
 use super::options::{Durability, LogOptions};
 use super::quota::Quota;
-use super::requests::Requests;
 use super::ring::Ring;
 use super::scan::Scanner;
 use super::space::Space;
@@ -18,6 +17,7 @@ use super::status::{Status, on_failure};
 use super::storage::Storage;
 use super::watermark::Watermark;
 use crate::sync::Mutex;
+use crate::sync::atomic::Ordering;
 
 pub(super) struct Shared {
     pub(super) ring: Ring,
@@ -27,7 +27,7 @@ pub(super) struct Shared {
     pub(super) synced: Watermark,
     pub(super) quota: Quota,
     /// `None` without a background thread.
-    pub(super) requests: Option<Requests>,
+    pub(super) worker: Option<Worker>,
     /// Held to trim, cut or close. It owns the directory's lock.
     pub(super) maintenance: Mutex<Option<Lock>>,
 }
@@ -40,14 +40,13 @@ impl Shared {
             written: Watermark::new(end),
             synced: Watermark::new(end),
             quota: Quota::new(options, storage.start()..end),
-            requests: (options.background && !options.read_only).then(Requests::new),
+            worker: (options.background && !options.read_only).then(|| Worker::new("wal-flush")),
             maintenance: Mutex::new(Some(lock)),
             ring,
             storage,
         }
     }
 
-    #[inline]
     pub(super) fn status(&self) -> &Status {
         &self.storage.status
     }
@@ -90,7 +89,16 @@ impl Shared {
 
     /// Ends a rest. Returns `false` if no thread can be had.
     pub(super) fn wake_background(&self) -> bool {
-        self.requests.as_ref().is_none_or(|requests| requests.worker.wake())
+        self.worker.as_ref().is_none_or(Worker::wake)
+    }
+
+    /// Asks the background thread, if there is one, to give the log `durability`.
+    #[cold]
+    pub(super) fn request(&self, durability: Durability) {
+        let Some(worker) = &self.worker else { return };
+        self.watermark(durability).is_requested.store(true, Ordering::Relaxed);
+        // Only a resting log has no thread, and that has nothing to write.
+        worker.wake_if_running();
     }
 
     /// Runs I/O that the log cannot go on without, and poisons the log if it fails or panics.
@@ -111,6 +119,6 @@ impl Shared {
         self.written.halt();
         self.synced.halt();
         self.quota.wake();
-        self.requests.iter().for_each(|requests| requests.worker.stop());
+        self.worker.iter().for_each(Worker::stop);
     }
 }

@@ -107,6 +107,7 @@ impl Tail {
     }
 
     /// Begins a sync of a log that is synced up to `synced`.
+    #[inline]
     pub(super) fn take_unsynced(&mut self, synced: u64) -> Result<Unsynced> {
         assert_eq!(self.last_sync, synced, "a sync is marked only once it has succeeded");
         self.mark_last_sync()?;
@@ -143,6 +144,7 @@ impl Tail {
     }
 
     /// Makes each sync store a mark of the one before, even if all it covers was written earlier.
+    #[inline]
     fn mark_last_sync(&mut self) -> Result<()> {
         if let Some(segment) = self.current.as_ref().filter(|_| self.trailer_mark < self.last_sync)
         {
@@ -157,6 +159,7 @@ impl Tail {
 
     /// A sync that follows the first write of a block also commits the file system's journal. So
     /// the secured space is zeroed ahead of small syncs.
+    #[inline]
     fn zero_ahead(&mut self) -> Result<()> {
         let Some(segment) = &mut self.current else { return Ok(()) };
         let sync_bytes = self.end - self.last_sync;

@@ -23,6 +23,8 @@ pub(super) struct Watermark {
     led: AtomicBool,
     /// Whether anybody has come to follow since the last leader looked. Relaxed: only a hint.
     followed: std::sync::atomic::AtomicBool,
+    /// The background thread is to move it. Relaxed: the worker's lock orders that before its run.
+    pub(super) is_requested: std::sync::atomic::AtomicBool,
     queue: Mutex<Queue>,
 }
 
@@ -56,7 +58,7 @@ pub(super) enum Watch {
 impl Watermark {
     pub(super) fn new(position: u64) -> Self {
         let (led, followed, queue) = (false.into(), false.into(), Mutex::new(Queue::default()));
-        Self { position: position.into(), led, followed, queue }
+        Self { position: position.into(), led, followed, is_requested: false.into(), queue }
     }
 
     #[inline]
@@ -105,7 +107,7 @@ impl Watermark {
                 return Turn::Reached;
             } else if queue.halted {
                 return Turn::Halted;
-            } else if !self.led.load(Ordering::Relaxed) {
+            } else if !self.is_led() {
                 self.led.store(true, Ordering::Relaxed);
                 return Turn::Lead(Lead(self));
             }

@@ -12,7 +12,7 @@ use crossbeam::utils::CachePadded;
 use pagecache::Counter;
 
 use crate::sync::atomic::{AtomicU64, Ordering};
-use crate::sync::{Condvar, Mutex, spin_until};
+use crate::sync::{Condvar, IS_MODEL, Mutex, spin_until};
 
 const HELD: u64 = 1;
 const WATCHED: u64 = 2;
@@ -45,7 +45,7 @@ impl Lanes {
         static CORES: LazyLock<usize> =
             LazyLock::new(|| available_parallelism().map_or(1, usize::from));
         let count = (2 * *CORES).next_power_of_two().clamp(16, 256);
-        Self::new(if cfg!(all(test, dbparts_loom)) { 2 } else { count }, WhenTaken::TryOthers)
+        Self::new(if IS_MODEL { 2 } else { count }, WhenTaken::TryOthers)
     }
 
     pub(super) fn new(count: usize, when_taken: WhenTaken) -> Self {
@@ -56,7 +56,8 @@ impl Lanes {
 
     #[inline]
     pub(super) fn take(&self) -> &Lane {
-        let home = home_lane();
+        // A model must run alike each time, and its threads share the real thread's locals.
+        let home = if IS_MODEL { 0 } else { Counter::shard().wrapping_add(LANE_OFFSET.get()) };
         let lane = self.lane(home);
         if lane.try_take() { lane } else { self.take_contended(home) }
     }
@@ -91,12 +92,6 @@ impl Lanes {
     fn lane(&self, index: usize) -> &Lane {
         &self.lanes[index & (self.lanes.len() - 1)]
     }
-}
-
-#[inline]
-fn home_lane() -> usize {
-    // A model must run alike each time, and its threads share the real thread's locals.
-    if cfg!(all(test, dbparts_loom)) { 0 } else { Counter::shard().wrapping_add(LANE_OFFSET.get()) }
 }
 
 fn held_bound(word: u64) -> Option<u64> {

@@ -5,9 +5,7 @@
 //! and a reservation is filled only once it ends within one ring of `drained`.
 #![allow(unsafe_code)]
 
-mod head;
 mod lanes;
-mod reservation;
 #[cfg(all(test, dbparts_loom))]
 mod shadow;
 
@@ -16,14 +14,14 @@ use std::ops::Range;
 use std::sync::atomic::AtomicU8;
 
 use crossbeam::utils::CachePadded;
-use pagecache::memory::Region;
+use pagecache::memory::{Region, prefetch};
 
-use self::head::Head;
-use self::lanes::{Lanes, WhenTaken};
-pub(super) use self::reservation::Reservation;
+use self::lanes::{Lane, Lanes, WhenTaken};
 #[cfg(feature = "reference")]
 use crate::reference::{INSERTION_LOCKS, SpinHead};
 use crate::sync::atomic::{AtomicU64, Ordering};
+
+const PREFETCH_BYTES: u64 = 512;
 
 pub(super) struct Ring {
     head: CachePadded<Head>,
@@ -60,13 +58,11 @@ impl Ring {
         self
     }
 
-    #[inline]
     pub(super) fn capacity(&self) -> u64 {
         self.bytes.len() as u64
     }
 
     /// Whether appenders write before the ring is full, which PostgreSQL's do not.
-    #[inline]
     pub(super) fn drains_early(&self) -> bool {
         self.lanes.when_taken == WhenTaken::TryOthers
     }
@@ -80,6 +76,25 @@ impl Ring {
     pub(super) fn drained(&self) -> u64 {
         // Acquire pairs with `set_drained`: the bytes before it are no longer being read.
         self.drained.load(Ordering::Acquire)
+    }
+
+    /// Reserves `bytes` positions, unless `admit` says no. It is asked while a lane is held, so
+    /// [`Ring::quiesce`] waits for every appender that it let in.
+    #[inline(always)]
+    pub(super) fn reserve(
+        &self,
+        bytes: u64,
+        admit: impl FnOnce() -> bool,
+    ) -> Option<Reservation<'_>> {
+        let lane = self.lanes.take();
+        if !admit() {
+            lane.release(0);
+            return None;
+        }
+        let start = self.head.reserve(bytes);
+        // The flusher's core has had these lines since the last lap.
+        prefetch(self.bytes.as_ptr().wrapping_add(self.index(start + PREFETCH_BYTES)));
+        Some(Reservation { ring: self, lane, start, next: start, end: start + bytes })
     }
 
     /// Waits for the reservations before `target`, which must not exceed an [`Ring::end`] that
@@ -135,12 +150,10 @@ impl Ring {
         self.drained.store(position, Ordering::Release);
     }
 
-    #[inline]
     fn index(&self, position: u64) -> usize {
         position as usize & (self.bytes.len() - 1)
     }
 
-    #[inline]
     fn at(&self, index: usize) -> *mut u8 {
         self.bytes.as_ptr().wrapping_add(index).cast::<u8>().cast_mut()
     }
@@ -151,5 +164,110 @@ impl Ring {
         let index = self.index(position);
         let first = len.min(self.bytes.len() - index);
         [index..index + first, 0..len - first]
+    }
+}
+
+/// A range of positions that its holder fills. Dropping it lets the log be written past it.
+pub(super) struct Reservation<'a> {
+    ring: &'a Ring,
+    lane: &'a Lane,
+    start: u64,
+    next: u64,
+    end: u64,
+}
+
+impl Reservation<'_> {
+    pub(super) fn range(&self) -> Range<u64> {
+        self.start..self.end
+    }
+
+    /// Whether the ring has been drained far enough for [`Reservation::put`].
+    #[inline]
+    pub(super) fn has_room(&self) -> bool {
+        self.end <= self.ring.drained() + self.ring.capacity()
+    }
+
+    /// Lets everything before this reservation be drained while its holder waits.
+    pub(super) fn show_start(&self) {
+        self.lane.raise(self.start);
+    }
+
+    /// Copies the next bytes of the reservation into the ring: `head`, and then `rest`.
+    #[inline]
+    pub(super) fn put(&mut self, head: &[u8], rest: &[u8]) {
+        let (ring, len) = (self.ring, head.len() + rest.len());
+        assert!(len as u64 <= self.end - self.next && self.has_room());
+        #[cfg(all(test, dbparts_loom))]
+        ring.shadow.write(self.next..self.next + len as u64);
+        let copy = |bytes: &[u8], index| {
+            // SAFETY: the callers below stay inside the ring and inside this reservation. Its last
+            // lap has been drained, and the held lane keeps the drain away from this one.
+            unsafe { ring.at(index).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) }
+        };
+        let index = ring.index(self.next);
+        if index + len <= ring.bytes.len() {
+            copy(head, index);
+            copy(rest, index + head.len());
+        } else {
+            std::hint::cold_path();
+            for (bytes, position) in [(head, self.next), (rest, self.next + head.len() as u64)] {
+                let [first, second] = ring.pieces(position, bytes.len());
+                copy(&bytes[..first.len()], first.start);
+                copy(&bytes[first.len()..], second.start);
+            }
+        }
+        self.next += len as u64;
+    }
+
+    /// Notes that the holder has written the reservation itself, without using the ring.
+    pub(super) fn bypass(&mut self, drain: &mut Drain) {
+        assert_eq!(self.ring.drained(), self.start, "earlier records are still in the ring");
+        self.next = self.end;
+        self.ring.set_drained(drain, self.end);
+    }
+}
+
+impl Drop for Reservation<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.lane.release(self.end);
+    }
+}
+
+/// The end of the last reservation: the seam between the arms.
+enum Head {
+    Atomic(AtomicU64),
+    #[cfg(feature = "reference")]
+    Spin(SpinHead),
+}
+
+impl Head {
+    fn end(&self) -> u64 {
+        match self {
+            // Acquire shows the lane of every reservation up to here as taken, or as released.
+            Self::Atomic(end) => end.load(Ordering::Acquire),
+            #[cfg(feature = "reference")]
+            Self::Spin(head) => head.end(),
+        }
+    }
+
+    /// Returns the start of `bytes` new positions. The caller holds a lane.
+    #[inline]
+    fn reserve(&self, bytes: u64) -> u64 {
+        match self {
+            // Release publishes the taken lane to whoever reads an end past this reservation.
+            Self::Atomic(end) => end.fetch_add(bytes, Ordering::Release),
+            #[cfg(feature = "reference")]
+            Self::Spin(head) => head.reserve(bytes),
+        }
+    }
+
+    fn reset(&self, position: u64) {
+        match self {
+            // Release, like every change of the head.
+            Self::Atomic(end) => end.store(position, Ordering::Release),
+            #[cfg(feature = "reference")]
+            Self::Spin(head) => head.reset(position),
+        }
     }
 }

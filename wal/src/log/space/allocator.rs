@@ -3,7 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::reserve::Reserve;
+use pagecache::fs::Access;
+
+use crate::log::dir::NamedFile;
 use crate::log::error::Result;
 use crate::log::format::RECORDS_OFFSET;
 use crate::log::options::LogOptions;
@@ -14,30 +16,35 @@ use crate::log::segments::Segments;
 const AHEAD_BYTES_MIN: u64 = 64 << 10;
 const AHEAD_BYTES_MAX: u64 = 6 << 20;
 
+/// Room for some thirty page images, so that deletions go on between checkpoints on a full disk.
+const RESERVE_BYTES: u64 = 256 << 10;
+const BLOCK_BYTES: u64 = 4096;
+
 pub(super) fn ahead_bytes(load: u64) -> u64 {
     load.clamp(AHEAD_BYTES_MIN, AHEAD_BYTES_MAX)
 }
 
-pub(super) struct Allocator {
+pub(in crate::log) struct Allocator {
     segments: Arc<Segments>,
     /// Before this position, its segment holds only zeros.
     wiped: u64,
     /// Segments that start before this position may have holes, and so are not reused.
     dense_from: u64,
     spare_segments: u32,
-    pub(super) reserve: Reserve,
+    pub(in crate::log) reserve: Reserve,
 }
 
 impl Allocator {
     pub(super) fn new(segments: Arc<Segments>, options: &LogOptions) -> Self {
         let (dense_from, spare_segments) = (segments.secured(), options.spare_segments);
-        let reserve = Reserve::new(segments.clone(), options.belongs_to_store);
+        let is_kept = options.belongs_to_store;
+        let reserve = Reserve { segments: segments.clone(), is_kept, bytes: 0 };
         Self { segments, wiped: 0, dense_from, spare_segments, reserve }
     }
 
     /// The position at which the disk would be full.
     pub(super) fn limit(&self) -> u64 {
-        self.free_bytes().saturating_add(self.segments.secured() + self.reserve.bytes())
+        self.free_bytes().saturating_add(self.segments.secured() + self.reserve.bytes)
     }
 
     /// It only guides the log's size, so a file system that cannot tell counts as large.
@@ -67,8 +74,9 @@ impl Allocator {
     }
 
     /// Renames the segments before `start` to follow the end, until the spares are complete, and
-    /// removes the rest. Overwriting a file is cheaper than filling a new one.
-    pub(super) fn retire(&mut self, start: u64) -> Result<()> {
+    /// removes the rest. Overwriting a file is cheaper than filling a new one. If this is lost in a
+    /// crash or fails, the next trim finds the segments again.
+    pub(in crate::log) fn retire(&mut self, start: u64) -> Result<()> {
         let segments = &*self.segments;
         self.segments.close_all_but(start..u64::MAX);
         let (trimmed, kept): (Vec<_>, Vec<_>) =
@@ -117,5 +125,61 @@ impl Allocator {
         }
         (self.wiped, self.dense_from) = (used.start, self.dense_from.max(used.start));
         Ok(())
+    }
+}
+
+/// A file that only holds space, for a store's log to fall back on when the disk is full.
+///
+/// It gives up little more than a claim lacks, and takes back whatever comes free, since another
+/// program that keeps the disk full would take anything left over.
+pub(in crate::log) struct Reserve {
+    segments: Arc<Segments>,
+    /// Only a store's log has one.
+    is_kept: bool,
+    /// How much it is known to hold.
+    pub(in crate::log) bytes: u64,
+}
+
+impl Reserve {
+    /// Makes it whole. If that fails for lack of space, it has taken what there was.
+    pub(in crate::log) fn restore(&mut self) -> Result<()> {
+        if self.bytes == RESERVE_BYTES {
+            return Ok(());
+        }
+        let file = self.open()?;
+        let restored = file.allocate(0..RESERVE_BYTES);
+        let mut held = file.size()?;
+        // Some file systems keep nothing of an allocation that fails.
+        let mut piece = RESERVE_BYTES / 2;
+        while restored.is_err() && piece >= BLOCK_BYTES {
+            if held + piece < RESERVE_BYTES && file.allocate(held..held + piece).is_ok() {
+                held += piece;
+            }
+            piece /= 2;
+        }
+        // A sparse copy has the length without the space.
+        self.bytes = if restored.is_ok() { RESERVE_BYTES } else { held.min(RESERVE_BYTES - 1) };
+        restored
+    }
+
+    /// Takes back what has come free. Whoever needs the reserve whole calls [`Reserve::restore`].
+    pub(super) fn refill(&mut self) {
+        if self.is_kept {
+            _ = self.restore();
+        }
+    }
+
+    /// Gives up `bytes`, or what is left. Says whether there was any.
+    pub(in crate::log) fn release(&mut self, bytes: u64) -> Result<bool> {
+        let file = self.open()?;
+        let held = file.size()?;
+        self.bytes = held.saturating_sub(bytes.next_multiple_of(BLOCK_BYTES));
+        file.set_size(self.bytes)?;
+        Ok(self.bytes < held)
+    }
+
+    /// The log's id in the name shows that the file is its own.
+    fn open(&self) -> Result<NamedFile> {
+        self.segments.dir.open(&format!("{}.reserve", self.segments.id), Access::Create)
     }
 }

@@ -8,7 +8,6 @@
 
 mod allocator;
 mod claims;
-mod reserve;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -143,25 +142,6 @@ impl Space {
         }
     }
 
-    /// Runs `work` while the reserve is whole, so that it cannot take any of that space.
-    pub(super) fn with_reserve_held<T>(
-        &self,
-        storage: &Storage,
-        work: impl FnOnce() -> T,
-    ) -> Result<T> {
-        self.with_allocator(storage, |allocator| allocator.reserve.restore().map(|()| work()))
-    }
-
-    pub(super) fn release_reserve(&self, storage: &Storage) -> Result<()> {
-        self.with_allocator(storage, |it| it.reserve.release(it.reserve.bytes()).map(drop))
-    }
-
-    /// Reuses or removes the segments before the start. If that is lost in a crash or fails, the
-    /// next trim finds them again.
-    pub(super) fn retire_segments(&self, storage: &Storage) -> Result<()> {
-        self.with_allocator(storage, |allocator| allocator.retire(storage.start()))
-    }
-
     /// Gives up all space but that of the records and of the claims in use, and so wipes every
     /// record that has been trimmed.
     pub(super) fn shrink(&self, storage: &Storage) -> Result<()> {
@@ -234,7 +214,7 @@ impl Space {
         storage.segments.close_all_but(0..0);
     }
 
-    fn with_allocator<T>(
+    pub(super) fn with_allocator<T>(
         &self,
         storage: &Storage,
         work: impl FnOnce(&mut Allocator) -> Result<T>,
