@@ -16,8 +16,8 @@ use crate::bucket::BucketView;
 use crate::error::{Error, Result};
 use crate::file::IndexFile;
 use crate::format::{
-    Bitmap, Bucket, ChainPage, DirectoryPage, Found, HashRange, META_PAGE, Malformed, Payload,
-    Stub, Tag, Totals, ensure, is_fixed,
+    Bitmap, Bucket, ChainPage, DirectoryPage, HashRange, META_PAGE, Payload, Stub, Tag, Totals,
+    is_fixed,
 };
 use crate::space::expect_free;
 
@@ -87,8 +87,7 @@ impl<'a> Pass<'a> {
         let (problems, suspected, owned) = (Vec::new(), Vec::new(), Vec::new());
         let mut pass =
             Self { file, problems, suspected, digest: 0, seen: Totals::default(), owned };
-        let outcome = pass.check_index(has_exact_totals);
-        pass.note(outcome)?;
+        pass.attempt(|pass| pass.check_index(has_exact_totals))?;
         Ok(pass)
     }
 
@@ -100,15 +99,13 @@ impl<'a> Pass<'a> {
         self.owned = vec![false; pages as usize];
         let mut first = 0;
         while DirectoryPage::listing(Bucket(first)).get() < pages {
-            let outcome = self.check_directory_page(Bucket(first), buckets);
-            self.note(outcome)?;
+            self.attempt(|pass| pass.check_directory_page(Bucket(first), buckets))?;
             first = DirectoryPage::neighbours(Bucket(first)).end;
         }
         // Pages and entries behind a damaged page are out of reach, and not lost in addition.
         let reached_all = self.problems.is_empty() && self.suspected.is_empty();
         for bitmap in Bitmap::all_covering(0..pages) {
-            let outcome = self.check_bitmap(bitmap, pages, reached_all);
-            self.note(outcome)?;
+            self.attempt(|pass| pass.check_bitmap(bitmap, pages, reached_all))?;
         }
         if reached_all && has_exact_totals && totals != self.seen {
             let counted = format!("{} entries of {} bytes", totals.entries, totals.load);
@@ -122,16 +119,17 @@ impl<'a> Pass<'a> {
         let at = DirectoryPage::listing(first);
         let body = *self.file.read(at)?;
         self.add_to_digest(&body);
-        for bucket in DirectoryPage::neighbours(first).map(Bucket) {
-            match (DirectoryPage::of(&body).primary(bucket), bucket.0 < buckets) {
+        for number in DirectoryPage::neighbours(first) {
+            match (DirectoryPage::of(&body).primary(Bucket(number)), number < buckets) {
                 (Some(page), true) if (page.get() as usize) < self.owned.len() => {
-                    let outcome = self.check_bucket(page, HashRange::of(bucket, buckets));
-                    self.note(outcome)?;
+                    let range = HashRange::of(Bucket(number), buckets);
+                    self.attempt(|pass| pass.check_bucket(page, range))?;
                 }
-                (_, true) => self
-                    .suspect(at, format!("it lists no page of the index for bucket {}", bucket.0)),
+                (_, true) => {
+                    self.suspect(at, format!("it lists no page of the index for bucket {number}"))
+                }
                 (Some(_), false) => {
-                    self.suspect(at, format!("it lists bucket {}, which does not exist", bucket.0))
+                    self.suspect(at, format!("it lists bucket {number}, which does not exist"))
                 }
                 (None, false) => {}
             }
@@ -141,12 +139,10 @@ impl<'a> Pass<'a> {
 
     fn check_bucket(&mut self, page: PageNo, range: HashRange) -> Result<()> {
         let bucket = BucketView::new(self.file, self.file.read(page)?, range);
-        if ChainPage::primary(&bucket.primary).is_none_or(|(_, found)| found != range) {
+        if ChainPage::primary_range(&bucket.primary) != Some(range) {
+            let Bucket(number) = range.bucket;
             self.add_to_digest(&bucket.primary[..]);
-            self.suspect(
-                page,
-                format!("it should be the primary page of bucket {}", range.bucket.0),
-            );
+            self.suspect(page, format!("it should be the primary page of bucket {number}"));
             return Ok(());
         }
         let mut listed_keys = HashSet::new();
@@ -157,32 +153,22 @@ impl<'a> Pass<'a> {
             page.verify().map_err(self.file.blame(at))?;
             for found in page.entries() {
                 let found = found.map_err(self.file.blame(at))?;
-                self.check_entry(page, range, found).map_err(self.file.blame(at))?;
+                let (file, hash) = (self.file, self.file.settings.hash(found.entry.key));
+                self.seen = self.seen + Totals::of(&found);
+                file.ensure(range.covers(hash), at, "it holds an entry of another bucket")?;
+                let is_reachable = page.leads_to(Tag::of(hash), found.slot);
+                file.ensure(is_reachable, at, "it holds an entry that a lookup would not find")?;
+                let is_small = !found.entry.is_too_large();
+                file.ensure(is_small, at, "it holds an entry past the size limit")?;
                 if let Payload::Stub(stub) = found.entry.payload {
-                    if !listed_keys.insert(found.entry.key.to_vec()) {
-                        return Err(self.file.corrupt(at, "a key has two lists"));
-                    }
-                    let outcome = self.check_list(&bucket, at, stub);
-                    self.note(outcome)?;
+                    let is_first = listed_keys.insert(found.entry.key.to_vec());
+                    file.ensure(is_first, at, "a key has two lists")?;
+                    self.attempt(|pass| pass.check_list(&bucket, at, stub))?;
                 }
             }
             Ok(None)
         });
         walk.map(drop)
-    }
-
-    fn check_entry(
-        &mut self,
-        page: &ChainPage,
-        range: HashRange,
-        found: Found<'_>,
-    ) -> Result<(), Malformed> {
-        let hash = self.file.settings.hash(found.entry.key);
-        self.seen = self.seen + Totals::of(&found);
-        ensure(range.covers(hash), "it holds an entry of another bucket")?;
-        let is_reachable = page.leads_to(Tag::of(hash), found.slot);
-        ensure(is_reachable, "it holds an entry that a lookup would not find")?;
-        ensure(!found.entry.is_too_large(), "it holds an entry past the size limit")
     }
 
     fn check_list(&mut self, bucket: &BucketView<'_>, home: PageNo, stub: &Stub) -> Result<()> {
@@ -193,15 +179,14 @@ impl<'a> Pass<'a> {
                 return Ok(Some(()));
             }
             page.verify().map_err(self.file.blame(at))?;
-            if page.ordinals().start < end {
-                return Err(self.file.corrupt(at, "it overlaps the page before it in its list"));
-            }
+            let follows = page.ordinals().start >= end;
+            self.file.ensure(follows, at, "it overlaps the page before it in its list")?;
             (last, end) = (at, page.ordinals().end);
             live += page.values_from(stub.floor.get()).flatten().count() as u64;
             Ok(None)
         })?;
         let agrees = stopped.is_some() || (last == tail && stub.count == live && stub.floor <= end);
-        ensure(agrees, "a stub disagrees with its list").map_err(self.file.blame(home))
+        self.file.ensure(agrees, home, "a stub disagrees with its list")
     }
 
     fn check_bitmap(&mut self, at: PageNo, pages: u32, reached_all: bool) -> Result<()> {
@@ -213,15 +198,14 @@ impl<'a> Pass<'a> {
                 (true, false) => {
                     self.suspect(at, format!("it marks page {page} as free, which cannot be"))
                 }
-                (true, true) => {
-                    match self.file.read(page).map(|body| expect_free(self.file, page, &body)) {
-                        Ok(Ok(())) => {}
-                        Ok(Err(_)) => self.suspect(page, "it is marked free, but is in use".into()),
-                        Err(error) => self.note(Err(error.into()))?,
+                (true, true) => self.attempt(|pass| {
+                    if expect_free(pass.file, page, &*pass.file.read(page)?).is_err() {
+                        pass.suspect(page, "it is marked free, but is in use");
                     }
-                }
+                    Ok(())
+                })?,
                 (false, true) if reached_all && !self.owned[page.get() as usize] => {
-                    self.suspect(page, "it is neither free nor part of a bucket".into());
+                    self.suspect(page, "it is neither free nor part of a bucket");
                 }
                 (false, _) => {}
             }
@@ -234,8 +218,8 @@ impl<'a> Pass<'a> {
         self.add_to_digest(body);
         match self.owned.get_mut(page.get() as usize).map(|owned| std::mem::replace(owned, true)) {
             Some(false) => return true,
-            Some(true) => self.suspect(page, "two links lead to it".into()),
-            None => self.suspect(page, "it is in use, but lies past the end of the index".into()),
+            Some(true) => self.suspect(page, "two links lead to it"),
+            None => self.suspect(page, "it is in use, but lies past the end of the index"),
         }
         false
     }
@@ -244,16 +228,17 @@ impl<'a> Pass<'a> {
         self.digest = XxHash3_64::oneshot_with_seed(self.digest, bytes);
     }
 
-    fn suspect(&mut self, page: PageNo, description: String) {
+    fn suspect(&mut self, page: PageNo, description: impl Into<String>) {
         if self.suspected.len() < PROBLEMS_MAX {
-            self.suspected.push(Problem { page, description });
+            self.suspected.push(Problem { page, description: description.into() });
         }
     }
 
-    /// Turns an error that is about a page into a problem, and passes any other on.
-    fn note(&mut self, outcome: Result<()>) -> Result<()> {
+    /// Runs a part of the check. Turns an error that is about a page into a problem, and passes any
+    /// other on.
+    fn attempt(&mut self, part: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         use pagecache::Error::{Checksum, Misplaced, Stale};
-        let (page, description) = match outcome {
+        let (page, description) = match part(self) {
             Ok(()) => return Ok(()),
             Err(Error::Corrupt { page, problem }) => (page, problem),
             Err(Error::Store(StoreError::Pool(error))) => match error {
@@ -263,7 +248,7 @@ impl<'a> Pass<'a> {
                 error => return Err(error.into()),
             },
             Err(Error::Store(StoreError::OutOfRange { page, .. })) => {
-                self.suspect(page.page(), "it lies past the end of the file".into());
+                self.suspect(page.page(), "it lies past the end of the file");
                 return Ok(());
             }
             Err(error) => return Err(error),

@@ -145,22 +145,16 @@ impl Error {
 
     /// Whether the log is full or a checkpoint overdue.
     pub(crate) fn is_back_pressure(&self) -> bool {
-        matches!(
-            self,
-            Self::Store(
-                StoreError::CheckpointOverdue { .. } | StoreError::Log(LogError::Full { .. })
-            )
-        )
+        use StoreError::{CheckpointOverdue, Log};
+        matches!(self, Self::Store(CheckpointOverdue { .. } | Log(LogError::Full { .. })))
     }
 
     /// Whether the file had no such page. Only the error can tell: by the time anyone looks at the
     /// file's length, a page that a compaction cut off may be back.
     pub(crate) fn is_past_the_end(&self) -> bool {
         use pagecache::Error::OutOfRange;
-        matches!(
-            self,
-            Self::Store(StoreError::OutOfRange { .. } | StoreError::Pool(OutOfRange { .. }))
-        )
+        let Self::Store(error) = self else { return false };
+        matches!(error, StoreError::OutOfRange { .. } | StoreError::Pool(OutOfRange { .. }))
     }
 }
 

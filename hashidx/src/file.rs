@@ -8,10 +8,9 @@ use zerocopy::IntoBytes;
 
 use crate::error::{Error, Result};
 use crate::format::ops::{self, FILE_KIND};
-use crate::format::totals::{ENTRIES, INITIALISED, LOAD};
 use crate::format::{
-    Bucket, DirectoryPage, FORMAT_VERSION, HashRange, Link, META_PAGE, Malformed, Meta, Settings,
-    Totals,
+    Bucket, DirectoryPage, ENTRIES, FORMAT_VERSION, HashRange, INITIALISED, LOAD, Link, META_PAGE,
+    Malformed, Meta, Settings, Totals,
 };
 
 /// It follows the metapage and the first bitmap and directory pages.
@@ -107,9 +106,8 @@ impl IndexFile {
     pub fn meta(&self) -> Result<Meta> {
         let body = self.read(META_PAGE)?;
         let meta = *Meta::of(&body).map_err(self.blame(META_PAGE))?;
-        if meta.pages.get() > self.page_count() {
-            return Err(self.corrupt(META_PAGE, "it counts more pages than the file has"));
-        }
+        let fits = meta.pages.get() <= self.page_count();
+        self.ensure(fits, META_PAGE, "it counts more pages than the file has")?;
         Ok(meta)
     }
 
@@ -154,6 +152,11 @@ impl IndexFile {
 
     pub fn corrupt(&self, page: PageNo, problem: &'static str) -> Error {
         Error::Corrupt { page: PageId::new(self.id(), page), problem }
+    }
+
+    /// Calls `page` corrupt unless the condition `holds`.
+    pub fn ensure(&self, holds: bool, page: PageNo, problem: &'static str) -> Result<()> {
+        if holds { Ok(()) } else { Err(self.corrupt(page, problem)) }
     }
 
     /// For `map_err`: turns what `format` found in `page` into an error that names the page.

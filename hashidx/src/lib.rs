@@ -24,7 +24,6 @@ pub mod reference;
 mod salvage;
 mod space;
 mod stats;
-mod store;
 mod upkeep;
 mod write;
 
@@ -32,11 +31,13 @@ pub use bulk::BulkLoad;
 pub use check::{CheckReport, Problem};
 pub use error::{Error, Result};
 pub use format::{ENTRY_BYTES_MAX, Keys};
-pub use handle::{HashIndex, IndexOptions, commit_together};
+pub use handle::options::{
+    DEFAULT_CACHE_BYTES, DEFAULT_NAME, IndexOptions, index_names, pool_options, store_options,
+};
+pub use handle::{HashIndex, commit_together};
 pub use read::{Scan, Values};
 pub use salvage::{Salvage, SalvagedIndex, salvage, salvage_on};
 pub use stats::Stats;
-pub use store::{DEFAULT_CACHE_BYTES, DEFAULT_NAME, index_names, pool_options, store_options};
 pub use wal::{self, Durability};
 pub use write::{Batch, Commit, LAG_BYTES_MAX};
 

@@ -5,9 +5,10 @@ use smallvec::{SmallVec, smallvec};
 use wal::{Change, Held};
 
 use super::cycle_guard::CycleGuard;
+use super::table::Buckets;
 use crate::error::Result;
-use crate::file::{IndexFile, Latched};
-use crate::format::{ChainPage, ListPage, Malformed, Room, Tag, ops};
+use crate::file::{DISK_FULL_RETRIES, IndexFile, Latched};
+use crate::format::{Bucket, ChainPage, KeyHash, ListPage, Malformed, Room, SlotSet, Tag, ops};
 use crate::space::{Role, Space, Step};
 
 pub(crate) struct Chain<'c, 'a> {
@@ -20,19 +21,54 @@ pub(crate) struct Chain<'c, 'a> {
     tail: Latched,
 }
 
-impl<'c, 'a> Chain<'c, 'a> {
-    pub(super) fn new(
-        file: &'a IndexFile,
-        space: &'a dyn Space,
-        change: &'c mut Change<'a>,
-        primary: Latched,
-    ) -> Self {
+impl Buckets {
+    /// The chain of a primary page that `change` holds.
+    #[inline]
+    pub fn chain<'c, 'a>(&'a self, change: &'c mut Change<'a>, primary: Latched) -> Chain<'c, 'a> {
         let body = change.page(primary.held);
-        debug_assert!(ChainPage::primary(body).is_some(), "a chain starts at a primary page");
+        debug_assert!(ChainPage::primary_range(body).is_some(), "a chain starts at a primary page");
         let room = ChainPage::of(body).room();
-        Self { file, change, space, kept: smallvec![(primary, room)], tail: primary }
+        let (file, space) = (&self.file, &*self.space);
+        Chain { file, change, space, kept: smallvec![(primary, room)], tail: primary }
     }
 
+    /// Latches each bucket in turn, those added meanwhile too.
+    pub fn for_each_chain(
+        &self,
+        mut visit: impl FnMut(&mut Chain, Bucket) -> Result<()>,
+    ) -> Result<()> {
+        self.meta()?;
+        let mut all = (0..).take_while(|&bucket| bucket < self.directory.buckets()).map(Bucket);
+        all.try_for_each(|bucket| self.with_chain(bucket.first_hash(), &mut visit))
+    }
+
+    /// Latches the bucket of `hash` for `work`, which must be able to resume where it was stopped.
+    /// Long work is refused when the log needs a checkpoint, and then lets go to wait for it.
+    pub fn with_chain(
+        &self,
+        hash: KeyHash,
+        mut work: impl FnMut(&mut Chain, Bucket) -> Result<()>,
+    ) -> Result<()> {
+        let (file, mut tries_without_progress) = (&self.file, 0);
+        loop {
+            let mut change = file.store.change();
+            let (primary, range) = self.latch(&mut change, hash)?;
+            let (before, may_retry) =
+                (file.store.position(), tries_without_progress < DISK_FULL_RETRIES);
+            match work(&mut self.chain(&mut change, primary), range.bucket) {
+                Err(error) if error.is_back_pressure() => {}
+                Err(error) if may_retry && file.may_find_space(&error) => {
+                    let has_progress = change.position() > before;
+                    tries_without_progress =
+                        if has_progress { 0 } else { tries_without_progress + 1 };
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+}
+
+impl<'a> Chain<'_, 'a> {
     pub fn primary(&self) -> Latched {
         self.kept[0].0
     }
@@ -63,6 +99,14 @@ impl<'c, 'a> Chain<'c, 'a> {
         let step = self.step();
         stage(step.change);
         step.commit()
+    }
+
+    /// Commits a step that moves entries between two latched pages, if there are any to move.
+    pub fn move_slots(&mut self, from: Latched, to: Latched, slots: SlotSet) -> Result<()> {
+        if slots.is_empty() {
+            return Ok(());
+        }
+        self.commit_step(|change| ops::move_slots(change, from.held, to.held, slots))
     }
 
     /// Latches a page of the chain.
@@ -103,12 +147,17 @@ impl<'c, 'a> Chain<'c, 'a> {
         self.kept.iter().any(|(kept, _)| kept.page == latched.page)
     }
 
-    /// Shows `visit` each page in turn.
-    pub fn for_each_page(
+    /// Collects what `pick` finds in each page in turn.
+    pub fn collect<I: IntoIterator>(
         &mut self,
-        mut visit: impl FnMut(PageNo, &ChainPage) -> Result<(), Malformed>,
-    ) -> Result<()> {
-        self.walk(|chain, at| visit(at.page, chain.page(at)).map(|()| false)).map(drop)
+        pick: impl Fn(PageNo, &ChainPage) -> Result<I, Malformed>,
+    ) -> Result<SmallVec<[I::Item; 4]>> {
+        let mut all = SmallVec::new();
+        self.walk(|chain, at| {
+            pick(at.page, chain.page(at))?.into_iter().for_each(|item| all.push(item));
+            Ok(false)
+        })?;
+        Ok(all)
     }
 
     /// Shows `visit` each page in turn, and keeps those for which it returns true. For

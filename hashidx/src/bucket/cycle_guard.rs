@@ -23,13 +23,11 @@ impl CycleGuard {
     }
 
     /// Steps to `next`, which the page last stepped to points at.
+    #[inline]
     pub fn follow(&mut self, file: &IndexFile, next: PageNo) -> Result<PageNo> {
-        if self.latched.contains(&next) || next == self.passed {
-            return Err(file.corrupt(self.at, "its link leads in a circle"));
-        }
-        if next.get() >= file.page_count() {
-            return Err(file.corrupt(self.at, "its link leads out of the file"));
-        }
+        let is_new = !self.latched.contains(&next) && next != self.passed;
+        file.ensure(is_new, self.at, "its link leads in a circle")?;
+        file.ensure(next.get() < file.page_count(), self.at, "its link leads out of the file")?;
         self.steps += 1;
         if self.steps.is_power_of_two() {
             self.passed = next;

@@ -6,7 +6,7 @@ use wal::Held;
 use super::chain::Chain;
 use super::list::List;
 use crate::error::Result;
-use crate::format::{HEAP_BYTES, Payload, Slot, Tag, load_of};
+use crate::format::{Found, HEAP_BYTES, Payload, Slot, Tag, load_of};
 
 /// Past this load a key's values move to a list. A quarter of a page is little enough to keep
 /// neighbours fast, and enough that lists do not make the file many times larger than its data.
@@ -36,37 +36,42 @@ impl KeyEntries {
     /// the pages with the stub and the wanted values, and those that [`Chain::search`] does.
     #[inline]
     pub fn find(
-        chain: &mut Chain<'_, '_>,
+        &mut self,
+        chain: &mut Chain,
         tag: Tag,
         key: &[u8],
         room_bytes: Option<usize>,
         is_wanted: impl Fn(&[u8]) -> bool,
-    ) -> Result<Self> {
-        let mut entries = Self::default();
+    ) -> Result<()> {
         chain.search(room_bytes, |at, page| {
             let mut keep = false;
             for found in page.find(tag, key) {
-                let found = found?;
-                match found.entry.payload {
+                let Found { entry, slot, bytes, payload_offset: offset } = found?;
+                let load = load_of(bytes.len());
+                match entry.payload {
                     Payload::Stub(&stub) => {
-                        (entries.list, keep) = (Some(List::new(stub, at, &found)), true);
+                        (self.list, keep) = (Some(List { stub, at, slot, offset, load }), true);
                     }
                     Payload::Value(value) => {
-                        let (held, load) = (at.held, load_of(found.bytes.len()));
-                        entries.inline_count += 1;
-                        entries.inline_load += load;
+                        self.inline_count += 1;
+                        self.inline_load += load;
                         if is_wanted(value) {
-                            let (slot, offset) = (found.slot, found.payload_offset);
-                            let bytes = value.len();
-                            entries.values.push(Inline { held, slot, offset, bytes, load });
+                            let (held, bytes) = (at.held, value.len());
+                            self.values.push(Inline { held, slot, offset, bytes, load });
                             keep = true;
                         }
                     }
                 }
             }
             Ok(keep)
-        })?;
-        Ok(entries)
+        })
+    }
+
+    /// What the bucket holds of `key`, found afresh. Lets go of what earlier searches kept.
+    pub fn of(chain: &mut Chain, key: &[u8]) -> Result<Self> {
+        let (mut entries, tag) = (Self::default(), chain.tag(key));
+        chain.reset();
+        entries.find(chain, tag, key, None, |_| false).map(|()| entries)
     }
 
     /// Whether the values in the chain should move to a list.
@@ -75,28 +80,21 @@ impl KeyEntries {
     }
 }
 
-/// Finds a key's list afresh, letting go of what earlier searches kept.
-pub(crate) fn find_list(chain: &mut Chain<'_, '_>, key: &[u8]) -> Result<Option<List>> {
-    let tag = chain.tag(key);
-    chain.reset();
-    Ok(KeyEntries::find(chain, tag, key, None, |_| false)?.list)
-}
-
 /// Visits each list with its key, and then lets go of all pages but the primary.
 pub(crate) fn for_each_list(
-    chain: &mut Chain<'_, '_>,
-    mut visit: impl FnMut(&mut Chain<'_, '_>, &[u8], List) -> Result<()>,
+    chain: &mut Chain,
+    mut visit: impl FnMut(&mut Chain, &[u8], List) -> Result<()>,
 ) -> Result<()> {
-    let mut keys = Vec::new();
-    chain.for_each_page(|_, page| {
+    let keys = chain.collect(|_, page| {
+        let mut keys = Vec::new();
         for found in page.entries() {
             let entry = found?.entry;
             keys.extend(matches!(entry.payload, Payload::Stub(_)).then(|| entry.key.to_vec()));
         }
-        Ok(())
+        Ok(keys)
     })?;
     for key in keys {
-        if let Some(list) = find_list(chain, &key)? {
+        if let Some(list) = KeyEntries::of(chain, &key)?.list {
             visit(chain, &key, list)?;
         }
     }

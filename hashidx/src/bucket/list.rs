@@ -9,7 +9,7 @@ use super::chain::Chain;
 use super::cycle_guard::CycleGuard;
 use crate::error::Result;
 use crate::file::Latched;
-use crate::format::{Found, Link, ListHeader, ListPage, Malformed, Slot, Stub, load_of, ops};
+use crate::format::{Link, ListHeader, ListPage, Malformed, Slot, Stub, ops};
 use crate::space::{Role, Step};
 
 /// A copy of a stub, and where it is. Adding an entry to its page or packing it may move it.
@@ -30,14 +30,14 @@ pub(crate) struct ListWalk {
 
 impl ListWalk {
     /// Latches `page`, to which the page before it links.
-    fn latch(&mut self, chain: &mut Chain<'_, '_>, page: PageNo) -> Result<Latched> {
+    fn latch(&mut self, chain: &mut Chain, page: PageNo) -> Result<Latched> {
         let latched = chain.file.latch(chain.change, self.guard.follow(chain.file, page)?)?;
         ListPage::of(chain.change.page(latched.held), self.id).map_err(chain.file.blame(page))?;
         Ok(latched)
     }
 
     /// Latches the page after `at`, if there is one.
-    pub fn next(&mut self, chain: &mut Chain<'_, '_>, at: Latched) -> Result<Option<Latched>> {
+    pub fn next(&mut self, chain: &mut Chain, at: Latched) -> Result<Option<Latched>> {
         match chain.list_page(at).next() {
             Some(next) if next == at.page => Err(chain.file.corrupt(next, "it links to itself")),
             next => next.map(|next| self.latch(chain, next)).transpose(),
@@ -46,23 +46,18 @@ impl ListWalk {
 }
 
 impl List {
-    pub(super) fn new(stub: Stub, at: Latched, found: &Found<'_>) -> Self {
-        let (slot, offset) = (found.slot, found.payload_offset);
-        Self { stub, at, slot, offset, load: load_of(found.bytes.len()) }
-    }
-
-    fn walk(&self, chain: &Chain<'_, '_>) -> ListWalk {
+    fn walk(&self, chain: &Chain) -> ListWalk {
         ListWalk { id: self.stub.id.get(), guard: chain.cycle_guard() }
     }
 
     /// Latches the first page, and returns it with a walk that goes on from there.
-    pub fn latch_head(&self, chain: &mut Chain<'_, '_>) -> Result<(Latched, ListWalk)> {
+    pub fn latch_head(&self, chain: &mut Chain) -> Result<(Latched, ListWalk)> {
         let (head, _) = self.stub.ends().map_err(chain.file.blame(self.at.page))?;
         let mut walk = self.walk(chain);
         Ok((walk.latch(chain, head)?, walk))
     }
 
-    pub fn latch_tail(&self, chain: &mut Chain<'_, '_>) -> Result<Latched> {
+    pub fn latch_tail(&self, chain: &mut Chain) -> Result<Latched> {
         let (_, tail) = self.stub.ends().map_err(chain.file.blame(self.at.page))?;
         self.walk(chain).latch(chain, tail)
     }
@@ -71,7 +66,7 @@ impl List {
     /// that page latched. It lets go of the others, unless they `must_stay`.
     pub fn search<T>(
         &self,
-        chain: &mut Chain<'_, '_>,
+        chain: &mut Chain,
         first: Option<PageNo>,
         must_stay: impl Fn(PageNo) -> bool,
         visit: impl Fn(&ListPage) -> Result<Option<T>, Malformed>,
@@ -91,12 +86,7 @@ impl List {
     }
 
     /// Links an empty page, for ordinals from `start` on, after `tail`.
-    pub fn lengthen(
-        &mut self,
-        chain: &mut Chain<'_, '_>,
-        tail: Latched,
-        start: u64,
-    ) -> Result<Latched> {
+    pub fn lengthen(&mut self, chain: &mut Chain, tail: Latched, start: u64) -> Result<Latched> {
         let mut step = chain.step();
         let fresh = step.allocate(Role::Other)?;
         step.change.write(fresh.held, 0, ListHeader::new(self.stub.id.get(), start).as_bytes());
@@ -106,22 +96,22 @@ impl List {
         Ok(fresh)
     }
 
-    pub fn set_count(&mut self, step: &mut Step<'_, '_>, count: u64) {
+    pub fn set_count(&mut self, step: &mut Step, count: u64) {
         self.stub.count.set(count);
         self.write(step, offset_of!(Stub, count), self.stub.count.as_bytes());
     }
 
-    pub fn set_head(&mut self, step: &mut Step<'_, '_>, page: PageNo) {
+    pub fn set_head(&mut self, step: &mut Step, page: PageNo) {
         self.stub.head = Link::to(Some(page));
         self.write(step, offset_of!(Stub, head), self.stub.head.as_bytes());
     }
 
-    pub fn set_tail(&mut self, step: &mut Step<'_, '_>, page: PageNo) {
+    pub fn set_tail(&mut self, step: &mut Step, page: PageNo) {
         self.stub.tail = Link::to(Some(page));
         self.write(step, offset_of!(Stub, tail), self.stub.tail.as_bytes());
     }
 
-    fn write(&self, step: &mut Step<'_, '_>, field_offset: usize, bytes: &[u8]) {
+    fn write(&self, step: &mut Step, field_offset: usize, bytes: &[u8]) {
         step.change.write(self.at.held, self.offset + field_offset, bytes);
     }
 }

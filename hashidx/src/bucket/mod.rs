@@ -12,7 +12,7 @@ mod table;
 mod view;
 
 pub(crate) use chain::Chain;
-pub(crate) use key::{INLINE_LOAD_MAX, Inline, KeyEntries, find_list, for_each_list};
+pub(crate) use key::{INLINE_LOAD_MAX, Inline, KeyEntries, for_each_list};
 pub(crate) use list::List;
 pub(crate) use table::{Buckets, GUESSES_MAX, Reshaping, covering};
 pub(crate) use view::{BucketView, prefetch_arena, prefetch_slots};

@@ -6,7 +6,6 @@ use pagecache::{Body, PageNo};
 use parking_lot::{Mutex, MutexGuard};
 use wal::{Change, Located};
 
-use super::chain::Chain;
 use super::directory::Directory;
 use super::view::{BucketView, prefetch_arena, prefetch_slots};
 use crate::error::{Error, Result, unless_cut_off};
@@ -34,7 +33,7 @@ pub(crate) type Reshaping<'a> = MutexGuard<'a, ()>;
 /// The range of `body`, if it is the primary page of `hash`.
 #[inline]
 pub(crate) fn covering(body: &Body, hash: KeyHash) -> Option<HashRange> {
-    ChainPage::primary(body).map(|(_, range)| range).filter(|range| range.covers(hash))
+    ChainPage::primary_range(body).filter(|range| range.covers(hash))
 }
 
 impl Buckets {
@@ -101,11 +100,6 @@ impl Buckets {
             }
             Ok(range.map(|range| (Latched { page: located.id().page(), held }, range)))
         })
-    }
-
-    /// The chain of a primary page that `change` holds.
-    pub fn chain<'c, 'a>(&'a self, change: &'c mut Change<'a>, primary: Latched) -> Chain<'c, 'a> {
-        Chain::new(&self.file, &*self.space, change, primary)
     }
 
     #[inline]

@@ -1,6 +1,6 @@
 //! Entries set aside in partitions: in memory while they are few, then in a scratch file.
 
-use std::io;
+use std::io::{self, ErrorKind::InvalidData};
 
 use pagecache::fs::File;
 use twox_hash::XxHash3_64;
@@ -72,6 +72,7 @@ impl Spool {
         into.resize(start + last.bytes as usize, 0);
         file.read_full_at(&mut into[start..], last.offset)?;
         let is_intact = XxHash3_64::oneshot(&into[start..]) == last.checksum;
+        let damaged = || io::Error::new(InvalidData, "a block changed after it was written");
         let (entries, earlier) =
             Block::read_from_suffix(into).ok().filter(|_| is_intact).ok_or_else(damaged)?;
         into.truncate(entries.len());
@@ -91,17 +92,10 @@ impl Spool {
             buffer.truncate(buffer.len() - size_of::<Block>());
             return Err(error);
         }
-        *last = Block {
-            offset: self.file_bytes,
-            bytes: buffer.len() as u64,
-            checksum: XxHash3_64::oneshot(buffer),
-        };
+        let (offset, bytes) = (self.file_bytes, buffer.len() as u64);
+        *last = Block { offset, bytes, checksum: XxHash3_64::oneshot(buffer) };
         self.file_bytes += last.bytes;
         buffer.clear();
         Ok(())
     }
-}
-
-fn damaged() -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidData, "a block changed after it was written")
 }

@@ -96,12 +96,12 @@ impl Room {
 }
 
 impl ChainPage {
-    /// The page if it is a primary one, with the hashes that its bucket covers.
+    /// The hashes that the page's bucket covers, if it is a primary page.
     #[inline]
-    pub fn primary(body: &Body) -> Option<(&Self, HashRange)> {
-        let page: &Self = view(body);
-        let range = HashRange { bucket: Bucket(page.header.bucket.get()), bits: page.header.bits };
-        (Kind::Primary.is(body) && range.bits <= HashRange::BITS_MAX).then_some((page, range))
+    pub fn primary_range(body: &Body) -> Option<HashRange> {
+        let header = &Self::of(body).header;
+        let range = HashRange { bucket: Bucket(header.bucket.get()), bits: header.bits };
+        (Kind::Primary.is(body) && range.bits <= HashRange::BITS_MAX).then_some(range)
     }
 
     pub fn overflow(body: &Body) -> Result<&Self, Malformed> {
@@ -115,14 +115,12 @@ impl ChainPage {
         view(body)
     }
 
-    #[inline]
     pub(super) fn of_mut(body: &mut Body) -> Result<&mut Self, Malformed> {
         let is_chain = Kind::Primary.is(body) || Kind::Overflow.is(body);
         is_chain.then(|| view_mut(body)).ok_or(Malformed("not a page of a chain"))
     }
 
     /// Where in the body a search for `tag` starts.
-    #[inline]
     pub fn group_offset(tag: Tag) -> usize {
         offset_of!(Self, groups) + tag.home() * size_of::<Group>()
     }
@@ -175,12 +173,9 @@ impl ChainPage {
         if let Some((stored, value)) = Entry::parse_short(bytes) {
             return Entry::of_value(stored, value).has_key(key).then_some(value);
         }
-        match Entry::parse(bytes).ok()?.0 {
-            entry @ Entry { payload: Payload::Value(value), .. } if entry.has_key(key) => {
-                Some(value)
-            }
-            _ => None,
-        }
+        let (entry, _) = Entry::parse(bytes).ok()?;
+        let Payload::Value(value) = entry.payload else { return None };
+        entry.has_key(key).then_some(value)
     }
 
     /// The slots of the entries that are `wanted`, given their key and size.

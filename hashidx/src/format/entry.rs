@@ -47,14 +47,6 @@ pub(crate) enum Payload<'p> {
 }
 
 impl<'p> Payload<'p> {
-    /// The number of values that it stands for.
-    pub fn values(self) -> u64 {
-        match self {
-            Self::Value(_) => 1,
-            Self::Stub(stub) => stub.count.get(),
-        }
-    }
-
     pub fn bytes(self) -> &'p [u8] {
         match self {
             Self::Value(value) => value,

@@ -9,23 +9,12 @@ pub(crate) fn random() -> u64 {
     RandomState::new().hash_one(0u8)
 }
 
-/// XXH3 under an index's seed. Both fields are stored, so every platform finds the same buckets.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Hasher {
-    pub seed: u64,
-    /// The bits of a hash that count: all of them in any index that this crate creates.
-    pub mask: u64,
-}
-
-impl Hasher {
-    /// Short keys are hashed in line, where a call would cost as much as the hash.
-    #[inline]
-    pub fn hash(self, key: &[u8]) -> KeyHash {
-        let hash = match key.len() {
-            4..=16 => XxHash3_64::oneshot_with_seed(self.seed, key),
-            _ => hash_any(self.seed, key),
-        };
-        KeyHash(hash & self.mask)
+/// XXH3. Short keys are hashed in line, where a call would cost as much as the hash.
+#[inline]
+pub(super) fn hash(seed: u64, key: &[u8]) -> u64 {
+    match key.len() {
+        4..=16 => XxHash3_64::oneshot_with_seed(seed, key),
+        _ => hash_any(seed, key),
     }
 }
 

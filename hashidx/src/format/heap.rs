@@ -22,13 +22,11 @@ pub(super) struct Arenas([u8; ARENAS]);
 
 impl Arenas {
     /// Where in the heap the arena of `tag` starts.
-    #[inline]
     pub fn home(tag: Tag) -> usize {
         ((usize::from(tag.get()) * HEAP_BYTES) >> 16) / ARENA_BYTES * ARENA_BYTES
     }
 
     /// What [`Arenas::find`] and [`Arenas::take`] do, if the entry fits within the arena of `tag`.
-    #[inline]
     pub fn take_at_home(&mut self, tag: Tag, size: usize) -> Option<usize> {
         let home = Self::home(tag);
         let taken = &mut self.0[home / ARENA_BYTES];
@@ -52,12 +50,8 @@ impl Arenas {
     }
 
     pub fn take(&mut self, bytes: Range<usize>) {
-        let Range { start: first, end } = Self::spanned_by(&bytes);
-        if first + 1 < end {
-            self.0[first..end].fill(u8::MAX);
-        }
-        if let Some(last) = end.checked_sub(1).filter(|&last| last >= first) {
-            self.0[last] = (bytes.end - last * ARENA_BYTES).try_into().unwrap_or(u8::MAX);
+        for arena in Self::spanned_by(&bytes) {
+            self.0[arena] = (bytes.end - arena * ARENA_BYTES).try_into().unwrap_or(u8::MAX);
         }
     }
 

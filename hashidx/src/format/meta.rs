@@ -1,18 +1,20 @@
-//! The metapage: what was fixed when the index was created, and its present shape.
+//! The metapage and the file's tallies: an index's settings, its present shape, and its counts.
 
 use std::mem::offset_of;
-use std::ops::RangeInclusive;
+use std::ops::{Add, RangeInclusive};
 
 use pagecache::Body;
 use static_assertions::const_assert_eq;
+use wal::Tally;
 use zerocopy::little_endian::{I64, U16, U32, U64};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout, Unaligned};
 
-use super::hash::{Hasher, KeyHash, StoredKey, random};
+use super::chain::{Found, load_of};
+use super::entry::Payload;
+use super::hash::{KeyHash, StoredKey, hash, random};
 use super::heap::HEAP_BYTES;
 use super::maps::PAGES_MAX;
 use super::page::{Kind, Malformed};
-use super::totals::Totals;
 
 pub(crate) const FILL_PERCENTS: RangeInclusive<u8> = 10..=100;
 pub(crate) const FILL_PERCENT_DEFAULT: u8 = 70;
@@ -29,9 +31,12 @@ pub enum Keys {
     HashOnly,
 }
 
+/// All of it is stored, so every platform finds the same buckets.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Settings {
-    pub hasher: Hasher,
+    pub seed: u64,
+    /// The bits of a hash that count: all of them in any index that this crate creates.
+    pub hash_mask: u64,
     pub keys: Keys,
     pub fill_percent: u8,
 }
@@ -39,8 +44,8 @@ pub(crate) struct Settings {
 impl Default for Settings {
     /// With a random seed.
     fn default() -> Self {
-        let hasher = Hasher { seed: random(), mask: u64::MAX };
-        Self { hasher, keys: Keys::Exact, fill_percent: FILL_PERCENT_DEFAULT }
+        let fill_percent = FILL_PERCENT_DEFAULT;
+        Self { seed: random(), hash_mask: u64::MAX, keys: Keys::Exact, fill_percent }
     }
 }
 
@@ -56,13 +61,53 @@ impl Settings {
 
     #[inline]
     pub fn hash(&self, stored_key: &[u8]) -> KeyHash {
-        self.hasher.hash(stored_key)
+        KeyHash(hash(self.seed, stored_key) & self.hash_mask)
     }
 
     /// By how much `load` is more than `buckets` buckets take at the fill factor.
     pub fn excess(&self, load: i64, buckets: u32) -> i64 {
         let capacity = HEAP_BYTES as i64 * i64::from(self.fill_percent) / 100;
         load.saturating_sub(capacity * i64::from(buckets))
+    }
+}
+
+pub(crate) const ENTRIES: Tally = Tally::new(0);
+pub(crate) const LOAD: Tally = Tally::new(1);
+/// Raised by the commit that writes an index's first pages. Without it, a metapage that damage
+/// has zeroed would look like that of an index whose creation a crash cut short.
+pub(crate) const INITIALISED: Tally = Tally::new(2);
+pub(crate) const DISSOLVED_LISTS: Tally = Tally::new(3);
+
+/// The entries of an index, or a change to them. Sums wrap, as a corrupt count may be any number.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Totals {
+    pub entries: i64,
+    /// The space that they take in chain pages. Values in lists are no load.
+    pub load: i64,
+}
+
+impl Totals {
+    /// What one entry of a chain page counts for.
+    pub fn of(found: &Found<'_>) -> Self {
+        let entries = match found.entry.payload {
+            Payload::Value(_) => 1,
+            Payload::Stub(stub) => stub.count.get() as i64,
+        };
+        Self { entries, load: load_of(found.bytes.len()) }
+    }
+
+    /// As the metapage stores them.
+    pub fn encode(self) -> [I64; 2] {
+        [self.entries, self.load].map(I64::new)
+    }
+}
+
+impl Add for Totals {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        let entries = self.entries.wrapping_add(other.entries);
+        Self { entries, load: self.load.wrapping_add(other.load) }
     }
 }
 
@@ -107,8 +152,8 @@ impl Meta {
             hash_algorithm: XXH3_64,
             hash_only: (settings.keys == Keys::HashOnly).into(),
             fill_percent: settings.fill_percent,
-            seed: settings.hasher.seed.into(),
-            hash_mask: settings.hasher.mask.into(),
+            seed: settings.seed.into(),
+            hash_mask: settings.hash_mask.into(),
             buckets: 1.into(),
             pages: pages.into(),
             ..Self::new_zeroed()
@@ -135,7 +180,8 @@ impl Meta {
 
     pub fn settings(&self) -> Settings {
         Settings {
-            hasher: Hasher { seed: self.seed.get(), mask: self.hash_mask.get() },
+            seed: self.seed.get(),
+            hash_mask: self.hash_mask.get(),
             keys: if self.hash_only == 1 { Keys::HashOnly } else { Keys::Exact },
             fill_percent: self.fill_percent,
         }

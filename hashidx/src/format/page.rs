@@ -8,7 +8,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Malformed(pub &'static str);
 
-pub(crate) fn ensure(holds: bool, problem: &'static str) -> Result<(), Malformed> {
+pub(super) fn ensure(holds: bool, problem: &'static str) -> Result<(), Malformed> {
     if holds { Ok(()) } else { Err(Malformed(problem)) }
 }
 
@@ -29,7 +29,6 @@ pub(crate) enum Kind {
 impl Kind {
     pub const OFFSET: usize = 0;
 
-    #[inline]
     pub fn is(self, page: &Body) -> bool {
         page[Self::OFFSET] == self as u8
     }
@@ -54,12 +53,10 @@ impl Link {
 }
 
 /// A page seen as one of the layouts, each of which fills the body exactly.
-#[inline]
 pub(super) fn view<T: FromBytes + KnownLayout + Immutable + Unaligned>(page: &Body) -> &T {
     T::ref_from_bytes(page).expect("a layout is as large as a body")
 }
 
-#[inline]
 pub(super) fn view_mut<T: FromBytes + IntoBytes + KnownLayout>(page: &mut Body) -> &mut T {
     T::mut_from_bytes(page).expect("a layout is as large as a body")
 }

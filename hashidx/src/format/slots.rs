@@ -35,7 +35,6 @@ impl Tag {
         self.0
     }
 
-    #[inline]
     pub(super) fn home(self) -> usize {
         (usize::from(self.0) * GROUPS) >> 16
     }
@@ -46,7 +45,6 @@ impl Tag {
 pub(crate) struct Slot(u16);
 
 impl Slot {
-    #[inline]
     fn new(group: usize, lane: u32) -> Self {
         Self((group * LANES) as u16 + lane as u16)
     }
@@ -109,10 +107,6 @@ impl Group {
         self.offsets.get(lane).map(|offset| offset.get().into())
     }
 
-    pub fn tag(&self, slot: Slot) -> Result<Tag, Malformed> {
-        Tag::parse(self.tags[slot.lane()].get())
-    }
-
     pub fn offset(&self, slot: Slot) -> usize {
         self.offsets[slot.lane()].get().into()
     }
@@ -135,7 +129,7 @@ impl Group {
 
     /// Frees a slot, and says whether it was in use.
     pub fn vacate(&mut self, slot: Slot) -> bool {
-        let was_in_use = self.tag(slot).is_ok();
+        let was_in_use = self.tags[slot.lane()].get() > VACATED;
         self.tags[slot.lane()].set(if self.lanes_with(EMPTY) == 0 { VACATED } else { EMPTY });
         was_in_use
     }

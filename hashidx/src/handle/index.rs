@@ -53,12 +53,8 @@ pub struct HashIndex {
 /// The handle and its store.
 impl HashIndex {
     pub(super) fn new(store: &Store, writer: Writer, durability: Durability) -> Self {
-        Self {
-            store: store.clone(),
-            streams: StreamSource::new(&writer.buckets),
-            writer,
-            durability,
-        }
+        let streams = StreamSource::new(&writer.buckets);
+        Self { store: store.clone(), writer, streams, durability }
     }
 
     #[inline]
@@ -66,7 +62,6 @@ impl HashIndex {
         &self.writer.buckets
     }
 
-    #[inline]
     pub(super) fn file(&self) -> &IndexFile {
         &self.buckets().file
     }
@@ -311,7 +306,7 @@ impl HashIndex {
 
     /// Packs chains and lists that removals have left sparse, and frees their pages for reuse.
     pub fn vacuum(&self) -> Result<()> {
-        self.writer.vacuum()?;
+        upkeep::vacuum(self.buckets(), &*self.writer.count)?;
         wait_for_all(&self.store, self.durability).map(drop)
     }
 
@@ -321,7 +316,7 @@ impl HashIndex {
     /// before the call then stays in the store's files, but for log that a standby or a running
     /// backup still needs.
     pub fn compact(&self) -> Result<()> {
-        self.writer.vacuum()?;
+        upkeep::vacuum(self.buckets(), &*self.writer.count)?;
         upkeep::compact(self.buckets(), &self.streams)?;
         Ok(self.file().store.shrink_log()?)
     }
@@ -334,7 +329,7 @@ impl HashIndex {
 
     /// Measures the index, reading the head of every page in a chain.
     pub fn stats(&self) -> Result<Stats> {
-        self.confirmed(Stats::measure(self.buckets(), self.writer.failed_upkeep())?)
+        self.confirmed(Stats::measure(self.buckets(), self.writer.failed_upkeep.sum() as u64)?)
     }
 
     /// What was measured since the last call. Times need

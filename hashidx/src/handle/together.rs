@@ -89,7 +89,7 @@ pub fn commit_together<'a>(
     let position = commit_or_wait(change, durability)?;
     let mut commit = Commit { position, inserted: 0, removed: 0 };
     for (writer, plan) in writers().zip(&plans) {
-        writer.keep_up(&plan.due);
+        writer.keep_up(plan);
         commit.inserted += plan.inserted;
         commit.removed = commit.removed.wrapping_add(plan.removed);
     }

@@ -16,8 +16,7 @@ use zerocopy::little_endian::U64;
 use crate::bucket::{BucketView, Buckets};
 use crate::error::{Error, Result};
 use crate::file::IndexFile;
-use crate::format::totals::DISSOLVED_LISTS;
-use crate::format::{Entry, Found, KeyHash, ListPage, Payload, Stub};
+use crate::format::{DISSOLVED_LISTS, Entry, Found, KeyHash, ListPage, Payload, Stub};
 use crate::pairs::Pairs;
 use crate::space::Step;
 
@@ -47,9 +46,24 @@ impl StreamSource {
     }
 
     /// Commits a step that dissolves a list.
-    pub fn commit_dissolved(&self, step: Step<'_, '_>) -> Result<()> {
+    pub fn commit_dissolved(&self, step: Step) -> Result<()> {
         let mut here = self.dissolved_here.write();
         step.commit_then(move || *here += 1)
+    }
+
+    /// A cursor at the start of the list of `stub`, which is in the page `at` of `bucket`.
+    #[cold]
+    fn list(&self, bucket: &BucketView, key: &[u8], at: PageNo, stub: &Stub) -> Result<ListCursor> {
+        let (_, tail) = stub.ends().map_err(bucket.file.blame(at))?;
+        let end = bucket.search_list((at, stub), tail, |_, page| Ok(Some(page.ordinals().end)))?;
+        Ok(ListCursor {
+            key: key.to_vec(),
+            id: stub.id.get(),
+            unread: 0..end.unwrap_or(0),
+            last_read: None,
+            dissolved_before: self.dissolved_elsewhere(),
+            _unread_list: Arc::clone(&self.unread_lists),
+        })
     }
 
     fn dissolved_elsewhere(&self) -> i64 {
@@ -94,7 +108,11 @@ impl Cursor {
         let hash = source.buckets.file.settings.hash(key);
         let bucket = source.buckets.read(hash)?;
         bucket.search_key(hash, key, |at, payload| {
-            cursor.copy(source, &bucket, at, Entry { key, payload }).map(|()| None::<()>)
+            match payload {
+                Payload::Value(value) => cursor.chunk.push(key, value),
+                Payload::Stub(stub) => cursor.lists.push(source.list(&bucket, key, at, stub)?),
+            }
+            Ok(None::<()>)
         })?;
         bucket.confirm(durability).map(|()| cursor)
     }
@@ -135,30 +153,17 @@ impl Cursor {
         let bucket = source.buckets.read(KeyHash::at_place(place))?;
         // After a merge, the bucket may also hold entries that the cursor has passed.
         let is_all_new = bucket.range.bucket.first_hash().place() == place;
-        bucket.for_each_entry(|at, Found { entry, .. }| {
-            let is_new = is_all_new || bucket.file.settings.hash(entry.key).place() >= place;
-            if is_new { self.copy(source, &bucket, at, entry) } else { Ok(()) }
+        bucket.for_each_entry(|at, Found { entry: Entry { key, payload }, .. }| {
+            match payload {
+                _ if !is_all_new && bucket.file.settings.hash(key).place() < place => {}
+                Payload::Value(value) => self.chunk.push(key, value),
+                Payload::Stub(stub) => self.lists.push(source.list(&bucket, key, at, stub)?),
+            }
+            Ok(())
         })?;
         self.place = bucket.range.next_place();
         debug_assert!(self.place.is_none_or(|next| next > place), "a scan only moves forward");
         bucket.confirm(self.durability)
-    }
-
-    #[inline]
-    fn copy(
-        &mut self,
-        source: &StreamSource,
-        bucket: &BucketView<'_>,
-        at: PageNo,
-        entry: Entry<'_>,
-    ) -> Result<()> {
-        match entry.payload {
-            Payload::Value(value) => self.chunk.push(entry.key, value),
-            Payload::Stub(stub) => {
-                self.lists.push(ListCursor::new(source, bucket, entry.key, (at, stub))?);
-            }
-        }
-        Ok(())
     }
 
     fn copy_list_page(&mut self, source: &StreamSource) -> Result<()> {
@@ -196,25 +201,6 @@ impl Cursor {
 }
 
 impl ListCursor {
-    #[cold]
-    fn new(
-        source: &StreamSource,
-        bucket: &BucketView<'_>,
-        key: &[u8],
-        (at, stub): (PageNo, &Stub),
-    ) -> Result<Self> {
-        let (_, tail) = stub.ends().map_err(bucket.file.blame(at))?;
-        let end = bucket.search_list((at, stub), tail, |_, page| Ok(Some(page.ordinals().end)))?;
-        Ok(Self {
-            key: key.to_vec(),
-            id: stub.id.get(),
-            unread: 0..end.unwrap_or(0),
-            last_read: None,
-            dissolved_before: source.dissolved_elsewhere(),
-            _unread_list: Arc::clone(&source.unread_lists),
-        })
-    }
-
     /// The page last read, if a search for `ordinal` can start there. The caller has latched the
     /// list's bucket. The page may belong to another by now, so it must not be waited for.
     pub fn page_before(&self, file: &IndexFile, ordinal: u64) -> Option<PageNo> {

@@ -71,8 +71,8 @@ impl<'a> Lookup<'a> {
     /// Only a hint, so it passes over a page that is busy, absent or not the one it expects.
     #[inline]
     fn prefetch_entry(self, buckets: &Buckets) {
-        let Some(body) = self.guess.read_now() else { return };
-        let Some((page, _)) = ChainPage::primary(&body) else { return };
+        let primary = self.guess.read_now().filter(|body| ChainPage::primary_range(body).is_some());
+        let Some(page) = primary.as_deref().map(ChainPage::of) else { return };
         match (page.first_offset(Tag::of(self.hash)), page.next()) {
             (Some(offset), _) => self.guess.prefetch(&[offset]),
             (None, Some(next)) => _ = prefetch_slots(buckets.file.locate(next), self.hash),

@@ -42,11 +42,8 @@ impl Scan {
     pub fn try_next(&mut self) -> Result<Option<(&[u8], &[u8])>> {
         while self.next == self.cursor.len() {
             self.next = 0;
-            if !self
-                .cursor
-                .advance(&self.source)
-                .inspect_err(|_| self.cursor = Cursor::default())?
-            {
+            let advanced = self.cursor.advance(&self.source);
+            if !advanced.inspect_err(|_| self.cursor = Cursor::default())? {
                 return Ok(None);
             }
         }

@@ -11,8 +11,7 @@ use super::instruments::{Instruments, Purpose};
 use crate::bucket::Buckets;
 use crate::error::Result;
 use crate::file::IndexFile;
-use crate::format::totals::LOAD;
-use crate::format::{Bucket, META_PAGE, Meta, Totals};
+use crate::format::{Bucket, LOAD, META_PAGE, Meta, Totals};
 use crate::write::{Count, Split, Splits};
 
 #[derive(Debug)]
@@ -92,7 +91,8 @@ impl Count for InMetapage {
             return Ok(());
         }
         let (file, before) = (&buckets.file, buckets.file.totals()?);
-        let mut drift = -before;
+        let Totals { entries, load } = before;
+        let mut drift = Totals { entries: entries.wrapping_neg(), load: load.wrapping_neg() };
         for bucket in (0..).take_while(|&it| it < buckets.directory.buckets()).map(Bucket) {
             buckets.read(bucket.first_hash())?.for_each_entry(|_, found| {
                 drift = drift + Totals::of(&found);

@@ -7,14 +7,12 @@ use std::time::{Duration, Instant};
 
 use pagecache::{Counter, PageNo};
 use parking_lot::Mutex;
-use wal::{Change, Held, QuickChange};
+use wal::{Change, Held};
 
-use crate::bucket::Buckets;
 use crate::error::Result;
 use crate::file::IndexFile;
-use crate::format::{Bitmap, META_PAGE, Totals};
+use crate::format::{Bitmap, META_PAGE};
 use crate::space::{Role, Space, Step};
-use crate::write::{Count, Split, Splits};
 
 /// Why a thread wants a page that the whole index shares.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,15 +86,6 @@ impl Instruments {
         latched
     }
 
-    /// Times `split`, if it does split.
-    pub fn splitting<E>(&self, split: impl FnOnce() -> Result<bool, E>) -> Result<bool, E> {
-        let Some(timers) = &self.timers else { return split() };
-        let (started, has_split) = (Instant::now(), split()?);
-        let elapsed = has_split.then(|| started.elapsed());
-        timers.splits.lock().extend(elapsed);
-        Ok(has_split)
-    }
-
     pub fn take(&self) -> Measurements {
         let take = |counter: &Counter| {
             let sum = counter.sum();
@@ -126,50 +115,33 @@ fn with_purpose<T>(purpose: Purpose, work: impl FnOnce() -> T) -> T {
     outcome
 }
 
-/// A strategy, and what measures it.
+/// An allocator, and what measures it.
 #[derive(Debug)]
-pub(super) struct Measured<T: ?Sized>(pub Box<T>, pub Arc<Instruments>);
+pub(super) struct Measured(pub Box<dyn Space>, pub Arc<Instruments>);
 
-impl Space for Measured<dyn Space> {
-    fn allocate(&self, step: &mut Step<'_, '_>, role: Role) -> Result<PageNo> {
+impl Space for Measured {
+    fn allocate(&self, step: &mut Step, role: Role) -> Result<PageNo> {
         with_purpose(Purpose::Allocate, || self.0.allocate(step, role))
     }
 
-    fn free(&self, step: &mut Step<'_, '_>, page: PageNo) -> Result<()> {
+    fn free(&self, step: &mut Step, page: PageNo) -> Result<()> {
         with_purpose(Purpose::Free, || self.0.free(step, page))
     }
 
-    fn shrink(&self, step: Step<'_, '_>, pages: u32) -> Result<bool> {
+    fn shrink(&self, step: Step, pages: u32) -> Result<bool> {
         self.0.shrink(step, pages)
     }
 
     fn latch<'a>(&self, file: &'a IndexFile, change: &mut Change<'a>, at: PageNo) -> Result<Held> {
         self.1.latching(at, PURPOSE.get(), || self.0.latch(file, change, at))
     }
-}
 
-impl Count for Measured<dyn Count> {
-    fn stage<'a>(&self, of: &'a Buckets, change: &mut Change<'a>, delta: Totals) -> Result<Splits> {
-        self.0.stage(of, change, delta)
-    }
-
-    fn stage_quick(&self, of: &Buckets, change: &mut QuickChange, delta: Totals) -> Result<Splits> {
-        self.0.stage_quick(of, change, delta)
-    }
-
-    fn grow(&self, buckets: &Buckets, splits: Splits, split: Split<'_>) -> Result<()> {
-        self.0.grow(buckets, splits, &|lock, load| self.1.splitting(|| split(lock, load)))
-    }
-
-    fn recount(&self, buckets: &Buckets) -> Result<()> {
-        self.0.recount(buckets)
-    }
-
-    fn is_exact(&self) -> bool {
-        self.0.is_exact()
-    }
-
-    fn for_new_handle(&self) -> Box<dyn Count> {
-        Box::new(Self(self.0.for_new_handle(), Arc::clone(&self.1)))
+    /// Times `split`, if it does split.
+    fn run_split(&self, split: &dyn Fn() -> Result<bool>) -> Result<bool> {
+        let Some(timers) = &self.1.timers else { return split() };
+        let (started, has_split) = (Instant::now(), split()?);
+        let elapsed = has_split.then(|| started.elapsed());
+        timers.splits.lock().extend(elapsed);
+        Ok(has_split)
     }
 }

@@ -50,17 +50,16 @@ impl Choice {
         let space: Box<dyn Space> = match self.arm {
             None => Box::<Pooled>::default(),
             Some(Arm::Baseline | Arm::PatchedCount) => Box::<UnderMetapage>::default(),
-            Some(Arm::Patched | Arm::PatchedOverflow) => Box::new(BatchedBitmap::new(&instruments)),
+            Some(Arm::Patched | Arm::PatchedOverflow) => {
+                Box::new(BatchedBitmap { first_bitmap: 0.into(), instruments: instruments.clone() })
+            }
         };
         let every = |entries| Box::new(InMetapage::every(entries, &file, &instruments));
-        let mut count: Box<dyn Count> = match self.arm {
+        let count: Box<dyn Count> = match self.arm {
             None => Box::<Tallied>::default(),
             Some(Arm::Baseline | Arm::PatchedOverflow) => every(1),
             Some(Arm::Patched | Arm::PatchedCount) => every(64),
         };
-        if self.timing {
-            count = Box::new(Measured(count, Arc::clone(&instruments)));
-        }
         let writer = Writer::new(file, Box::new(Measured(space, instruments)), count)?;
         // PostgreSQL leaves a backlog to later inserts.
         if self.arm.is_none() {
@@ -72,6 +71,6 @@ impl Choice {
 
 /// Takes the measurements of an index whose allocator came from [`Choice::open`].
 pub(crate) fn take_measurements(space: &dyn Space) -> Measurements {
-    let measured = (space as &dyn Any).downcast_ref::<Measured<dyn Space>>();
+    let measured = (space as &dyn Any).downcast_ref::<Measured>();
     measured.expect("every handle's allocator is measured").1.take()
 }

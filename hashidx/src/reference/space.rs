@@ -25,7 +25,7 @@ pub(super) struct UnderMetapage {
 }
 
 impl Space for UnderMetapage {
-    fn allocate(&self, step: &mut Step<'_, '_>, role: Role) -> Result<PageNo> {
+    fn allocate(&self, step: &mut Step, role: Role) -> Result<PageNo> {
         let mut meta = step.latch_meta()?;
         if role == Role::Primary {
             return add_page(step, meta);
@@ -40,14 +40,14 @@ impl Space for UnderMetapage {
         Ok(page)
     }
 
-    fn free(&self, step: &mut Step<'_, '_>, page: PageNo) -> Result<()> {
+    fn free(&self, step: &mut Step, page: PageNo) -> Result<()> {
         mark_free(step, page)?;
         step.latch_meta()?;
         self.first_free.fetch_min(page.get(), Relaxed);
         Ok(())
     }
 
-    fn shrink(&self, mut step: Step<'_, '_>, pages: u32) -> Result<bool> {
+    fn shrink(&self, mut step: Step, pages: u32) -> Result<bool> {
         if unless_cut_off(step.latch_fixed(Bitmap::covering(PageNo::new(pages - 1))))?.is_none() {
             return Ok(false);
         }
@@ -60,7 +60,7 @@ impl Space for UnderMetapage {
 }
 
 /// Waits for the new page. To pass over it would mean to mark it free, in a bitmap out of order.
-fn add_page(step: &mut Step<'_, '_>, (held, meta): (Held, Meta)) -> Result<PageNo> {
+fn add_page(step: &mut Step, (held, meta): (Held, Meta)) -> Result<PageNo> {
     let added = secure(step.file, &meta, meta.pages.get(), 1)?;
     let page = step.file.latch(step.change, PageNo::new(added.start))?.page;
     step.change.write(held, Meta::PAGES_OFFSET, &added.end.to_le_bytes());
@@ -70,17 +70,13 @@ fn add_page(step: &mut Step<'_, '_>, (held, meta): (Held, Meta)) -> Result<PageN
 /// The patch: the hint only says in which bitmap a search starts.
 #[derive(Debug)]
 pub(super) struct BatchedBitmap {
-    first_bitmap: AtomicU32,
-    instruments: Arc<Instruments>,
+    pub first_bitmap: AtomicU32,
+    pub instruments: Arc<Instruments>,
 }
 
 impl BatchedBitmap {
-    pub fn new(instruments: &Arc<Instruments>) -> Self {
-        Self { first_bitmap: AtomicU32::new(0), instruments: Arc::clone(instruments) }
-    }
-
     /// Searches under a shared latch, and takes the exclusive one only to claim what it found.
-    fn search(&self, step: &mut Step<'_, '_>) -> Result<Option<PageNo>> {
+    fn search(&self, step: &mut Step) -> Result<Option<PageNo>> {
         let file = step.file;
         for bitmap in Bitmap::all_covering(self.first_bitmap.load(Relaxed)..file.page_count()) {
             let body = self.instruments.latching(bitmap, Purpose::Allocate, || file.read(bitmap));
@@ -94,7 +90,7 @@ impl BatchedBitmap {
 }
 
 impl Space for BatchedBitmap {
-    fn allocate(&self, step: &mut Step<'_, '_>, role: Role) -> Result<PageNo> {
+    fn allocate(&self, step: &mut Step, role: Role) -> Result<PageNo> {
         if role == Role::Other
             && let Some(page) = self.search(step)?
         {
@@ -109,11 +105,11 @@ impl Space for BatchedBitmap {
         Ok(page)
     }
 
-    fn free(&self, step: &mut Step<'_, '_>, page: PageNo) -> Result<()> {
+    fn free(&self, step: &mut Step, page: PageNo) -> Result<()> {
         mark_free(step, page)
     }
 
-    fn shrink(&self, step: Step<'_, '_>, pages: u32) -> Result<bool> {
+    fn shrink(&self, step: Step, pages: u32) -> Result<bool> {
         cut_end(step, pages)
     }
 }

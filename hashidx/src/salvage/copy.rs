@@ -11,7 +11,7 @@ use super::inventory::{Inventory, Pages};
 use crate::bulk::BulkLoad;
 use crate::error::Result;
 use crate::file::{self, IndexFile};
-use crate::format::{ChainPage, Entry, Hasher, ListPage, Payload, Stub};
+use crate::format::{ChainPage, Entry, ListPage, Payload, Settings, Stub};
 use crate::pairs::Pairs;
 use crate::read::{Cursor, Scan, StreamSource};
 use crate::upkeep::Writer;
@@ -52,40 +52,31 @@ enum Verdict {
     Superseded,
 }
 
-/// Copies the index in `pages` to the index `name` in `store`. If it `is_at_rest`, its pages are
-/// from one moment whatever their positions.
-pub(super) fn index(
-    pages: &Pages,
-    is_at_rest: bool,
-    store: &Store,
-    name: &str,
-) -> Result<SalvagedIndex> {
+/// Copies the index in `pages` to the index `name` in `store`.
+pub(super) fn index(pages: &Pages, store: &Store, name: &str) -> Result<SalvagedIndex> {
     let (settings, inventory) = (pages.settings()?, Inventory::of(pages));
     file::create(store, name, Logging::Logged)?;
     let new = Writer::open(IndexFile::open(store, name, settings.unwrap_or_default())?)?;
     let report = SalvagedIndex {
         name: name.to_owned(),
         has_lost_options: settings.is_none(),
-        is_mixed: inventory.has_pages_ahead && !is_at_rest,
+        is_mixed: inventory.has_pages_ahead && !pages.is_at_rest,
         ..SalvagedIndex::default()
     };
-    let (streams, hasher) = (StreamSource::new(&new.buckets), settings.map(|it| it.hasher));
-    let mut copier = Copier { pages, inventory, hasher, new, streams, report };
+    let mut copier = Copier { pages, inventory, settings, new, report };
     copier.copy_live()?;
     copier.copy_maybe_repeated()?;
     let Copier { inventory, new, report, .. } = copier;
     let damaged_pages = inventory.damaged.into_iter().collect();
-    let copied = new.buckets.file.len()?;
-    Ok(SalvagedIndex { copied, damaged_pages, ..report })
+    Ok(SalvagedIndex { copied: new.buckets.file.len()?, damaged_pages, ..report })
 }
 
 struct Copier<'a> {
     pages: &'a Pages,
     inventory: Inventory,
-    /// That of the old index.
-    hasher: Option<Hasher>,
+    /// Those of the old index.
+    settings: Option<Settings>,
     new: Writer,
-    streams: Arc<StreamSource>,
     report: SalvagedIndex,
 }
 
@@ -145,12 +136,12 @@ impl Copier<'_> {
         if !self.report.is_mixed {
             return Ok(());
         }
-        let mut lacking = Pairs::default();
+        let (mut lacking, streams) = (Pairs::default(), StreamSource::new(&self.new.buckets));
         for page in self.inventory.chain_pages.clone().into_keys() {
             lacking.clear();
-            self.for_each_entry(page, |copier, entry, verdict| {
+            self.for_each_entry(page, |_, entry, verdict| {
                 if let (Payload::Value(value), Verdict::MaybeRepeated) = (entry.payload, verdict)
-                    && !copier.holds(entry.key, value)?
+                    && !holds(&streams, entry.key, value)?
                 {
                     lacking.push(entry.key, value);
                 }
@@ -186,7 +177,7 @@ impl Copier<'_> {
 
     fn verdict(&self, page: PageNo, key: &[u8]) -> Verdict {
         let link = self.inventory.chain_pages[&page];
-        match self.hasher.and_then(|hasher| self.inventory.owner(hasher.hash(key))) {
+        match self.settings.and_then(|settings| self.inventory.owner(settings.hash(key))) {
             Some(owner) if owner.primary == page => Verdict::Live,
             Some(owner) if Some(owner.primary) != link.primary && owner.supersedes(link.lsn) => {
                 Verdict::Superseded
@@ -196,18 +187,18 @@ impl Copier<'_> {
         }
     }
 
-    fn holds(&self, key: &[u8], value: &[u8]) -> Result<bool> {
-        let cursor = Cursor::over_key(&self.streams, key, Durability::Buffered)?;
-        let mut entries = Scan::new(&self.streams, cursor);
-        while let Some((_, held)) = entries.try_next()? {
-            if held == value {
-                return Ok(true);
-            }
-        }
-        Ok(false)
-    }
-
     fn insertion<'e>(&self, key: &'e [u8], value: &'e [u8]) -> Edit<'e> {
         Edit::of_stored(&self.new.buckets.file.settings, Action::Insert, key, value)
     }
+}
+
+fn holds(streams: &Arc<StreamSource>, key: &[u8], value: &[u8]) -> Result<bool> {
+    let cursor = Cursor::over_key(streams, key, Durability::Buffered)?;
+    let mut entries = Scan::new(streams, cursor);
+    while let Some((_, held)) = entries.try_next()? {
+        if held == value {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }

@@ -20,13 +20,11 @@ pub(super) struct Pages {
     pub original: RawFile,
     pub recovered: Option<StoreFile>,
     pub log_end: Lsn,
+    /// Whether they are from one moment, whatever their positions.
+    pub is_at_rest: bool,
 }
 
 impl Pages {
-    pub fn count(&self) -> u32 {
-        self.original.page_count().max(self.recovered.as_ref().map_or(0, StoreFile::page_count))
-    }
-
     /// Whether a page at `lsn` shows commits that were not replayed.
     pub fn is_ahead(&self, lsn: Lsn) -> bool {
         lsn > self.log_end
@@ -95,12 +93,13 @@ pub(super) struct Inventory {
 impl Inventory {
     pub fn of(pages: &Pages) -> Self {
         let (mut inventory, mut primaries) = (Self::default(), Vec::new());
-        for page in (0..pages.count()).map(PageNo::new) {
+        let recovered = pages.recovered.as_ref().map_or(0, StoreFile::page_count);
+        for page in (0..pages.original.page_count().max(recovered)).map(PageNo::new) {
             match pages.read(page) {
                 Ok(None) => {}
                 Ok(Some(body)) if inventory.note(page, &body, body.lsn()).is_ok() => {
                     inventory.has_pages_ahead |= pages.is_ahead(body.lsn());
-                    let range = ChainPage::primary(&body).map(|(_, range)| range);
+                    let range = ChainPage::primary_range(&body);
                     primaries.extend(range.map(|range| (body.lsn(), page, range)));
                 }
                 _ => _ = inventory.damaged.insert(page),
@@ -116,10 +115,8 @@ impl Inventory {
 
     /// The newest chain whose range covers `hash`.
     pub fn owner(&self, hash: KeyHash) -> Option<Owner> {
-        let covering = self
-            .owners
-            .iter()
-            .filter_map(|(bits, buckets)| buckets.get(&((hash.0 & ((1 << bits) - 1)) as u32)));
+        let bucket = |bits: u8| (hash.0 & ((1 << bits) - 1)) as u32;
+        let covering = self.owners.iter().filter_map(|(&bits, owners)| owners.get(&bucket(bits)));
         covering.max_by_key(|owner| owner.lsn).copied()
     }
 
@@ -127,7 +124,7 @@ impl Inventory {
         if Kind::Primary.is(body) || Kind::Overflow.is(body) {
             let chain = ChainPage::of(body);
             chain.verify()?;
-            let primary = ChainPage::primary(body).map(|_| page);
+            let primary = ChainPage::primary_range(body).map(|_| page);
             self.chain_pages.insert(page, ChainPart { lsn, next: chain.next(), primary });
         } else if let Ok(list) = ListPage::of_any_list(body) {
             list.verify()?;

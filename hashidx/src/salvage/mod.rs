@@ -22,7 +22,7 @@ use crate::error::{Error, Result};
 use crate::file::IndexFile;
 use crate::format::Settings;
 use crate::format::ops::FILE_KIND;
-use crate::store::{DEFAULT_CACHE_BYTES, DEFAULT_NAME, store_options};
+use crate::handle::options::{DEFAULT_CACHE_BYTES, DEFAULT_NAME, store_options};
 
 /// What [`salvage()`] saved, and what it could not.
 #[derive(Clone, Debug, Default)]
@@ -93,14 +93,14 @@ pub fn salvage_on(fs: Arc<dyn FileSystem>, dir: &Path, dest: &Path) -> Result<Sa
     let replayed = replay(scratch, dir, &mut report)?;
     let is_at_rest = report.has_lost_control && source.was_closed();
 
-    let (old, end) = replayed.map_or((None, Lsn::default()), |(old, end)| (Some(old), end));
+    let (old, log_end) = replayed.map_or((None, Lsn::default()), |(old, end)| (Some(old), end));
     let pages_of = |id, recovered| {
-        source.raw_file(id).map(|original| Pages { original, recovered, log_end: end })
+        source.raw_file(id).map(|original| Pages { original, recovered, log_end, is_at_rest })
     };
     let files = old.iter().flat_map(Store::files).collect::<Vec<_>>();
     for file in files.iter().filter(|file| file.kind() == FILE_KIND) {
         let pages = pages_of(file.id(), Some(file.clone()))?;
-        let mut index = copy::index(&pages, false, &new, file.name())?;
+        let mut index = copy::index(&pages, &new, file.name())?;
         let old = old.as_ref().filter(|_| !index.is_mixed);
         let opened = old.map(|old| IndexFile::open(old, file.name(), Settings::default()));
         index.expected = opened.and_then(|opened| opened.ok()?.len().ok());
@@ -114,7 +114,7 @@ pub fn salvage_on(fs: Arc<dyn FileSystem>, dir: &Path, dest: &Path) -> Result<Sa
         if on_disk.len() == 1 || pages.settings()?.is_some() {
             let is_taken = new.file(DEFAULT_NAME).is_some();
             let name = if is_taken { format!("file-{id}") } else { DEFAULT_NAME.to_owned() };
-            report.indexes.push(copy::index(&pages, is_at_rest, &new, &name)?);
+            report.indexes.push(copy::index(&pages, &new, &name)?);
         }
     }
     new.close()?;
@@ -136,17 +136,13 @@ fn replay(
             report.log_damage = saved.log_damage.map(|damage| damage.to_string()).or(is_short);
             Ok(Some((options.read_only(true).open(dir)?, saved.end)))
         }
-        Err(error)
-            if error.is_damage() || matches!(error, Error::Store(StoreError::NotAStore { .. })) =>
-        {
-            report.has_lost_control = matches!(
-                error,
-                Error::Store(StoreError::ControlDamaged { .. } | StoreError::NotAStore { .. })
-            );
+        Err(error) => {
+            use StoreError::{ControlDamaged, NotAStore};
+            report.has_lost_control =
+                matches!(error, Error::Store(ControlDamaged { .. } | NotAStore { .. }));
             report.log_damage = Some(error.to_string());
-            Ok(None)
+            if report.has_lost_control || error.is_damage() { Ok(None) } else { Err(error) }
         }
-        Err(error) => Err(error),
     }
 }
 

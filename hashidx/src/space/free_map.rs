@@ -1,17 +1,50 @@
-//! The free pages, which the bitmaps record, and the end of the file.
+//! The free pages, which the bitmaps record, the end of the file, and the allocator that ships.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use pagecache::PageNo;
 use wal::Held;
 
-use super::step::{Step, expect_free};
+use super::step::{Role, Space, Step, expect_free};
 use crate::error::{Error, Result, unless_cut_off};
 use crate::file::IndexFile;
 use crate::format::{Bitmap, Meta, PAGES_MAX, is_fixed, ops};
 
 /// The file grows by an eighth, up to this many pages at once.
 const GROWTH_PAGES_MAX: u32 = 64;
+
+/// Any free page serves any role, so the overflow page that one split frees becomes the bucket of
+/// the next. Only a change of the file's size needs the metapage, which comes before the bitmaps.
+#[derive(Debug, Default)]
+pub(crate) struct Pooled {
+    /// Where a search starts. Relaxed, for it is only a hint: all is searched before growing.
+    first_free: AtomicU32,
+}
+
+impl Space for Pooled {
+    fn allocate(&self, step: &mut Step, _: Role) -> Result<PageNo> {
+        let page = match claim(step, self.first_free.load(Relaxed)..u32::MAX)? {
+            Some(page) => page,
+            None => {
+                let meta = step.latch_meta()?;
+                claim(step, 0..u32::MAX)?.map_or_else(|| extend(step, meta, growth(&meta.1)), Ok)?
+            }
+        };
+        self.first_free.store(page.get(), Relaxed);
+        Ok(page)
+    }
+
+    fn free(&self, step: &mut Step, page: PageNo) -> Result<()> {
+        mark_free(step, page)?;
+        self.first_free.fetch_min(page.get(), Relaxed);
+        Ok(())
+    }
+
+    fn shrink(&self, step: Step, pages: u32) -> Result<bool> {
+        cut_end(step, pages)
+    }
+}
 
 /// How many of the first `pages` pages are marked free.
 pub(crate) fn count(file: &IndexFile, pages: u32) -> Result<u32> {
@@ -22,7 +55,7 @@ pub(crate) fn count(file: &IndexFile, pages: u32) -> Result<u32> {
     })
 }
 
-pub(crate) fn mark_free(step: &mut Step<'_, '_>, page: PageNo) -> Result<()> {
+pub(crate) fn mark_free(step: &mut Step, page: PageNo) -> Result<()> {
     let bitmap = step.latch_fixed(Bitmap::covering(page))?;
     ops::mark(step.change, bitmap, page.get()..page.get() + 1, true);
     Ok(())
@@ -30,7 +63,7 @@ pub(crate) fn mark_free(step: &mut Step<'_, '_>, page: PageNo) -> Result<()> {
 
 /// Claims and latches the first free one of `pages`, holding one bitmap at a time. It passes over
 /// a page that is latched: if the mark is corrupt, the holder may be waiting for the bitmap.
-pub(crate) fn claim(step: &mut Step<'_, '_>, pages: Range<u32>) -> Result<Option<PageNo>> {
+pub(crate) fn claim(step: &mut Step, pages: Range<u32>) -> Result<Option<PageNo>> {
     let file = step.file;
     for bitmap in Bitmap::all_covering(pages.start..pages.end.min(file.page_count())) {
         let Some(held) = unless_cut_off(step.latch_fixed(bitmap))? else { break };
@@ -38,11 +71,8 @@ pub(crate) fn claim(step: &mut Step<'_, '_>, pages: Range<u32>) -> Result<Option
         while !rest.is_empty() {
             let free = Bitmap::of(step.change.page(held)).free_from(PageNo::new(rest.start)).next();
             let Some(page) = free.filter(|page| page.get() < rest.end) else { break };
-            if page.get() >= file.page_count() {
-                return Err(
-                    file.corrupt(bitmap, "it marks a page past the end of the file as free")
-                );
-            }
+            let problem = "it marks a page past the end of the file as free";
+            file.ensure(page.get() < file.page_count(), bitmap, problem)?;
             if step.change.try_latch(file, page)?.is_some() {
                 ops::mark(step.change, held, page.get()..page.get() + 1, false);
                 return Ok(Some(page));
@@ -58,7 +88,7 @@ pub(crate) fn claim(step: &mut Step<'_, '_>, pages: Range<u32>) -> Result<Option
 ///
 /// It passes over a page that is latched. A stale guess may hold one for as long as its thread
 /// stalls, and if the metapage is corrupt, the holder may even be waiting for us.
-pub(crate) fn extend(step: &mut Step<'_, '_>, meta: (Held, Meta), count: u32) -> Result<PageNo> {
+pub(crate) fn extend(step: &mut Step, meta: (Held, Meta), count: u32) -> Result<PageNo> {
     let mut end = meta.1.pages.get();
     loop {
         let mut added = secure(step.file, &meta.1, end, count)?;
@@ -89,13 +119,13 @@ pub(crate) fn secure(file: &IndexFile, meta: &Meta, start: u32, count: u32) -> R
 }
 
 /// By how many pages the file grows next.
-pub(crate) fn growth(meta: &Meta) -> u32 {
+fn growth(meta: &Meta) -> u32 {
     (meta.pages.get() / 8).clamp(1, GROWTH_PAGES_MAX)
 }
 
 /// Cuts off the free pages at the end that the last bitmap covers, if the index still has `pages`
 /// pages. Returns whether those were all that the bitmap covers.
-pub(crate) fn cut_end(mut step: Step<'_, '_>, pages: u32) -> Result<bool> {
+pub(crate) fn cut_end(mut step: Step, pages: u32) -> Result<bool> {
     let (file, bitmap) = (step.file, Bitmap::covering(PageNo::new(pages - 1)));
     let (metapage, meta) = step.latch_meta()?;
     if meta.pages != pages {

@@ -1,8 +1,7 @@
 //! Allocating and freeing the pages of an index's file, as part of a logged [`Step`].
 
 pub(crate) mod free_map;
-mod pooled;
 mod step;
 
-pub(crate) use pooled::Pooled;
+pub(crate) use free_map::Pooled;
 pub(crate) use step::{Role, Space, Step, expect_free};

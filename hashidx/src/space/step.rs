@@ -24,16 +24,21 @@ pub(crate) enum Role {
 /// the bitmaps for that.
 pub(crate) trait Space: Any + Debug + Send + Sync {
     /// Latches a page, and stages that it is in use.
-    fn allocate(&self, step: &mut Step<'_, '_>, role: Role) -> Result<PageNo>;
+    fn allocate(&self, step: &mut Step, role: Role) -> Result<PageNo>;
 
-    fn free(&self, step: &mut Step<'_, '_>, page: PageNo) -> Result<()>;
+    fn free(&self, step: &mut Step, page: PageNo) -> Result<()>;
 
     /// Cuts free pages off an index of `pages` pages. Returns whether another call may cut more.
-    fn shrink(&self, step: Step<'_, '_>, pages: u32) -> Result<bool>;
+    fn shrink(&self, step: Step, pages: u32) -> Result<bool>;
 
     /// Latches the metapage, a bitmap page or a directory page.
     fn latch<'a>(&self, file: &'a IndexFile, change: &mut Change<'a>, at: PageNo) -> Result<Held> {
         Ok(change.latch(file, at)?)
+    }
+
+    /// Runs a split that follows a commit. Like `latch`, it is here to be measured.
+    fn run_split(&self, split: &dyn Fn() -> Result<bool>) -> Result<bool> {
+        split()
     }
 }
 
@@ -119,8 +124,5 @@ impl<'c, 'a> Step<'c, 'a> {
 
 /// Checks a page that a bitmap calls free: one wrong bit must not destroy entries.
 pub(crate) fn expect_free(file: &IndexFile, page: PageNo, body: &Body) -> Result<()> {
-    if is_fixed(page) || !Kind::Plain.is(body) {
-        return Err(file.corrupt(page, "it is marked free, but is in use"));
-    }
-    Ok(())
+    file.ensure(!is_fixed(page) && Kind::Plain.is(body), page, "it is marked free, but is in use")
 }

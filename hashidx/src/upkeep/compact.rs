@@ -6,7 +6,6 @@ use pagecache::PageNo;
 use super::lists::dissolve_small_lists;
 use super::scrub::{scrub_bucket, scrub_free_pages};
 use super::split::{make_room_for, merge_if_underfull};
-use super::visit::for_each_chain;
 use crate::bucket::{Buckets, Chain, List, for_each_list};
 use crate::error::Result;
 use crate::file::Latched;
@@ -24,7 +23,7 @@ pub(crate) fn compact(buckets: &Buckets, streams: &StreamSource) -> Result<()> {
     while file.retry_for_space(|| merge_if_underfull(buckets))? {}
     let pages = file.meta()?.pages.get();
     let limit = PageNo::new(pages - free_map::count(file, pages)?);
-    for_each_chain(buckets, |chain, bucket| {
+    buckets.for_each_chain(|chain, bucket| {
         scrub_bucket(chain)?;
         let primary = move_bucket_below(chain, limit, bucket)?;
         buckets.directory.set_primary(file, bucket, Some(primary.page));
@@ -39,7 +38,7 @@ pub(crate) fn compact(buckets: &Buckets, streams: &StreamSource) -> Result<()> {
 
 /// Moves the bucket's pages that lie at or past `limit`, as far as earlier ones are free. Returns
 /// its primary page.
-fn move_bucket_below(chain: &mut Chain<'_, '_>, limit: PageNo, bucket: Bucket) -> Result<Latched> {
+fn move_bucket_below(chain: &mut Chain, limit: PageNo, bucket: Bucket) -> Result<Latched> {
     for_each_list(chain, |chain, _, list| move_list_below(chain, limit, list))?;
     let (mut before, mut guard) = (chain.primary(), chain.cycle_guard());
     while let Some(next) = chain.page(before).next() {
@@ -54,7 +53,7 @@ fn move_bucket_below(chain: &mut Chain<'_, '_>, limit: PageNo, bucket: Bucket) -
     move_page(chain, limit, chain.primary(), |step, page| step.set_primary(bucket, Some(page)))
 }
 
-fn move_list_below(chain: &mut Chain<'_, '_>, limit: PageNo, mut list: List) -> Result<()> {
+fn move_list_below(chain: &mut Chain, limit: PageNo, mut list: List) -> Result<()> {
     let (head, mut walk) = list.latch_head(chain)?;
     let (mut before, mut next) = (None::<Latched>, Some(head));
     while let Some(old) = next {
@@ -77,10 +76,10 @@ fn move_list_below(chain: &mut Chain<'_, '_>, limit: PageNo, mut list: List) -> 
 
 /// Returns the page that now holds what `old` held. `relink` points its owner at the copy.
 fn move_page(
-    chain: &mut Chain<'_, '_>,
+    chain: &mut Chain,
     limit: PageNo,
     old: Latched,
-    relink: impl FnOnce(&mut Step<'_, '_>, PageNo) -> Result<()>,
+    relink: impl FnOnce(&mut Step, PageNo) -> Result<()>,
 ) -> Result<Latched> {
     if old.page < limit {
         return Ok(old);

@@ -7,31 +7,30 @@ use pagecache::PageNo;
 use zerocopy::IntoBytes;
 
 use super::squeeze::squeeze;
-use super::visit::{for_each_chain, with_chain};
-use crate::bucket::{Buckets, Chain, INLINE_LOAD_MAX, KeyEntries, List, find_list, for_each_list};
+use crate::bucket::{Buckets, Chain, INLINE_LOAD_MAX, KeyEntries, List, for_each_list};
 use crate::error::Result;
 use crate::file::Latched;
-use crate::format::totals::DISSOLVED_LISTS;
 use crate::format::{
-    Entry, ListHeader, ListPage, Payload, SlotSet, Stub, Tag, load_of, ops, random,
+    DISSOLVED_LISTS, Entry, ListHeader, ListPage, Payload, SlotSet, Stub, load_of, ops, random,
 };
 use crate::pairs::Pairs;
 use crate::read::StreamSource;
 use crate::space::Role;
+use crate::write::Count;
 
-/// Packs every list and chain, one bucket at a time.
-pub(super) fn tidy_all(buckets: &Buckets) -> Result<()> {
-    for_each_chain(buckets, |chain, _| {
+/// Packs every list and chain, one bucket at a time, without waiting for those commits.
+pub(crate) fn vacuum(buckets: &Buckets, count: &dyn Count) -> Result<()> {
+    buckets.for_each_chain(|chain, _| {
         for_each_list(chain, |chain, _, list| tidy(chain, list))?;
         squeeze(chain).map(drop)
-    })
+    })?;
+    count.recount(buckets)
 }
 
 /// Packs a key's list, and moves its values there if they are many.
 pub(super) fn tidy_key(buckets: &Buckets, key: &[u8]) -> Result<()> {
-    let hash = buckets.file.settings.hash(key);
-    with_chain(buckets, hash, |chain, _| {
-        let entries = KeyEntries::find(chain, Tag::of(hash), key, None, |_| false)?;
+    buckets.with_chain(buckets.file.settings.hash(key), |chain, _| {
+        let entries = KeyEntries::of(chain, key)?;
         if let Some(list) = entries.list {
             tidy(chain, list)?;
         }
@@ -46,7 +45,7 @@ pub(super) fn tidy_key(buckets: &Buckets, key: &[u8]) -> Result<()> {
 
 /// Frees the pages at the head that hold only removed values; with the last goes the stub. Then
 /// merges each page into the one before it where their values fit one page.
-fn tidy(chain: &mut Chain<'_, '_>, mut list: List) -> Result<()> {
+fn tidy(chain: &mut Chain, mut list: List) -> Result<()> {
     let (mut at, mut walk) = list.latch_head(chain)?;
     while list.stub.count == 0 || chain.list_page(at).ordinals().end <= list.stub.floor.get() {
         let next = walk.next(chain, at)?;
@@ -81,14 +80,10 @@ fn tidy(chain: &mut Chain<'_, '_>, mut list: List) -> Result<()> {
 }
 
 /// Moves a key's values from the chain to its list, one page's worth at a time.
-fn move_to_list(chain: &mut Chain<'_, '_>, key: &[u8]) -> Result<()> {
-    let (tag, mut sources) = (chain.tag(key), Vec::new());
-    chain.for_each_page(|at, page| {
-        sources.extend(page.find(tag, key).next().map(|_| at));
-        Ok(())
-    })?;
-    for page in sources {
-        let list = find_list(chain, key)?.map_or_else(|| create(chain, key), Ok)?;
+fn move_to_list(chain: &mut Chain, key: &[u8]) -> Result<()> {
+    let tag = chain.tag(key);
+    for page in chain.collect(|at, page| Ok(page.find(tag, key).next().map(|_| at)))? {
+        let list = KeyEntries::of(chain, key)?.list.map_or_else(|| create(chain, key), Ok)?;
         let source = chain.latch(page)?;
         move_page_to_list(chain, source, key, list)?;
         chain.release(source);
@@ -96,7 +91,7 @@ fn move_to_list(chain: &mut Chain<'_, '_>, key: &[u8]) -> Result<()> {
     Ok(())
 }
 
-fn create(chain: &mut Chain<'_, '_>, key: &[u8]) -> Result<List> {
+fn create(chain: &mut Chain, key: &[u8]) -> Result<List> {
     let id = random();
     let unlinked = Stub::of_empty_list(id, PageNo::default());
     let size = Entry { key, payload: Payload::Stub(&unlinked) }.size();
@@ -109,16 +104,11 @@ fn create(chain: &mut Chain<'_, '_>, key: &[u8]) -> Result<List> {
     step.add_totals(0, load_of(size));
     step.commit()?;
     chain.release(fresh);
-    let list = find_list(chain, key)?;
+    let list = KeyEntries::of(chain, key)?.list;
     list.ok_or_else(|| chain.file.corrupt(chain.primary().page, "its bucket lost a new stub"))
 }
 
-fn move_page_to_list(
-    chain: &mut Chain<'_, '_>,
-    source: Latched,
-    key: &[u8],
-    mut list: List,
-) -> Result<()> {
+fn move_page_to_list(chain: &mut Chain, source: Latched, key: &[u8], mut list: List) -> Result<()> {
     let (mut values, mut slots, mut load) = (Pairs::default(), SlotSet::default(), 0);
     for found in chain.page(source).find(chain.tag(key), key) {
         let found = found.map_err(chain.file.blame(source.page))?;
@@ -147,7 +137,7 @@ fn move_page_to_list(
 
 /// Moves the values of small lists back to their buckets, unless a stream has a list to read.
 pub(super) fn dissolve_small_lists(buckets: &Buckets, streams: &StreamSource) -> Result<()> {
-    for_each_chain(buckets, |chain, _| {
+    buckets.for_each_chain(|chain, _| {
         if streams.has_unread_lists() {
             return Ok(());
         }
@@ -157,7 +147,7 @@ pub(super) fn dissolve_small_lists(buckets: &Buckets, streams: &StreamSource) ->
 }
 
 fn dissolve_if_small(
-    chain: &mut Chain<'_, '_>,
+    chain: &mut Chain,
     streams: &StreamSource,
     key: &[u8],
     list: List,
@@ -173,9 +163,8 @@ fn dissolve_if_small(
         chain.release(head);
         return Ok(());
     }
-    if entries().any(|entry| entry.is_too_large()) {
-        return Err(file.corrupt(head.page, "it holds a value past the size limit"));
-    }
+    let are_small = entries().all(|entry| !entry.is_too_large());
+    file.ensure(are_small, head.page, "it holds a value past the size limit")?;
     let homes = entries().map(|entry| chain.place(entry.size())).collect::<Result<Vec<_>>>()?;
     let (tag, mut step) = (chain.tag(key), chain.step());
     ops::remove(step.change, list.at.held, list.slot);

@@ -10,10 +10,10 @@ mod retain;
 mod scrub;
 mod split;
 mod squeeze;
-mod visit;
 mod writer;
 
 pub(crate) use compact::compact;
+pub(crate) use lists::vacuum;
 pub(crate) use retain::remove_rejected;
 pub(crate) use split::make_room_for;
 pub(crate) use writer::Writer;

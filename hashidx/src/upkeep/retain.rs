@@ -4,7 +4,7 @@ use wal::Durability;
 use zerocopy::little_endian::U64;
 
 use super::writer::Writer;
-use crate::bucket::{Buckets, find_list};
+use crate::bucket::{Buckets, KeyEntries};
 use crate::error::Result;
 use crate::format::{ListPage, ops};
 use crate::pairs::Pairs;
@@ -15,12 +15,6 @@ use crate::write::{Action, Edit};
 /// Bounds the memory of removals that wait for the end of their bucket.
 const PENDING_CHUNKS_MAX: usize = 256;
 
-/// What a predicate rejected of one chunk.
-enum Rejected {
-    Inline(Pairs),
-    Listed(ListCursor, Vec<U64>),
-}
-
 /// Removes the entries that `keep` rejects and returns their number, without waiting for those
 /// commits. It asks about durable copies, so the caller's code never runs under a latch.
 pub(crate) fn remove_rejected(
@@ -29,30 +23,21 @@ pub(crate) fn remove_rejected(
     durability: Durability,
     mut keep: impl FnMut(&[u8], &[u8]) -> bool,
 ) -> Result<u64> {
-    let (mut cursor, mut pending, mut removed) = (Cursor::over_all(durability), Vec::new(), 0);
-    let buckets = &*writer.buckets;
+    let (mut inline, mut listed, mut removed) = (Pairs::default(), Vec::new(), 0);
+    let (buckets, mut cursor) = (&*writer.buckets, Cursor::over_all(durability));
     while cursor.advance(streams)? {
         let entries = (0..cursor.len()).map(|at| (at, cursor.get(at)));
         let rejected = entries.filter(|(_, (key, value))| !keep(key, value));
-        pending.push(match cursor.list() {
-            Some((list, ordinals)) => {
-                Rejected::Listed(list.clone(), rejected.map(|(at, _)| ordinals[at]).collect())
-            }
-            None => {
-                let mut pairs = Pairs::default();
-                rejected.for_each(|(_, (key, value))| pairs.push(key, value));
-                Rejected::Inline(pairs)
-            }
-        });
+        if let Some((list, ordinals)) = cursor.list() {
+            listed.push((list.clone(), rejected.map(|(at, _)| ordinals[at]).collect::<Vec<_>>()));
+        } else {
+            rejected.for_each(|(_, (key, value))| inline.push(key, value));
+        }
         // After a removal, the next chunk of the same bucket would wait for a sync.
-        if !cursor.is_within_bucket() || pending.len() >= PENDING_CHUNKS_MAX {
-            for rejected in pending.drain(..) {
-                removed += match rejected {
-                    Rejected::Inline(pairs) => remove_inline(writer, &pairs)?,
-                    Rejected::Listed(list, ordinals) => {
-                        buckets.file.retry_for_space(|| remove_listed(buckets, &list, &ordinals))?
-                    }
-                };
+        if !cursor.is_within_bucket() || listed.len() >= PENDING_CHUNKS_MAX {
+            removed += remove_inline(writer, &std::mem::take(&mut inline))?;
+            for (list, at) in listed.drain(..) {
+                removed += buckets.file.retry_for_space(|| remove_listed(buckets, &list, &at))?;
             }
         }
     }
@@ -73,7 +58,7 @@ fn remove_listed(buckets: &Buckets, cursor: &ListCursor, ordinals: &[U64]) -> Re
     let (hash, mut change) = (file.settings.hash(&cursor.key), file.store.change());
     let (primary, _) = buckets.latch(&mut change, hash)?;
     let chain = &mut buckets.chain(&mut change, primary);
-    let list = find_list(chain, &cursor.key)?;
+    let list = KeyEntries::of(chain, &cursor.key)?.list;
     let Some(mut list) = list.filter(|list| list.stub.id == cursor.id) else { return Ok(0) };
     let start = cursor.page_before(file, first.get());
     let reaches_first = |page: &ListPage| Ok((page.ordinals().end > first.get()).then_some(()));

@@ -35,14 +35,9 @@ fn scrub_if_free(file: &IndexFile, page: PageNo) -> Result<()> {
 }
 
 /// Scrubs a bucket's lists and its chain.
-pub(super) fn scrub_bucket(chain: &mut Chain<'_, '_>) -> Result<()> {
+pub(super) fn scrub_bucket(chain: &mut Chain) -> Result<()> {
     for_each_list(chain, |chain, _, list| scrub_list(chain, list))?;
-    let mut with_dead_bytes = Vec::new();
-    chain.for_each_page(|at, page| {
-        with_dead_bytes.extend(page.has_dead_bytes()?.then_some(at));
-        Ok(())
-    })?;
-    for page in with_dead_bytes {
+    for page in chain.collect(|at, page| Ok(page.has_dead_bytes()?.then_some(at)))? {
         let page = chain.latch(page)?;
         // The op lays the page out afresh, on zeros.
         chain.commit_step(|change| ops::drop_slots(change, page.held, SlotSet::default()))?;
@@ -52,7 +47,7 @@ pub(super) fn scrub_bucket(chain: &mut Chain<'_, '_>) -> Result<()> {
 }
 
 /// Removes the values below the floor. Any other removal from a list zeroes its value.
-fn scrub_list(chain: &mut Chain<'_, '_>, list: List) -> Result<()> {
+fn scrub_list(chain: &mut Chain, list: List) -> Result<()> {
     let (floor, (head, mut walk)) = (list.stub.floor.get(), list.latch_head(chain)?);
     let mut next = Some(head);
     while let Some(at) = next {

@@ -8,13 +8,12 @@
 use pagecache::PageNo;
 use wal::Change;
 
-use super::squeeze::{move_slots, squeeze};
+use super::squeeze::squeeze;
 use crate::bucket::{Buckets, Chain, Reshaping};
 use crate::error::{Result, unless_cut_off};
 use crate::file::{IndexFile, Latched};
 use crate::format::{
-    Bucket, ChainPage, HEAP_BYTES, HashRange, Hasher, META_PAGE, Malformed, Meta, Room, SlotSet,
-    ensure, ops,
+    Bucket, ChainPage, HEAP_BYTES, HashRange, META_PAGE, Meta, Room, SlotSet, ops,
 };
 use crate::space::{Role, Step};
 
@@ -77,16 +76,15 @@ fn check_load_fits(file: &IndexFile) -> Result<()> {
 
 /// Moves the entries that `range` covers to new pages at the end of the chain. Returns the last of
 /// the old pages, and the first and the last of the new ones, all latched.
-fn move_to_new_pages(chain: &mut Chain<'_, '_>, range: HashRange) -> Result<[Latched; 3]> {
+fn move_to_new_pages(chain: &mut Chain, range: HashRange) -> Result<[Latched; 3]> {
     // This also reclaims the pages of an interrupted attempt.
-    let (file, sources) = (chain.file, squeeze(chain)?);
+    let sources = squeeze(chain)?;
     let last = chain.latch(sources[sources.len() - 1])?;
     let fresh = chain.link_new_page(last, Role::Primary)?;
     let (mut target, mut room) = (fresh, Room::OF_EMPTY_PAGE);
     for page in sources {
         let source = chain.latch(page)?;
-        let covered = select_covered(chain.page(source), file.settings.hasher, range);
-        let (slots, need) = covered.map_err(file.blame(page))?;
+        let (slots, need) = select_covered(chain, source, range)?;
         while !room.take_all(need) {
             let full = target;
             (target, room) = (chain.link_new_page(full, Role::Other)?, Room::OF_EMPTY_PAGE);
@@ -94,7 +92,7 @@ fn move_to_new_pages(chain: &mut Chain<'_, '_>, range: HashRange) -> Result<[Lat
                 chain.release(full);
             }
         }
-        move_slots(chain, source, target, slots)?;
+        chain.move_slots(source, target, slots)?;
         if page != last.page {
             chain.release(source);
         }
@@ -103,19 +101,20 @@ fn move_to_new_pages(chain: &mut Chain<'_, '_>, range: HashRange) -> Result<[Lat
 }
 
 /// The entries of `page` that `range` covers, and the room that they take, which an empty page has.
-fn select_covered(
-    page: &ChainPage,
-    hasher: Hasher,
-    range: HashRange,
-) -> Result<(SlotSet, Room), Malformed> {
-    let mut need = Room::default();
-    let slots = page.select(|key, size| {
-        let moves = range.covers(hasher.hash(key));
+fn select_covered(chain: &Chain, page: Latched, range: HashRange) -> Result<(SlotSet, Room)> {
+    let (file, settings, mut need) = (chain.file, chain.file.settings, Room::default());
+    let slots = chain.page(page).select(|key, size| {
+        let moves = range.covers(settings.hash(key));
         need.bytes += size * usize::from(moves);
         need.entries += usize::from(moves);
         moves
-    })?;
-    ensure({ Room::OF_EMPTY_PAGE }.take_all(need), "it holds more than a page can")?;
+    });
+    let slots = slots.map_err(file.blame(page.page))?;
+    file.ensure(
+        { Room::OF_EMPTY_PAGE }.take_all(need),
+        page.page,
+        "it holds more than a page can",
+    )?;
     Ok((slots, need))
 }
 
@@ -159,7 +158,7 @@ fn latch_pair<'a>(
     }
     for at in if pages[0] < pages[1] { [0, 1] } else { [1, 0] } {
         let Some(held) = unless_cut_off(change.latch(file, pages[at]))? else { return Ok(None) };
-        if ChainPage::primary(change.page(held)).is_none_or(|(_, range)| range != ranges[at]) {
+        if ChainPage::primary_range(change.page(held)) != Some(ranges[at]) {
             return Ok(None);
         }
     }
@@ -167,7 +166,7 @@ fn latch_pair<'a>(
 }
 
 /// Stages a new number of buckets, if the metapage still has the one that the caller started from.
-fn set_buckets(step: &mut Step<'_, '_>, from: u32, to: u32) -> Result<bool> {
+fn set_buckets(step: &mut Step, from: u32, to: u32) -> Result<bool> {
     let (held, meta) = step.latch_meta()?;
     if meta.buckets == from {
         step.change.write(held, Meta::BUCKETS_OFFSET, &to.to_le_bytes());

@@ -6,16 +6,12 @@ use smallvec::SmallVec;
 use crate::bucket::Chain;
 use crate::error::Result;
 use crate::file::Latched;
-use crate::format::{Room, SlotSet, ops};
+use crate::format::{Room, ops};
 
 /// Frees the pages that the chain can do without, and returns the others, the primary first.
-pub(super) fn squeeze(chain: &mut Chain<'_, '_>) -> Result<SmallVec<[PageNo; 4]>> {
+pub(super) fn squeeze(chain: &mut Chain) -> Result<SmallVec<[PageNo; 4]>> {
     assert!(chain.is_reset(), "a kept page could be freed");
-    let mut pages = SmallVec::<[(PageNo, Room); 4]>::new();
-    chain.for_each_page(|at, page| {
-        pages.push((at, page.room()));
-        Ok(())
-    })?;
+    let mut pages = chain.collect(|at, page| Ok([(at, page.room())]))?;
     // The pages before this one have turned an entry away.
     let mut front = 0;
     while let [earlier @ .., (tail, room)] = &mut pages[..]
@@ -43,25 +39,8 @@ pub(super) fn squeeze(chain: &mut Chain<'_, '_>) -> Result<SmallVec<[PageNo; 4]>
     Ok(pages.into_iter().map(|(page, _)| page).collect())
 }
 
-pub(super) fn move_slots(
-    chain: &mut Chain<'_, '_>,
-    from: Latched,
-    to: Latched,
-    slots: SlotSet,
-) -> Result<()> {
-    if slots.is_empty() {
-        return Ok(());
-    }
-    chain.commit_step(|change| ops::move_slots(change, from.held, to.held, slots))
-}
-
 /// Returns whether that was everything.
-fn move_what_fits(
-    chain: &mut Chain<'_, '_>,
-    from: Latched,
-    to: PageNo,
-    room: &mut Room,
-) -> Result<bool> {
+fn move_what_fits(chain: &mut Chain, from: Latched, to: PageNo, room: &mut Room) -> Result<bool> {
     let mut all_fit = true;
     let slots = chain.page(from).select(|_, size| {
         let fits = room.take(size);
@@ -70,7 +49,7 @@ fn move_what_fits(
     });
     let slots = slots.map_err(chain.file.blame(from.page))?;
     let to = chain.latch(to)?;
-    move_slots(chain, from, to, slots)?;
+    chain.move_slots(from, to, slots)?;
     chain.release(to);
     Ok(all_fit)
 }

@@ -11,14 +11,14 @@ use crate::bucket::Buckets;
 use crate::error::Result;
 use crate::file::IndexFile;
 use crate::space::{Pooled, Space};
-use crate::write::{Commit, Count, Due, Edit, Split, Splits, Tallied, commit, shortcut};
+use crate::write::{Commit, Count, Edit, Plan, Split, Splits, Tallied, commit, shortcut};
 
 /// One handle's way to change an index.
 #[derive(Debug)]
 pub(crate) struct Writer {
     pub buckets: Arc<Buckets>,
     pub count: Box<dyn Count>,
-    failed_upkeep: Arc<Counter>,
+    pub failed_upkeep: Arc<Counter>,
 }
 
 impl Clone for Writer {
@@ -42,10 +42,7 @@ impl Writer {
     /// With a [`Tallied`] count and a writable store, makes the splits that a crash left undone.
     pub fn catch_up(&self) {
         if self.buckets.file.store.is_writable() {
-            match Tallied::backlog(&self.buckets) {
-                Ok(splits) => self.grow(splits),
-                Err(error) => self.note_failure(Err(error)),
-            }
+            self.note_failure(Tallied::backlog(&self.buckets).map(|splits| self.grow(splits)));
         }
     }
 
@@ -67,35 +64,26 @@ impl Writer {
     #[inline(never)]
     fn commit_planned(&self, edits: &mut [Edit<'_>], durability: Durability) -> Result<Commit> {
         self.buckets.file.retry_for_space(|| {
-            let (commit, due) = commit::commit(&self.buckets, &*self.count, edits, durability)?;
-            self.keep_up(&due);
-            Ok(commit)
+            let mut plan = Plan::default();
+            let commit = commit::commit(&self.buckets, &*self.count, edits, &mut plan, durability);
+            commit.inspect(|_| self.keep_up(&plan))
         })
     }
 
     /// The commit stands whether or not this works, so a failure is only counted. The next commit
     /// to notice the same need tries again.
     #[inline]
-    pub fn keep_up(&self, due: &Due) {
-        due.keys.iter().for_each(|key| self.note_failure(lists::tidy_key(&self.buckets, key)));
-        self.grow(due.splits);
+    pub fn keep_up(&self, plan: &Plan) {
+        plan.keys_due.iter().for_each(|key| self.note_failure(lists::tidy_key(&self.buckets, key)));
+        self.grow(plan.splits_due);
     }
 
     fn grow(&self, splits: Splits) {
         if splits != Splits(0) {
-            let split: Split = &|lock, load| split_if_overfull(&self.buckets, lock, load);
-            self.note_failure(self.count.grow(&self.buckets, splits, split));
+            let (of, space) = (&*self.buckets, &self.buckets.space);
+            let split: Split = &|lock, load| space.run_split(&|| split_if_overfull(of, lock, load));
+            self.note_failure(self.count.grow(of, splits, split));
         }
-    }
-
-    /// Packs every list and chain, without waiting for those commits.
-    pub fn vacuum(&self) -> Result<()> {
-        lists::tidy_all(&self.buckets)?;
-        self.count.recount(&self.buckets)
-    }
-
-    pub fn failed_upkeep(&self) -> u64 {
-        self.failed_upkeep.sum() as u64
     }
 
     fn note_failure(&self, outcome: Result<()>) {

@@ -8,7 +8,7 @@ use wal::{Change, Durability, Store, StoreError};
 
 use super::count::Count;
 use super::edit::{self, Edit};
-use super::plan::{Due, Plan};
+use super::plan::Plan;
 use crate::bucket::{Buckets, GUESSES_MAX, covering, prefetch_slots};
 use crate::error::{Error, Result};
 use crate::file::Latched;
@@ -65,7 +65,7 @@ pub(super) fn is_large(store: &Store, pages: usize) -> bool {
 
 /// Makes a large commit wait for its share of the cache.
 pub(crate) fn reserve(change: &mut Change<'_>, pages: usize) -> Result<()> {
-    if is_large(change.store(), pages) && pages > pages_for(SMALL_EDITS_MAX) && change.is_empty() {
+    if pages > pages_for(SMALL_EDITS_MAX) && is_large(change.store(), pages) && change.is_empty() {
         change.reserve(pages)?;
     }
     Ok(())
@@ -73,6 +73,7 @@ pub(crate) fn reserve(change: &mut Change<'_>, pages: usize) -> Result<()> {
 
 /// A commit that finds nothing to do still answers for the earlier ones that made it so, which may
 /// have changed pages that it no longer holds.
+#[inline]
 pub(crate) fn commit_or_wait(change: Change<'_>, durability: Durability) -> Result<Lsn> {
     if change.is_staged() {
         return Ok(change.commit_with(durability)?);
@@ -102,24 +103,24 @@ pub(crate) fn refuse(change: Change<'_>, error: Error, durability: Durability) -
     store.wait(cause, durability).map_or_else(Error::from, |()| error)
 }
 
-/// Commits `edits` as one record. Those of one key apply in their order.
-pub(crate) fn commit(
+/// Commits `edits` as one record, by way of the empty `plan`. Those of one key keep their order.
+#[inline]
+pub(crate) fn commit<'e>(
     buckets: &Buckets,
     count: &dyn Count,
-    edits: &mut [Edit<'_>],
+    edits: &'e mut [Edit<'_>],
+    plan: &mut Plan<'e>,
     durability: Durability,
-) -> Result<(Commit, Due)> {
-    let (mut change, mut plan) = (buckets.file.store.change(), Plan::default());
-    if edits.len() > SMALL_EDITS_MAX {
-        reserve(&mut change, pages_for(edits.len()))?;
-    }
-    if let Err(error) = prepare(buckets, &mut change, edits, &mut plan) {
+) -> Result<Commit> {
+    let mut change = buckets.file.store.change();
+    reserve(&mut change, pages_for(edits.len()))?;
+    if let Err(error) = prepare(buckets, &mut change, edits, plan) {
         return Err(refuse(change, error, durability));
     }
     plan.stage(buckets, count, &mut change)?;
     plan.inserted_hashes().for_each(|hash| buckets.directory.refresh_frame(&buckets.file, hash));
     let position = commit_or_wait(change, durability)?;
-    Ok((Commit { position, inserted: plan.inserted, removed: plan.removed }, plan.due))
+    Ok(Commit { position, inserted: plan.inserted, removed: plan.removed })
 }
 
 /// Latches the buckets of `edits`, and plans them. The change must have nothing staged.

@@ -10,8 +10,7 @@ use zerocopy::IntoBytes;
 use crate::bucket::{Buckets, Reshaping};
 use crate::error::Result;
 use crate::file::IndexFile;
-use crate::format::totals::{ENTRIES, LOAD};
-use crate::format::{META_PAGE, Meta, Totals};
+use crate::format::{ENTRIES, LOAD, META_PAGE, Meta, Totals};
 
 /// How far the splits may fall behind the fill factor, in bytes of entries, apart from the commits
 /// still in progress. It holds for any number of writers, however short-lived, whose handles are

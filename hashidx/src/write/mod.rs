@@ -1,7 +1,7 @@
 //! Changing what the index holds.
 //!
 //! Every write is a list of [`Edit`]s: latch their buckets, plan where each goes, stage the plan,
-//! and commit it as one log record. A commit only says what upkeep is [`Due`], and does none.
+//! and commit it as one log record. A commit only says what upkeep is due, and does none.
 
 mod batch;
 pub(crate) mod commit;
@@ -15,4 +15,4 @@ pub use commit::Commit;
 pub use count::LAG_BYTES_MAX;
 pub(crate) use count::{Count, Split, Splits, Tallied};
 pub(crate) use edit::{Action, Edit};
-pub(crate) use plan::{Due, Plan};
+pub(crate) use plan::Plan;

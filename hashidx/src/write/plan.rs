@@ -15,14 +15,6 @@ use crate::error::{Error, Result};
 use crate::file::Latched;
 use crate::format::{KeyHash, LIST_BYTES, ListPage, Slot, Tag, Totals, load_of, ops};
 
-/// The upkeep that a commit has made due.
-#[derive(Default)]
-pub(crate) struct Due {
-    pub splits: Splits,
-    /// Keys whose values should move to a list, or whose list should shrink or go.
-    pub keys: Vec<Vec<u8>>,
-}
-
 #[derive(Default)]
 pub(crate) struct Plan<'e> {
     /// These name slots and offsets, so they are staged before the inserts, which may move both.
@@ -31,7 +23,9 @@ pub(crate) struct Plan<'e> {
     pub inserted: u64,
     pub removed: u64,
     load: i64,
-    pub due: Due,
+    pub splits_due: Splits,
+    /// Keys whose values should move to a list, or whose list should shrink or go.
+    pub keys_due: Vec<Vec<u8>>,
 }
 
 enum Op<'e> {
@@ -76,6 +70,54 @@ impl Values<'_> {
         self.stored.inline_load -= value.load;
         self.dropped.push(value);
     }
+
+    /// Returns how many values there were.
+    fn remove_all(&mut self) -> u64 {
+        let inline = (self.stored.inline_count + self.added.len()) as u64;
+        let count = self.listed().wrapping_add(inline);
+        self.added.clear();
+        (0..self.stored.values.len()).rev().for_each(|at| self.drop_inline(at));
+        if let Some(list) = &mut self.stored.list {
+            list.stub.count.set(0);
+            self.list_is_cleared = true;
+        }
+        count
+    }
+
+    /// Returns whether the key had `value`.
+    fn remove_one(&mut self, chain: &mut Chain, value: &[u8]) -> Result<bool> {
+        let bytes = |it: &Inline| &chain.change.page(it.held)[it.offset..][..it.bytes];
+        if let Some(at) = self.added.iter().position(|edit| edit.value == value) {
+            self.added.swap_remove(at);
+        } else if let Some(at) = self.stored.values.iter().position(|it| bytes(it) == value) {
+            self.drop_inline(at);
+        } else {
+            return self.remove_listed(chain, value);
+        }
+        Ok(true)
+    }
+
+    /// Searches the list for `value`, passing over those removed so far. Its page stays latched.
+    fn remove_listed(&mut self, chain: &mut Chain, value: &[u8]) -> Result<bool> {
+        let list = self.stored.list.as_mut().filter(|list| list.stub.count != 0);
+        let (Some(list), taken) = (list, &self.unlisted) else { return Ok(false) };
+        let has_taken = |page| taken.iter().any(|(at, _)| at.page == page);
+        let found = list.search(chain, None, has_taken, |page| {
+            let mut values = page.values_from(list.stub.floor.get());
+            let is_match = |(ordinal, it)| it == value && taken.iter().all(|it| it.1 != ordinal);
+            let found = values.find(|it| it.map_or(true, is_match));
+            Ok(found.transpose()?.map(|(ordinal, _)| ordinal))
+        })?;
+        let Some(found) = found else { return Ok(false) };
+        self.unlisted.push(found);
+        self.unlisted_bytes += ListPage::size_of(value);
+        list.stub.count -= 1;
+        // Only on the way past half full, which each page but the last starts above.
+        let (page, half) = (chain.list_page(found.0), LIST_BYTES / 2);
+        self.list_is_sparse |= page.next().is_some()
+            && (half..half + self.unlisted_bytes).contains(&page.used_bytes());
+        Ok(true)
+    }
 }
 
 impl<'e> Plan<'e> {
@@ -89,9 +131,11 @@ impl<'e> Plan<'e> {
 
     /// Plans the edits of one bucket, in which those of one key are adjacent and in order.
     #[inline]
-    pub fn add_bucket(&mut self, chain: &mut Chain<'_, '_>, edits: &'e [Edit<'e>]) -> Result<()> {
+    pub fn add_bucket(&mut self, chain: &mut Chain, edits: &'e [Edit<'e>]) -> Result<()> {
         let (ops, inserts) = (self.ops.len(), self.inserts.len());
-        edits.chunk_by(Edit::has_key_of).try_for_each(|edits| self.add_key(chain, edits))?;
+        for edits in edits.chunk_by(Edit::has_key_of) {
+            self.add_key(chain, edits)?;
+        }
         debug_assert!(!chain.change.is_staged(), "a refusal would need an undo");
         let primary = chain.primary().held;
         if self.ops[ops..].iter().any(|(page, _)| *page != primary)
@@ -110,7 +154,7 @@ impl<'e> Plan<'e> {
         change: &mut Change<'a>,
     ) -> Result<()> {
         let entries = self.inserted.wrapping_sub(self.removed) as i64;
-        self.due.splits = count.stage(buckets, change, Totals { entries, load: self.load })?;
+        self.splits_due = count.stage(buckets, change, Totals { entries, load: self.load })?;
         for &(page, ref op) in &self.ops {
             match *op {
                 Op::Touch => change.touch(page),
@@ -130,27 +174,17 @@ impl<'e> Plan<'e> {
     }
 
     #[inline]
-    fn add_key(&mut self, chain: &mut Chain<'_, '_>, edits: &'e [Edit<'e>]) -> Result<()> {
+    fn add_key(&mut self, chain: &mut Chain, edits: &'e [Edit<'e>]) -> Result<()> {
         let first = &edits[0];
         let room = edits.iter().find(|edit| edit.action.inserts()).map(|edit| edit.entry().size());
         let is_wanted = |value: &[u8]| edits.iter().any(|edit| edit.may_remove(value));
-        let (tag, key) = (Tag::of(first.hash), first.key.bytes());
-        let stored = KeyEntries::find(chain, tag, key, room, is_wanted)?;
-        let is_new = stored.inline_count == 0 && stored.list.is_none();
+        let mut values = Values::default();
+        values.stored.find(chain, Tag::of(first.hash), first.key.bytes(), room, is_wanted)?;
+        let is_new = values.stored.inline_count == 0 && values.stored.list.is_none();
         if is_new && matches!(edits, [Edit { action: Action::Insert | Action::InsertUnique, .. }]) {
             self.inserted += 1;
             return self.place(chain, first).map(drop);
         }
-        self.edit_values(chain, edits, stored)
-    }
-
-    fn edit_values(
-        &mut self,
-        chain: &mut Chain<'_, '_>,
-        edits: &'e [Edit<'e>],
-        stored: KeyEntries,
-    ) -> Result<()> {
-        let mut values = Values { stored, ..Values::default() };
         for edit in edits {
             match edit.action {
                 Action::InsertUnique if !values.is_empty() => {
@@ -161,33 +195,25 @@ impl<'e> Plan<'e> {
                     values.added.push(edit);
                     self.inserted += 1;
                 }
-                Action::RemoveKey => {
-                    self.removed = self.removed.wrapping_add(remove_all(&mut values))
-                }
+                Action::RemoveKey => self.removed = self.removed.wrapping_add(values.remove_all()),
                 Action::RemoveValue => {
-                    let removed = remove_one(chain, &mut values, edit.value)?;
+                    let removed = values.remove_one(chain, edit.value)?;
                     self.removed = self.removed.wrapping_add(removed.into());
                 }
             }
         }
-        if let Some(list) = values.stored.list {
-            self.plan_list(chain, &mut values, list)?;
-        }
+        self.plan_list(chain, &mut values)?;
         self.plan_inline(chain, &mut values)?;
         let list_is_empty = values.stored.list.is_some() && values.listed() == 0;
         if list_is_empty || values.list_is_sparse || values.stored.outgrow_the_bucket() {
-            self.due.keys.push(edits[0].key.bytes().to_vec());
+            self.keys_due.push(first.key.bytes().to_vec());
         }
         Ok(())
     }
 
     /// New values join the list, unless it is left empty and about to go.
-    fn plan_list(
-        &mut self,
-        chain: &mut Chain<'_, '_>,
-        values: &mut Values<'e>,
-        mut list: List,
-    ) -> Result<()> {
+    fn plan_list(&mut self, chain: &mut Chain, values: &mut Values<'e>) -> Result<()> {
+        let Some(mut list) = values.stored.list else { return Ok(()) };
         let appends = list.stub.count != 0 && !values.added.is_empty();
         if values.list_is_cleared {
             let tail = list.latch_tail(chain)?;
@@ -207,12 +233,7 @@ impl<'e> Plan<'e> {
         Ok(())
     }
 
-    fn append(
-        &mut self,
-        chain: &mut Chain<'_, '_>,
-        list: &mut List,
-        added: &[&'e Edit<'e>],
-    ) -> Result<()> {
+    fn append(&mut self, chain: &mut Chain, list: &mut List, added: &[&Edit<'e>]) -> Result<()> {
         let mut tail = list.latch_tail(chain)?;
         let page = chain.list_page(tail);
         let (mut room, first_ordinal) = (page.room(), page.ordinals().end);
@@ -229,7 +250,7 @@ impl<'e> Plan<'e> {
         Ok(())
     }
 
-    fn plan_inline(&mut self, chain: &mut Chain<'_, '_>, values: &mut Values<'e>) -> Result<()> {
+    fn plan_inline(&mut self, chain: &mut Chain, values: &mut Values<'e>) -> Result<()> {
         for edit in &values.added {
             // A value that replaces one of its length needs neither room nor a new slot.
             let load = match values.dropped.iter().position(|old| old.bytes == edit.value.len()) {
@@ -252,63 +273,10 @@ impl<'e> Plan<'e> {
 
     /// Finds a page for a new entry, and returns the load that it adds.
     #[inline]
-    fn place(&mut self, chain: &mut Chain<'_, '_>, edit: &'e Edit<'e>) -> Result<i64> {
+    fn place(&mut self, chain: &mut Chain, edit: &'e Edit<'e>) -> Result<i64> {
         let size = edit.entry().size();
         self.inserts.push((chain.place(size)?, edit));
         self.load += load_of(size);
         Ok(load_of(size))
     }
-}
-
-/// Returns how many values there were.
-fn remove_all(values: &mut Values<'_>) -> u64 {
-    let count =
-        values.listed().wrapping_add((values.stored.inline_count + values.added.len()) as u64);
-    values.added.clear();
-    (0..values.stored.values.len()).rev().for_each(|at| values.drop_inline(at));
-    if let Some(list) = &mut values.stored.list {
-        list.stub.count.set(0);
-        values.list_is_cleared = true;
-    }
-    count
-}
-
-/// Returns whether the key had `value`.
-fn remove_one(chain: &mut Chain<'_, '_>, values: &mut Values<'_>, value: &[u8]) -> Result<bool> {
-    let bytes = |it: &Inline| &chain.change.page(it.held)[it.offset..][..it.bytes];
-    if let Some(at) = values.added.iter().position(|edit| edit.value == value) {
-        values.added.swap_remove(at);
-    } else if let Some(at) = values.stored.values.iter().position(|it| bytes(it) == value) {
-        values.drop_inline(at);
-    } else if let Some(list) = values.stored.list.as_mut().filter(|list| list.stub.count != 0)
-        && let Some(found) = find_listed(chain, list, &values.unlisted, value)?
-    {
-        values.unlisted.push(found);
-        values.unlisted_bytes += ListPage::size_of(value);
-        list.stub.count -= 1;
-        // Only on the way past half full, which each page but the last starts above.
-        let (page, half) = (chain.list_page(found.0), LIST_BYTES / 2);
-        values.list_is_sparse |= page.next().is_some()
-            && (half..half + values.unlisted_bytes).contains(&page.used_bytes());
-    } else {
-        return Ok(false);
-    }
-    Ok(true)
-}
-
-/// Searches a list for `value`, passing over those in `taken`, and leaves its page latched.
-fn find_listed(
-    chain: &mut Chain<'_, '_>,
-    list: &List,
-    taken: &[(Latched, u64)],
-    value: &[u8],
-) -> Result<Option<(Latched, u64)>> {
-    let has_taken = |page| taken.iter().any(|(at, _)| at.page == page);
-    list.search(chain, None, has_taken, |page| {
-        let mut values = page.values_from(list.stub.floor.get());
-        let is_match = |ordinal, stored| stored == value && taken.iter().all(|it| it.1 != ordinal);
-        let found =
-            values.find(|it| it.map_or(true, |(ordinal, stored)| is_match(ordinal, stored)));
-        Ok(found.transpose()?.map(|(ordinal, _)| ordinal))
-    })
 }

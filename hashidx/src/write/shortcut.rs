@@ -116,9 +116,8 @@ fn stage<'a>(change: &mut QuickChange<'a>, edit: &Edit<'_>, target: Target<'a>) 
     let mut page = target.primary;
     if let Some(next) = target.next {
         let overflow = change.latch_now(next)?;
-        ChainPage::overflow(&overflow)
-            .ok()
-            .filter(|it| it.next().is_none() && it.lacks(tag, entry.key))?;
+        let last = ChainPage::overflow(&overflow).ok()?;
+        (last.next().is_none() && last.lacks(tag, entry.key)).then_some(())?;
         if !has_room(&page) {
             // So that a standby shuts out the bucket's readers too.
             change.touch(std::mem::replace(&mut page, overflow));

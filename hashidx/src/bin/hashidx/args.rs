@@ -3,9 +3,10 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::{Parser, Subcommand};
+use clap::Parser;
 
-use crate::format::{Coding, FormatArgs};
+use crate::entries::Key;
+use crate::format::FormatArgs;
 use crate::open::Place;
 
 /// Loads, queries and maintains a durable hash index
@@ -14,12 +15,6 @@ use crate::open::Place;
 #[command(
     after_help = "Exit status: 0 on success, 1 for \"not found\" or a failed check, 2 for errors."
 )]
-pub struct Args {
-    #[command(subcommand)]
-    pub command: Command,
-}
-
-#[derive(Debug, Subcommand)]
 pub enum Command {
     /// Add lines of key<TAB>value, creating DIR if needed
     #[allow(rustdoc::invalid_html_tags, reason = "this is help text")]
@@ -33,25 +28,14 @@ pub enum Command {
     },
     /// Print the values of a key, one a line
     #[command(allow_negative_numbers = true)]
-    Get {
-        #[command(flatten)]
-        place: Place,
-        /// The key; put `--` before one that starts with a dash
-        key: OsString,
-        #[command(flatten)]
-        coding: Coding,
-    },
+    Get(Key),
     /// Remove all values of a key, or one occurrence of VALUE
     #[command(allow_negative_numbers = true)]
     Remove {
         #[command(flatten)]
-        place: Place,
-        /// The key; put `--` before one that starts with a dash
-        key: OsString,
+        key: Key,
         /// The value to remove
         value: Option<OsString>,
-        #[command(flatten)]
-        coding: Coding,
     },
     /// Print all entries as `load` reads them
     Dump {
@@ -69,10 +53,7 @@ pub enum Command {
         json: bool,
     },
     /// Read the whole index and verify its structure
-    Check {
-        #[command(flatten)]
-        place: Place,
-    },
+    Check(Place),
     /// Pack what removals have left sparse, so that its pages can be reused
     Vacuum {
         #[command(flatten)]

@@ -1,6 +1,6 @@
 //! `get`, `remove` and `dump`.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::io::{self, IsTerminal, Write};
 
 use anyhow::{Result, ensure};
@@ -9,13 +9,23 @@ use indicatif::ProgressBar;
 
 use crate::format::{Coding, Format, shown};
 use crate::open::Place;
-use crate::output::{Outcome, complain, entry_count};
-use crate::progress;
+use crate::output::{Outcome, complain, entry_count, items_bar};
 
 const ENTRIES_PER_TICK: u64 = 4096;
 
-pub fn get(place: &Place, key: &OsStr, coding: Coding, out: &mut impl Write) -> Result<Outcome> {
-    let key = coding.argument("key", key)?;
+/// A key of an index, as `get` and `remove` take it.
+#[derive(Debug, clap::Args)]
+pub struct Key {
+    #[command(flatten)]
+    place: Place,
+    /// The key; put `--` before one that starts with a dash
+    key: OsString,
+    #[command(flatten)]
+    coding: Coding,
+}
+
+pub fn get(Key { place, key, coding }: &Key, out: &mut impl Write) -> Result<Outcome> {
+    let key = coding.decode("key", key.as_encoded_bytes())?;
     let (mut values, mut outcome) = (place.read()?.values(&key)?, Outcome::Negative);
     while let Some(value) = values.try_next()? {
         let value = coding.encode(value);
@@ -27,15 +37,10 @@ pub fn get(place: &Place, key: &OsStr, coding: Coding, out: &mut impl Write) -> 
     Ok(outcome)
 }
 
-pub fn remove(
-    place: &Place,
-    key: &OsStr,
-    value: Option<&OsStr>,
-    coding: Coding,
-    out: &mut impl Write,
-) -> Result<Outcome> {
-    let key = coding.argument("key", key)?;
-    let value = value.map(|value| coding.argument("value", value)).transpose()?;
+pub fn remove(key: &Key, value: Option<&OsStr>, out: &mut impl Write) -> Result<Outcome> {
+    let Key { place, key, coding } = key;
+    let key = coding.decode("key", key.as_encoded_bytes())?;
+    let value = value.map(|value| coding.decode("value", value.as_encoded_bytes())).transpose()?;
     let index = place.write()?;
     let commit = match value {
         Some(value) => index.remove_value(&key, &value)?,
@@ -59,7 +64,7 @@ pub fn dump(place: &Place, format: &Format, out: &mut impl Write) -> Result<Outc
     // A bar would cut through the lines on a terminal.
     let bar = match io::stdout().is_terminal() {
         true => ProgressBar::hidden(),
-        false => progress::items("dumping", index.len()?),
+        false => items_bar("dumping", index.len()?),
     };
     let (mut scan, mut line, mut count) = (index.scan(), Vec::new(), 0);
     while let Some((key, value)) = scan.try_next()? {

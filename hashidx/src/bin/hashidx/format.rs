@@ -1,7 +1,7 @@
 //! Entries as lines of text. Writing a line checks it by reading it, so the two cannot disagree.
 
 use std::borrow::Cow;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use memchr::{memchr, memmem};
@@ -25,10 +25,6 @@ impl Coding {
         }
         let context = || format!("the {what} {} is not pairs of hexadecimal digits", shown(text));
         hex::decode(text).ok().map(Cow::from).with_context(context)
-    }
-
-    pub fn argument<'a>(self, what: &str, text: &'a OsStr) -> Result<Cow<'a, [u8]>> {
-        self.decode(what, text.as_encoded_bytes())
     }
 
     pub fn encode(self, bytes: &[u8]) -> Cow<'_, [u8]> {

@@ -10,10 +10,11 @@ use indicatif::ProgressBar;
 
 use crate::format::Format;
 use crate::open::Place;
-use crate::output::{Outcome, describe, entry_count};
-use crate::progress;
+use crate::output::{Outcome, bytes_bar, describe, entry_count, with_spinner};
 
 const LOAD_MEMORY_BYTES: usize = 128 << 20;
+/// Far more than an entry can take, even in hexadecimal.
+const LINE_BYTES_MAX: usize = 64 << 10;
 
 pub fn run(
     place: &Place,
@@ -25,20 +26,16 @@ pub fn run(
     let input = Input::open(file)?;
     let index = place.create()?;
     let mut load = index.bulk_load(LOAD_MEMORY_BYTES);
-    let bar = if input.is_typed {
-        ProgressBar::hidden()
-    } else {
-        progress::bytes("reading", input.bytes)
+    let bar = match input.is_typed {
+        true => ProgressBar::hidden(),
+        false => bytes_bar("reading", input.bytes),
     };
-    let read = read_all(
-        BufReader::with_capacity(256 << 10, bar.wrap_read(input.reader)),
-        format,
-        &mut load,
-    );
+    let lines = BufReader::with_capacity(256 << 10, bar.wrap_read(input.reader));
+    let read = read_all(lines, format, &mut load);
     drop(bar);
 
     // After a bad line too: all before it is stored, so the user can go on from there.
-    let stored = progress::during("storing", || {
+    let stored = with_spinner("storing", || {
         let stored = load.finish()?.inserted();
         index.close().map(|()| stored)
     });
@@ -77,10 +74,13 @@ fn read_all(mut input: impl BufRead, format: &Format, load: &mut BulkLoad) -> Re
     let (mut line, mut is_first) = (Vec::new(), true);
     for number in 1u64.. {
         let mut step = || {
-            let Some(end) = read_line(&mut input, &mut line)? else { return Ok(false) };
-            if end != End::LineFeed {
+            line.clear();
+            if input.by_ref().take(LINE_BYTES_MAX as u64 + 1).read_until(b'\n', &mut line)? == 0 {
+                return Ok(false);
+            }
+            if line.pop_if(|last| *last == b'\n').is_none() {
                 format.check_encoding(&line, is_first)?;
-                check_unended(&line, end, is_first)?;
+                check_unended(&line, is_first)?;
             }
             if let Some((key, value)) = format.read(&line, is_first)? {
                 load.push(&key, &value)?;
@@ -95,38 +95,16 @@ fn read_all(mut input: impl BufRead, format: &Format, load: &mut BulkLoad) -> Re
     Ok(())
 }
 
-fn check_unended(line: &[u8], end: End, is_first: bool) -> Result<()> {
+/// Checks a line that the input or the limit has ended, and no line feed.
+fn check_unended(line: &[u8], is_first: bool) -> Result<()> {
     ensure!(
         !(is_first && line.trim_ascii_end().contains(&b'\r')),
         "the lines end with a carriage return alone; convert them with `tr '\\r' '\\n'`"
     );
     ensure!(
-        end != End::Limit,
+        line.len() <= LINE_BYTES_MAX,
         "the line has more than {LINE_BYTES_MAX} bytes; the limit of a key and value is \
          {ENTRY_BYTES_MAX}"
     );
     Ok(())
-}
-
-/// Far more than an entry can take, even in hexadecimal.
-const LINE_BYTES_MAX: usize = 64 << 10;
-
-/// What ended a line.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum End {
-    LineFeed,
-    Input,
-    /// The line goes on past [`LINE_BYTES_MAX`].
-    Limit,
-}
-
-/// Makes `line` the next line without its line feed. Returns `None` at the end of the input.
-fn read_line(input: &mut impl BufRead, line: &mut Vec<u8>) -> io::Result<Option<End>> {
-    line.clear();
-    Ok(match input.take(LINE_BYTES_MAX as u64 + 1).read_until(b'\n', line)? {
-        0 => None,
-        _ if line.pop_if(|last| *last == b'\n').is_some() => Some(End::LineFeed),
-        bytes if bytes <= LINE_BYTES_MAX => Some(End::Input),
-        _ => Some(End::Limit),
-    })
 }

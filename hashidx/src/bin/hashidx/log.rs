@@ -3,11 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io::Write;
-use std::iter::Peekable;
 use std::path::Path;
 
 use anyhow::Result;
-use hashidx::wal::{RecordInfo, Records};
+use hashidx::wal::RecordInfo;
 
 use crate::open::explain;
 use crate::output::{Outcome, complain};
@@ -16,17 +15,16 @@ use crate::output::{Outcome, complain};
 const FRAMING: &str = "(framing)";
 
 pub fn run(dir: &Path, by_kind: bool, out: &mut impl Write) -> Result<Outcome> {
-    let mut records = hashidx::store_options(0).records(dir).map_err(explain)?.peekable();
+    let records = hashidx::store_options(0).records(dir).map_err(explain)?;
+    let mut records = records.map(|record| record.map_err(explain)).peekable();
     if records.peek().is_none() {
         complain("the log has no records: a checkpoint or a clean close has made them needless");
     }
     if by_kind {
         sum_up(records, out)?;
-        return Ok(Outcome::Success);
-    }
-    writeln!(out, "{:>14} {:>8}  changes", "position", "bytes")?;
-    for record in records {
-        list(&record.map_err(explain)?, out)?;
+    } else {
+        writeln!(out, "{:>14} {:>8}  changes", "position", "bytes")?;
+        records.try_for_each(|record| list(&record?, out))?;
     }
     Ok(Outcome::Success)
 }
@@ -60,10 +58,10 @@ impl Sum {
     }
 }
 
-fn sum_up(records: Peekable<Records>, out: &mut impl Write) -> Result<()> {
+fn sum_up(records: impl Iterator<Item = Result<RecordInfo>>, out: &mut impl Write) -> Result<()> {
     let (mut kinds, mut total) = (BTreeMap::<_, Sum>::new(), Sum::default());
     for record in records {
-        let record = record.map_err(explain)?;
+        let record = record?;
         let mut rest = record.bytes();
         for entry in &record.entries {
             kinds.entry(entry.name).or_default().add(entry.bytes as u64);

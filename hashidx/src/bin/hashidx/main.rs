@@ -7,33 +7,31 @@ mod load;
 mod log;
 mod open;
 mod output;
-mod progress;
 mod salvage;
-mod stats;
 mod upkeep;
 
-use std::io::{BufWriter, ErrorKind, Write};
+use std::io::{self, BufWriter, ErrorKind, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Parser;
 
-use crate::args::{Args, Command};
-use crate::output::{Outcome, Stdout, complain, describe, is_closed_pipe, is_damage};
+use crate::args::Command;
+use crate::output::{Outcome, Stdout, complain, describe, is_damage};
 
 const EXIT_ERROR: u8 = 2;
 
 fn main() -> ExitCode {
-    let command = Args::parse().command;
     let mut out = BufWriter::with_capacity(64 << 10, Stdout);
-    let outcome = run(command, &mut out);
+    let is_closed_pipe = |error: &io::Error| error.kind() == ErrorKind::BrokenPipe;
+    let outcome = run(Command::parse(), &mut out);
     let outcome = match (outcome, out.flush()) {
-        (Ok(_), Err(error)) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
+        (Ok(_), Err(error)) if !is_closed_pipe(&error) => Err(error.into()),
         (outcome, _) => outcome,
     };
     match outcome {
         Ok(outcome) => ExitCode::from(outcome as u8),
-        Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) if error.downcast_ref().is_some_and(is_closed_pipe) => ExitCode::SUCCESS,
         Err(error) => {
             complain(describe(&error));
             if is_damage(&error) {
@@ -47,13 +45,11 @@ fn main() -> ExitCode {
 fn run(command: Command, out: &mut impl Write) -> Result<Outcome> {
     match command {
         Command::Load { place, file, format } => load::run(&place, file, &format.parse()?, out),
-        Command::Get { place, key, coding } => entries::get(&place, &key, coding, out),
-        Command::Remove { place, key, value, coding } => {
-            entries::remove(&place, &key, value.as_deref(), coding, out)
-        }
+        Command::Get(key) => entries::get(&key, out),
+        Command::Remove { key, value } => entries::remove(&key, value.as_deref(), out),
         Command::Dump { place, format } => entries::dump(&place, &format.parse()?, out),
-        Command::Stats { place, json } => stats::run(&place, json, out),
-        Command::Check { place } => upkeep::check(&place, out),
+        Command::Stats { place, json } => upkeep::stats(&place, json, out),
+        Command::Check(place) => upkeep::check(&place, out),
         Command::Vacuum { place, compact } => upkeep::vacuum(&place, compact, out),
         Command::Backup { place, dest } => upkeep::backup(&place, &dest, out),
         Command::Log { dir, by_kind } => log::run(&dir, by_kind, out),

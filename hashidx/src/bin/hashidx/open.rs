@@ -4,11 +4,10 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use anyhow::{Result, anyhow, bail};
-use hashidx::wal::{Store, StoreError, StoreOptions};
+use hashidx::wal::{StoreError, StoreOptions};
 use hashidx::{DEFAULT_CACHE_BYTES, DEFAULT_NAME, Error, HashIndex, IndexOptions};
 
-use crate::output::complain;
-use crate::progress;
+use crate::output::{bytes_bar, complain};
 
 /// Where an index is.
 #[derive(Debug, clap::Args)]
@@ -46,7 +45,7 @@ impl Place {
         let bar = OnceLock::new();
         let options = hashidx::store_options((self.cache as usize).saturating_mul(1 << 20));
         options.on_progress(move |at| {
-            let bar = bar.get_or_init(|| progress::bytes("recovering", Some(at.total_bytes)));
+            let bar = bar.get_or_init(|| bytes_bar("recovering", Some(at.total_bytes)));
             bar.set_position(at.replayed_bytes);
             if at.replayed_bytes == at.total_bytes {
                 bar.finish_and_clear();
@@ -57,12 +56,8 @@ impl Place {
     fn open(&self, options: StoreOptions, create: bool) -> Result<HashIndex> {
         let store = options.open(&self.dir).map_err(explain)?;
         store.dropped_tail().into_iter().for_each(complain);
-        self.index_in(&store, create)
-    }
-
-    fn index_in(&self, store: &Store, create: bool) -> Result<HashIndex> {
-        let names = hashidx::index_names(store);
-        match IndexOptions::new().create(create).open_in(store, &self.index) {
+        let names = hashidx::index_names(&store);
+        match IndexOptions::new().create(create).open_in(&store, &self.index) {
             Err(error @ Error::NotFound { .. }) if !names.is_empty() => {
                 bail!("{error}; --index picks one of {names:?}")
             }

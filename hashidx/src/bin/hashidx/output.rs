@@ -1,7 +1,13 @@
-//! What the commands print, and how they end.
+//! What the commands print, and how they end. Progress goes to standard error, shows only on a
+//! terminal, and is wiped when it is dropped.
 
 use std::fmt::Display;
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, Write};
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+const TICK: Duration = Duration::from_millis(100);
 
 /// How a command that ran to its end turned out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,19 +20,17 @@ pub enum Outcome {
 /// Standard output, with errors that say where they happened.
 pub struct Stdout;
 
-impl Stdout {
-    fn explain(error: io::Error) -> io::Error {
-        io::Error::new(error.kind(), format!("cannot write to standard output: {error}"))
-    }
+fn explain(error: io::Error) -> io::Error {
+    io::Error::new(error.kind(), format!("cannot write to standard output: {error}"))
 }
 
 impl Write for Stdout {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        io::stdout().write(bytes).map_err(Self::explain)
+        io::stdout().write(bytes).map_err(explain)
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        io::stdout().flush().map_err(Self::explain)
+        io::stdout().flush().map_err(explain)
     }
 }
 
@@ -42,10 +46,6 @@ pub fn describe(error: &anyhow::Error) -> String {
     })
 }
 
-pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
-    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe)
-}
-
 pub fn is_damage(error: &anyhow::Error) -> bool {
     error.downcast_ref().is_some_and(hashidx::Error::is_damage)
 }
@@ -57,4 +57,31 @@ pub fn counted(count: u64, one: &str, many: &str) -> String {
 
 pub fn entry_count(count: u64) -> String {
     counted(count, "entry", "entries")
+}
+
+pub fn bytes_bar(doing: &'static str, total: Option<u64>) -> ProgressBar {
+    match total {
+        Some(_) => start_bar(doing, total, "{msg} {wide_bar} {bytes}/{total_bytes}, {eta} left"),
+        None => start_bar(doing, total, "{msg} {spinner} {bytes}, {bytes_per_sec}"),
+    }
+}
+
+pub fn items_bar(doing: &'static str, total: u64) -> ProgressBar {
+    start_bar(doing, Some(total), "{msg} {wide_bar} {human_pos}/{human_len}, {eta} left")
+}
+
+/// Shows signs of life during `work` of unknown length.
+pub fn with_spinner<T>(doing: &'static str, work: impl FnOnce() -> T) -> T {
+    let _spinner = start_bar(doing, None, "{msg} {spinner} {elapsed}");
+    work()
+}
+
+fn start_bar(doing: &'static str, total: Option<u64>, template: &str) -> ProgressBar {
+    let style = ProgressStyle::with_template(template).expect("the templates are valid");
+    let bar = total.map_or_else(ProgressBar::no_length, ProgressBar::new);
+    let bar = bar.with_style(style).with_message(doing).with_finish(ProgressFinish::AndClear);
+    if !bar.is_hidden() {
+        bar.enable_steady_tick(TICK);
+    }
+    bar
 }
