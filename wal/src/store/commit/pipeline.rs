@@ -72,7 +72,7 @@ pub struct Pipeline {
 
 impl Pipeline {
     /// Returns the record's end, or `None` if nothing was logged.
-    #[inline(always)]
+    #[inline]
     pub fn commit(&self, ticket: &mut Ticket, edits: &mut impl Edits) -> Result<Option<Lsn>> {
         let (storage, commit) =
             (&*self.storage, Commit { pipeline: self, inside: self.gate.enter() });
@@ -100,7 +100,7 @@ impl Pipeline {
     }
 
     /// Claims the space for a record of up to `bytes`. A failure changes nothing.
-    #[inline(always)]
+    #[inline]
     pub fn claim(&self, bytes: usize) -> Result<Claim<'_>> {
         self.storage
             .log
@@ -121,7 +121,7 @@ impl Pipeline {
         claim
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn append(&self, claim: Claim<'_>, record: &[u8]) -> Result<Lsn> {
         self.storage.append(claim, record).inspect(|&lsn| self.schedule.note_growth(lsn))
     }

@@ -30,7 +30,7 @@ impl<'a> Head<'a> {
 }
 
 impl Sink for Head<'_> {
-    #[inline(always)]
+    #[inline]
     fn put(&mut self, byte: u8) {
         self.buffer[usize::from(self.len)] = byte;
         self.len += 1;
@@ -64,12 +64,12 @@ impl<'a, S: Sink> Encoder<'a, S> {
         self.pages
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn page(&mut self, page: PageId, blank: bool) {
         self.list(if blank { tag::BLANK_PAGE } else { tag::PAGE }, page);
     }
 
-    #[inline(always)]
+    #[inline]
     fn list(&mut self, tag: u8, page: PageId) {
         self.out.put(tag);
         put_number(self.out, page.file().get().into());
@@ -78,7 +78,7 @@ impl<'a, S: Sink> Encoder<'a, S> {
         self.pages += 1;
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn select(&mut self, place: u32, file: FileId) {
         debug_assert!(place < self.pages, "a page is listed before it is selected");
         if place != self.current_page {
@@ -88,7 +88,7 @@ impl<'a, S: Sink> Encoder<'a, S> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn edit(&mut self, edit: Edit<'_>, source: Option<u32>) {
         match (edit, source) {
             (Edit::Op(op), None) => {
@@ -108,7 +108,7 @@ impl<'a, S: Sink> Encoder<'a, S> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn tally(&mut self, file: FileId, tally: Tally, delta: i64) {
         if self.current_file != Some(file) {
             self.out.put(tag::SELECT_FILE);
@@ -120,7 +120,7 @@ impl<'a, S: Sink> Encoder<'a, S> {
     }
 
     /// The op's `len` bytes must follow.
-    #[inline(always)]
+    #[inline]
     pub fn begin_op(&mut self, len: usize) {
         self.tag_with_operand(tag::OP, tag::LENGTH_MASK, len as u64);
     }
@@ -133,7 +133,7 @@ impl<'a, S: Sink> Encoder<'a, S> {
         put_number(self.out, len as u64);
     }
 
-    #[inline(always)]
+    #[inline]
     fn tag_with_operand(&mut self, tag: u8, mask: u8, operand: u64) {
         if operand < mask.into() {
             self.out.put(tag | operand as u8);
