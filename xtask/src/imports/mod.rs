@@ -4,7 +4,7 @@
 //! as one more child. A re-export is followed to the definition, and test code is left out.
 //!
 //! A method call needs no import, so an inherent `impl` far from its type could hide a circle. It
-//! must lie in the same top-level folder as the type.
+//! must lie in the same folder as the type.
 
 mod circles;
 mod parse;
@@ -72,10 +72,10 @@ fn distant_impls(krate: &Crate) -> Vec<String> {
     for (path, module) in &krate.modules {
         for target in &module.inherent_impls {
             let homes = resolve::definitions(krate, path, &target.path);
-            let is_near = |home: &Vec<_>| krate.top_folder(home) == krate.top_folder(path);
+            let is_near = |home: &Vec<_>| krate.folder_of(home) == krate.folder_of(path);
             if !homes.is_empty() && !homes.iter().any(is_near) {
                 findings.push(format!(
-                    "`impl {}` is outside the top-level folder of its type, which is in `{}`\n    {}",
+                    "`impl {}` is outside the folder of its type, which is in `{}`\n    {}",
                     target.path.join("::"),
                     circles::module_name(&homes[0]),
                     target.place,

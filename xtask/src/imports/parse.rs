@@ -20,8 +20,8 @@ pub type ModulePath = Vec<String>;
 #[derive(Default)]
 pub struct Crate {
     pub modules: BTreeMap<ModulePath, Module>,
-    /// The top-level modules that have files below them.
-    folders: BTreeSet<String>,
+    /// The modules that have files below them.
+    folders: BTreeSet<ModulePath>,
 }
 
 #[derive(Default)]
@@ -54,9 +54,9 @@ impl Crate {
         Ok(krate)
     }
 
-    /// `None` for the files beside the crate's root.
-    pub fn top_folder(&self, module: &[String]) -> Option<&String> {
-        self.folders.get(module.first()?)
+    /// The innermost folder of a module. `None` for the files beside the crate's root.
+    pub fn folder_of(&self, module: &[String]) -> Option<&ModulePath> {
+        (1..=module.len()).rev().find_map(|depth| self.folders.get(&module[..depth]))
     }
 
     /// `folder` holds the files of the module's children.
@@ -65,9 +65,8 @@ impl Crate {
         let syntax = syn::parse_file(text).map_err(|error| {
             format!("{}:{}: {error}", file.display(), error.span().start().line)
         })?;
-        if at.len() > 1 || file.ends_with("mod.rs") {
-            self.folders.extend(at.first().cloned());
-        }
+        let depth = at.len().saturating_sub(usize::from(!file.ends_with("mod.rs")));
+        self.folders.insert(at[..depth].to_vec());
         self.add_items(sources, file, folder, at, &syntax.items)
     }
 

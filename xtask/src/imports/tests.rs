@@ -110,16 +110,28 @@ fn globs_that_import_each_other_are_a_circle() {
 }
 
 #[test]
-fn an_inherent_impl_stays_in_the_top_level_folder_of_its_type() {
+fn an_inherent_impl_stays_in_the_folder_of_its_type() {
     let found = check(&[
         ("lib.rs", "mod a; mod b; pub use a::A;"),
         ("a/mod.rs", "mod near; pub struct A<T>(T);"),
         ("a/near.rs", "impl super::A<u8> {}"),
         ("b.rs", "use crate::A;\nimpl<T> Clone for A<T> {}\nimpl<T> A<T> {}"),
     ]);
-    let expected = "src/lib.rs: `impl A` is outside the top-level folder of its type, which is in \
+    let expected = "src/lib.rs: `impl A` is outside the folder of its type, which is in \
                     `crate::a`\n    src/b.rs:3";
     assert_eq!(found, [expected]);
+}
+
+#[test]
+fn an_inherent_impl_in_a_neighbouring_inner_folder_is_reported() {
+    let found = check(&[
+        ("lib.rs", "mod a;"),
+        ("a/mod.rs", "mod b; mod c;"),
+        ("a/b/mod.rs", "pub struct B;"),
+        ("a/c/mod.rs", "mod d;"),
+        ("a/c/d.rs", "impl crate::a::b::B {}"),
+    ]);
+    assert!(matches!(&found[..], [one] if one.ends_with("src/a/c/d.rs:1")), "{found:?}");
 }
 
 #[test]
