@@ -72,7 +72,7 @@ impl Shared {
     }
 
     /// The same for a group whose space has been claimed.
-    #[inline(always)]
+    #[inline]
     pub(super) fn append_claimed(
         &self,
         claim: Claim<'_>,

@@ -119,7 +119,7 @@ impl Log {
     }
 
     /// Claims the space for a record of up to `len` bytes, if that takes no lock and no I/O.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn try_claim(&self, len: usize) -> Option<Claim<'_>> {
         self.shared.space.try_claim(&self.shared.storage, (FRAMING_BYTES + len) as u64)
     }
@@ -130,7 +130,7 @@ impl Log {
     }
 
     /// Like [`Log::append_ignoring_limit`], but fails only if the log has stopped.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn append_claimed(&self, claim: Claim<'_>, record: &[u8]) -> Result<Lsn> {
         self.shared.append_claimed(claim, &[Checksummed::new(record)?]).map(Lsn::new)
     }
