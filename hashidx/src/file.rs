@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 
-use pagecache::{Body, PageId, PageNo};
+use pagecache::{Body, PageId, PageNo, ReadGuard};
 use wal::{Change, Durability, Held, Logging, Store, StoreError, StoreFile};
 use zerocopy::IntoBytes;
 
@@ -54,6 +54,14 @@ pub(crate) fn create(store: &Store, name: &str, logging: Logging) -> Result<()> 
     }
 }
 
+pub(crate) fn find(store: &Store, name: &str) -> Result<StoreFile> {
+    let file = store.file(name).ok_or_else(|| Error::NotFound { name: name.to_owned() })?;
+    if file.kind() != FILE_KIND {
+        return Err(Error::NotAnIndex { name: name.to_owned() });
+    }
+    Ok(file)
+}
+
 /// Refuses the metapage of a later release. Any other bytes are left to [`Meta::of`].
 pub(crate) fn check_version(metapage: &Body, name: &str) -> Result<()> {
     match Meta::version(metapage) {
@@ -65,18 +73,18 @@ pub(crate) fn check_version(metapage: &Body, name: &str) -> Result<()> {
 }
 
 impl IndexFile {
-    /// Opens the index `name`, first giving it one empty bucket if it has no pages yet.
-    pub fn open(store: &Store, name: &str, if_new: Settings) -> Result<Self> {
+    /// Opens the index in `file`, first giving it one empty bucket if it has no pages yet.
+    pub fn open(store: &Store, file: StoreFile, if_new: Settings) -> Result<Self> {
         let buffered = store.with_durability(Durability::Buffered);
-        let file = buffered.file(name).ok_or_else(|| Error::NotFound { name: name.to_owned() })?;
-        if file.kind() != FILE_KIND {
-            return Err(Error::NotAnIndex { name: name.to_owned() });
-        }
-        let file = Self { store: buffered, file, settings: if_new };
+        let file = Self {
+            store: buffered,
+            file: file.with_durability(Durability::Buffered),
+            settings: if_new,
+        };
         if file.tally(INITIALISED) == 0 {
             file.initialise(store.durability())?;
         }
-        check_version(&*file.read(META_PAGE)?, name)?;
+        check_version(&*file.read(META_PAGE)?, file.name())?;
         Ok(Self { settings: file.meta()?.settings(), ..file })
     }
 
@@ -104,11 +112,16 @@ impl IndexFile {
 
     /// A copy of the metapage.
     pub fn meta(&self) -> Result<Meta> {
+        self.latch_meta().map(|(meta, _)| meta)
+    }
+
+    /// Also the latch, under which the copy stays true.
+    pub fn latch_meta(&self) -> Result<(Meta, ReadGuard<'_>)> {
         let body = self.read(META_PAGE)?;
         let meta = *Meta::of(&body).map_err(self.blame(META_PAGE))?;
         let fits = meta.pages.get() <= self.page_count();
         self.ensure(fits, META_PAGE, "it counts more pages than the file has")?;
-        Ok(meta)
+        Ok((meta, body))
     }
 
     pub fn totals(&self) -> Result<Totals> {

@@ -1,5 +1,6 @@
 //! Finding and latching the bucket of a hash. Only a wrong guess needs the metapage.
 
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
 use pagecache::{Body, PageNo};
@@ -10,7 +11,7 @@ use super::directory::Directory;
 use super::view::{BucketView, prefetch_arena, prefetch_slots};
 use crate::error::{Error, Result, unless_cut_off};
 use crate::file::{IndexFile, Latched};
-use crate::format::{Bucket, ChainPage, DirectoryPage, HashRange, KeyHash, Meta};
+use crate::format::{Bucket, ChainPage, DirectoryPage, HashRange, KeyHash, LOAD, Meta};
 use crate::space::Space;
 
 /// In a sound index, every wrong guess but the first means that this very bucket was split, merged
@@ -23,6 +24,8 @@ pub(crate) struct Buckets {
     pub file: IndexFile,
     pub directory: Directory,
     pub space: Box<dyn Space>,
+    /// The metapage's part of the load, as last read. Relaxed: it only times the splits.
+    cached_load: AtomicI64,
     reshaping: Mutex<()>,
 }
 
@@ -38,13 +41,24 @@ pub(crate) fn covering(body: &Body, hash: KeyHash) -> Option<HashRange> {
 
 impl Buckets {
     pub fn open(file: IndexFile, space: Box<dyn Space>) -> Result<Self> {
-        let directory = Directory::new(file.meta()?.buckets.get());
-        Ok(Self { file, directory, space, reshaping: Mutex::new(()) })
+        let meta = file.meta()?;
+        let (directory, cached_load) =
+            (Directory::new(meta.buckets.get()), meta.totals().load.into());
+        Ok(Self { file, directory, space, cached_load, reshaping: Mutex::new(()) })
     }
 
-    /// A copy of the metapage. Reading it here also brings the cached number of buckets up to date.
+    /// A copy of the metapage. It also brings what is cached of it up to date, under its latch, or
+    /// that could undo a split's update.
     pub fn meta(&self) -> Result<Meta> {
-        self.file.meta().inspect(|meta| self.directory.set_buckets(meta.buckets.get()))
+        let (meta, _latch) = self.file.latch_meta()?;
+        self.directory.set_buckets(meta.buckets.get());
+        self.cached_load.store(meta.totals().load, Ordering::Relaxed);
+        Ok(meta)
+    }
+
+    /// The total load, without the metapage's latch.
+    pub fn load(&self) -> i64 {
+        self.cached_load.load(Ordering::Relaxed).wrapping_add(self.file.tally(LOAD))
     }
 
     /// By how much `load` is more than the buckets should take.

@@ -186,10 +186,12 @@ impl IndexOptions {
         if !store.has_redo(FILE_KIND) && store.is_writable() {
             return Err(Error::NeedsStoreOptions);
         }
+        let durable = store.with_durability(durability);
         if self.create && store.is_writable() {
-            file::create(&store.with_durability(durability), name, self.logging)?;
+            file::create(&durable, name, self.logging)?;
         }
-        let file = IndexFile::open(store, name, settings)?;
+        // Whether it exists is an answer, and must be as durable as the handle.
+        let file = IndexFile::open(store, file::find(&durable, name)?, settings)?;
         #[cfg(feature = "reference")]
         let writer = self.reference.open(file)?;
         #[cfg(not(feature = "reference"))]

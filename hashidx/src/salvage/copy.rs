@@ -56,7 +56,11 @@ enum Verdict {
 pub(super) fn index(pages: &Pages, store: &Store, name: &str) -> Result<SalvagedIndex> {
     let (settings, inventory) = (pages.settings()?, Inventory::of(pages));
     file::create(store, name, Logging::Logged)?;
-    let new = Writer::open(IndexFile::open(store, name, settings.unwrap_or_default())?)?;
+    let new = Writer::open(IndexFile::open(
+        store,
+        file::find(store, name)?,
+        settings.unwrap_or_default(),
+    )?)?;
     let report = SalvagedIndex {
         name: name.to_owned(),
         has_lost_options: settings.is_none(),

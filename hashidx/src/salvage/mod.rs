@@ -102,7 +102,7 @@ pub fn salvage_on(fs: Arc<dyn FileSystem>, dir: &Path, dest: &Path) -> Result<Sa
         let pages = pages_of(file.id(), Some(file.clone()))?;
         let mut index = copy::index(&pages, &new, file.name())?;
         let old = old.as_ref().filter(|_| !index.is_mixed);
-        let opened = old.map(|old| IndexFile::open(old, file.name(), Settings::default()));
+        let opened = old.map(|old| IndexFile::open(old, file.clone(), Settings::default()));
         index.expected = opened.and_then(|opened| opened.ok()?.len().ok());
         report.indexes.push(index);
     }

@@ -42,7 +42,7 @@ impl Writer {
     /// With a [`Tallied`] count and a writable store, makes the splits that a crash left undone.
     pub fn catch_up(&self) {
         if self.buckets.file.store.is_writable() {
-            self.note_failure(Tallied::backlog(&self.buckets).map(|splits| self.grow(splits)));
+            self.grow(Tallied::backlog(&self.buckets));
         }
     }
 

@@ -5,12 +5,10 @@ use std::sync::Arc;
 
 use pagecache::Counter;
 use wal::{Change, QuickChange};
-use zerocopy::IntoBytes;
 
 use crate::bucket::{Buckets, Reshaping};
 use crate::error::Result;
-use crate::file::IndexFile;
-use crate::format::{ENTRIES, LOAD, META_PAGE, Meta, Totals};
+use crate::format::{ENTRIES, LOAD, Totals};
 
 /// How far the splits may fall behind the fill factor, in bytes of entries, apart from the commits
 /// still in progress. It holds for any number of writers, however short-lived, whose handles are
@@ -70,12 +68,8 @@ pub(crate) struct Tallied {
 impl Tallied {
     /// The splits that are due at an open. Only a backlog that no writer would have left counts, so
     /// an ordinary open writes nothing.
-    pub fn backlog(buckets: &Buckets) -> Result<Splits> {
-        if buckets.file.meta()?.totals() != Totals::default() {
-            move_totals_to_tallies(&buckets.file)?;
-        }
-        let is_behind = buckets.excess(buckets.file.tally(LOAD)) > BACKLOG_BYTES_MAX;
-        Ok(Splits(if is_behind { u32::MAX } else { 0 }))
+    pub fn backlog(buckets: &Buckets) -> Splits {
+        Splits(if buckets.excess(buckets.load()) > BACKLOG_BYTES_MAX { u32::MAX } else { 0 })
     }
 
     fn add_load(&self, load: i64) -> Splits {
@@ -102,13 +96,13 @@ impl Count for Tallied {
     }
 
     fn grow(&self, buckets: &Buckets, _: Splits, split: Split<'_>) -> Result<()> {
-        let reshaping = match buckets.excess(buckets.file.tally(LOAD)) {
+        let reshaping = match buckets.excess(buckets.load()) {
             ..=0 => None,
             1..=BACKLOG_BYTES_MAX => buckets.try_lock_reshaping(None),
             _ => Some(buckets.lock_reshaping()?),
         };
         let Some(reshaping) = reshaping else { return Ok(()) };
-        let load = buckets.file.tally(LOAD);
+        let load = buckets.load();
         while split(&reshaping, load)? {}
         Ok(())
     }
@@ -116,15 +110,4 @@ impl Count for Tallied {
     fn for_new_handle(&self) -> Box<dyn Count> {
         Box::new(self.clone())
     }
-}
-
-/// The format lets the metapage hold a part of the totals, where no insert would see it.
-fn move_totals_to_tallies(file: &IndexFile) -> Result<()> {
-    let mut change = file.store.change();
-    let held = change.latch(file, META_PAGE)?;
-    let totals = Meta::of(change.page(held)).map_err(file.blame(META_PAGE))?.totals();
-    file.add_totals(&mut change, totals);
-    change.write(held, Meta::TOTALS_OFFSET, Totals::default().encode().as_bytes());
-    change.commit()?;
-    Ok(())
 }

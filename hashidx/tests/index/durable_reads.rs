@@ -175,3 +175,13 @@ fn retain_does_not_sync_for_each_page_of_a_list() {
     assert_eq!(synced.retain(|key, value| key != KEY || value[0] % 8 != 0).unwrap(), 125);
     assert!(syncs(&disk) - before <= 4);
 }
+
+#[test]
+fn an_index_that_a_durable_open_has_found_survives_a_power_cut() {
+    let (disk, setup) = (SimDisk::new(1), Setup::tuned());
+    let created = setup.open(&disk);
+    let options = setup.index_options().create(false).durability(Durability::Sync);
+    let _found = options.open_in(created.store(), DEFAULT_NAME).unwrap();
+    disk.cut_power(Survivors::none());
+    assert!(setup.store_options(&disk.restart()).open(DIR).unwrap().file(DEFAULT_NAME).is_some());
+}

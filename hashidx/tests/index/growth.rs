@@ -139,6 +139,23 @@ fn the_tuned_arm_splits_in_time_for_entries_that_the_baseline_counted() {
 }
 
 #[test]
+fn handles_keep_splitting_in_time_beside_a_later_opening_and_after_a_promotion() {
+    let (disk, baseline) = (SimDisk::new(1), Setup::of(Some(Arm::Baseline)));
+    let first = baseline.open(&disk);
+    fill(&first, 0..1_000, 500);
+    first.store().backup("/copy").unwrap();
+    drop(Setup::tuned().open_in(first.store(), hashidx::DEFAULT_NAME).unwrap());
+
+    let standby = baseline.store_options(&disk).open_standby("/copy").unwrap();
+    let promoted = Setup::tuned().open_in(standby.store(), hashidx::DEFAULT_NAME).unwrap();
+    standby.promote().unwrap();
+    for index in [first, promoted] {
+        fill(&index, 1_000..1_900, 500);
+        assert!(index.stats().unwrap().lag_bytes < 8_192);
+    }
+}
+
+#[test]
 fn an_index_grows_past_its_first_bitmap_and_shrinks_back() {
     let dir = tempfile::tempdir().unwrap();
     let options =
