@@ -1,6 +1,7 @@
 //! Nothing that a thread holds switches back-pressure off.
 
 use std::thread;
+use std::time::Duration;
 
 use pagecache::fs::SimDisk;
 use wal::{Durability, LogError, Store, StoreError, StoreFile, StoreOptions};
@@ -136,4 +137,33 @@ fn a_reservation_counts_whatever_else_its_thread_has_begun() {
     drop(large);
     let (mut first, mut second) = (store.change(), store.change());
     first.reserve(1).and(second.reserve(1)).unwrap();
+}
+
+#[test]
+fn a_change_of_a_few_steps_may_finish_however_low_the_limits_are() {
+    for (store, file) in limited() {
+        let mut change = store.change();
+        let held = change.latch(&file, page(0)).unwrap();
+        for _ in 0..2 * LIMIT / 4000 {
+            change.write(held, 0, &[7; 4000]);
+            change.commit_step().unwrap();
+        }
+    }
+}
+
+#[test]
+fn a_reservation_waits_for_its_frames_and_gives_them_all_back() {
+    let (_disk, store, _file) = new_store(1);
+    let (all, mut large) = (store.change_pages_max(), store.change());
+    large.reserve(all).unwrap();
+    thread::scope(|scope| {
+        let waiter = scope.spawn(|| store.change().reserve(1).unwrap());
+        thread::sleep(Duration::from_millis(20));
+        assert!(!waiter.is_finished());
+        drop(large);
+    });
+    let (mut first, mut second) = (store.change(), store.change());
+    first.reserve(all - 1).and(second.reserve(1)).unwrap();
+    drop(first);
+    store.change().reserve(all - 1).unwrap();
 }

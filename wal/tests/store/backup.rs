@@ -1,9 +1,10 @@
 //! Backups beside writers, crashes and damage.
 
 use std::sync::{Arc, Mutex};
+use std::thread;
 
 use pagecache::fs::{Fault, IoKind, Ios, SimDisk, Survivors};
-use wal::StoreError;
+use wal::{Logging, StoreError};
 
 use crate::support::*;
 use crate::workload::{Run, State, moments};
@@ -120,4 +121,47 @@ fn a_read_only_store_can_be_backed_up() {
     run.store.close().unwrap();
     options(&disk).read_only(true).open(DIR).unwrap().backup(DEST).unwrap();
     assert!(restore(&disk).unwrap() == run.state.logged());
+}
+
+#[test]
+fn a_backup_keeps_its_log_when_another_ends() {
+    for has_checkpointed in [false, true] {
+        let (disk, store, file) = new_store(1);
+        store.checkpoint().unwrap();
+        add(&store, &file, &[(0, 1)]).unwrap();
+        let pause = disk.pause(Ios::of(IoKind::Sync).path_contains("monday/1.pages"));
+        thread::scope(|scope| {
+            scope.spawn(|| store.backup(DEST).unwrap());
+            pause.wait();
+            if has_checkpointed {
+                store.checkpoint().unwrap();
+            }
+            store.backup("/backups/tuesday").unwrap();
+            add(&store, &file, &[(0, 1)]).unwrap();
+            store.checkpoint().unwrap();
+            pause.resume();
+        });
+        assert!(restore(&disk).unwrap() == State::of(&store).unwrap());
+        assert_eq!(store.records().unwrap().count(), 0, "the log is no longer held back");
+    }
+}
+
+#[test]
+fn a_damaged_page_stops_a_backup_unless_the_log_cuts_that_very_page_off() {
+    // Which file is cut, and to what length, while the backup runs.
+    for (name, kept, is_cut_off) in [("main", 1, true), ("main", 2, false), ("other", 0, false)] {
+        let (disk, store, file) = new_store(3);
+        store.create_file("other", KIND, Logging::Logged).unwrap().grow_to(3).unwrap();
+        add(&store, &file, &[(1, 1)]).unwrap();
+        store.checkpoint().unwrap();
+        disk.flip_byte(data_path(&file), 8192 + 100).unwrap();
+        let cut = store.file(name).unwrap();
+        let is_copied = Ios::of(IoKind::Write).path_contains("monday/1.pages").nth(0);
+        disk.before(is_copied, move |_, _| cut.truncate(kept).unwrap());
+        match store.backup(DEST) {
+            Ok(_) => assert!(is_cut_off && restore(&disk).unwrap() == State::of(&store).unwrap()),
+            Err(error) => assert!(!is_cut_off && matches!(error, StoreError::PageDamaged { .. })),
+        }
+        disk.heal();
+    }
 }

@@ -4,7 +4,7 @@ use std::pin::pin;
 use std::task::{Context, Poll, Waker};
 
 use pagecache::BODY_BYTES;
-use pagecache::fs::{Ios, SimDisk, Survivors};
+use pagecache::fs::{IoKind, Ios, SimDisk, Survivors};
 use wal::{Durability, FileKind, Logging, Store, StoreError, Tally};
 
 use crate::support::*;
@@ -243,4 +243,60 @@ fn a_page_never_reaches_the_disk_before_its_record() {
     let only_data = Survivors::sectors(data_path(&file), 0..16 * 20);
     let (_store, file) = open(&reboot(&disk, only_data));
     assert_eq!([get(&file, 0), get(&file, 1)], [1, 1]);
+}
+
+#[test]
+fn postponed_blanks_are_left_to_the_commit_after_the_steps() {
+    let (disk, store, file) = new_store(3);
+    add(&store, &file, &[(0, 1), (1, 1), (2, 1)]).unwrap();
+    let mut change = store.change();
+    let pages = [0, 1, 2].map(|at| change.latch_blank(&file, page(at)).unwrap());
+    change.write(pages[1], 0, b"x");
+    change.touch(pages[2]);
+    let step = change.postpone_blanks(|change| change.commit_step()).unwrap();
+    assert_eq!(pages.map(|held| number_in(change.page(held))), [1, 0, 0]);
+    store.wait(step, Durability::Sync).unwrap();
+    assert_eq!(get(&open(&reboot(&disk.fork(0), Survivors::none())).1, 0), 1);
+    change.commit().unwrap();
+    assert_eq!([get(&file, 0), get(&open(&disk.restart()).1, 0)], [0, 0]);
+}
+
+#[test]
+fn releasing_a_blank_page_takes_no_other_out_of_the_commit() {
+    let (_disk, store, file) = new_store(2);
+    add(&store, &file, &[(0, 1), (1, 1)]).unwrap();
+    let mut change = store.change();
+    let [spared, _] = [0, 1].map(|at| change.latch_blank(&file, page(at)).unwrap());
+    change.release(spared);
+    change.commit().unwrap();
+    assert_eq!([get(&file, 0), get(&file, 1)], [1, 0]);
+}
+
+#[test]
+fn a_commit_releases_its_latches_before_it_waits_for_the_disk() {
+    let (disk, store, file) = new_store(1);
+    add(&store, &file, &[(0, 1)]).unwrap();
+    let pause = disk.pause(Ios::of(IoKind::Sync).path_contains(".seg"));
+    let is_free = std::thread::scope(|scope| {
+        scope.spawn(|| add(&store, &file, &[(0, 1)]).unwrap());
+        pause.wait();
+        let is_free = file.locate(page(0)).try_read().unwrap().is_some();
+        pause.resume();
+        is_free
+    });
+    assert!(is_free);
+}
+
+#[test]
+fn a_large_change_does_not_take_a_released_page_for_the_next() {
+    let (store, file) = store_with(&options(&SimDisk::new(0)).pool(pool(64)), 31);
+    let mut change = store.change();
+    let all = Vec::from_iter((0..30).map(|at| change.latch(&file, page(at)).unwrap()));
+    change.release(all[3]);
+    for at in [30, 3] {
+        let held = change.latch(&file, page(at)).unwrap();
+        change.write(held, BODY_BYTES - 8, &i64::from(at).to_le_bytes());
+    }
+    change.commit().unwrap();
+    assert_eq!([get(&file, 3), get(&file, 30)], [3, 30]);
 }

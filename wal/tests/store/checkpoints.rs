@@ -240,3 +240,20 @@ fn a_failed_background_checkpoint_stops_the_store_and_says_why() {
     wait_until("the store stops", || !store.is_writable());
     assert_fails!(store.close(), StoreError::Poisoned { cause, .. } if cause.contains(".pages"));
 }
+
+#[test]
+fn a_recovered_store_is_checkpointed_without_a_further_commit() {
+    let (disk, store, file) = new_store(1);
+    add(&store, &file, &[(0, 1)]).unwrap();
+    let options = options(&disk.restart()).checkpoint_interval(Duration::from_millis(5));
+    let store = options.background(true).open(DIR).unwrap();
+    wait_until("a checkpoint has run", || store.stats().recovery_bytes == 0);
+}
+
+#[test]
+fn the_background_thread_runs_no_checkpoint_before_one_is_due() {
+    let (store, file) = store_with(&options(&SimDisk::new(0)).background(true), 1);
+    fill(&store, &file, 0, 2000).unwrap();
+    thread::sleep(Duration::from_millis(50));
+    assert_eq!(store.stats().checkpoints, 0);
+}

@@ -2,7 +2,7 @@
 
 use pagecache::fs::{Fault, IoKind, Ios, SimDisk, Survivors, Unsynced};
 
-use crate::support::{DIR, options, reboot};
+use crate::support::*;
 use crate::workload::{Oracle, Run, SharedOracle, State, moments};
 
 /// The disk before each change that a workload makes to it, from the store's creation on.
@@ -94,5 +94,18 @@ fn skipping_any_one_kind_of_sync_is_caught() {
         let outcome = every_power_cut(&disk, 0);
         assert!(skipped.strikes() > 0, "the workload never syncs {kind}");
         assert!(outcome.is_err(), "nothing needs the syncs of {kind}");
+    }
+}
+
+#[test]
+fn recovery_builds_on_no_control_file_that_a_kill_left_unsynced() {
+    let (disk, store, file) = new_store(1);
+    add(&store, &file, &[(0, 1)]).unwrap();
+    store.checkpoint().unwrap();
+    add(&store, &file, &[(0, 1)]).unwrap();
+    for (at, (killed, ())) in moments(&disk, || (), || store.close().unwrap()).iter().enumerate() {
+        for (disk, ()) in moments(killed, || (), || _ = recover(killed).unwrap()) {
+            assert_eq!(get(&open(&reboot(&disk, Survivors::none())).1, 0), 2, "I/O {at}");
+        }
     }
 }

@@ -305,3 +305,90 @@ fn unreadable_pages_that_the_log_makes_afresh_do_not_stop_the_open() {
     disk.inject(Ios::of(IoKind::Read).path_contains(DATA).nth(0), Fault::Fail);
     assert_eq!(get(&open(&disk).1, 1), 2);
 }
+
+#[test]
+fn a_truncation_explains_only_the_pages_that_it_cut_from_its_own_file() {
+    for (name, kept) in [("main", 3), ("other", 0)] {
+        let (disk, store, _file) = new_store(4);
+        store.create_file("other", KIND, Logging::Logged).unwrap().grow_to(4).unwrap();
+        store.checkpoint().unwrap();
+        store.file(name).unwrap().truncate(kept).unwrap();
+        let disk = disk.restart();
+        resize(&disk, DATA, 2 * 8192);
+        assert_fails!(refusal(&disk), StoreError::FileShort { found: 2, .. });
+    }
+}
+
+#[test]
+fn a_missing_file_is_refused_unless_it_is_unlogged_and_has_nothing_to_lose() {
+    for (logging, pages, is_closed, read_only, opens) in [
+        (Logging::Logged, 0, false, false, false),
+        (Logging::Unlogged, 1, true, false, false),
+        (Logging::Unlogged, 0, true, true, false),
+        (Logging::Unlogged, 0, true, false, true),
+        (Logging::Unlogged, 1, false, false, true),
+        (Logging::Unlogged, 1, false, true, true),
+    ] {
+        let (disk, store, _file) = new_store(1);
+        let file = store.create_file("other", KIND, logging).unwrap();
+        file.grow_to(pages).unwrap();
+        if is_closed { store.close() } else { store.checkpoint() }.unwrap();
+        let disk = disk.restart();
+        disk.remove(data_path(&file).as_ref()).unwrap();
+        match options(&disk).read_only(read_only).open(DIR) {
+            Ok(store) => assert!(opens && store.file("other").unwrap().page_count() == 0),
+            Err(error) => assert!(!opens && matches!(error, StoreError::FileMissing { .. })),
+        }
+    }
+}
+
+#[test]
+fn a_salvage_after_a_crash_empties_the_unlogged_files() {
+    let (disk, store, _file) = new_store(1);
+    let file = store.create_file("scratch", KIND, Logging::Unlogged).unwrap();
+    file.grow_to(1).unwrap();
+    add(&store, &file, &[(0, 4)]).unwrap();
+    store.checkpoint().unwrap();
+    let disk = disk.restart();
+    assert!(options(&disk).salvage(DIR).unwrap().is_whole());
+    assert_eq!(open(&disk).0.file("scratch").unwrap().page_count(), 0);
+}
+
+#[test]
+fn a_salvage_does_not_take_a_failed_read_for_damage() {
+    let disk = crashed_store();
+    disk.inject(Ios::of(IoKind::Read).path_contains(DATA), Fault::Fail);
+    assert_fails!(options(&disk).salvage(DIR), StoreError::Pool(pagecache::Error::Io { .. }));
+    disk.heal();
+    assert_fails!(options(&disk).open(DIR), StoreError::NeedsSalvage { .. });
+    assert_eq!(options(&disk).salvage(DIR).unwrap().damaged_pages, []);
+}
+
+#[test]
+fn salvage_counts_no_more_log_as_lost_than_there_was() {
+    let (disk, store, file) = new_store(1);
+    let kept = add(&store, &file, &[(0, 1)]).unwrap();
+    stir(&store, &file, 0, b"the victim").unwrap();
+    (0..5).for_each(|_| _ = add(&store, &file, &[(0, 1)]).unwrap());
+    let disk = disk.restart();
+    damage_log(&disk, b"the victim");
+    let lost = options(&disk).salvage(DIR).unwrap().lost_log_bytes;
+    assert!((1..=store.position().get() - kept.get()).contains(&lost), "{lost}");
+}
+
+#[test]
+fn a_checkpoint_during_a_salvage_does_not_end_it() {
+    let (disk, store, file) = new_store(4);
+    store.checkpoint().unwrap();
+    add(&store, &file, &[(0, 1), (1, 1), (2, 1), (3, 1)]).unwrap();
+    store.pool().flush().unwrap();
+    let disk = disk.restart();
+    remove_log(&disk);
+    // Each mended page brings on a checkpoint.
+    let tight = options(&disk).log(log().bytes_max(1));
+    for (disk, ()) in moments(&disk, || (), || _ = tight.salvage(DIR).unwrap()) {
+        if let Ok(store) = options(&disk.restart()).open(DIR) {
+            add(&store, &store.files()[0], &[(0, 1), (1, 1), (2, 1), (3, 1)]).unwrap();
+        }
+    }
+}

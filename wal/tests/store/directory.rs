@@ -7,12 +7,6 @@ use wal::{Logging, StoreError};
 
 use crate::support::*;
 
-fn disk_with_dir() -> SimDisk {
-    let disk = SimDisk::new(0);
-    ["/home", DIR].iter().for_each(|dir| disk.create_dir(dir.as_ref()).unwrap());
-    disk
-}
-
 #[test]
 fn a_store_stays_with_its_directory_when_another_takes_its_path() {
     let (disk, moved, its_file) = new_store(4);
@@ -201,4 +195,88 @@ fn a_directory_or_a_private_file_with_the_name_of_a_data_file_is_left_alone() {
     let (store, _file) = open(&disk);
     assert_eq!(store.create_file("next", KIND, Logging::Logged).unwrap().id().get(), 4);
     assert_eq!(disk.contents("/home/db/3.pages").unwrap(), b"private");
+}
+
+#[test]
+fn no_store_is_created_over_the_pages_or_the_log_of_another() {
+    let (used, store, file) = new_store(1);
+    (0..3).for_each(|_| _ = stir(&store, &file, 0, &[1; 8000]).unwrap());
+    for part in [".pages", "/log/"] {
+        let disk = disk_with_dir();
+        disk.create_dir("/home/db/log".as_ref()).unwrap();
+        snapshot(&used, part).iter().for_each(|(path, bytes)| put_file(&disk, path, bytes));
+        assert_fails!(refusal(&disk), StoreError::NotEmpty { .. });
+    }
+}
+
+#[test]
+fn two_files_with_the_names_of_the_control_files_pass_only_for_a_torn_creation() {
+    let new = SimDisk::new(0);
+    new.inject(Ios::of(IoKind::Write).path_contains("/db/control"), Fault::Fail);
+    options(&new).open(DIR).unwrap_err();
+    new.heal();
+    let (zeros, text) = (&[0; 100][..], &b"some text"[..]);
+    for (has_log, first, second, is_torn) in [
+        (false, text, &[][..], false),
+        (false, &[], text, false),
+        (false, text, zeros, false),
+        (true, text, text, false),
+        (true, &[0; 1 << 16], zeros, false),
+        (true, text, zeros, true),
+    ] {
+        let disk = if has_log { new.fork(0) } else { disk_with_dir() };
+        put_file(&disk, "/home/db/control", first);
+        put_file(&disk, "/home/db/control.copy", second);
+        if is_torn {
+            options(&disk).open(DIR).unwrap();
+        } else {
+            assert_fails!(refusal(&disk), StoreError::NotEmpty { .. });
+        }
+    }
+}
+
+#[test]
+fn an_unlisted_file_with_pages_goes_only_if_a_crash_can_have_left_it() {
+    for (logging, is_closed, is_deleted) in [
+        (Logging::Unlogged, false, true),
+        (Logging::Unlogged, true, false),
+        (Logging::Logged, false, false),
+    ] {
+        let (other_disk, other, _file) = new_store(1);
+        let second = other.create_file("second", KIND, logging).unwrap();
+        second.grow_to(1).unwrap();
+        add(&other, &second, &[(0, 1)]).unwrap();
+        other.close().unwrap();
+
+        // Its log is longer than the other's, so the page is not ahead of it.
+        let (disk, store, file) = new_store(1);
+        stir(&store, &file, 0, &[1; 1000]).unwrap();
+        if is_closed {
+            store.close().unwrap();
+        }
+        let (disk, path) = (disk.restart(), data_path(&second));
+        put_file(&disk, &path, &other_disk.contents(&path).unwrap());
+        open(&disk);
+        assert_eq!(disk.contents(&path).is_err(), is_deleted, "{logging:?}, {is_closed}");
+    }
+}
+
+#[test]
+fn a_failed_read_of_an_unlisted_file_fails_the_open() {
+    let (disk, store, _file) = new_store(1);
+    store.close().unwrap();
+    put_file(&disk, "/home/db/2.pages", b"may be newer than the log");
+    disk.inject(Ios::of(IoKind::Read).path_contains("2.pages"), Fault::Fail);
+    assert_fails!(refusal(&disk), StoreError::Io { .. });
+}
+
+#[test]
+fn control_files_from_a_close_do_not_pass_for_those_of_a_later_run() {
+    let (disk, store, _file) = new_store(1);
+    store.close().unwrap();
+    let (older, (store, file)) = (snapshot(&disk, DIR), open(&disk));
+    add(&store, &file, &[(0, 1)]).unwrap();
+    let disk = disk.restart();
+    put_back(&disk, &older, |path| !path.contains("/db/control"));
+    assert_fails!(refusal(&disk), StoreError::LogMismatch { .. });
 }

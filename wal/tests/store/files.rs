@@ -1,6 +1,7 @@
 //! Creating, growing, truncating and removing files.
 
 use std::thread;
+use std::time::Duration;
 
 use pagecache::fs::{Survivors, Unsynced};
 use wal::{FileKind, Logging, StoreError};
@@ -154,4 +155,17 @@ fn an_unlogged_file_survives_a_close_and_is_empty_after_a_crash() {
     assert_eq!((file.page_count(), file.tally(TOTAL)), (0, 0));
     file.grow_to(2).unwrap();
     assert_eq!(get(&file, 1), 0);
+}
+
+#[test]
+fn a_truncation_behind_a_shallower_one_still_cuts_its_pages() {
+    let (_disk, _store, file) = new_store(10);
+    thread::scope(|scope| {
+        let _latch = file.read(page(9)).unwrap();
+        scope.spawn(|| file.truncate(8).unwrap());
+        wait_until("the first truncation is logged", || file.page_count() == 8);
+        scope.spawn(|| file.truncate(2).unwrap());
+        thread::sleep(Duration::from_millis(200));
+    });
+    assert_eq!(file.page_count(), 2);
 }

@@ -123,3 +123,22 @@ fn a_mangled_record_with_a_good_checksum_never_causes_a_panic() {
     }
     assert!(refused > 300);
 }
+
+#[test]
+fn a_record_that_does_not_fit_the_files_is_refused() {
+    let crashed = store_with_every_item();
+    for (what, record) in [
+        ("a used id", &b"\x21\x03\x00\x01n"[..]),
+        ("a used name", b"\x21\x04\x00\x01o"),
+        ("a growth that cuts", b"\x23\x01\x05"),
+        ("a truncation that adds", b"\x24\x02\x05"),
+        ("a second removal", b"\x25\x03"),
+        ("a page past the end", b"\x02\x01\x96\x01"),
+        ("an op that reads its own page", b"\x02\x01\x01\x06\x00\x01c"),
+    ] {
+        let disk = crashed.fork(0);
+        raw_log(&disk).append(record).unwrap();
+        let opened = options(&disk).open(DIR);
+        assert!(matches!(opened, Err(StoreError::BadRecord { .. })), "{what}: {opened:?}");
+    }
+}

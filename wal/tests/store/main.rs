@@ -7,6 +7,7 @@ mod changes;
 mod checkpoints;
 mod crashes;
 mod damage;
+mod damaged_store;
 mod directory;
 mod durable_reads;
 mod faults;

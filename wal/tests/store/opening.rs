@@ -83,6 +83,8 @@ fn recovery_without_the_handler_fails_and_can_be_retried() {
 fn recovery_reports_its_progress() {
     let disk = SimDisk::new(0);
     let (store, file) = store_with(&options(&disk).log(log().segment_bytes(1 << 20)), 1);
+    stir(&store, &file, 0, b"op").unwrap();
+    store.checkpoint().unwrap();
     for _ in 0..500 {
         let mut change = store.change();
         let held = change.latch(&file, page(0)).unwrap();
@@ -96,9 +98,9 @@ fn recovery_reports_its_progress() {
         assert_eq!(progress.total_bytes, total);
         sink.lock().unwrap().push(progress.replayed_bytes);
     });
-    assert_eq!(options.open(DIR).unwrap().stats().records_replayed, 502);
+    assert_eq!(options.open(DIR).unwrap().stats().records_replayed, 500);
     let reports = reports.lock().unwrap();
-    assert!(reports.len() >= 4 && reports.is_sorted());
+    assert!((4..=6).contains(&reports.len()) && reports.is_sorted(), "{reports:?}");
     assert_eq!((reports[0], *reports.last().unwrap()), (0, total));
 }
 
@@ -120,4 +122,40 @@ fn the_log_of_a_crashed_store_can_be_listed_without_changing_it() {
     assert_eq!(entries, [&shapes[..], &changes].concat());
     assert_eq!(records.iter().map(wal::RecordInfo::bytes).sum::<u64>(), end.get());
     assert_eq!(snapshot(&disk, "/"), before);
+}
+
+#[test]
+fn a_new_store_is_created_only_where_there_is_no_file() {
+    for disk in [SimDisk::new(0), disk_with_dir()] {
+        let store = options(&disk).create(false).create_new(DIR).unwrap();
+        store.create_file("main", KIND, Logging::Logged).unwrap();
+        store.close().unwrap();
+        let before = snapshot(&disk, DIR);
+        assert_fails!(options(&disk).create_new(DIR), StoreError::NotEmpty { .. });
+        assert!(snapshot(&disk, DIR) == before);
+    }
+    let disk = disk_with_dir();
+    put_file(&disk, "/home/db/notes.txt", b"mine");
+    assert_fails!(options(&disk).create_new(DIR), StoreError::NotEmpty { .. });
+    assert_eq!(disk.files().len(), 1);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_new_store_is_its_owners_alone_and_a_refused_directory_keeps_its_mode() {
+    use std::fs;
+    use std::os::unix::fs::PermissionsExt;
+
+    for (name, mode) in [("log", 0o700), ("photos", 0o755)] {
+        let scratch = tempfile::tempdir().unwrap();
+        let dirs = [scratch.path().to_owned(), scratch.path().join(name)];
+        fs::create_dir(&dirs[1]).unwrap();
+        dirs.iter()
+            .for_each(|dir| fs::set_permissions(dir, fs::Permissions::from_mode(0o755)).unwrap());
+        assert_eq!(StoreOptions::new().create_new(&dirs[0]).is_ok(), name == "log");
+        assert_eq!(
+            dirs.map(|dir| fs::metadata(dir).unwrap().permissions().mode() & 0o777),
+            [mode; 2]
+        );
+    }
 }

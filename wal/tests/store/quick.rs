@@ -1,11 +1,12 @@
 //! A quick change does what a change does.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::thread;
 
 use fastrand::Rng;
 use pagecache::fs::{SimDisk, Survivors};
 use pagecache::{BODY_BYTES, FrameId};
-use wal::{Durability, FileKind, Logging, Store, StoreError, StoreFile};
+use wal::{Durability, FileKind, Logging, Lsn, Store, StoreError, StoreFile};
 
 use crate::support::*;
 use crate::workload::State;
@@ -144,4 +145,93 @@ fn a_quick_op_that_fails_or_panics_poisons_the_store_and_is_never_recovered() {
         assert_fails!(add(&store, &file, &[(0, 1)]), StoreError::Poisoned { .. });
         assert!(State::of(&open(&reboot(&disk, Survivors::random())).0).unwrap() == before);
     }
+}
+
+/// Writes `byte` to the start of a page.
+fn write_quickly(file: &StoreFile, number: u32, byte: u8) -> Result<Lsn, StoreError> {
+    let mut change = file.quick_change();
+    let held = change.latch(page(number))?;
+    change.write(held, 0, &[byte]);
+    change.commit_with(Durability::Buffered)
+}
+
+#[test]
+fn a_quick_change_of_a_tally_alone_commits_and_an_empty_one_needs_no_writer() {
+    let (disk, _store, file) = new_store(1);
+    let mut change = file.quick_change();
+    change.tally(TOTAL, 5);
+    change.commit_with(Durability::Sync).unwrap();
+    assert_eq!(file.tally(TOTAL), 5);
+
+    let store = options(&reboot(&disk, Survivors::none())).read_only(true).open(DIR).unwrap();
+    let file = store.file("main").unwrap();
+    file.quick_change().commit_with(Durability::Sync).unwrap();
+    store.change().commit().unwrap();
+    assert_eq!(file.tally(TOTAL), 5);
+}
+
+#[test]
+fn a_quick_change_logs_as_much_as_a_change_does() {
+    for checking in [false, true] {
+        let (store, file) = store_with(&options(&SimDisk::new(0)).checking(checking), 2);
+        add(&store, &file, &[(0, 1), (1, 1)]).unwrap();
+        let mut change = store.change();
+        let [first, second] = [0, 1].map(|at| change.latch(&file, page(at)).unwrap());
+        change.touch(first);
+        change.write(second, 0, b"x");
+        let start = store.position().get();
+        let plain = change.commit().unwrap().get() - start;
+
+        let mut change = file.quick_change();
+        let [first, second] = [0, 1].map(|at| change.latch(page(at)).unwrap());
+        change.touch(first);
+        change.write(second, 0, b"x");
+        let quick = change.commit_with(Durability::Sync).unwrap().get() - start - plain;
+        assert_eq!(quick, plain);
+    }
+}
+
+#[test]
+fn a_page_never_reaches_the_disk_before_its_quick_record() {
+    let (disk, store, file) = new_store(1);
+    add(&store, &file, &[(0, 1)]).unwrap();
+    write_quickly(&file, 0, 7).unwrap();
+    store.pool().flush().unwrap();
+    assert_eq!(open(&reboot(&disk, Survivors::none())).1.read(page(0)).unwrap()[0], 7);
+}
+
+#[test]
+fn a_quick_change_to_an_unlogged_file_logs_nothing() {
+    let (_disk, store, _file) = new_store(1);
+    let file = store.create_file("scratch", KIND, Logging::Unlogged).unwrap();
+    file.grow_to(1).unwrap();
+    let end = store.position();
+    (1..3).for_each(|byte| _ = write_quickly(&file, 0, byte).unwrap());
+    assert_eq!((store.position(), file.read(page(0)).unwrap()[0]), (end, 2));
+}
+
+#[test]
+fn a_quick_change_fails_if_its_page_is_truncated_under_it() {
+    let (disk, store, file) = new_store(2);
+    add(&store, &file, &[(1, 1)]).unwrap();
+    thread::scope(|scope| {
+        let mut change = file.quick_change();
+        let held = change.latch(page(1)).unwrap();
+        scope.spawn(|| file.truncate(1).unwrap());
+        wait_until("the truncation is logged", || file.page_count() == 1);
+        change.write(held, 0, b"x");
+        assert_fails!(change.commit_with(Durability::Sync), StoreError::OutOfRange { .. });
+    });
+    assert_eq!(open(&disk.restart()).1.page_count(), 1);
+}
+
+#[test]
+fn the_first_quick_change_after_a_checkpoint_can_mend_a_torn_page() {
+    let (disk, store, file) = new_store(1);
+    add(&store, &file, &[(0, 1)]).unwrap();
+    store.checkpoint().unwrap();
+    store.wait(write_quickly(&file, 0, 7).unwrap(), Durability::Sync).unwrap();
+    disk.damage(data_path(&file), 0, &[0xff; 4096]).unwrap();
+    let (_store, file) = open(&disk.restart());
+    assert_eq!((file.read(page(0)).unwrap()[0], get(&file, 0)), (7, 1));
 }

@@ -219,3 +219,43 @@ fn a_growth_far_beyond_the_disk_is_refused_and_keeps_no_space() {
     assert!(file.grow_to(2_000_000_000).unwrap_err().is_disk_full());
     assert!(disk.used_bytes() <= before);
 }
+
+const ROOM: u64 = 4 << 20;
+
+/// A store whose log can have about [`ROOM`] bytes.
+fn store_with_room(disk: &SimDisk) -> (Store, StoreFile) {
+    let log = log().segment_bytes(64 << 10).full_timeout(Duration::from_millis(1));
+    let (store, file) = store_with(&options(disk).log(log), 1);
+    disk.set_capacity(disk.used_bytes() + ROOM);
+    (buffered(&store), file)
+}
+
+#[test]
+fn a_checkpoint_comes_when_the_log_has_half_of_the_space_that_it_could_have() {
+    let (store, file) = store_with_room(&SimDisk::new(0));
+    while store.stats().checkpoints == 0 {
+        fill(&store, &file, 0, 1).unwrap();
+    }
+    let percent = store.stats().log_bytes * 100 / ROOM;
+    assert!((45..60).contains(&percent), "{percent}");
+}
+
+#[test]
+fn writers_wait_for_a_whole_checkpoint_from_three_quarters_of_that_space_on() {
+    let disk = SimDisk::new(0);
+    let (store, file) = store_with_room(&disk);
+    let pause = disk.pause(Ios::of(IoKind::Sync).path_contains(".pages"));
+    let outcome = thread::scope(|scope| {
+        scope.spawn(|| store.checkpoint().unwrap());
+        pause.wait();
+        let outcome = (0..1000).try_for_each(|_| fill(&store, &file, 0, 1));
+        pause.resume();
+        outcome
+    });
+    assert_fails!(outcome, StoreError::CheckpointOverdue { .. });
+    let percent = store.stats().log_bytes * 100 / ROOM;
+    assert!((70..85).contains(&percent), "{percent}");
+
+    (0..10).for_each(|_| fill(&store, &file, 0, 1).unwrap());
+    assert_eq!(store.stats().checkpoints, 2);
+}

@@ -270,3 +270,38 @@ fn a_standby_makes_way_for_a_file_whose_name_is_taken() {
     let its_disk = reboot(&its_disk, Survivors::none());
     assert_eq!(snapshot(&its_disk, ".aside")[0].1, b"minutes");
 }
+
+#[test]
+fn log_is_kept_for_no_more_standbys_than_the_limit() {
+    let (_disk, store, _file) = new_store(1);
+    let keep = |number: u32| store.keep_log(&number.to_string(), store.position());
+    (0..1024).try_for_each(keep).unwrap();
+    assert_fails!(keep(1024), StoreError::LimitReached { limit: 1024, .. });
+    keep(0).unwrap();
+}
+
+#[test]
+fn a_standby_checkpoints_where_its_primary_did() {
+    let (disk, store, file) = new_store(1);
+    let (its_disk, standby) = standby_of(&store, &disk);
+    add(&store, &file, &[(0, 1)]).unwrap();
+    store.checkpoint().unwrap();
+    add(&store, &file, &[(0, 1)]).unwrap();
+    catch_up(&standby, &store).unwrap();
+    standby.position().unwrap();
+    let standby = reopen(&reboot(&its_disk, Survivors::none()));
+    assert_eq!(standby.store().stats().records_replayed, 1);
+    assert_eq!(get(&standby.store().files()[0], 0), 2);
+}
+
+#[test]
+fn a_standby_reads_a_page_back_only_if_the_record_builds_on_it() {
+    let (disk, store, file) = new_store(20);
+    store.checkpoint().unwrap();
+    let (its_disk, standby) = standby_of(&store, &disk);
+    its_disk.damage(format!("{STANDBY}/{}.pages", file.id()), 0, &[0xff; 4096]).unwrap();
+    // The pool has let go of each page by its second change.
+    (0..40).for_each(|round| _ = add(&store, &file, &[(round % 20, round.into())]).unwrap());
+    catch_up(&standby, &store).unwrap();
+    assert!(State::of(standby.store()).unwrap() == State::of(&store).unwrap());
+}

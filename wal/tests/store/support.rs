@@ -83,6 +83,13 @@ pub fn new_store(pages: u32) -> (SimDisk, Store, StoreFile) {
     (disk, store, file)
 }
 
+/// A disk on which [`DIR`] is empty.
+pub fn disk_with_dir() -> SimDisk {
+    let disk = SimDisk::new(0);
+    ["/home", DIR].iter().for_each(|dir| disk.create_dir(dir.as_ref()).unwrap());
+    disk
+}
+
 pub fn open(disk: &SimDisk) -> (Store, StoreFile) {
     let store = options(disk).open(DIR).unwrap();
     let file = store.file("main").unwrap();

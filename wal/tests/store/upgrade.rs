@@ -2,7 +2,7 @@
 
 use pagecache::fs::{Access, Caching, Fault, FileSystem, IoKind, Ios, SimDisk, Survivors};
 use pagecache::{Error, PAGE_BYTES};
-use wal::{FileKind, Logging, Store, StoreError, StoreFile, Tally};
+use wal::{Durability, FileKind, Logging, Store, StoreError, StoreFile, Tally};
 
 use crate::fixtures::{cut_at_every_io, load};
 use crate::support::*;
@@ -152,6 +152,12 @@ fn an_unreadable_page_does_not_stop_the_upgrade() {
     upgrade(&disk).unwrap();
     assert_eq!(contents(&read_only(&disk, DIR)), expected(false));
     assert_refuses(&disk, 1, &[0; PAGE_BYTES]);
+
+    let disk = load(CLOSED, DIR);
+    disk.inject(Ios::of(IoKind::Read).path_contains(MAIN), Fault::Fail);
+    upgrade(&disk).unwrap();
+    disk.heal();
+    assert_eq!(contents(&read_only(&disk, DIR)), expected(false));
 }
 
 #[test]
@@ -162,4 +168,22 @@ fn an_interrupted_salvage_of_version_1_does_not_hide_a_short_file() {
     let opens = |(disk, ()): &(SimDisk, ())| options(&disk.restart()).open(DIR).is_ok();
     let opened = Vec::from_iter(moments.iter().map(opens));
     assert!(opened.is_sorted() && !opened[0] && opened[opened.len() - 1], "{opened:?}");
+}
+
+#[test]
+fn a_page_from_beyond_the_end_of_the_log_takes_no_change() {
+    // Without page versions, only its position gives it away.
+    let (later, disk) = (load(CLOSED, DIR), load(CLOSED, DIR));
+    let (store, file) = open(&later);
+    add(&store, &file, &[(0, 1)]).unwrap();
+    store.close().unwrap();
+    disk.damage(MAIN, 0, &later.contents(MAIN).unwrap()).unwrap();
+
+    let (store, file) = open(&disk);
+    assert_fails!(add(&store, &file, &[(0, 1)]), StoreError::PageAhead { .. });
+    let mut change = file.quick_change();
+    let held = change.latch(page(0)).unwrap();
+    change.write(held, 0, b"x");
+    assert_fails!(change.commit_with(Durability::Sync), StoreError::PageAhead { .. });
+    add(&store, &file, &[(1, 1)]).unwrap();
 }

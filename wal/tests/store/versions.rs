@@ -160,3 +160,17 @@ fn the_cost_of_versions_follows_the_pages_in_use() {
     file.grow_to(50_000).unwrap();
     assert_eq!([7, 40_000].map(|number| get(&file, number)), [1, 0]);
 }
+
+#[test]
+fn versions_that_are_made_anew_cover_every_page_of_a_long_file() {
+    let (disk, store, file) = new_store(300);
+    let numbers = [0, 127, 128, 255, 256, 299];
+    numbers.iter().for_each(|&number| _ = add(&store, &file, &[(number, 1)]).unwrap());
+    store.close().unwrap();
+    disk.remove(versions_path(&disk).as_ref()).unwrap();
+    assert_eq!(options(&disk).salvage(DIR).unwrap().damaged_pages, []);
+    for number in numbers {
+        disk.damage(DATA, u64::from(number) * PAGE_BYTES as u64, &[0; PAGE_BYTES]).unwrap();
+    }
+    assert_eq!(options(&disk).salvage(DIR).unwrap().damaged_pages.len(), numbers.len());
+}
