@@ -134,6 +134,21 @@ fn a_forked_child_gets_errors_and_harms_nothing() {
 }
 
 #[test]
+fn a_child_that_is_forked_beside_idle_threads_can_open_stores_of_its_own() {
+    let _alone = ALONE.lock();
+    let dir = tempdir().unwrap();
+    let open = |name: String| {
+        let index = HashIndex::open(dir.path().join(name)).unwrap();
+        index.insert(b"key", b"value").unwrap();
+        index
+    };
+    for round in 0..20 {
+        let _parent = open(format!("parent-{round}"));
+        assert!(succeeds_in_a_child(|| drop(open(format!("child-{round}")))));
+    }
+}
+
+#[test]
 fn without_descriptors_only_the_write_that_needs_one_fails() {
     let _alone = ALONE.lock();
     let dir = tempdir().unwrap();

@@ -1,16 +1,17 @@
 //! Background work that has a thread only while there is some, so that idle pools, logs and stores
 //! cost none.
+//!
+//! Idle threads wait on the standard library's primitives. Those of `parking_lot` would list them in
+//! a table that a forked child inherits, where the entries point to stacks that it uses again.
 
 mod timer;
 
-use std::sync::Arc;
+use std::sync::{Arc, Condvar, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 use std::{fmt, mem};
 
-use parking_lot::{Condvar, Mutex};
-
-use self::timer::{Alarm, Wake};
+use self::timer::{Alarm, UNPOISONED, Wake};
 
 /// How long a thread waits for more work before it ends.
 const LINGER: Duration = Duration::from_millis(500);
@@ -45,7 +46,7 @@ impl Worker {
 
     /// Gives the worker its job, which it keeps until it is stopped. The job does not run yet.
     pub fn start(&self, job: impl Fn() -> Option<Instant> + Send + Sync + 'static) {
-        self.0.state.lock().job = Some(Arc::new(job));
+        self.0.state.lock().expect(UNPOISONED).job = Some(Arc::new(job));
     }
 
     /// Makes the job run again soon. Returns `false` if no thread can be had for it.
@@ -56,7 +57,7 @@ impl Worker {
 
     /// Like [`Worker::wake`], but starts no thread, and so never allocates.
     pub fn wake_if_running(&self) {
-        let mut state = self.0.state.lock();
+        let mut state = self.0.state.lock().expect(UNPOISONED);
         if state.thread.is_some() && !mem::replace(&mut state.is_woken, true) {
             self.0.changed.notify_one();
         }
@@ -64,7 +65,7 @@ impl Worker {
 
     /// Lets the job run no more. A run that is under way goes on.
     pub fn stop(&self) {
-        let mut state = self.0.state.lock();
+        let mut state = self.0.state.lock().expect(UNPOISONED);
         let dropped_unlocked = (state.job.take(), state.alarm.take());
         drop(state);
         self.0.changed.notify_one();
@@ -75,7 +76,7 @@ impl Worker {
     pub fn join(&self) {
         self.stop();
         let is_other = |it: &mut JoinHandle<()>| it.thread().id() != thread::current().id();
-        let thread = self.0.state.lock().thread.take_if(is_other);
+        let thread = self.0.state.lock().expect(UNPOISONED).thread.take_if(is_other);
         if let Some(thread) = thread {
             // A job reports its own panic.
             _ = thread.join();
@@ -91,7 +92,7 @@ impl Wake for Inner {
 
 impl Inner {
     fn schedule(self: &Arc<Self>) -> bool {
-        let mut state = self.state.lock();
+        let mut state = self.state.lock().expect(UNPOISONED);
         if state.job.is_none() {
             return true;
         }
@@ -114,13 +115,15 @@ impl Inner {
 
     /// Waits until the job is woken or `due`. If that takes long, leaves it to the timer.
     fn next_run(self: &Arc<Self>, due: Option<Instant>) -> Option<Arc<Job>> {
-        let mut state = self.state.lock();
+        let mut state = self.state.lock().expect(UNPOISONED);
         state.alarm = None;
         loop {
-            let lingered = Instant::now() + LINGER;
             let is_idle = |state: &mut State| !state.is_woken && state.job.is_some();
-            let until = due.map_or(lingered, |due| due.min(lingered));
-            self.changed.wait_while_until(&mut state, is_idle, until);
+            let left = due.map_or(LINGER, |due| due.saturating_duration_since(Instant::now()));
+            (state, _) = self
+                .changed
+                .wait_timeout_while(state, left.min(LINGER), is_idle)
+                .expect(UNPOISONED);
             if !is_idle(&mut state) || due.is_some_and(|due| due <= Instant::now()) {
                 state.is_woken = false;
                 return state.job.clone();

@@ -1,17 +1,18 @@
 //! The one thread that waits on behalf of all workers that have none.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, Condvar, Mutex, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use crossbeam::atomic::AtomicCell;
-use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::Process;
 
 /// How long to wait before trying again to start a worker's thread.
 const RETRY: Duration = Duration::from_millis(100);
+
+pub(super) const UNPOISONED: &str = "no job runs under the lock of a worker or the timer";
 
 /// When to wake a worker, and that worker's address, which tells equal times apart.
 type Key = (Instant, usize);
@@ -41,7 +42,7 @@ impl Alarm {
     /// `None` if the timer can get no thread.
     pub(super) fn set(due: Instant, worker: Weak<dyn Wake>) -> Option<Self> {
         let (timer, key) = (Timer::of_this_process(), (due, worker.as_ptr().addr()));
-        let mut state = timer.state.lock();
+        let mut state = timer.state.lock().expect(UNPOISONED);
         if !state.has_thread {
             thread::Builder::new().name("dbparts-timer".into()).spawn(|| timer.run()).ok()?;
             state.has_thread = true;
@@ -55,7 +56,7 @@ impl Alarm {
 impl Drop for Alarm {
     fn drop(&mut self) {
         let timer = Timer::of_this_process();
-        timer.state.lock().alarms.remove(&self.0);
+        timer.state.lock().expect(UNPOISONED).alarms.remove(&self.0);
         timer.changed.notify_one();
     }
 }
@@ -74,16 +75,18 @@ impl Timer {
     }
 
     fn run(&self) {
-        let mut state = self.state.lock();
+        let mut state = self.state.lock().expect(UNPOISONED);
         while let Some(first) = state.alarms.first_entry() {
             let (due, address) = *first.key();
-            if due > Instant::now() {
-                self.changed.wait_until(&mut state, due);
+            if let Some(left) = due.checked_duration_since(Instant::now()) {
+                (state, _) = self.changed.wait_timeout(state, left).expect(UNPOISONED);
                 continue;
             }
             let worker = first.remove();
-            let wake = || worker.upgrade().is_none_or(|worker| worker.wake());
-            if !MutexGuard::unlocked(&mut state, wake) {
+            drop(state);
+            let is_woken = worker.upgrade().is_none_or(|worker| worker.wake());
+            state = self.state.lock().expect(UNPOISONED);
+            if !is_woken {
                 state.alarms.insert((Instant::now() + RETRY, address), worker);
             }
         }
