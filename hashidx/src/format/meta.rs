@@ -141,6 +141,7 @@ impl Meta {
     pub const BUCKETS_OFFSET: usize = offset_of!(Self, buckets);
     pub const PAGES_OFFSET: usize = offset_of!(Self, pages);
     /// Of `entries`, which `load` follows.
+    #[cfg(feature = "reference")]
     pub const TOTALS_OFFSET: usize = offset_of!(Self, entries);
 
     /// The metapage of an index with one bucket in `pages` pages.

@@ -87,11 +87,14 @@ pub fn salvage_on(fs: Arc<dyn FileSystem>, dir: &Path, dest: &Path) -> Result<Sa
     let options = store_options(DEFAULT_CACHE_BYTES).file_system(Arc::clone(&fs));
     let source = options.open_damaged(dir)?;
     let new = options.create_new(dest)?;
-    let scratch = Arc::new(ScratchFs::new(fs.open_dir(dest).map_err(io_error("open", dest))?));
-    source.copy_to(&*scratch)?;
+    let (scratch, copy) =
+        ScratchFs::with_dir(fs.open_dir(dest).map_err(io_error("open", dest))?, dir);
+    source.copy_to(&copy)?;
+    // The copy has no sector that cannot be read.
+    let was_closed = options.file_system(scratch.clone()).open_damaged(dir)?.was_closed();
     let mut report = Salvage::default();
     let replayed = replay(scratch, dir, &mut report)?;
-    let is_at_rest = report.has_lost_control && source.was_closed();
+    let is_at_rest = report.has_lost_control && was_closed;
 
     let (old, log_end) = replayed.map_or((None, Lsn::default()), |(old, end)| (Some(old), end));
     let pages_of = |id, recovered| {

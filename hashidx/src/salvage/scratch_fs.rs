@@ -12,21 +12,29 @@ use parking_lot::Mutex;
 /// One directory. Files are known by their whole paths, so every directory exists.
 #[derive(Clone, Debug)]
 pub(super) struct ScratchFs {
+    prefix: PathBuf,
+    /// What messages call it.
     path: PathBuf,
     scratch_dir: Arc<dyn Directory>,
     files: Arc<Mutex<BTreeMap<PathBuf, Scratch>>>,
 }
 
 impl ScratchFs {
-    /// An empty one on the disk of `scratch_dir`.
-    pub fn new(scratch_dir: Arc<dyn Directory>) -> Self {
-        Self { path: PathBuf::new(), scratch_dir, files: Arc::default() }
+    /// An empty one on the disk of `scratch_dir`, and its directory `dir`. That goes by the name of
+    /// `scratch_dir`, which is where a write to it finds the disk full.
+    pub fn with_dir(
+        scratch_dir: Arc<dyn Directory>,
+        dir: &Path,
+    ) -> (Arc<Self>, Arc<dyn Directory>) {
+        let path = scratch_dir.path().into();
+        let inner = Self { prefix: dir.into(), path, scratch_dir, files: Arc::default() };
+        (Arc::new(Self { prefix: PathBuf::new(), ..inner.clone() }), Arc::new(inner))
     }
 }
 
 impl FileSystem for ScratchFs {
     fn open(&self, path: &Path, access: Access, _: Caching) -> io::Result<Box<dyn File>> {
-        let (mut files, path) = (self.files.lock(), &self.path.join(path));
+        let (mut files, path) = (self.files.lock(), &self.prefix.join(path));
         match (files.get(path), access) {
             (Some(_), Access::CreateNew) => Err(ErrorKind::AlreadyExists.into()),
             (Some(file), _) => Ok(Box::new(file.clone())),
@@ -48,7 +56,7 @@ impl FileSystem for ScratchFs {
     }
 
     fn list(&self, dir: &Path) -> io::Result<Vec<OsString>> {
-        let (files, dir) = (self.files.lock(), &self.path.join(dir));
+        let (files, dir) = (self.files.lock(), &self.prefix.join(dir));
         let names = files.keys().filter_map(|path| path.strip_prefix(dir).ok()?.iter().next());
         let mut names: Vec<_> = names.map(OsString::from).collect();
         names.dedup();
@@ -57,13 +65,17 @@ impl FileSystem for ScratchFs {
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
         let mut files = self.files.lock();
-        let file = files.remove(&self.path.join(from)).ok_or(ErrorKind::NotFound)?;
-        files.insert(self.path.join(to), file);
+        let file = files.remove(&self.prefix.join(from)).ok_or(ErrorKind::NotFound)?;
+        files.insert(self.prefix.join(to), file);
         Ok(())
     }
 
     fn remove(&self, path: &Path) -> io::Result<()> {
-        self.files.lock().remove(&self.path.join(path)).map(drop).ok_or(ErrorKind::NotFound.into())
+        self.files
+            .lock()
+            .remove(&self.prefix.join(path))
+            .map(drop)
+            .ok_or(ErrorKind::NotFound.into())
     }
 
     fn sync_dir(&self, _: &Path) -> io::Result<()> {
@@ -71,7 +83,8 @@ impl FileSystem for ScratchFs {
     }
 
     fn open_dir(&self, path: &Path) -> io::Result<Arc<dyn Directory>> {
-        Ok(Arc::new(Self { path: self.path.join(path), ..self.clone() }))
+        let path = self.prefix.join(path);
+        Ok(Arc::new(Self { prefix: path.clone(), path, ..self.clone() }))
     }
 }
 

@@ -22,6 +22,7 @@ mod memory;
 mod model;
 mod pages;
 mod processes;
+mod salvage;
 mod scrub;
 mod stalls;
 mod stores;

@@ -142,20 +142,14 @@ impl Names {
         let mut left = items.bytes_left();
         while let Some(item) = items.next()? {
             let bytes = std::mem::replace(&mut left, items.bytes_left()) - left;
-            if let Item::Page(page, _) = item {
-                listed.push(page);
-            }
             match item {
-                Item::Page(page, _) => current = Some(page),
+                Item::Page(page, _) => current = Some(*listed.push_mut(page)),
                 Item::SelectPage(place) => current = listed.get(place as usize).copied(),
+                Item::SelectFile(id) => file = Some(id),
                 _ => {}
             }
             let page = current.filter(|_| !matches!(item, Item::SelectFile(_) | Item::Tally(..)));
-            file = if let Item::SelectFile(id) = item {
-                Some(id)
-            } else {
-                page.map(PageId::file).or(file)
-            };
+            file = page.map(PageId::file).or(file);
             let name = self.name(item, file);
             let page = page.map(PageId::page);
             entries.extend(name.map(|name| RecordEntry { name, file, page, bytes }));

@@ -1,16 +1,7 @@
 //! A log joined to a pool: atomic changes of pages, checkpoints, recovery, backup and standbys.
 //!
-//! Each folder imports only from those above it:
-//!
-//! | Folder | Job |
-//! |---|---|
-//! | `format` | The bytes of records, the control file and the stream; the names in the directory |
-//! | `files` | Which files there are, their lengths and tallies, and what each page should hold |
-//! | `checkpoint` | The redo point and its gate, when and how it moves, and how much log is kept |
-//! | `commit` | Admitting a change, staging its edits, and turning them into a record |
-//! | `recovery` | Opening, replay, upgrade and salvage |
-//! | `replication` | Backups, and both ends of a standby's stream |
-//! | `handles` | The types that users hold |
+//! Imports run one way: `format`, `files`, `checkpoint`, `commit`, `recovery`, `replication`,
+//! `handles`. Each folder uses only those before it.
 //!
 //! Invariants:
 //! - A commit changes its pages and appends its one record while it holds their latches, inside

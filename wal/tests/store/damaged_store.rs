@@ -7,12 +7,6 @@ use wal::{Logging, StoreError};
 use crate::support::*;
 
 /// A disk with the directories that a copy of the store needs.
-fn scratch_disk() -> SimDisk {
-    let disk = disk_with_dir();
-    disk.create_dir("/home/db/log".as_ref()).unwrap();
-    disk
-}
-
 #[test]
 fn raw_files_show_the_disk_without_the_log_or_the_control_files() {
     let (disk, store, file) = new_store(3);
@@ -82,14 +76,14 @@ fn a_copy_has_every_byte_of_the_store_and_no_foreign_file() {
     add(&store, &file, &[(0, 1), (129, 2)]).unwrap();
     store.checkpoint().unwrap();
     add(&store, &file, &[(1, 3)]).unwrap();
-    let (disk, scratch) = (disk.restart(), scratch_disk());
+    let (disk, scratch) = (disk.restart(), disk_with_dir());
     let own = snapshot(&disk, DIR);
     put_file(&disk, "/home/db/notes.txt", b"mine");
 
     let damaged = options(&disk).open_damaged(DIR).unwrap();
-    damaged.copy_to(&scratch).unwrap();
+    damaged.copy_to(&scratch.open_dir(DIR.as_ref()).unwrap()).unwrap();
     assert!(snapshot(&scratch, DIR) == own);
-    assert_fails!(damaged.copy_to(&scratch), StoreError::Io { .. });
+    assert_fails!(damaged.copy_to(&scratch.open_dir(DIR.as_ref()).unwrap()), StoreError::Io { .. });
     let (_store, file) = open(&scratch);
     assert_eq!([0, 1, 129].map(|number| get(&file, number)), [1, 3, 2]);
 }
@@ -99,12 +93,12 @@ fn an_unreadable_sector_becomes_one_damaged_page_of_the_copy() {
     let (disk, store, file) = new_store(3);
     add(&store, &file, &[(0, 1), (2, 3)]).unwrap();
     store.close().unwrap();
-    let (damaged, scratch) = (options(&disk).open_damaged(DIR).unwrap(), scratch_disk());
+    let (damaged, scratch) = (options(&disk).open_damaged(DIR).unwrap(), disk_with_dir());
     // The whole file, and then its third sector, which lies in a page of zeros.
     for nth in [0, 3] {
         disk.inject(Ios::of(IoKind::Read).path_contains(".pages").nth(nth), Fault::Fail);
     }
-    damaged.copy_to(&scratch).unwrap();
+    damaged.copy_to(&scratch.open_dir(DIR.as_ref()).unwrap()).unwrap();
 
     let report = options(&scratch).salvage(DIR).unwrap();
     assert_eq!(report.damaged_pages, [PageId::new(file.id(), page(1))]);

@@ -4,7 +4,7 @@ use std::thread;
 use std::time::Duration;
 
 use pagecache::BODY_BYTES;
-use pagecache::fs::{IoKind, Ios, SimDisk, Survivors};
+use pagecache::fs::{Fault, IoKind, Ios, SimDisk, Survivors};
 use wal::{LogOptions, Logging, Store, StoreError, StoreFile, StoreOptions};
 
 use crate::support::*;
@@ -186,13 +186,15 @@ fn checkpoints_can_list_every_file_that_a_full_disk_let_be_created() {
 }
 
 #[test]
-fn the_log_shrinks_when_the_load_ends() {
+fn the_log_shrinks_whenever_a_load_ends() {
     let disk = SimDisk::new(0);
     let (store, file) = store_with(&default_log(&disk).background(true), 1);
     assert!(disk.used_bytes() < 512 << 10);
-    (0..1000).for_each(|round| fill(&buffered(&store), &file, 0, round as u8).unwrap());
-    assert!(disk.used_bytes() > 8_000_000);
-    wait_until("the log has shrunk", || disk.used_bytes() < 512 << 10);
+    for _load in 0..2 {
+        (0..1000).for_each(|round| fill(&buffered(&store), &file, 0, round as u8).unwrap());
+        assert!(disk.used_bytes() > 8_000_000);
+        wait_until("the log has shrunk", || disk.used_bytes() < 512 << 10);
+    }
 }
 
 #[test]
@@ -258,4 +260,14 @@ fn writers_wait_for_a_whole_checkpoint_from_three_quarters_of_that_space_on() {
 
     (0..10).for_each(|_| fill(&store, &file, 0, 1).unwrap());
     assert_eq!(store.stats().checkpoints, 2);
+}
+
+#[test]
+fn a_writer_whose_checkpoint_for_space_fails_is_told_the_cause() {
+    let disk = SimDisk::new(0);
+    let (store, file) = store_with_room(&disk);
+    fill(&store, &file, 0, 1).unwrap();
+    assert!(file.grow_to(10_000).unwrap_err().is_disk_full());
+    disk.inject(Ios::of(IoKind::Sync).path_contains(".pages"), Fault::Fail);
+    assert_fails!(fill(&store, &file, 0, 2), StoreError::Pool(pagecache::Error::Io { .. }));
 }

@@ -59,17 +59,13 @@ impl Reused {
 
     #[inline]
     pub fn give_back(&mut self) {
-        if let Some(mut buffers) =
-            self.0.take().filter(|it| it.record.capacity() | it.bytes.capacity() <= KEPT_BYTES_MAX)
-        {
-            buffers.clear_staged();
-            buffers.free_slots.clear();
-            if !buffers.index.is_empty() {
-                buffers.index.clear();
-            }
-            // This fails only while the thread ends, and then the memory is simply freed.
-            _ = SPARE.try_with(|spare| spare.borrow_mut().push(buffers));
-        }
+        let is_small = |it: &Buffers| it.record.capacity() | it.bytes.capacity() <= KEPT_BYTES_MAX;
+        let Some(mut buffers) = self.0.take().filter(|it| is_small(it)) else { return };
+        buffers.clear_staged();
+        buffers.free_slots.clear();
+        buffers.index.clear();
+        // This fails only while the thread ends, and then the memory is simply freed.
+        _ = SPARE.try_with(|spare| spare.borrow_mut().push(buffers));
     }
 }
 

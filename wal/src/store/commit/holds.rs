@@ -19,9 +19,8 @@ pub type Callback = Hold<2>;
 #[inline]
 pub fn check_outside_callback(store: &Storage) -> Result<()> {
     if Callback::is_held(store) {
-        return Err(StoreError::WouldDeadlock {
-            reason: "a callback under latches uses the store",
-        });
+        let reason = "a callback under latches uses the store";
+        return Err(StoreError::WouldDeadlock { reason });
     }
     Ok(())
 }

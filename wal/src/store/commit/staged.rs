@@ -29,18 +29,15 @@ pub struct Slot<'a> {
     pub blank: bool,
 }
 
-/// A change's pages, with gaps where it has released some.
-pub type Slots<'a> = [Option<Slot<'a>>];
-
 const STAYS_LATCHED: &str = "a page stays latched while it is in a commit";
 
 #[inline]
-pub fn slot<'s, 'a>(slots: &'s Slots<'a>, at: u32) -> &'s Slot<'a> {
+pub fn slot<'s, 'a>(slots: &'s [Option<Slot<'a>>], at: u32) -> &'s Slot<'a> {
     slots[at as usize].as_ref().expect(STAYS_LATCHED)
 }
 
 #[inline]
-pub fn slot_mut<'s, 'a>(slots: &'s mut Slots<'a>, at: u32) -> &'s mut Slot<'a> {
+pub fn slot_mut<'s, 'a>(slots: &'s mut [Option<Slot<'a>>], at: u32) -> &'s mut Slot<'a> {
     slots[at as usize].as_mut().expect(STAYS_LATCHED)
 }
 

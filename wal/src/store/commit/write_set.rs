@@ -27,12 +27,8 @@ impl<'a> WriteSet<'a> {
     #[inline]
     pub fn new(checking: bool) -> Self {
         let mut buffers = Reused::take();
-        Self {
-            slots: mem::take(&mut buffers.spare_slots),
-            deltas: SmallVec::new(),
-            checking,
-            buffers,
-        }
+        let slots = mem::take(&mut buffers.spare_slots);
+        Self { slots, deltas: SmallVec::new(), checking, buffers }
     }
 
     /// How many pages it holds.

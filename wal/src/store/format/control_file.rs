@@ -10,14 +10,12 @@ use super::wire::Input;
 use crate::checksum::crc;
 use crate::dirs::DirLock;
 use crate::store::error::{At, Result, StoreError};
-use crate::twin_file::{self, Contents, TwinFile, Unsealed};
+use crate::twin_file::{self, BLOCK_BYTES, Contents, TwinFile, Unsealed};
 
 const MAGIC: [u8; 8] = *b"dbpstore";
 const VERSION: u32 = 2;
 /// Well above what the most files and the most kept positions take.
 const BYTES_MAX: u64 = 16 << 20;
-/// The file is padded with zeros to a multiple of this.
-const PADDING_BYTES: usize = twin_file::BLOCK_BYTES;
 
 /// The part that every version of the format begins with.
 #[derive(FromBytes, IntoBytes, Immutable)]
@@ -47,7 +45,7 @@ pub struct ControlFile {
 
 impl ControlFile {
     /// The length of a new store's copies.
-    pub const NEW_BYTES: usize = PADDING_BYTES;
+    pub const NEW_BYTES: usize = BLOCK_BYTES;
 
     /// Whether `bytes` may be what a crash left of the first write of a copy.
     pub fn may_be_torn(bytes: &[u8]) -> bool {
@@ -126,7 +124,7 @@ impl Contents for Control {
         let mut bytes = [envelope.as_bytes(), &body].concat();
         envelope.checksum = crc(&bytes[CHECKED_FROM..]).into();
         bytes[..size_of::<Envelope>()].copy_from_slice(envelope.as_bytes());
-        bytes.resize(bytes.len().next_multiple_of(PADDING_BYTES), 0);
+        bytes.resize(bytes.len().next_multiple_of(BLOCK_BYTES), 0);
         bytes
     }
 

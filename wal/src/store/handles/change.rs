@@ -73,7 +73,7 @@ impl Store {
     #[inline]
     pub fn change(&self) -> Change<'_> {
         let (set, seen, on_drop) =
-            (WriteSet::new(self.storage().settings.checking), Lsn::default(), self.durability());
+            (WriteSet::new(self.storage.settings.checking), Lsn::default(), self.durability());
         Change { store: self, set, ticket: None, reservation: None, seen, on_drop, is_lent: false }
     }
 }
@@ -96,7 +96,7 @@ impl<'a> Change<'a> {
             return Err(StoreError::InvalidChange { reason: "reserve must come first, and once" });
         }
         self.store.check_outside_callback()?;
-        let reservation = self.store.parts.quota.reserve(self.store.storage(), pages)?;
+        let reservation = self.store.parts.quota.reserve(&self.store.storage, pages)?;
         self.reservation = (pages > 0).then_some(reservation);
         Ok(())
     }
@@ -124,7 +124,7 @@ impl<'a> Change<'a> {
         if let Some(held) = self.prepare_to_hold(file, id)? {
             return Ok(Some(held));
         }
-        let guard = self.store.storage().pool.try_write(id).map_err(|e| file.explain(page, e));
+        let guard = self.store.storage.pool.try_write(id).map_err(|e| file.explain(page, e));
         let held = guard.map(|guard| guard.map(|guard| self.insert(guard, file, id)));
         self.drop_idle_ticket();
         held
@@ -157,7 +157,7 @@ impl<'a> Change<'a> {
     ///
     /// As for [`Change::latch`].
     pub fn latch_blank(&mut self, file: &'a StoreFile, page: PageNo) -> Result<Held> {
-        let (pool, id) = (&self.store.storage().pool, PageId::new(file.id(), page));
+        let (pool, id) = (&self.store.storage.pool, PageId::new(file.id(), page));
         let held = match self.prepare_to_hold(file, id)? {
             Some(held) => held,
             None => self.hold(file, id, || pool.overwrite(id), || pool.try_overwrite(id))?,
@@ -185,7 +185,7 @@ impl<'a> Change<'a> {
     /// truncations, removals, checkpoints and `close` fail with [`StoreError::WouldDeadlock`]. So
     /// does a latch in this change, if its page stays busy for a second.
     pub fn lend<T>(&mut self, callback: impl FnOnce(&mut Self) -> T) -> T {
-        let _callback = Callback::new(self.store.storage());
+        let _callback = Callback::new(&self.store.storage);
         let was_lent = mem::replace(&mut self.is_lent, true);
         let outcome = callback(self);
         self.is_lent = was_lent;

@@ -178,7 +178,7 @@ impl StoreFile {
     /// Also gives a position that covers what the page shows.
     #[inline]
     fn read_latest(&self, page: PageNo) -> Result<(ReadGuard<'_>, Lsn)> {
-        let read = self.store.storage().pool.read(PageId::new(self.id(), page));
+        let read = self.store.storage.pool.read(PageId::new(self.id(), page));
         let guard = read.map_err(|error| self.explain(page, error))?;
         let lsn = self.state.position_of(guard.lsn());
         Ok((guard, lsn))
@@ -187,7 +187,7 @@ impl StoreFile {
     #[cold]
     fn read_when_durable<'a>(&'a self, guard: ReadGuard<'a>, lsn: Lsn) -> Result<ReadGuard<'a>> {
         let (page, durability) = (guard.id().page(), self.store.durability());
-        if self.state.durable_end.catch_up(self.store.storage(), lsn, durability) {
+        if self.state.durable_end.catch_up(&self.store.storage, lsn, durability) {
             return Ok(guard);
         }
         drop(guard);
@@ -218,20 +218,20 @@ impl StoreFile {
         if self.is_confirmed(lsn, durability) {
             return Ok(());
         }
-        self.state.durable_end.wait(self.store.storage(), lsn, durability)
+        self.state.durable_end.wait(&self.store.storage, lsn, durability)
     }
 
     /// Looks a page up without latching it, so that it can be prefetched first. A latch taken
     /// through the result shows every commit at once: see [`StoreFile::confirm`].
     #[inline]
     pub fn locate(&self, page: PageNo) -> Located<'_> {
-        Located(self.store.storage().pool.locate(PageId::new(self.id(), page)))
+        Located(self.store.storage.pool.locate(PageId::new(self.id(), page)))
     }
 
     /// Like [`Pool::locate_at`](pagecache::Pool::locate_at).
     #[inline]
     pub fn locate_at(&self, page: PageNo, frame: FrameId) -> Located<'_> {
-        Located(self.store.storage().pool.locate_at(PageId::new(self.id(), page), frame))
+        Located(self.store.storage.pool.locate_at(PageId::new(self.id(), page), frame))
     }
 
     /// Grows the file to at least `pages` pages, and secures their disk space. New pages read as
@@ -276,14 +276,14 @@ impl StoreFile {
     /// Whether `page` was located in this file.
     #[inline]
     pub(super) fn has(&self, page: Located<'_>) -> bool {
-        page.id().file() == self.id() && page.0.is_in(&self.store.storage().pool)
+        page.id().file() == self.id() && page.0.is_in(&self.store.storage.pool)
     }
 
     /// Puts a pool's failure to latch `page` in the store's terms.
     #[cold]
     pub(super) fn explain(&self, page: PageNo, error: pagecache::Error) -> StoreError {
         let Err(missing) = self.state.check_has(page) else {
-            return self.store.storage().explain(error);
+            return self.store.storage.explain(error);
         };
         self.confirm(self.state.resized_at(), self.store.durability()).err().unwrap_or(missing)
     }

@@ -169,7 +169,7 @@ impl StoreOptions {
         recovery::open(&self.0, dir.as_ref(), purpose).map(Store::new)
     }
 
-    /// Creates a store in `dir`, which must be missing or empty, and opens it to its owner alone.
+    /// Creates a store in `dir`, which must be missing or empty, for its owner alone to access.
     ///
     /// # Errors
     ///

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use pagecache::{FileId, FrameId, PageId, PageNo, Pool, ReadGuard, Result, Scan, Stats};
 
-/// The part of [`Pool`] that changes no page. Its latches show every commit at once: see
+/// The methods of [`Pool`] that change no page. A scan shows every commit at once: see
 /// [`StoreFile::confirm`](crate::StoreFile::confirm).
 #[derive(Clone, Copy, Debug)]
 pub struct StorePool<'a>(pub(super) &'a Pool);
@@ -40,7 +40,7 @@ impl<'a> StorePool<'a> {
     }
 }
 
-/// The part of [`pagecache::Located`] that changes no page. To change this one, give it to
+/// The methods of [`pagecache::Located`] that change no page. To change this one, give it to
 /// [`Change::latch_at`](crate::Change::latch_at).
 #[derive(Clone, Copy, Debug)]
 pub struct Located<'a>(pub(super) pagecache::Located<'a>);

@@ -69,14 +69,8 @@ impl StoreFile {
     /// Begins a change that makes one edit to each of some pages of this file.
     #[inline(always)]
     pub fn quick_change(&self) -> QuickChange<'_> {
-        let seen = Lsn::default();
-        QuickChange {
-            file: self,
-            set: QuickSet::new(&self.state),
-            ticket: None,
-            seen,
-            is_admitted: false,
-        }
+        let (set, seen) = (QuickSet::new(&self.state), Lsn::default());
+        QuickChange { file: self, set, ticket: None, seen, is_admitted: false }
     }
 }
 
@@ -103,7 +97,7 @@ impl<'a> QuickChange<'a> {
     #[inline]
     pub fn latch(&mut self, page: PageNo) -> Result<QuickPage<'a>> {
         let (file, ticket) = (self.file, self.admit()?);
-        let latched = file.store.storage().pool.write(PageId::new(file.id(), page));
+        let latched = file.store.storage.pool.write(PageId::new(file.id(), page));
         Ok(self.lend(latched.map_err(|error| file.explain(page, error))?, ticket))
     }
 
@@ -163,7 +157,7 @@ impl<'a> QuickChange<'a> {
     fn admit(&self) -> Result<Ticket> {
         let (store, admission) = (&self.file.store, &self.file.store.parts.admission);
         store.check_outside_callback()?;
-        let is_under_way = self.is_admitted && Latches::is_held(store.storage());
+        let is_under_way = self.is_admitted && Latches::is_held(&store.storage);
         if is_under_way { Ok(admission.ticket()) } else { admission.admit() }
     }
 

@@ -57,7 +57,7 @@ impl Standby {
     ///
     /// If the log fails.
     pub fn position(&self) -> Result<Lsn> {
-        self.store.storage().sync_log()
+        self.store.storage.sync_log()
     }
 
     /// Waits until reads show the primary's commit at `lsn`. Returns `false` after `timeout`.

@@ -45,7 +45,7 @@ const CHANGE_PAGES_MAX: usize = 6144;
 pub struct Store {
     pub(super) parts: Arc<Parts>,
     /// That of `parts`, one load nearer to each read.
-    storage: Arc<Storage>,
+    pub(super) storage: Arc<Storage>,
     _owner: Arc<Owner>,
     durability: Durability,
 }
@@ -58,11 +58,6 @@ impl Store {
         }
         let (storage, _owner) = (Arc::clone(&parts.storage), Arc::new(Owner(Arc::clone(&parts))));
         Self { parts, storage, _owner, durability }
-    }
-
-    #[inline]
-    pub(super) fn storage(&self) -> &Storage {
-        &self.storage
     }
 
     /// Whether the store was opened with a [`Redo`](crate::Redo) for files of this kind.

@@ -1,7 +1,7 @@
 //! The pages that replay holds.
 
 use ahash::RandomState;
-use hashbrown::HashMap;
+use hashbrown::hash_map::{Entry, HashMap};
 use pagecache::{PageId, WriteGuard};
 
 use crate::store::error::Result;
@@ -73,7 +73,6 @@ impl<'a> Latches<'a> {
     }
 
     fn latch(&mut self, page: PageId, contents: Contents) -> Result<&mut WriteGuard<'a>> {
-        use hashbrown::hash_map::Entry;
         let entry = match self.guards.entry(page) {
             Entry::Occupied(entry) => return Ok(entry.into_mut()),
             Entry::Vacant(entry) => entry,
