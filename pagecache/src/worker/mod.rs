@@ -33,6 +33,8 @@ struct State {
     /// `None` before the start and after the stop.
     job: Option<Arc<Job>>,
     is_woken: bool,
+    /// Whether the thread sleeps. Only then is a notification worth its system call.
+    is_waiting: bool,
     /// `None` once the thread has decided to end.
     thread: Option<JoinHandle<()>>,
     alarm: Option<Alarm>,
@@ -58,8 +60,8 @@ impl Worker {
     /// Like [`Worker::wake`], but starts no thread, and so never allocates.
     pub fn wake_if_running(&self) {
         let mut state = self.0.state.lock().expect(UNPOISONED);
-        if state.thread.is_some() && !mem::replace(&mut state.is_woken, true) {
-            self.0.changed.notify_one();
+        if state.thread.is_some() {
+            self.0.notify(&mut state);
         }
     }
 
@@ -96,14 +98,18 @@ impl Inner {
         if state.job.is_none() {
             return true;
         }
-        state.is_woken = true;
-        if state.thread.is_some() {
-            self.changed.notify_one();
-        } else {
+        self.notify(&mut state);
+        if state.thread.is_none() {
             let (builder, this) = (thread::Builder::new(), Arc::clone(self));
             state.thread = builder.name(self.name.into()).spawn(move || this.run()).ok();
         }
         state.thread.is_some()
+    }
+
+    fn notify(&self, state: &mut State) {
+        if !mem::replace(&mut state.is_woken, true) && state.is_waiting {
+            self.changed.notify_one();
+        }
     }
 
     fn run(self: Arc<Self>) {
@@ -120,10 +126,12 @@ impl Inner {
         loop {
             let is_idle = |state: &mut State| !state.is_woken && state.job.is_some();
             let left = due.map_or(LINGER, |due| due.saturating_duration_since(Instant::now()));
+            state.is_waiting = true;
             (state, _) = self
                 .changed
                 .wait_timeout_while(state, left.min(LINGER), is_idle)
                 .expect(UNPOISONED);
+            state.is_waiting = false;
             if !is_idle(&mut state) || due.is_some_and(|due| due <= Instant::now()) {
                 state.is_woken = false;
                 return state.job.clone();
