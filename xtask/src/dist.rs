@@ -39,7 +39,9 @@ enum Origin {
 
 impl Source {
     fn packages(scratch: &Scratch) -> Result<Self> {
-        let mut package = cargo::command("package --locked --workspace --allow-dirty");
+        // Cargo's own check would reuse what an earlier run unpacked under the same version number.
+        // Every package is built below.
+        let mut package = cargo::command("package --locked --workspace --allow-dirty --no-verify");
         run(package.env("CARGO_TARGET_DIR", target_dir()?))?;
 
         let source = Self { home: scratch.folder("packages")?, origin: Origin::Packages };
