@@ -136,11 +136,8 @@ impl IndexFile {
     /// Stages an addition to the totals, in the file's tallies.
     #[inline]
     pub fn add_totals<'a>(&'a self, change: &mut Change<'a>, delta: Totals) {
-        for (tally, delta) in [(ENTRIES, delta.entries), (LOAD, delta.load)] {
-            if delta != 0 {
-                change.tally(self, tally, delta);
-            }
-        }
+        change.tally(self, ENTRIES, delta.entries);
+        change.tally(self, LOAD, delta.load);
     }
 
     pub fn latch<'a>(&'a self, change: &mut Change<'a>, page: PageNo) -> Result<Latched> {

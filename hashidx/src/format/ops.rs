@@ -36,19 +36,13 @@ const MARK_USED: u8 = 11;
 
 const GARBLED: Malformed = Malformed("not an op of a hash index");
 
-/// Lends `stage` the parts of the op that inserts `entry`.
+/// May pack the page, so ops that name a slot or a payload's offset must come first.
 #[inline(always)]
-pub(crate) fn with_insert(tag: Tag, entry: Entry<'_>, stage: impl FnOnce(&[&[u8]])) {
-    let ([low, high], key, payload) = (tag.get().to_le_bytes(), entry.key, entry.payload.bytes());
+pub(crate) fn insert(change: &mut Change<'_>, page: Held, tag: Tag, entry: Entry<'_>) {
+    let [low, high] = tag.get().to_le_bytes();
     let mut prefix = [INSERT, low, high, 0, 0, 0, 0];
     let end = 3 + entry.put_lengths(&mut prefix[3..]);
-    stage(&[&prefix[..end], key, payload]);
-}
-
-/// May pack the page, so ops that name a slot or a payload's offset must come first.
-#[inline]
-pub(crate) fn insert(change: &mut Change<'_>, page: Held, tag: Tag, entry: Entry<'_>) {
-    with_insert(tag, entry, |op| change.stage(page, op));
+    change.stage(page, &[&prefix[..end], entry.key, entry.payload.bytes()]);
 }
 
 pub(crate) fn remove(change: &mut Change<'_>, page: Held, slot: Slot) {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
-use wal::{Change, QuickChange};
+use wal::Change;
 use zerocopy::IntoBytes;
 
 use super::instruments::{Instruments, Purpose};
@@ -61,16 +61,6 @@ impl Count for InMetapage {
         let meta = Meta::of(change.page(held)).map_err(of.file.blame(META_PAGE))?;
         let (totals, splits) = self.publish(of, meta, delta);
         change.write(held, Meta::TOTALS_OFFSET, totals.encode().as_bytes());
-        Ok(splits)
-    }
-
-    fn stage_quick(&self, of: &Buckets, change: &mut QuickChange, delta: Totals) -> Result<Splits> {
-        let Some(delta) = self.due(delta) else { return Ok(Splits(0)) };
-        let page =
-            self.instruments.latching(META_PAGE, Purpose::Count, || change.latch(META_PAGE))?;
-        let meta = Meta::of(&page).map_err(of.file.blame(META_PAGE))?;
-        let (totals, splits) = self.publish(of, meta, delta);
-        change.write(page, Meta::TOTALS_OFFSET, totals.encode().as_bytes());
         Ok(splits)
     }
 

@@ -49,15 +49,15 @@ impl Writer {
     /// Does what [`Writer::commit`] does for one insert, unique or not.
     #[inline(always)]
     pub fn insert(&self, edit: Edit<'_>, durability: Durability) -> Result<Commit> {
-        let quick = shortcut::insert(&self.buckets, &*self.count, &edit, durability);
-        let Some(done) = quick else { return self.commit_planned(&mut [edit], durability) };
+        let tried = shortcut::insert(&self.buckets, &*self.count, &edit, durability);
+        let Some(done) = tried else { return self.commit_planned(&mut [edit], durability) };
         done.inspect(|&(_, splits)| self.grow(splits)).map(|(commit, _)| commit)
     }
 
     /// Commits `edits` as one record. Those of one key apply in their order.
     pub fn commit(&self, edits: &mut [Edit<'_>], durability: Durability) -> Result<Commit> {
-        let quick = shortcut::insert_all(&self.buckets, &*self.count, edits, durability);
-        let Some(done) = quick else { return self.commit_planned(edits, durability) };
+        let tried = shortcut::insert_all(&self.buckets, &*self.count, edits, durability);
+        let Some(done) = tried else { return self.commit_planned(edits, durability) };
         done.inspect(|&(_, splits)| self.grow(splits)).map(|(commit, _)| commit)
     }
 

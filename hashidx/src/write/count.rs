@@ -4,11 +4,11 @@ use std::fmt::Debug;
 use std::sync::Arc;
 
 use pagecache::Counter;
-use wal::{Change, QuickChange};
+use wal::Change;
 
 use crate::bucket::{Buckets, Reshaping};
 use crate::error::Result;
-use crate::format::{ENTRIES, LOAD, Totals};
+use crate::format::Totals;
 
 /// How far the splits may fall behind the fill factor, in bytes of entries, apart from the commits
 /// still in progress. It holds for any number of writers, however short-lived, whose handles are
@@ -38,9 +38,6 @@ pub(crate) type Split<'s> = &'s dyn Fn(&Reshaping<'_>, i64) -> Result<bool>;
 pub(crate) trait Count: Debug + Send + Sync {
     /// Stages `delta` in a change that holds all its buckets.
     fn stage<'a>(&self, of: &'a Buckets, change: &mut Change<'a>, delta: Totals) -> Result<Splits>;
-
-    /// The same for a quick change.
-    fn stage_quick(&self, of: &Buckets, change: &mut QuickChange, delta: Totals) -> Result<Splits>;
 
     /// Splits after a commit for which [`Count::stage`] returned more than none.
     fn grow(&self, buckets: &Buckets, splits: Splits, split: Split<'_>) -> Result<()>;
@@ -86,12 +83,6 @@ impl Tallied {
 impl Count for Tallied {
     fn stage<'a>(&self, of: &'a Buckets, change: &mut Change<'a>, delta: Totals) -> Result<Splits> {
         of.file.add_totals(change, delta);
-        Ok(self.add_load(delta.load))
-    }
-
-    fn stage_quick(&self, _: &Buckets, change: &mut QuickChange, delta: Totals) -> Result<Splits> {
-        change.tally(ENTRIES, delta.entries);
-        change.tally(LOAD, delta.load);
         Ok(self.add_load(delta.load))
     }
 

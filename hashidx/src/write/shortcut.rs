@@ -4,7 +4,7 @@
 //! lets go of everything and leaves the commit to the general path.
 
 use smallvec::SmallVec;
-use wal::{Durability, Located, QuickChange, QuickPage};
+use wal::{Change, Durability, Held, Located};
 
 use super::commit::{Commit, is_large};
 use super::count::{Count, Splits};
@@ -19,7 +19,7 @@ const PAGES_PER_EDIT: usize = 2;
 
 /// A latched primary page that lacks an edit's key, and the next page of its chain.
 struct Target<'a> {
-    primary: QuickPage<'a>,
+    primary: Held,
     next: Option<Located<'a>>,
 }
 
@@ -35,10 +35,10 @@ pub(crate) fn insert(
     durability: Durability,
 ) -> Outcome {
     let guess = prefetch_arena(buckets.guess_with_frame(edit.hash), edit.hash);
-    let mut change = buckets.file.quick_change();
+    let mut change = buckets.file.store.change();
     let target = latch(buckets, &mut change, edit, guess)?;
-    let load = stage(&mut change, edit, target)?;
-    finish(buckets, count, &mut change, Totals { entries: 1, load }, durability)
+    let load = stage(buckets, &mut change, edit, target)?;
+    finish(buckets, count, change, Totals { entries: 1, load }, durability)
 }
 
 /// Commits `edits` if they are all inserts, unique or not.
@@ -59,31 +59,32 @@ pub(crate) fn insert_all(
     // Each pass starts the cache misses that the next one would wait for.
     let mut guesses = SmallVec::<[_; EDITS_MAX]>::new();
     guesses.extend(edits.iter().map(|edit| buckets.guess_with_frame(edit.hash)));
-    let mut change = buckets.file.quick_change();
+    let mut change = buckets.file.store.change();
     let mut targets = SmallVec::<[_; EDITS_MAX]>::new();
     for (edit, guess) in edits.iter().zip(&guesses) {
         let target = latch(buckets, &mut change, edit, *guess)?;
-        let offset = ChainPage::of(&target.primary).append_offset(Tag::of(edit.hash));
+        let offset = ChainPage::of(change.page(target.primary)).append_offset(Tag::of(edit.hash));
         guess.prefetch(&[offset]);
         targets.push(target);
     }
     let mut delta = Totals { entries: edits.len() as i64, load: 0 };
     for (edit, target) in edits.iter().zip(targets.drain(..)) {
-        delta.load += stage(&mut change, edit, target)?;
+        delta.load += stage(buckets, &mut change, edit, target)?;
     }
-    finish(buckets, count, &mut change, delta, durability)
+    finish(buckets, count, change, delta, durability)
 }
 
 #[inline(always)]
 fn latch<'a>(
     buckets: &'a Buckets,
-    change: &mut QuickChange<'a>,
+    change: &mut Change<'a>,
     edit: &Edit<'_>,
     guess: Located<'a>,
 ) -> Option<Target<'a>> {
-    let (primary, hash) = (change.latch_now(guess)?, edit.hash);
-    covering(&primary, hash)?;
-    let page = ChainPage::of(&primary);
+    let (primary, hash) = (change.latch_now(&buckets.file, guess)?, edit.hash);
+    let body = change.page(primary);
+    covering(body, hash)?;
+    let page = ChainPage::of(body);
     let next = page.next().map(|next| prefetch_slots(buckets.file.locate(next), hash));
     let next = next.map(|next| prefetch_arena(next, hash));
     page.lacks(Tag::of(hash), edit.key.bytes()).then_some(Target { primary, next })
@@ -91,14 +92,14 @@ fn latch<'a>(
 
 /// Leaves a commit that finds the disk full to the general path, which tries again.
 #[inline(always)]
-fn finish(
-    buckets: &Buckets,
+fn finish<'a>(
+    buckets: &'a Buckets,
     count: &dyn Count,
-    change: &mut QuickChange<'_>,
+    mut change: Change<'a>,
     delta: Totals,
     durability: Durability,
 ) -> Outcome {
-    let splits = count.stage_quick(buckets, change, delta);
+    let splits = count.stage(buckets, &mut change, delta);
     match splits.and_then(|splits| Ok((change.commit_with(durability)?, splits))) {
         Ok((position, splits)) => {
             Some(Ok((Commit { position, inserted: delta.entries as u64, removed: 0 }, splits)))
@@ -110,25 +111,26 @@ fn finish(
 /// Stages an insert and returns its load, if the chain ends with its second page at the latest,
 /// lacks the key, and has room.
 #[inline(always)]
-fn stage<'a>(change: &mut QuickChange<'a>, edit: &Edit<'_>, target: Target<'a>) -> Option<i64> {
+fn stage<'a>(
+    buckets: &'a Buckets,
+    change: &mut Change<'a>,
+    edit: &Edit<'_>,
+    target: Target<'a>,
+) -> Option<i64> {
     let (tag, entry) = (Tag::of(edit.hash), edit.entry());
-    let has_room = |page: &QuickPage| ChainPage::of(page).room().take(entry.size());
+    let has_room =
+        |change: &Change, page| ChainPage::of(change.page(page)).room().take(entry.size());
     let mut page = target.primary;
     if let Some(next) = target.next {
-        let overflow = change.latch_now(next)?;
-        let last = ChainPage::overflow(&overflow).ok()?;
+        let overflow = change.latch_now(&buckets.file, next)?;
+        let last = ChainPage::overflow(change.page(overflow)).ok()?;
         (last.next().is_none() && last.lacks(tag, entry.key)).then_some(())?;
-        if !has_room(&page) {
+        if !has_room(change, page) {
             // So that a standby shuts out the bucket's readers too.
             change.touch(std::mem::replace(&mut page, overflow));
         }
     }
-    has_room(&page).then_some(())?;
-    ops::with_insert(
-        tag,
-        entry,
-        #[inline(always)]
-        |op| change.stage(page, op),
-    );
+    has_room(change, page).then_some(())?;
+    ops::insert(change, page, tag, entry);
     Some(load_of(entry.size()))
 }

@@ -56,14 +56,14 @@ fn an_idle_change_or_one_to_another_store_leaves_a_writer_paced() {
 }
 
 #[test]
-fn a_reused_quick_change_is_paced() {
+fn a_writer_that_first_tries_to_latch_without_waiting_is_paced() {
     for (store, file) in limited() {
-        let mut change = file.quick_change();
         for _ in 0..COMMITS {
-            drop(change.latch(page(1)).unwrap());
-            let held = change.latch(page(0)).unwrap();
+            let mut change = store.change();
+            let held = change.latch_now(&file, file.locate(page(0)));
+            let held = held.unwrap_or_else(|| change.latch(&file, page(0)).unwrap());
             change.write(held, 0, &[7; 4000]);
-            change.commit_with(Durability::Buffered).unwrap();
+            change.commit().unwrap();
         }
         assert_bounded(&store);
     }
@@ -95,15 +95,6 @@ fn a_thread_that_holds_a_page_is_refused_at_the_limit_until_it_lets_go() {
         assert_bounded(&store);
         drop(holder);
         fill(&store, &file).unwrap();
-
-        let mut change = file.quick_change();
-        let _kept = change.latch(page(1)).unwrap();
-        assert_refused((0..COMMITS).try_for_each(|_| {
-            let held = change.latch(page(0))?;
-            change.write(held, 0, &[7; 4000]);
-            change.commit_with(Durability::Buffered).map(drop)
-        }));
-        assert_bounded(&store);
     }
 }
 

@@ -3,9 +3,10 @@
 use std::pin::pin;
 use std::task::{Context, Poll, Waker};
 
-use pagecache::BODY_BYTES;
+use fastrand::Rng;
 use pagecache::fs::{IoKind, Ios, SimDisk, Survivors};
-use wal::{Durability, FileKind, Logging, Store, StoreError, Tally};
+use pagecache::{BODY_BYTES, FrameId};
+use wal::{Durability, FileKind, Logging, Store, StoreError, StoreFile, Tally};
 
 use crate::support::*;
 use crate::workload::State;
@@ -299,4 +300,80 @@ fn a_large_change_does_not_take_a_released_page_for_the_next() {
     }
     change.commit().unwrap();
     assert_eq!([get(&file, 3), get(&file, 30)], [3, 30]);
+}
+
+#[test]
+fn latching_now_gives_up_on_a_page_that_is_held_absent_moved_or_foreign() {
+    let ((_disk, store, file), (_other_disk, other, foreign)) = (new_store(2), new_store(1));
+    let sibling = store.create_file("sibling", KIND, Logging::Logged).unwrap();
+    sibling.grow_to(1).unwrap();
+    add(&store, &file, &[(0, 7)]).unwrap();
+    add(&store, &sibling, &[(0, 8)]).unwrap();
+    add(&other, &foreign, &[(0, 9)]).unwrap();
+    let (mut holder, mut change) = (store.change(), store.change());
+    let frame = file.locate(page(0)).frame().unwrap();
+    let held = holder.latch_now(&file, file.locate_at(page(0), frame)).unwrap();
+    assert_eq!(number_in(holder.page(held)), 7);
+    assert!(holder.latch_now(&file, file.locate(page(0))).is_none());
+    assert!(change.latch_now(&file, file.locate(page(0))).is_none());
+    drop(holder);
+    assert!(change.latch_now(&file, file.locate(page(9))).is_none());
+    assert!(change.latch_now(&file, file.locate_at(page(1), frame)).is_none());
+    assert!(change.latch_now(&file, file.locate_at(page(0), FrameId::new(1 << 30))).is_none());
+    assert!(change.latch_now(&file, sibling.locate(page(0))).is_none());
+    assert!(change.latch_now(&foreign, foreign.locate(page(0))).is_none());
+    assert!(change.is_empty());
+}
+
+/// Latches pages of both files in a random order, and commits random edits to them in another.
+fn commit_at_random(rng: &mut Rng, store: &Store, files: &[StoreFile; 2]) {
+    let mut pages =
+        Vec::from_iter(files.iter().flat_map(|it| (0..3).map(move |at| (it, page(at)))));
+    rng.shuffle(&mut pages);
+    let mut change = store.change();
+    let held = Vec::from_iter(pages.iter().map(|&(file, at)| change.latch(file, at).unwrap()));
+    for _ in 0..rng.u32(..8) {
+        let bytes = Vec::from_iter((0..1 << rng.u32(..9)).map(|_| rng.u8(..100)));
+        let (at, offset) = (rng.usize(..held.len()), rng.usize(..=BODY_BYTES - bytes.len()));
+        let source = held[(at + rng.usize(1..held.len())) % held.len()];
+        match rng.u32(..6) {
+            0 => change.touch(held[at]),
+            1 => change.write(held[at], offset, &bytes),
+            2 => change.stage(held[at], &[&bytes, b"!"]),
+            3 => change.stage_from(held[at], source, &[&bytes]),
+            4 => _ = change.latch_blank(pages[at].0, pages[at].1).unwrap(),
+            _ => change.tally(pages[at].0, TOTAL, [0, 1, -70, i64::MIN][rng.usize(..4)]),
+        }
+    }
+    change.commit().unwrap();
+}
+
+#[test]
+fn edits_are_recovered_as_they_were_staged_whatever_the_order_of_the_latches() {
+    for seed in 0..16 {
+        let (mut rng, disk) = (Rng::with_seed(seed), SimDisk::new(seed));
+        let (store, file) = store_with(&options(&disk).checking(seed % 2 == 0), 3);
+        let files = [file, store.create_file("second", KIND, Logging::Logged).unwrap()];
+        files[1].grow_to(3).unwrap();
+        for _ in 0..60 {
+            commit_at_random(&mut rng, &store, &files);
+            if rng.u32(..15) == 0 {
+                store.checkpoint().unwrap();
+            }
+        }
+        let (recovered, _) = open(&reboot(&disk, Survivors::random()));
+        assert!(State::of(&recovered).unwrap() == State::of(&store).unwrap(), "seed {seed}");
+    }
+}
+
+#[test]
+fn a_tally_alone_commits_and_an_empty_change_needs_no_writer() {
+    let (disk, store, file) = new_store(1);
+    let mut change = store.change();
+    change.tally(&file, TOTAL, 5);
+    change.commit().unwrap();
+
+    let store = options(&reboot(&disk, Survivors::none())).read_only(true).open(DIR).unwrap();
+    store.change().commit().unwrap();
+    assert_eq!(store.file("main").unwrap().tally(TOTAL), 5);
 }

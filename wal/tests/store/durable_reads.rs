@@ -33,7 +33,9 @@ fn looks() -> Vec<(&'static str, Call, Call)> {
             );
         }),
         ("a change that is dropped", write, |store, file| _ = store.change().latch(file, page(0))),
-        ("a quick change that is dropped", write, |_, file| _ = file.quick_change().latch(page(0))),
+        ("a change that latches without waiting", write, |store, file| {
+            store.change().latch_now(file, file.locate(page(0))).unwrap();
+        }),
         ("a change that is refused", write, |store, file| {
             let mut change = store.change();
             let held = change.latch(file, page(0)).unwrap();

@@ -19,7 +19,6 @@ mod heap;
 mod model;
 mod nesting;
 mod opening;
-mod quick;
 mod read_only;
 mod space;
 mod standby;

@@ -33,10 +33,10 @@ fn a_commit_in_a_destructor_stands() {
     begun_before.commit_step().unwrap();
     while_unwinding(|| {
         _ = add(&store, &file, &[(0, 1), (1, 1)]);
-        let mut quick = file.quick_change();
-        if let Ok(page) = quick.latch(page(1)) {
-            quick.write(page, BODY_BYTES - 8, &number(2));
-            _ = quick.commit_with(Durability::Sync);
+        let mut change = store.change();
+        if let Some(held) = change.latch_now(&file, file.locate(page(1))) {
+            change.write(held, BODY_BYTES - 8, &number(2));
+            _ = change.commit();
         }
         begun_before.write(held, BODY_BYTES - 8, &number(3));
         _ = begun_before.commit();

@@ -181,9 +181,5 @@ fn a_page_from_beyond_the_end_of_the_log_takes_no_change() {
 
     let (store, file) = open(&disk);
     assert_fails!(add(&store, &file, &[(0, 1)]), StoreError::PageAhead { .. });
-    let mut change = file.quick_change();
-    let held = change.latch(page(0)).unwrap();
-    change.write(held, 0, b"x");
-    assert_fails!(change.commit_with(Durability::Sync), StoreError::PageAhead { .. });
     add(&store, &file, &[(1, 1)]).unwrap();
 }

@@ -42,15 +42,14 @@ impl Admission {
         Ok(self.ticket())
     }
 
-    /// `None` where [`Admission::admit`] might wait or fail.
+    /// `None` if [`Admission::admit`] might wait or fail.
     #[inline]
     pub fn admit_now(&self) -> Option<Ticket> {
         (!self.schedule.is_behind()).then(|| self.ticket())
     }
 
-    /// For a further page of a change that has been admitted.
     #[inline]
-    pub fn ticket(&self) -> Ticket {
+    fn ticket(&self) -> Ticket {
         Ticket { logged_bytes: 0, _latches: Latches::new(&self.storage) }
     }
 

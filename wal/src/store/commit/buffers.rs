@@ -1,17 +1,17 @@
 //! The working memory of a change. Each thread keeps its last, so that commits do not allocate.
 
-use std::cell::RefCell;
+use std::cell::Cell;
 use std::ops::{Deref, DerefMut};
 
 use ahash::RandomState;
 use hashbrown::HashMap;
 use pagecache::PageId;
 
-use super::staged::{Held, Slot, Staged};
+use super::staged::{Delta, Held, Slot, Staged};
 use crate::store::error::StoreError;
 
 /// A thread keeps no buffer that has grown past this.
-pub const KEPT_BYTES_MAX: usize = 1 << 20;
+const KEPT_BYTES_MAX: usize = 1 << 20;
 
 #[derive(Default)]
 pub struct Buffers {
@@ -27,8 +27,9 @@ pub struct Buffers {
     pub free_slots: Vec<u32>,
     /// The slot of each held page. Empty until there are too many to search.
     pub index: HashMap<PageId, u32, RandomState>,
-    /// The memory of the slots, which borrow from a store, while no change has it.
-    pub spare_slots: Vec<Option<Slot<'static>>>,
+    /// The memory of the lists that borrow from a store, while no change has it.
+    pub spare: Option<(Vec<Option<Slot<'static>>>, Vec<Delta<'static>>)>,
+    next_spare: Option<Box<Buffers>>,
 }
 
 impl Buffers {
@@ -42,9 +43,8 @@ impl Buffers {
 }
 
 thread_local! {
-    /// As many as the thread has had changes at once.
-    #[allow(clippy::vec_box, reason = "a change takes one without copying it")]
-    static SPARE: RefCell<Vec<Box<Buffers>>> = const { RefCell::new(Vec::new()) };
+    /// A list of as many as the thread has had changes at once.
+    static SPARE: Cell<Option<Box<Buffers>>> = const { Cell::new(None) };
 }
 
 /// [`Buffers`] that came from their thread. `None` once they have gone back.
@@ -53,7 +53,11 @@ pub struct Reused(Option<Box<Buffers>>);
 impl Reused {
     #[inline]
     pub fn take() -> Self {
-        let spare = SPARE.try_with(|spare| spare.borrow_mut().pop());
+        let spare = SPARE.try_with(|spare| {
+            let mut first = spare.take()?;
+            spare.set(first.next_spare.take());
+            Some(first)
+        });
         Self(Some(spare.ok().flatten().unwrap_or_else(new_buffers)))
     }
 
@@ -65,7 +69,10 @@ impl Reused {
         buffers.free_slots.clear();
         buffers.index.clear();
         // This fails only while the thread ends, and then the memory is simply freed.
-        _ = SPARE.try_with(|spare| spare.borrow_mut().push(buffers));
+        _ = SPARE.try_with(|spare| {
+            buffers.next_spare = spare.take();
+            spare.set(Some(buffers));
+        });
     }
 }
 

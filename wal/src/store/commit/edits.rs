@@ -1,91 +1,119 @@
-//! How a [`WriteSet`] goes through the pipeline.
+//! The steps that the pipeline takes with a [`WriteSet`].
 
 use pagecache::Lsn;
 
-use super::admission::Ticket;
-use super::pipeline::{Commit, Edits, Encoded, Pipeline};
-use super::staged::{slot, slot_mut};
+use super::buffers::Buffers;
+use super::staged::{Delta, Role, Slot, slot, slot_mut};
 use super::write_set::WriteSet;
 use crate::checksum::crc;
+use crate::store::checkpoint::{Inside, Schedule};
 use crate::store::error::{Result, StoreError};
-use crate::store::format::{CHECK_BYTES_MAX, Edit, Encoder, put_check};
+use crate::store::format::{CHECK_BYTES_MAX, Encoder, put_check};
+use crate::store::storage::Storage;
 
-impl WriteSet<'_> {
-    /// Returns the record's end, or `None` if nothing had to be logged. Leaves the set staged.
-    pub fn commit(&mut self, pipeline: &Pipeline, ticket: &mut Ticket) -> Result<Option<Lsn>> {
-        self.check()?;
-        pipeline.commit(ticket, self)
-    }
+/// A write set on its way through the pipeline, which calls the methods in their order.
+pub struct Commit<'s, 'a> {
+    storage: &'s Storage,
+    slots: &'s mut [Option<Slot<'a>>],
+    deltas: &'s [Delta<'a>],
+    buffers: &'s mut Buffers,
+    has_blanks: bool,
 }
 
-impl Edits for WriteSet<'_> {
-    #[inline(always)]
-    fn encode(&mut self, commit: &Commit<'_>) -> Result<Encoded> {
-        let (slots, buffers) = (&mut self.slots[..], &mut *self.buffers);
-        if buffers.in_commit.len() > 1 {
-            buffers.in_commit.sort_unstable_by_key(|held| held.serial);
+impl<'s, 'a> Commit<'s, 'a> {
+    #[inline]
+    pub fn new(storage: &'s Storage, set: &'s mut WriteSet<'a>) -> Self {
+        let WriteSet { slots, deltas, buffers } = set;
+        Self { storage, slots, deltas, buffers, has_blanks: false }
+    }
+
+    /// Makes the record, and checks that the files still have all that it names. Returns the most
+    /// bytes that it will take, or `None` if only unlogged files change.
+    ///
+    /// Pages are listed in latch order, and each edit follows as soon as its pages are listed. So
+    /// edits that were staged in latch order need not select their pages.
+    #[inline]
+    pub fn encode(&mut self, inside: &Inside<'_>, schedule: &Schedule) -> Result<Option<usize>> {
+        let Buffers { in_commit, staged, bytes, record, .. } = self.buffers;
+        if in_commit.len() > 1 {
+            in_commit.sort_unstable_by_key(|held| held.serial);
         }
-        buffers.record.clear();
-        let (mut encoder, mut is_logged) = (Encoder::new(&mut buffers.record), false);
-        for held in &buffers.in_commit {
-            let page = slot_mut(slots, held.slot);
+        record.clear();
+        let (mut encoder, mut is_logged) = (Encoder::new(record), false);
+        let mut waiting = &staged[..];
+        for held in &*in_commit {
+            let page = slot_mut(self.slots, held.slot);
             page.file.check_has(page.id.page())?;
-            page.place = encoder.pages();
-            is_logged |= page.is_stamped();
-            let (lsn, is_read) = (page.guard.lsn(), page.is_stamped() && !page.blank);
-            if is_read && commit.needs_image(lsn) {
-                commit.count_image(encoder.imaged_page(page.id, &page.guard));
-            } else if is_read && commit.is_ahead(lsn) {
-                return Err(StoreError::PageAhead { page: page.id, lsn });
-            } else if page.file.is_logged() {
-                encoder.page(page.id, page.blank);
+            self.has_blanks |= page.blank;
+            if page.file.is_logged() {
+                page.place = encoder.pages();
+                is_logged |= page.is_stamped();
+                let (lsn, is_read) = (page.guard.lsn(), page.role == Role::Edited && !page.blank);
+                if is_read && lsn <= inside.redo() {
+                    // Replay could not rebuild it from the records since the redo point.
+                    let bytes = encoder.imaged_page(page.id, &page.guard) as u64;
+                    self.storage.counters.image_bytes.add(bytes);
+                    schedule.discount_images(bytes);
+                } else if is_read && lsn > inside.reached() && lsn > self.storage.log.end() {
+                    return Err(StoreError::PageAhead { page: page.id, lsn });
+                } else {
+                    encoder.page(page.id, page.blank);
+                }
+            }
+            while let [next, rest @ ..] = waiting
+                && next.last_serial <= held.serial
+            {
+                let target = slot(self.slots, next.target);
+                if target.file.is_logged() {
+                    encoder.select(target.place, target.id.file());
+                    match next.source.map(|at| slot(self.slots, at).place) {
+                        None => encoder.edit(&bytes[next.item.clone()]),
+                        Some(source) => {
+                            encoder.op_from(source, &bytes[next.bytes_at..next.item.end])
+                        }
+                    }
+                }
+                waiting = rest;
             }
         }
-        for staged in &buffers.staged {
-            let (target, (edit, source)) =
-                (slot(slots, staged.target), staged.edit(&buffers.bytes));
-            if let Edit::Op(_) = edit {
-                target.file.check_has_redo()?;
-            }
-            if target.file.is_logged() {
-                encoder.select(target.place, target.id.file());
-                encoder.edit(edit, source.map(|at| slot(slots, at).place));
-            }
-        }
-        for &(file, tally, delta) in &self.deltas {
+        debug_assert!(waiting.is_empty(), "each edit's pages are in the commit");
+        for &(file, tally, delta) in self.deltas {
             file.check_exists()?;
             if file.is_logged() {
                 encoder.tally(file.id, tally, delta);
                 is_logged = true;
             }
         }
-        let checks = if self.checking { buffers.in_commit.len() } else { 0 };
-        let size = buffers.record.len() + checks * CHECK_BYTES_MAX;
-        Ok(if is_logged { Encoded::Logged(size) } else { Encoded::Unlogged })
+        let checks = if self.storage.settings.checking { in_commit.len() } else { 0 };
+        Ok(is_logged.then_some(record.len() + checks * CHECK_BYTES_MAX))
     }
 
-    #[inline(always)]
-    fn apply(&mut self) -> Result<&[u8]> {
-        let (slots, buffers) = (&mut self.slots[..], &mut *self.buffers);
-        for held in &buffers.in_commit {
-            let page = slot_mut(slots, held.slot);
-            if page.blank {
-                page.guard.body_mut().fill(0);
+    /// Changes the pages, and returns the whole record.
+    #[inline]
+    pub fn apply(&mut self) -> Result<&[u8]> {
+        let (slots, buffers) = (&mut *self.slots, &mut *self.buffers);
+        if self.has_blanks {
+            for held in &buffers.in_commit {
+                let page = slot_mut(slots, held.slot);
+                if page.blank {
+                    page.guard.body_mut().fill(0);
+                }
             }
         }
         for staged in &buffers.staged {
-            let (edit, source) = staged.edit(&buffers.bytes);
-            let (target, source) = match source.map(|at| [staged.target as usize, at as usize]) {
-                None => (slot_mut(slots, staged.target), None),
-                Some(both) => match slots.get_disjoint_mut(both) {
-                    Ok([Some(target), Some(source)]) => (target, Some(&*source.guard)),
-                    _ => unreachable!("staging checks that both pages are held, and differ"),
-                },
-            };
+            let edit = staged.head.with(&buffers.bytes[staged.bytes_at..staged.item.end]);
+            let (target, source) =
+                match staged.source.map(|at| [staged.target as usize, at as usize]) {
+                    None => (slot_mut(slots, staged.target), None),
+                    Some(both) => match slots.get_disjoint_mut(both) {
+                        Ok([Some(target), Some(source)]) => (target, Some(&*source.guard)),
+                        _ => unreachable!("staging checks that both pages are held, and differ"),
+                    },
+                };
             let applied = edit.apply(target.file.redo.as_deref(), target.guard.body_mut(), source);
             applied.map_err(|cause| StoreError::BadOp { page: target.id, cause })?;
         }
-        if self.checking {
+        if self.storage.settings.checking {
             let pages = buffers.in_commit.iter().map(|held| slot(slots, held.slot));
             for page in pages.filter(|page| page.is_stamped()) {
                 put_check(&mut buffers.record, page.place, crc(&*page.guard));
@@ -94,11 +122,12 @@ impl Edits for WriteSet<'_> {
         Ok(&buffers.record)
     }
 
-    /// A source is stamped too, or each op that read it would log its image again.
-    #[inline]
-    fn stamp(&mut self, lsn: Lsn) {
+    /// Gives the changed pages the record's position. A source gets it too, or each op that read it
+    /// would log its image again.
+    #[inline(always)]
+    pub fn stamp(&mut self, lsn: Lsn) {
         for held in &self.buffers.in_commit {
-            let page = slot_mut(&mut self.slots, held.slot);
+            let page = slot_mut(self.slots, held.slot);
             if page.is_stamped() {
                 debug_assert!(page.blank || page.guard.lsn() < lsn, "a page's position only rises");
                 page.guard.set_lsn(lsn);
@@ -107,7 +136,7 @@ impl Edits for WriteSet<'_> {
     }
 
     #[inline]
-    fn add_tallies(&self) {
+    pub fn add_tallies(&self) {
         self.deltas.iter().for_each(|&(file, tally, delta)| file.add(tally, delta));
     }
 }

@@ -10,15 +10,13 @@ mod file_ops;
 mod frame_quota;
 mod holds;
 mod pipeline;
-mod quick_set;
 mod staged;
 mod write_set;
 
 pub use admission::{Admission, Ticket};
 pub use file_ops::FileOps;
 pub use frame_quota::{FrameQuota, Reservation};
-pub use holds::{Callback, Latches, check_holds_no_latch, check_outside_callback};
+pub use holds::{Callback, check_holds_no_latch, check_outside_callback};
 pub use pipeline::Pipeline;
-pub use quick_set::QuickSet;
 pub use staged::Held;
 pub use write_set::WriteSet;

@@ -8,60 +8,13 @@ use std::sync::Arc;
 use pagecache::Lsn;
 
 use super::admission::Ticket;
+use super::edits::Commit;
+use super::write_set::WriteSet;
 use crate::RECORD_BYTES_MAX;
 use crate::log::{Claim, Urgency};
-use crate::store::checkpoint::{Gate, Inside, Schedule};
+use crate::store::checkpoint::{Gate, Schedule};
 use crate::store::error::{Result, StoreError};
 use crate::store::storage::{Mode, Storage};
-
-/// What a change has staged, in the form that suits it. The pipeline calls these in their order.
-pub trait Edits {
-    /// Makes the record, and checks that the files still have all that it names.
-    fn encode(&mut self, commit: &Commit<'_>) -> Result<Encoded>;
-
-    /// Changes the pages, and returns the whole record.
-    fn apply(&mut self) -> Result<&[u8]>;
-
-    /// Gives the changed pages the record's position.
-    fn stamp(&mut self, lsn: Lsn);
-
-    fn add_tallies(&self);
-}
-
-pub enum Encoded {
-    /// The record will take at most this many bytes.
-    Logged(usize),
-    /// Only unlogged files change.
-    Unlogged,
-    /// Nothing is to be done, and the edits may come again in another form.
-    Declined,
-}
-
-/// A commit that is inside the gate, where the redo point stands still.
-pub struct Commit<'a> {
-    pipeline: &'a Pipeline,
-    inside: Inside<'a>,
-}
-
-impl Commit<'_> {
-    /// Whether replay could not rebuild a page at `lsn` from the records since the redo point.
-    #[inline]
-    pub fn needs_image(&self, lsn: Lsn) -> bool {
-        lsn <= self.inside.redo()
-    }
-
-    /// Whether a page's position lies past the end of the log.
-    #[inline]
-    pub fn is_ahead(&self, lsn: Lsn) -> bool {
-        lsn > self.inside.reached() && lsn > self.pipeline.storage.log.end()
-    }
-
-    #[cold]
-    pub fn count_image(&self, bytes: usize) {
-        self.pipeline.storage.counters.image_bytes.add(bytes as u64);
-        self.pipeline.schedule.discount_images(bytes as u64);
-    }
-}
 
 #[derive(Clone)]
 pub struct Pipeline {
@@ -71,31 +24,31 @@ pub struct Pipeline {
 }
 
 impl Pipeline {
-    /// Returns the record's end, or `None` if nothing was logged.
-    #[inline]
-    pub fn commit(&self, ticket: &mut Ticket, edits: &mut impl Edits) -> Result<Option<Lsn>> {
-        let (storage, commit) =
-            (&*self.storage, Commit { pipeline: self, inside: self.gate.enter() });
+    /// Returns the record's end, or `None` if nothing had to be logged. Leaves the set staged.
+    #[inline(always)]
+    pub fn commit(&self, ticket: &mut Ticket, set: &mut WriteSet<'_>) -> Result<Option<Lsn>> {
+        set.check()?;
+        let (storage, inside) = (&*self.storage, self.gate.enter());
         storage.check_writable()?;
-        let claim = match edits.encode(&commit)? {
-            Encoded::Logged(size) if size > RECORD_BYTES_MAX => {
+        let mut commit = Commit::new(storage, set);
+        let claim = match commit.encode(&inside, &self.schedule)? {
+            Some(size @ ..=RECORD_BYTES_MAX) => Some(self.claim(size)?),
+            Some(size) => {
                 let limit = RECORD_BYTES_MAX;
                 return Err(StoreError::ChangeTooLarge { size, limit, unit: "bytes" });
             }
-            Encoded::Logged(size) => Some(self.claim(size)?),
-            Encoded::Unlogged => None,
-            Encoded::Declined => return Ok(None),
+            None => None,
         };
 
-        let record = storage.poison_on_panic(|| edits.apply()).map_err(|it| storage.poison(it))?;
+        let record = storage.poison_on_panic(|| commit.apply()).map_err(|it| storage.poison(it))?;
         let mut end = None;
         if let Some(claim) = claim {
             ticket.logged_bytes += record.len() as u64;
             let lsn = *end.insert(self.append(claim, record)?);
-            commit.inside.note_reached(lsn);
-            edits.stamp(lsn);
+            inside.note_reached(lsn);
+            commit.stamp(lsn);
         }
-        edits.add_tallies();
+        commit.add_tallies();
         Ok(end)
     }
 

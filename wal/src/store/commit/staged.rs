@@ -5,7 +5,7 @@ use std::ops::Range;
 use pagecache::{PageId, WriteGuard};
 
 use crate::store::files::FileState;
-use crate::store::format::Edit;
+use crate::store::format::{EditHead, Tally};
 
 /// A page that a [`Change`](crate::Change) has latched. Using it after its release, or with another
 /// change, is a bug, for which that change panics if it notices.
@@ -61,29 +61,15 @@ impl Slot<'_> {
 /// An edit that waits for the commit.
 pub struct Staged {
     pub target: u32,
-    pub kind: StagedKind,
-    /// Where its bytes are among those of all edits.
-    pub range: Range<usize>,
+    pub source: Option<u32>,
+    /// The serial of its target or its source, whichever was latched later.
+    pub last_serial: u64,
+    pub head: EditHead,
+    /// Where its item is among those of all edits.
+    pub item: Range<usize>,
+    /// Where its own bytes begin, which end the item.
+    pub bytes_at: usize,
 }
 
-#[derive(Clone, Copy)]
-pub enum StagedKind {
-    Op,
-    OpFrom { source: u32 },
-    Write { offset: u16 },
-    Clear,
-}
-
-impl Staged {
-    /// The edit, and the slot of its source.
-    #[inline]
-    pub fn edit<'b>(&self, bytes: &'b [u8]) -> (Edit<'b>, Option<u32>) {
-        let bytes = &bytes[self.range.clone()];
-        match self.kind {
-            StagedKind::Op => (Edit::Op(bytes), None),
-            StagedKind::OpFrom { source } => (Edit::Op(bytes), Some(source)),
-            StagedKind::Write { offset } => (Edit::Write { offset, bytes }, None),
-            StagedKind::Clear => (Edit::Clear, None),
-        }
-    }
-}
+/// What waits to be added to a tally.
+pub type Delta<'a> = (&'a FileState, Tally, i64);

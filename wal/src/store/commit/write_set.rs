@@ -1,15 +1,15 @@
 //! What a change holds and has staged.
 
-use std::mem;
+use std::mem::{self, ManuallyDrop};
 
 use pagecache::{PageId, WriteGuard};
-use smallvec::SmallVec;
+use recycle_vec::VecExt;
 
-use super::buffers::Reused;
-use super::staged::{Held, Role, Slot, Staged, StagedKind};
+use super::buffers::{Buffers, Reused};
+use super::staged::{Delta, Held, Role, Slot, Staged};
 use crate::store::error::{Result, StoreError};
 use crate::store::files::FileState;
-use crate::store::format::{Tally, write_fits};
+use crate::store::format::{EditHead, Tally, write_fits};
 
 /// Up to this many slots are searched one by one.
 const SEARCHED_SLOTS_MAX: usize = 16;
@@ -17,18 +17,16 @@ const SEARCHED_SLOTS_MAX: usize = 16;
 /// Staging never fails: it notes a mistake, and the commit reports that.
 pub struct WriteSet<'a> {
     pub(super) slots: Vec<Option<Slot<'a>>>,
-    pub(super) deltas: SmallVec<[(&'a FileState, Tally, i64); 4]>,
-    /// Whether the record also gets the pages' checksums.
-    pub(super) checking: bool,
+    pub(super) deltas: Vec<Delta<'a>>,
     pub(super) buffers: Reused,
 }
 
 impl<'a> WriteSet<'a> {
     #[inline]
-    pub fn new(checking: bool) -> Self {
+    pub fn new() -> Self {
         let mut buffers = Reused::take();
-        let slots = mem::take(&mut buffers.spare_slots);
-        Self { slots, deltas: SmallVec::new(), checking, buffers }
+        let (slots, deltas) = buffers.spare.take().unwrap_or_default();
+        Self { slots, deltas, buffers }
     }
 
     /// How many pages it holds.
@@ -54,16 +52,26 @@ impl<'a> WriteSet<'a> {
     #[inline(always)]
     pub fn insert(&mut self, guard: WriteGuard<'a>, file: &'a FileState, id: PageId) -> Held {
         debug_assert!(guard.id() == id && id.file() == file.id, "a page is held with its own file");
+        // Nothing below panics. A guard that might have to be dropped would go through the stack,
+        // and copying it from there stalls the processor for a tenth of a small commit.
+        let guard = ManuallyDrop::new(guard);
         let buffers = &mut *self.buffers;
         buffers.latched += 1;
         let serial = buffers.latched;
         let at = buffers.free_slots.pop().unwrap_or_else(|| {
-            self.slots.extend(std::iter::once_with(|| None));
+            self.slots.push(None);
             self.slots.len() as u32 - 1
         });
-        // Built in place: copying a slot that was just written field by field stalls the processor.
-        let slot = || Slot { guard, file, id, serial, place: 0, role: Role::None, blank: false };
-        self.slots[at as usize].get_or_insert_with(slot);
+        let (role, blank) = (Role::None, false);
+        self.slots[at as usize].get_or_insert_with(|| Slot {
+            guard: ManuallyDrop::into_inner(guard),
+            file,
+            id,
+            serial,
+            place: 0,
+            role,
+            blank,
+        });
         if !buffers.index.is_empty() {
             buffers.index.insert(id, at);
         }
@@ -117,7 +125,7 @@ impl<'a> WriteSet<'a> {
 
     #[inline(always)]
     pub fn op(&mut self, held: Held, parts: &[&[u8]]) {
-        self.stage(held, StagedKind::Op, parts);
+        self.stage(held, None, EditHead::Op, parts);
     }
 
     pub fn op_from(&mut self, held: Held, source: Held, parts: &[&[u8]]) {
@@ -127,7 +135,7 @@ impl<'a> WriteSet<'a> {
             self.note_invalid("a logged op reads an unlogged page");
         } else {
             self.enlist(source).role = Role::Edited;
-            self.stage(held, StagedKind::OpFrom { source: source.slot }, parts);
+            self.stage(held, Some(source), EditHead::Op, parts);
         }
     }
 
@@ -135,12 +143,12 @@ impl<'a> WriteSet<'a> {
         if !write_fits(offset, bytes.len()) {
             return self.note_invalid("a write exceeds its page");
         }
-        self.stage(held, StagedKind::Write { offset: offset as u16 }, &[bytes]);
+        self.stage(held, None, EditHead::Write { offset: offset as u16 }, &[bytes]);
     }
 
     pub fn blank(&mut self, held: Held) {
         if self.slot(held).role == Role::Edited {
-            self.stage(held, StagedKind::Clear, &[]);
+            self.stage(held, None, EditHead::Clear, &[]);
         } else {
             self.enlist(held).blank = true;
         }
@@ -165,11 +173,8 @@ impl<'a> WriteSet<'a> {
 
     #[inline(always)]
     pub fn tally(&mut self, file: &'a FileState, tally: Tally, amount: i64) {
-        let mut recent = self.deltas.iter_mut().rev().take(Tally::COUNT);
-        match recent.find(|delta| std::ptr::eq(delta.0, file) && delta.1 == tally) {
-            Some((.., sum)) => *sum = sum.wrapping_add(amount),
-            None if amount != 0 => self.deltas.push((file, tally, amount)),
-            None => {}
+        if amount != 0 {
+            self.deltas.push((file, tally, amount));
         }
     }
 
@@ -212,23 +217,32 @@ impl<'a> WriteSet<'a> {
     }
 
     #[inline(always)]
-    fn stage(&mut self, held: Held, kind: StagedKind, parts: &[&[u8]]) {
-        self.enlist(held).role = Role::Edited;
-        let buffers = &mut *self.buffers;
-        let start = buffers.bytes.len();
-        for part in parts {
-            buffers.bytes.extend_from_slice(part);
+    fn stage(&mut self, held: Held, source: Option<Held>, head: EditHead, parts: &[&[u8]]) {
+        let slot = self.enlist(held);
+        slot.role = Role::Edited;
+        if let (EditHead::Op, Err(mistake)) = (head, slot.file.check_has_redo()) {
+            self.note_mistake(mistake);
         }
-        buffers.staged.push(Staged { target: held.slot, kind, range: start..buffers.bytes.len() });
+        let Buffers { bytes, staged, .. } = &mut *self.buffers;
+        let start = bytes.len();
+        head.put(bytes, parts.iter().map(|part| part.len()).sum());
+        let bytes_at = bytes.len();
+        for part in parts {
+            bytes.extend_from_slice(part);
+        }
+        let last_serial = held.serial.max(source.unwrap_or(held).serial);
+        let (target, source, item) = (held.slot, source.map(|it| it.slot), start..bytes.len());
+        staged.push(Staged { target, source, last_serial, head, item, bytes_at });
     }
 }
 
 impl Drop for WriteSet<'_> {
+    #[inline]
     fn drop(&mut self) {
-        self.slots.clear();
-        // `collect` reuses the memory for another lifetime. The standard library does not promise
-        // that, so a test counts the allocations.
-        self.buffers.spare_slots = mem::take(&mut self.slots).into_iter().map(|_| None).collect();
+        // Releases the latches in fewer instructions than `clear`.
+        while self.slots.pop().is_some() {}
+        let (slots, deltas) = (mem::take(&mut self.slots), mem::take(&mut self.deltas));
+        self.buffers.spare = Some((VecExt::recycle(slots), VecExt::recycle(deltas)));
         self.buffers.give_back();
     }
 }

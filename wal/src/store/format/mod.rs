@@ -14,7 +14,7 @@ pub mod wire;
 pub use control::{Checkpoint, Control, State, VersionsDigest};
 pub use control_file::ControlFile;
 pub use directory::{CONTROL_NAMES, Contents, Dir, data_name, versions_name};
-pub use encoder::{CHECK_BYTES_MAX, Encoder, HEAD_BYTES, Head, put_check};
+pub use encoder::{CHECK_BYTES_MAX, EditHead, Encoder, put_check};
 pub use file::{FileEntry, Logging, Tally, check_name};
 pub use record::{Action, Basis, CHECKPOINT_MARKER, Edit, FileOp, Item, Items, Record, write_fits};
 pub use timelines::Timelines;

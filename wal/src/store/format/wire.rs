@@ -20,38 +20,20 @@ pub const NUMBER_BYTES_MAX: usize = 10;
 const CUT_SHORT: Malformed = Malformed("an item is cut short");
 const TOO_LARGE: Malformed = Malformed("a number is too large");
 
-/// Where bytes are appended.
-pub trait Sink {
-    fn put(&mut self, byte: u8);
-    fn put_all(&mut self, bytes: &[u8]);
-}
-
-impl Sink for Vec<u8> {
-    #[inline]
-    fn put(&mut self, byte: u8) {
-        self.push(byte);
-    }
-
-    #[inline]
-    fn put_all(&mut self, bytes: &[u8]) {
-        self.extend_from_slice(bytes);
-    }
-}
-
 /// Appends `number`, seven bits to a byte, lowest first.
 #[inline(always)]
-pub fn put_number(out: &mut impl Sink, mut number: u64) {
+pub fn put_number(out: &mut Vec<u8>, mut number: u64) {
     while number >= 0x80 {
-        out.put(number as u8 | 0x80);
+        out.push(number as u8 | 0x80);
         number >>= 7;
     }
-    out.put(number as u8);
+    out.push(number as u8);
 }
 
 /// Appends `bytes` after their length.
-pub fn put_string(out: &mut impl Sink, bytes: &[u8]) {
+pub fn put_string(out: &mut Vec<u8>, bytes: &[u8]) {
     put_number(out, bytes.len() as u64);
-    out.put_all(bytes);
+    out.extend_from_slice(bytes);
 }
 
 /// Bytes that are consumed from the front.

@@ -72,8 +72,7 @@ impl Store {
     /// Begins a change.
     #[inline]
     pub fn change(&self) -> Change<'_> {
-        let (set, seen, on_drop) =
-            (WriteSet::new(self.storage.settings.checking), Lsn::default(), self.durability());
+        let (set, seen, on_drop) = (WriteSet::new(), Lsn::default(), self.durability());
         Change { store: self, set, ticket: None, reservation: None, seen, on_drop, is_lent: false }
     }
 }
@@ -147,6 +146,29 @@ impl<'a> Change<'a> {
             Some(guard) => Ok(self.insert(guard, file, page.id())),
             None => self.hold(file, page.id(), move || page.0.write(), move || page.0.try_write()),
         }
+    }
+
+    /// Like [`Change::latch_at`], unless that would take any waiting: for the latch, the disk or a
+    /// checkpoint. So pages may be tried in any order. This is the cheapest way to latch.
+    ///
+    /// Also gives `None` for a page that the change holds already, that is not in `file`, or that
+    /// has moved since it was located.
+    #[inline(always)]
+    pub fn latch_now(&mut self, file: &'a StoreFile, page: Located<'a>) -> Option<Held> {
+        if !file.has(page) || !file.belongs_to(self.store) {
+            return None;
+        }
+        if self.ticket.is_none() {
+            if !self.is_lent && Callback::is_held(&self.store.storage) {
+                return None;
+            }
+            self.ticket = Some(self.store.parts.admission.admit_now()?);
+        }
+        let Some(guard) = page.0.write_now() else {
+            self.drop_idle_ticket();
+            return None;
+        };
+        Some(self.insert(guard, file, page.id()))
     }
 
     /// Latches a page whose contents no longer matter, without reading it from the disk. The next
@@ -298,9 +320,8 @@ impl<'a> Change<'a> {
     /// under the change, or what is staged is invalid or too large. If an op or the log fails, the
     /// store is poisoned, and only reopening it tells whether the commit took place.
     #[inline]
-    pub fn commit(self) -> Result<Lsn> {
-        let durability = self.store.durability();
-        self.commit_with(durability)
+    pub fn commit(mut self) -> Result<Lsn> {
+        self.finish(self.store.durability())
     }
 
     /// Like [`Change::commit`], at the given durability.
@@ -308,7 +329,13 @@ impl<'a> Change<'a> {
     /// # Errors
     ///
     /// As for [`Change::commit`].
+    #[inline]
     pub fn commit_with(mut self, durability: Durability) -> Result<Lsn> {
+        self.finish(durability)
+    }
+
+    #[inline]
+    fn finish(&mut self, durability: Durability) -> Result<Lsn> {
         self.on_drop = Durability::Buffered;
         let committed = self.commit_staged();
         if committed.is_ok() && durability == Durability::Buffered {
@@ -323,7 +350,7 @@ impl<'a> Change<'a> {
         (self.ticket, self.reservation) = (None, None);
     }
 
-    #[inline(always)]
+    #[inline(never)]
     fn commit_staged(&mut self) -> Result<()> {
         if !self.is_staged() {
             return self.set.check();
@@ -333,7 +360,7 @@ impl<'a> Change<'a> {
             None => self.ticket.insert(self.admit()?),
         };
         self.store.parts.admission.check_step(ticket)?;
-        let end = self.set.commit(&self.store.parts.pipeline, ticket)?;
+        let end = self.store.parts.pipeline.commit(ticket, &mut self.set)?;
         self.seen = end.unwrap_or(self.seen);
         Ok(())
     }

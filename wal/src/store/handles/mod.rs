@@ -5,7 +5,6 @@ mod file;
 mod options;
 mod owner;
 mod pool;
-mod quick;
 mod standby;
 mod store;
 
@@ -13,6 +12,5 @@ pub use change::Change;
 pub use file::StoreFile;
 pub use options::StoreOptions;
 pub use pool::{Located, StorePool};
-pub use quick::{QuickChange, QuickPage};
 pub use standby::Standby;
 pub use store::Store;

@@ -159,11 +159,10 @@ fn check_pages(parts: &Parts, file: &FileState, report: &mut StoreSalvage) -> Re
 /// to hand out.
 fn restamp(parts: &Parts, page: PageId) -> Result<()> {
     let (storage, file) = (&*parts.storage, parts.files.get(page.file())?);
-    let (mut ticket, mut set) =
-        (parts.admission.admit()?, WriteSet::new(storage.settings.checking));
+    let (mut ticket, mut set) = (parts.admission.admit()?, WriteSet::new());
     let mut guard = storage.pool.write(page).map_err(|error| storage.explain(error))?;
     guard.set_lsn(Lsn::default());
     let held = set.insert(guard, &file, page);
     set.write(held, 0, &[]);
-    set.commit(&parts.pipeline, &mut ticket).map(drop)
+    parts.pipeline.commit(&mut ticket, &mut set).map(drop)
 }
