@@ -70,15 +70,18 @@ pub(crate) struct TwinFile<T> {
 
 impl<T: Contents> TwinFile<T> {
     /// Opens the copies that exist, or with [`Access::Create`] both. `dir_path` is for messages.
+    /// `skip_failed` takes a copy that fails to open for missing, which is fit only for locking.
     pub(crate) fn open(
         dir: &Arc<dyn Directory>,
         dir_path: &Path,
         names: [&'static str; 2],
         access: Access,
+        skip_failed: bool,
     ) -> Result<Self> {
         let open = |name: &'static str| {
             let path = dir_path.join(name);
             let file = match dir.open(name.as_ref(), access, Caching::Cached) {
+                Err(_) if skip_failed => Ok(None),
                 opened if access == Access::Create => opened.map(Some),
                 opened => if_found(opened),
             };
@@ -97,7 +100,7 @@ impl<T: Contents> TwinFile<T> {
         })
     }
 
-    /// Locks the copies that exist. Returns `false` if somebody else holds one.
+    /// Locks the copies that are open. Returns `false` if somebody else holds one.
     pub(crate) fn try_lock(&self, sharing: Sharing) -> Result<bool> {
         for Twin { file, path, .. } in &self.copies {
             if let Some(file) = file

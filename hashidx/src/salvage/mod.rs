@@ -90,11 +90,11 @@ pub fn salvage_on(fs: Arc<dyn FileSystem>, dir: &Path, dest: &Path) -> Result<Sa
     let (scratch, copy) =
         ScratchFs::with_dir(fs.open_dir(dest).map_err(io_error("open", dest))?, dir);
     source.copy_to(&copy)?;
-    // The copy has no sector that cannot be read.
-    let was_closed = options.file_system(scratch.clone()).open_damaged(dir)?.was_closed();
     let mut report = Salvage::default();
-    let replayed = replay(scratch, dir, &mut report)?;
-    let is_at_rest = report.has_lost_control && was_closed;
+    let replayed = replay(scratch.clone(), dir, &mut report)?;
+    // Ask the copy: it has no unreadable sector, and without a control file its log is untouched.
+    let is_at_rest =
+        report.has_lost_control && options.file_system(scratch).open_damaged(dir)?.was_closed();
 
     let (old, log_end) = replayed.map_or((None, Lsn::default()), |(old, end)| (Some(old), end));
     let pages_of = |id, recovered| {

@@ -204,7 +204,7 @@ pub(super) fn check_name_is_free(dir: &Dir, has_lock_file: bool) -> Result<()> {
 /// Opens and reads the control file. There are no contents if no log has been created in `dir`, or
 /// its creation was interrupted.
 pub(super) fn load(dir: &Dir, access: Access) -> Result<(TwinFile<Control>, Option<Control>)> {
-    let mut file = TwinFile::open(&dir.0, dir.path(), NAMES, access)?;
+    let mut file = TwinFile::open(&dir.0, dir.path(), NAMES, access, false)?;
     let control = file.load()?;
     let proves_a_log = |name: &String| name == NAMES[1] || segment_start(name).is_some();
     if control.is_none() && dir.names()?.iter().any(proves_a_log) {

@@ -1,12 +1,15 @@
 //! What is left of a store can be read and copied, and stays as it is.
 
-use pagecache::fs::{Fault, FileSystem, IoKind, Ios, SimDisk};
+use pagecache::fs::{Access, Caching, Fault, FileSystem, IoKind, Ios, Sharing, SimDisk};
 use pagecache::{FileId, PAGE_BYTES, PageId};
 use wal::{Logging, StoreError};
 
 use crate::support::*;
 
-/// A disk with the directories that a copy of the store needs.
+/// Each control file, and the other one.
+const COPIES: [[&str; 2]; 2] =
+    [["/home/db/control", "/home/db/control.copy"], ["/home/db/control.copy", "/home/db/control"]];
+
 #[test]
 fn raw_files_show_the_disk_without_the_log_or_the_control_files() {
     let (disk, store, file) = new_store(3);
@@ -42,6 +45,51 @@ fn a_damaged_store_and_a_writer_keep_each_other_out() {
     options(&disk).read_only(true).open(DIR).unwrap();
     drop(damaged);
     open(&disk);
+}
+
+#[test]
+fn a_store_with_one_control_file_left_is_still_locked() {
+    for [_, lost] in COPIES {
+        let (disk, store, _file) = new_store(1);
+        disk.remove(lost.as_ref()).unwrap();
+        assert_fails!(options(&disk).open_damaged(DIR), StoreError::Locked { .. });
+        assert_fails!(options(&disk).salvage(DIR), StoreError::Locked { .. });
+        store.close().unwrap();
+
+        let damaged = options(&disk).open_damaged(DIR).unwrap();
+        assert_fails!(options(&disk).open(DIR), StoreError::Locked { .. });
+        assert_fails!(options(&disk).salvage(DIR), StoreError::Locked { .. });
+        drop(damaged);
+        open(&disk);
+    }
+}
+
+/// Programs of the first release lock a store's control files, and not its directory.
+#[test]
+fn a_damaged_store_locks_whichever_control_file_opens() {
+    for ([left, lost], is_removed) in COPIES.into_iter().flat_map(|it| [(it, true), (it, false)]) {
+        let (disk, store, _file) = new_store(1);
+        store.close().unwrap();
+        let copy = disk.open(left.as_ref(), Access::Write, Caching::Cached).unwrap();
+        if is_removed {
+            disk.remove(lost.as_ref()).unwrap();
+        } else {
+            let opens = Ios::of(IoKind::Open).path_contains(lost);
+            // One name is the start of the other.
+            let opens = if left.starts_with(lost) { opens.path_lacks(left) } else { opens };
+            disk.inject(opens, Fault::Fail);
+            assert_fails!(
+                options(&disk).read_only(true).open(DIR),
+                StoreError::Io { action: "open", .. }
+            );
+        }
+
+        let damaged = options(&disk).open_damaged(DIR).unwrap();
+        assert!(!copy.try_lock(Sharing::Exclusive).unwrap(), "{left} is not locked");
+        drop(damaged);
+        assert!(copy.try_lock(Sharing::Exclusive).unwrap());
+        assert_fails!(options(&disk).open_damaged(DIR), StoreError::Locked { .. });
+    }
 }
 
 #[test]

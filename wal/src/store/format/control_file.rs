@@ -73,10 +73,10 @@ impl ControlFile {
     }
 
     /// Opens the copies, and locks them too, as programs of the first release lock nothing else.
-    /// For a writer, creates those that are missing.
-    pub fn open(&mut self, dir: &Dir, sharing: Sharing) -> Result<()> {
+    /// For a writer, creates those that are missing. `skip_failed` is as for [`TwinFile::open`].
+    pub fn open(&mut self, dir: &Dir, sharing: Sharing, skip_failed: bool) -> Result<()> {
         let access = if sharing == Sharing::Shared { Access::Read } else { Access::Create };
-        let file = TwinFile::open(&dir.fs, &dir.path, CONTROL_NAMES, access)?;
+        let file = TwinFile::open(&dir.fs, &dir.path, CONTROL_NAMES, access, skip_failed)?;
         if !file.try_lock(sharing)? {
             return Err(StoreError::Locked { dir: dir.path.clone() });
         }

@@ -27,27 +27,22 @@ pub struct DamagedStore {
     files: Vec<FileId>,
     /// The paths in `dir` of all that is the store's.
     paths: Vec<PathBuf>,
-    _locks: (ControlFile, Vec<Box<dyn File>>),
+    _lock: ControlFile,
 }
 
 impl DamagedStore {
     pub(crate) fn lock(fs: &dyn FileSystem, dir: &Path) -> Result<Self> {
         let not_a_store = || StoreError::NotAStore { dir: dir.into() };
         let dir = Dir::open(fs, dir)?.ok_or_else(not_a_store)?;
-        let lock = ControlFile::lock(&dir, Sharing::Shared)?;
-        // The first release locks only the control files. One that does not open is part of the damage.
-        let copies = Vec::from_iter(CONTROL_NAMES.iter().filter_map(|it| dir.read_file(it).ok()?));
-        for copy in &copies {
-            if !copy.try_lock(Sharing::Shared).at("lock", &dir.path)? {
-                return Err(StoreError::Locked { dir: dir.path });
-            }
-        }
+        let mut lock = ControlFile::lock(&dir, Sharing::Shared)?;
+        // A copy that fails to open is part of the damage.
+        lock.open(&dir, Sharing::Shared, true)?;
         let contents = dir.contents()?;
         // Other people's directories have files with the first copy's name.
         if contents.data.is_empty() && !contents.control.contains(&CONTROL_NAMES[1]) {
             return Err(not_a_store());
         }
-        Ok(Self { dir, paths: contents.paths(), files: contents.data, _locks: (lock, copies) })
+        Ok(Self { dir, paths: contents.paths(), files: contents.data, _lock: lock })
     }
 
     /// The files that have pages in the directory, whether or not the store still lists them.

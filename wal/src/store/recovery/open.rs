@@ -84,7 +84,7 @@ impl Opening {
         if !ControlFile::exists(&dir)? {
             creation::check_unused(&dir, may_create)?;
         }
-        file.open(&dir, sharing)?;
+        file.open(&dir, sharing, false)?;
         let control = match file.load()? {
             Some(control) => control,
             None => {

@@ -52,7 +52,7 @@ fn claim(dest: &Dir) -> Result<ControlFile> {
     dest.check_empty()?;
     dest.make_private()?;
     dest.sync_ancestors()?;
-    file.open(dest, Sharing::Exclusive).map(|()| file)
+    file.open(dest, Sharing::Exclusive, false).map(|()| file)
 }
 
 struct Copier<'a> {
