@@ -97,14 +97,8 @@ pub(super) fn on_failure<T>(
     work: impl FnOnce() -> Result<T>,
     failed: impl Fn(Option<&LogError>),
 ) -> Result<T> {
-    struct OnPanic<F: Fn(Option<&LogError>)>(F);
-    impl<F: Fn(Option<&LogError>)> Drop for OnPanic<F> {
-        fn drop(&mut self) {
-            self.0(None);
-        }
-    }
-    let on_panic = OnPanic(&failed);
+    let on_panic = scopeguard::guard((), |()| failed(None));
     let result = work();
-    std::mem::forget(on_panic);
+    scopeguard::ScopeGuard::into_inner(on_panic);
     result.inspect_err(|error| failed(Some(error)))
 }

@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicU8, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use pagecache::{Lsn, PageVersions, Pool, Process};
+use scopeguard::ScopeGuard;
 
 use super::error::{Result, StoreError};
 use super::format::Dir;
@@ -142,17 +143,10 @@ impl Storage {
     /// Runs `work`, and poisons the store if it panics, for it may leave pages half changed.
     #[inline]
     pub fn poison_on_panic<T>(&self, work: impl FnOnce() -> T) -> T {
-        struct Unwinding<'a>(&'a Storage);
-
-        impl Drop for Unwinding<'_> {
-            fn drop(&mut self) {
-                self.0.stop("a thread panicked while changing pages");
-            }
-        }
-
-        let unwinding = Unwinding(self);
+        let unwinding =
+            scopeguard::guard((), |()| self.stop("a thread panicked while changing pages"));
         let outcome = work();
-        std::mem::forget(unwinding);
+        ScopeGuard::into_inner(unwinding);
         outcome
     }
 

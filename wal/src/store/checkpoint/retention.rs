@@ -41,14 +41,23 @@ impl Retention {
         storage.log.trim_front(needed).map_err(|error| storage.log_failed(error))
     }
 
-    /// Keeps the log from the last checkpoint on, which it also returns.
-    pub fn keep_for_backup(&self) -> Result<(KeptForBackup<'_>, Control)> {
+    /// Returns the last checkpoint, and a guard that keeps the log from there on.
+    pub fn keep_for_backup(&self) -> Result<(impl Sized, Control)> {
         self.storage.check_process()?;
         let control = self.control.lock();
         self.storage.check_open()?;
         let from = control.saved().checkpoint.redo;
         self.backups.lock().push(from);
-        Ok((KeptForBackup { retention: self, from }, control.saved().clone()))
+        Ok((scopeguard::guard(from, |from| self.release_backup(from)), control.saved().clone()))
+    }
+
+    fn release_backup(&self, from: Lsn) {
+        let control = self.control.lock();
+        self.backups.lock().extract_if(.., |kept| *kept == from).next();
+        // Writers may be waiting for the room. If trimming fails, the log tells them.
+        if self.storage.is(Mode::Primary) {
+            _ = self.trim(&control);
+        }
     }
 
     pub fn keep_for_standby(&self, name: &str, from: Lsn) -> Result<()> {
@@ -100,23 +109,5 @@ impl Retention {
         let still_kept = |from: Lsn| (from >= self.storage.log.start()).then_some(from);
         let positions = control.saved().kept.iter().chain(&control.advanced);
         positions.map(|(name, &from)| (name.clone(), still_kept(from))).collect()
-    }
-}
-
-/// Keeps a backup's log until it is dropped.
-pub struct KeptForBackup<'a> {
-    retention: &'a Retention,
-    from: Lsn,
-}
-
-impl Drop for KeptForBackup<'_> {
-    fn drop(&mut self) {
-        let Retention { storage, control, backups } = self.retention;
-        let control = control.lock();
-        backups.lock().extract_if(.., |from| *from == self.from).next();
-        // Writers may be waiting for the room. If trimming fails, the log tells them.
-        if storage.is(Mode::Primary) {
-            _ = self.retention.trim(&control);
-        }
     }
 }

@@ -1,11 +1,11 @@
 //! The working memory of a change. Each thread keeps its last, so that commits do not allocate.
 
 use std::cell::Cell;
-use std::ops::{Deref, DerefMut};
 
 use ahash::RandomState;
 use hashbrown::HashMap;
 use pagecache::PageId;
+use scopeguard::ScopeGuard;
 
 use super::staged::{Delta, Held, Slot, Staged};
 use crate::store::error::StoreError;
@@ -47,33 +47,17 @@ thread_local! {
     static SPARE: Cell<Option<Box<Buffers>>> = const { Cell::new(None) };
 }
 
-/// [`Buffers`] that came from their thread. `None` once they have gone back.
-pub struct Reused(Option<Box<Buffers>>);
+/// [`Buffers`] that go back to their thread when they are dropped.
+pub type Reused = ScopeGuard<Box<Buffers>, fn(Box<Buffers>)>;
 
-impl Reused {
-    #[inline]
-    pub fn take() -> Self {
-        let spare = SPARE.try_with(|spare| {
-            let mut first = spare.take()?;
-            spare.set(first.next_spare.take());
-            Some(first)
-        });
-        Self(Some(spare.ok().flatten().unwrap_or_else(new_buffers)))
-    }
-
-    #[inline]
-    pub fn give_back(&mut self) {
-        let is_small = |it: &Buffers| it.record.capacity() | it.bytes.capacity() <= KEPT_BYTES_MAX;
-        let Some(mut buffers) = self.0.take().filter(|it| is_small(it)) else { return };
-        buffers.clear_staged();
-        buffers.free_slots.clear();
-        buffers.index.clear();
-        // This fails only while the thread ends, and then the memory is simply freed.
-        _ = SPARE.try_with(|spare| {
-            buffers.next_spare = spare.take();
-            spare.set(Some(buffers));
-        });
-    }
+#[inline]
+pub fn reuse() -> Reused {
+    let spare = SPARE.try_with(|spare| {
+        let mut first = spare.take()?;
+        spare.set(first.next_spare.take());
+        Some(first)
+    });
+    scopeguard::guard(spare.ok().flatten().unwrap_or_else(new_buffers), give_back)
 }
 
 #[cold]
@@ -81,18 +65,16 @@ fn new_buffers() -> Box<Buffers> {
     Box::default()
 }
 
-impl Deref for Reused {
-    type Target = Buffers;
-
-    #[inline]
-    fn deref(&self) -> &Buffers {
-        self.0.as_ref().expect("the buffers stay until the drop")
+fn give_back(mut buffers: Box<Buffers>) {
+    if buffers.record.capacity() | buffers.bytes.capacity() > KEPT_BYTES_MAX {
+        return;
     }
-}
-
-impl DerefMut for Reused {
-    #[inline]
-    fn deref_mut(&mut self) -> &mut Buffers {
-        self.0.as_mut().expect("the buffers stay until the drop")
-    }
+    buffers.clear_staged();
+    buffers.free_slots.clear();
+    buffers.index.clear();
+    // This fails only while the thread ends, and then the memory is simply freed.
+    _ = SPARE.try_with(|spare| {
+        buffers.next_spare = spare.take();
+        spare.set(Some(buffers));
+    });
 }

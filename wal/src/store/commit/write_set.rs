@@ -5,7 +5,7 @@ use std::mem::{self, ManuallyDrop};
 use pagecache::{PageId, WriteGuard};
 use recycle_vec::VecExt;
 
-use super::buffers::{Buffers, Reused};
+use super::buffers::{Buffers, Reused, reuse};
 use super::staged::{Delta, Held, Role, Slot, Staged};
 use crate::store::error::{Result, StoreError};
 use crate::store::files::FileState;
@@ -24,7 +24,7 @@ pub struct WriteSet<'a> {
 impl<'a> WriteSet<'a> {
     #[inline]
     pub fn new() -> Self {
-        let mut buffers = Reused::take();
+        let mut buffers = reuse();
         let (slots, deltas) = buffers.spare.take().unwrap_or_default();
         Self { slots, deltas, buffers }
     }
@@ -55,7 +55,7 @@ impl<'a> WriteSet<'a> {
         // Nothing below panics. A guard that might have to be dropped would go through the stack,
         // and copying it from there stalls the processor for a tenth of a small commit.
         let guard = ManuallyDrop::new(guard);
-        let buffers = &mut *self.buffers;
+        let buffers = &mut **self.buffers;
         buffers.latched += 1;
         let serial = buffers.latched;
         let at = buffers.free_slots.pop().unwrap_or_else(|| {
@@ -85,7 +85,7 @@ impl<'a> WriteSet<'a> {
         if role != Role::None {
             return;
         }
-        let buffers = &mut *self.buffers;
+        let buffers = &mut **self.buffers;
         if blank {
             buffers.in_commit.retain(|&other| other != held);
         }
@@ -223,7 +223,7 @@ impl<'a> WriteSet<'a> {
         if let (EditHead::Op, Err(mistake)) = (head, slot.file.check_has_redo()) {
             self.note_mistake(mistake);
         }
-        let Buffers { bytes, staged, .. } = &mut *self.buffers;
+        let Buffers { bytes, staged, .. } = &mut **self.buffers;
         let start = bytes.len();
         head.put(bytes, parts.iter().map(|part| part.len()).sum());
         let bytes_at = bytes.len();
@@ -243,7 +243,6 @@ impl Drop for WriteSet<'_> {
         while self.slots.pop().is_some() {}
         let (slots, deltas) = (mem::take(&mut self.slots), mem::take(&mut self.deltas));
         self.buffers.spare = Some((VecExt::recycle(slots), VecExt::recycle(deltas)));
-        self.buffers.give_back();
     }
 }
 

@@ -338,11 +338,18 @@ impl<'a> Change<'a> {
     fn finish(&mut self, durability: Durability) -> Result<Lsn> {
         self.on_drop = Durability::Buffered;
         let committed = self.commit_staged();
-        if committed.is_ok() && durability == Durability::Buffered {
-            return Ok(self.seen);
+        if durability != Durability::Buffered {
+            self.unlatch();
+            match committed {
+                Ok(()) => self.store.wait(self.seen, durability)?,
+                // The refusal tells of a truncation or a removal, which must be as durable.
+                Err(StoreError::OutOfRange { .. } | StoreError::FileRemoved { .. }) => {
+                    self.store.wait(self.store.position(), durability)?;
+                }
+                Err(_) => self.store.wait_quietly(self.seen, durability),
+            }
         }
-        self.unlatch();
-        self.store.conclude(committed, self.seen, durability)
+        committed.map(|()| self.seen)
     }
 
     fn unlatch(&mut self) {

@@ -11,7 +11,7 @@ use super::owner::Owner;
 use super::pool::StorePool;
 use crate::store::checkpoint::start_worker;
 use crate::store::commit::{FrameQuota, check_holds_no_latch, check_outside_callback};
-use crate::store::error::{Result, StoreError};
+use crate::store::error::Result;
 use crate::store::listing::Records;
 use crate::store::parts::Parts;
 use crate::store::redo::FileKind;
@@ -113,26 +113,6 @@ impl Store {
     /// If `lsn` is past the end of the log, or the log fails, which poisons the store.
     pub fn wait(&self, lsn: Lsn, durability: Durability) -> Result<()> {
         self.storage.wait(lsn, durability)
-    }
-
-    /// Waits for what a change has `seen`, its own commit included. If that was refused for a
-    /// truncation or a removal, waits for those.
-    #[inline]
-    pub(super) fn conclude(
-        &self,
-        committed: Result<()>,
-        seen: Lsn,
-        durability: Durability,
-    ) -> Result<Lsn> {
-        match &committed {
-            _ if durability == Durability::Buffered => {}
-            Ok(()) => self.wait(seen, durability)?,
-            Err(StoreError::OutOfRange { .. } | StoreError::FileRemoved { .. }) => {
-                self.wait(self.position(), durability)?;
-            }
-            Err(_) => self.wait_quietly(seen, durability),
-        }
-        committed.map(|()| seen)
     }
 
     /// A failure has poisoned the store, which tells its next caller.
