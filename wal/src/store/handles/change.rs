@@ -248,7 +248,7 @@ impl<'a> Change<'a> {
     }
 
     /// Stages one op, made of `parts` joined, for the [`Redo`](crate::Redo) of the page's file.
-    #[inline(always)]
+    #[inline]
     pub fn stage(&mut self, held: Held, parts: &[&[u8]]) {
         self.set.op(held, parts);
     }
