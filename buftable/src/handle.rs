@@ -8,7 +8,7 @@ use pagecache::{FrameId, TableSize};
 use crate::any_table::{AnyTable, dispatch};
 #[cfg(feature = "reference")]
 use crate::reference::{TableRef, Unlocked};
-use crate::sync::Mutex;
+use crate::sync::FairMutex;
 use crate::table::Table;
 use crate::tuned::Tuned;
 use crate::{InsertError, Key, KeyHasher, RandomHasher, SizeError};
@@ -42,7 +42,7 @@ struct Shared<K, H> {
     table: AnyTable<K>,
     hasher: H,
     frames_max: usize,
-    resizing: Mutex<()>,
+    resizing: FairMutex<()>,
 }
 
 impl<K: Key> BufTable<K> {
@@ -68,7 +68,7 @@ impl<K: Key, H: KeyHasher<K>> BufTable<K, H> {
         SizeError::check(frames_max, FRAMES_MAX)?;
         let table = make_table(size).map_err(SizeError::Resources)?;
         Ok(Self {
-            shared: Arc::new(Shared { table, hasher, frames_max, resizing: Mutex::default() }),
+            shared: Arc::new(Shared { table, hasher, frames_max, resizing: FairMutex::default() }),
         })
     }
 

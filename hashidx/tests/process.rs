@@ -6,8 +6,10 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
-use std::sync::Mutex;
-use std::{env, iter};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Barrier, Mutex, RwLock};
+use std::time::Duration;
+use std::{env, iter, thread};
 
 use hashidx::wal::{Log, LogError, StoreError};
 use hashidx::{Durability, Error, HashIndex};
@@ -148,6 +150,77 @@ fn a_child_that_is_forked_beside_idle_threads_can_open_stores_of_its_own() {
     }
 }
 
+/// Has threads fight over one page of a new index, and over its checkpoints.
+fn contend_in(dir: &Path) {
+    let index = HashIndex::open(dir).unwrap().with_durability(Durability::Buffered);
+    thread::scope(|scope| {
+        for _ in 0..12 {
+            scope.spawn(|| {
+                for _ in 0..5 {
+                    index.put(b"key", b"value").unwrap();
+                    index.get_with(b"key", |_| thread::sleep(Duration::from_micros(100))).unwrap();
+                }
+                index.store().checkpoint().unwrap();
+            });
+        }
+    });
+    index.close().unwrap();
+}
+
+#[test]
+fn a_child_that_is_forked_beside_waiting_and_busy_threads_can_open_stores_of_its_own() {
+    const FORKS: usize = 12;
+    let _alone = ALONE.lock();
+    let dir = tempdir().unwrap();
+    let [stuck, busy] = ["stuck", "busy"].map(|name| {
+        HashIndex::open(dir.path().join(name)).unwrap().with_durability(Durability::Buffered)
+    });
+    stuck.put(b"key", b"value").unwrap();
+    let (forking, is_done, latched) = (RwLock::new(()), AtomicBool::new(false), Barrier::new(2));
+    let sleep = || drop(forking.read());
+    let repeat = |work: &dyn Fn()| {
+        while !is_done.load(Relaxed) {
+            work();
+        }
+    };
+
+    let children = thread::scope(|scope| {
+        let forking = forking.write();
+        scope.spawn(|| stuck.get_with(b"key", |_| (latched.wait(), sleep())).unwrap());
+        latched.wait();
+        for _ in 0..4 {
+            // These wait for the latch, for their turn to checkpoint, and for frames.
+            scope.spawn(|| stuck.put(b"key", b"again").unwrap());
+            scope.spawn(|| repeat(&|| stuck.store().checkpoint().unwrap()));
+            scope.spawn(|| {
+                let mut change = stuck.store().change();
+                change.reserve(stuck.store().change_pages_max()).unwrap();
+                sleep();
+            });
+        }
+        for _ in 0..2 {
+            scope.spawn(|| repeat(&|| _ = busy.put(b"key", b"value").unwrap()));
+        }
+        scope.spawn(|| repeat(&|| busy.store().checkpoint().unwrap()));
+        thread::sleep(Duration::from_millis(100));
+
+        let succeeds = |round: &usize| {
+            succeeds_in_a_child(|| {
+                for index in [&stuck, &busy] {
+                    let outcomes = [index.put(b"key", b"child").map(drop), index.close()];
+                    assert!(matches!(outcomes, [Err(Error::Store(StoreError::Forked)), Err(_)]));
+                }
+                contend_in(&dir.path().join(round.to_string()));
+            })
+        };
+        let children = (0..FORKS).take_while(succeeds).count();
+        is_done.store(true, Relaxed);
+        drop(forking);
+        children
+    });
+    assert_eq!(children, FORKS);
+}
+
 #[test]
 fn without_descriptors_only_the_write_that_needs_one_fails() {
     let _alone = ALONE.lock();
@@ -199,7 +272,7 @@ fn a_hundred_small_indexes_cost_little() {
     // Allows for the timer, and for tests that have begun to wait for their turn.
     while status("Threads:") > before.0 + 7 {
         assert!(since.elapsed().as_secs() < 60, "{} threads stay", status("Threads:"));
-        std::thread::sleep(std::time::Duration::from_millis(10));
+        thread::sleep(Duration::from_millis(10));
     }
     let kib = status("VmRSS:").saturating_sub(before.1);
     assert!(kib < 60 << 10, "{kib} KiB");

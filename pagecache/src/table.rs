@@ -5,8 +5,8 @@ use std::io;
 use crossbeam::utils::CachePadded;
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
-use parking_lot::RwLock;
 
+use crate::sync::native::RwLock;
 use crate::{FrameId, PageId, PageTable, TableSize};
 
 type Mapping = (PageId, FrameId);

@@ -15,11 +15,19 @@ pub(crate) fn crc(bytes: &[u8]) -> u32 {
 
 #[inline(never)]
 fn any_crc(bytes: &[u8]) -> u32 {
+    set_up();
     crc_fast::crc32_iscsi(bytes)
+}
+
+/// The first checksum chooses an implementation, under a lock that a child must not inherit.
+fn set_up() {
+    static CHOSEN: std::sync::Once = std::sync::Once::new();
+    pagecache::Process::once(&CHOSEN, || _ = crc_fast::crc32_iscsi(&[]));
 }
 
 /// The same checksum, for bytes that arrive in pieces.
 pub(crate) fn digest() -> Digest {
+    set_up();
     Digest::new(CrcAlgorithm::Crc32Iscsi)
 }
 

@@ -13,14 +13,14 @@ use super::shape::{LOCKS, Shape};
 use crate::Key;
 use crate::line::Line;
 use crate::sync::atomic::AtomicU64;
-use crate::sync::{Mutex, MutexGuard, Region};
+use crate::sync::{Pass, Region, Turnstile};
 
 pub(crate) struct Tuned<K> {
     pub(super) shape: AtomicU64,
     pub(super) buckets: Region<Bucket>,
     pub(super) frames: Frames<K>,
     pub(super) overflow: Overflow,
-    pub(super) locks: Box<[Line<Mutex<()>>; LOCKS]>,
+    pub(super) locks: Box<[Line<Turnstile>; LOCKS]>,
 }
 
 impl<K: Key> Tuned<K> {
@@ -47,8 +47,8 @@ impl<K: Key> Tuned<K> {
     }
 
     #[inline]
-    pub(super) fn lock(&self, hash_or_bucket: usize) -> MutexGuard<'_, ()> {
-        self.locks[hash_or_bucket % LOCKS].0.lock()
+    pub(super) fn lock(&self, hash_or_bucket: usize) -> Pass<'_> {
+        self.locks[hash_or_bucket % LOCKS].0.enter()
     }
 
     /// Starts both cache misses of a change before it takes the lock, which would delay them.

@@ -3,8 +3,8 @@
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
+use pagecache::sync::native::{FairGuard, FairMutex};
 use pagecache::{Body, PageNo};
-use parking_lot::{Mutex, MutexGuard};
 use wal::{Change, Located};
 
 use super::directory::Directory;
@@ -26,12 +26,12 @@ pub(crate) struct Buckets {
     pub space: Box<dyn Space>,
     /// The metapage's part of the load, as last read. Relaxed: it only times the splits.
     cached_load: AtomicI64,
-    reshaping: Mutex<()>,
+    reshaping: FairMutex<()>,
 }
 
 /// The right to split or merge buckets. Latches alone make those safe; this keeps threads from
 /// racing for the same split, and lets a batch latch its buckets while they stand still.
-pub(crate) type Reshaping<'a> = MutexGuard<'a, ()>;
+pub(crate) type Reshaping<'a> = FairGuard<'a, ()>;
 
 /// The range of `body`, if it is the primary page of `hash`.
 #[inline]
@@ -44,7 +44,7 @@ impl Buckets {
         let meta = file.meta()?;
         let (directory, cached_load) =
             (Directory::new(meta.buckets.get()), meta.totals().load.into());
-        Ok(Self { file, directory, space, cached_load, reshaping: Mutex::new(()) })
+        Ok(Self { file, directory, space, cached_load, reshaping: FairMutex::new(()) })
     }
 
     /// A copy of the metapage. It also brings what is cached of it up to date, under its latch, or

@@ -9,7 +9,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use pagecache::PageNo;
-use parking_lot::RwLock;
+use pagecache::sync::native::RwLock;
 use wal::Durability;
 use zerocopy::little_endian::U64;
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
-use parking_lot::Mutex;
+use pagecache::sync::native::Mutex;
 use wal::Change;
 use zerocopy::IntoBytes;
 

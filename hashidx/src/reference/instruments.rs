@@ -5,8 +5,8 @@ use std::cell::Cell;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use pagecache::sync::native::Mutex;
 use pagecache::{Counter, PageNo};
-use parking_lot::Mutex;
 use wal::{Change, Held};
 
 use crate::error::Result;

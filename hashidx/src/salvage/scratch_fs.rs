@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use pagecache::fs::{Access, Caching, Directory, File, FileSystem, Sharing};
-use parking_lot::Mutex;
+use pagecache::sync::native::Mutex;
 
 /// One directory. Files are known by their whole paths, so every directory exists.
 #[derive(Clone, Debug)]

@@ -1,104 +1,114 @@
 //! Sleeping on a frame's state word.
 
-#[cfg(all(test, dbparts_loom))]
-pub(super) use model::*;
-#[cfg(not(all(test, dbparts_loom)))]
-pub(super) use native::*;
+use std::sync::Arc;
+use std::time::Duration;
 
-#[cfg(not(all(test, dbparts_loom)))]
-mod native {
-    #![allow(unsafe_code)]
+pub(super) use self::queues::Word;
+use crate::sync::{Condvar, Mutex};
 
-    use std::time::{Duration, Instant};
+/// In debug builds a sleeper wakes after this long, to see whether it waits for itself.
+pub(super) const SELF_WAIT_LIMIT: Duration = Duration::from_secs(5);
 
-    use parking_lot_core::{DEFAULT_UNPARK_TOKEN, FilterOp, ParkResult, ParkToken};
+/// The sleepers of one or more words, oldest first.
+type Queue = Mutex<Vec<Arc<Sleeper>>>;
 
-    /// An atomic word whose address names a queue of sleepers.
-    pub(crate) type Word = crate::sync::atomic::AtomicU64;
+struct Sleeper {
+    /// The address of the word.
+    word: usize,
+    token: usize,
+    is_woken: Mutex<bool>,
+    woken: Condvar,
+}
 
-    /// In debug builds a sleeper wakes after this long, to see whether it waits for itself.
-    pub(crate) const SELF_WAIT_LIMIT: Duration = Duration::from_secs(5);
-
-    /// Sleeps in the queue of `word` if `should_sleep`, which runs with the queue locked and must
-    /// not panic or park. Says whether it slept.
-    pub(crate) fn park(word: &Word, token: usize, should_sleep: impl FnOnce() -> bool) -> bool {
-        let key = std::ptr::from_ref(word).addr();
-        let until = cfg!(debug_assertions).then(|| Instant::now() + SELF_WAIT_LIMIT);
-        // SAFETY: the key is an address that this crate owns, and no callback panics or parks.
-        let result = unsafe {
-            parking_lot_core::park(key, should_sleep, || {}, |_, _| {}, ParkToken(token), until)
-        };
-        result != ParkResult::Invalid
+impl Sleeper {
+    /// Says whether it was woken.
+    fn sleep(&self) -> bool {
+        let limit = if cfg!(debug_assertions) { SELF_WAIT_LIMIT } else { Duration::MAX };
+        let mut is_woken = self.is_woken.lock();
+        self.woken.wait_while_for(&mut is_woken, |is_woken| !is_woken, limit);
+        *is_woken
     }
 
-    /// Wakes the sleepers whose tokens `pick` chooses, oldest first, and calls `on_empty` if none
-    /// remain. Both run with the queue locked and must not panic or park.
-    pub(crate) fn unpark(
-        word: &Word,
-        mut pick: impl FnMut(usize) -> bool,
-        on_empty: impl FnOnce(),
-    ) {
-        let key = std::ptr::from_ref(word).addr();
-        let filter =
-            |token: ParkToken| if pick(token.0) { FilterOp::Unpark } else { FilterOp::Skip };
-        // SAFETY: as in `park`.
-        unsafe {
-            parking_lot_core::unpark_filter(key, filter, |result| {
-                if !result.have_more_threads {
-                    on_empty();
-                }
-                DEFAULT_UNPARK_TOKEN
-            });
-        }
+    fn wake(&self) {
+        *self.is_woken.lock() = true;
+        self.woken.notify_all();
     }
 }
 
-/// Loom cannot see into the parking lot, so here each word carries its own queue.
+fn address(word: &Word) -> usize {
+    std::ptr::from_ref(word).addr()
+}
+
+/// Sleeps in the queue of `word` if `should_sleep`, which runs with the queue locked. Says whether
+/// it slept.
+pub(super) fn park(word: &Word, token: usize, should_sleep: impl FnOnce() -> bool) -> bool {
+    let mut queue = queues::of(word).lock();
+    if !should_sleep() {
+        return false;
+    }
+    let (is_woken, woken) = Default::default();
+    let sleeper = Arc::new(Sleeper { word: address(word), token, is_woken, woken });
+    queue.push(Arc::clone(&sleeper));
+    drop(queue);
+    if !sleeper.sleep() {
+        queues::of(word).lock().retain(|other| !Arc::ptr_eq(other, &sleeper));
+    }
+    true
+}
+
+/// Wakes the sleepers whose tokens `pick` chooses, oldest first, and calls `on_empty` if none
+/// remain. Both run with the queue locked.
+pub(super) fn unpark(word: &Word, mut pick: impl FnMut(usize) -> bool, on_empty: impl FnOnce()) {
+    let is_here = |sleeper: &Arc<Sleeper>| sleeper.word == address(word);
+    let mut queue = queues::of(word).lock();
+    let picked: Vec<_> = queue.extract_if(.., |it| is_here(it) && pick(it.token)).collect();
+    if !queue.iter().any(is_here) {
+        on_empty();
+    }
+    drop(queue);
+    picked.iter().for_each(|sleeper| sleeper.wake());
+}
+
+/// A frame has no room for a queue, so words share those of a table.
+#[cfg(not(all(test, dbparts_loom)))]
+mod queues {
+    use crossbeam::utils::CachePadded;
+
+    use super::{Queue, address};
+    use crate::process::PerProcess;
+
+    pub(crate) type Word = crate::sync::atomic::AtomicU64;
+
+    /// A prime, so that frames at any regular distance spread over all queues.
+    const QUEUES: usize = 251;
+
+    pub(super) fn of(word: &Word) -> &Queue {
+        static TABLE: PerProcess<Vec<CachePadded<Queue>>> = PerProcess::new();
+        let table = TABLE.get(|| (0..QUEUES).map(|_| CachePadded::default()).collect());
+        &table[address(word) % QUEUES]
+    }
+}
+
+/// Loom's locks cannot outlive a run, so here each word carries its own queue.
 #[cfg(all(test, dbparts_loom))]
-mod model {
+mod queues {
     use std::ops::Deref;
 
-    use crate::sync::Mutex;
+    use super::Queue;
     use crate::sync::atomic::AtomicU64;
-    use crate::sync::thread::{self, Thread};
 
     #[derive(Default)]
-    pub(crate) struct Word {
-        word: AtomicU64,
-        /// The sleepers and their tokens.
-        queue: Mutex<Vec<(Thread, usize)>>,
-    }
+    pub(crate) struct Word(AtomicU64, Queue);
 
     impl Deref for Word {
         type Target = AtomicU64;
 
         fn deref(&self) -> &AtomicU64 {
-            &self.word
+            &self.0
         }
     }
 
-    pub(crate) fn park(word: &Word, token: usize, should_sleep: impl FnOnce() -> bool) -> bool {
-        let mut queue = word.queue.lock();
-        let sleeps = should_sleep();
-        if sleeps {
-            queue.push((thread::current(), token));
-            drop(queue);
-            thread::park();
-        }
-        sleeps
-    }
-
-    pub(crate) fn unpark(
-        word: &Word,
-        mut pick: impl FnMut(usize) -> bool,
-        on_empty: impl FnOnce(),
-    ) {
-        let mut queue = word.queue.lock();
-        let woken: Vec<_> = queue.extract_if(.., |(_, token)| pick(*token)).collect();
-        if queue.is_empty() {
-            on_empty();
-        }
-        drop(queue);
-        woken.iter().for_each(|(sleeper, _)| sleeper.unpark());
+    pub(super) fn of(word: &Word) -> &Queue {
+        &word.1
     }
 }

@@ -4,9 +4,12 @@
 //! `cfg(all(test, dbparts_loom))`, and `native` otherwise. Each crate chooses for itself, so its
 //! models run on an ordinary build of its dependencies.
 
+mod fair;
 #[cfg(feature = "_testing")]
 pub mod model;
+mod mutex;
 pub mod native;
+mod turnstile;
 
 #[cfg(all(test, dbparts_loom))]
 pub(crate) use model::*;

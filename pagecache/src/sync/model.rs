@@ -22,6 +22,9 @@ pub mod thread {
 #[derive(Debug, Default)]
 pub struct Mutex<T>(loom::sync::Mutex<T>);
 
+/// Loom tries every order of waiters.
+pub type FairMutex<T> = Mutex<T>;
+
 /// Empty only while its thread waits on a condition variable.
 #[derive(Debug)]
 pub struct MutexGuard<'a, T>(Option<loom::sync::MutexGuard<'a, T>>);
@@ -54,6 +57,17 @@ impl<T> DerefMut for MutexGuard<'_, T> {
     }
 }
 
+#[derive(Debug, Default)]
+pub struct Turnstile(Mutex<()>);
+
+pub type Pass<'a> = MutexGuard<'a, ()>;
+
+impl Turnstile {
+    pub fn enter(&self) -> Pass<'_> {
+        self.0.lock()
+    }
+}
+
 /// A condition variable that never times out.
 #[derive(Debug, Default)]
 pub struct Condvar(loom::sync::Condvar);
@@ -69,6 +83,21 @@ impl Condvar {
 
     pub fn wait_for<T>(&self, guard: &mut MutexGuard<'_, T>, _: Duration) {
         self.wait(guard);
+    }
+
+    pub fn wait_while<T>(&self, guard: &mut MutexGuard<'_, T>, blocked: impl Fn(&T) -> bool) {
+        while blocked(guard) {
+            self.wait(guard);
+        }
+    }
+
+    pub fn wait_while_for<T>(
+        &self,
+        guard: &mut MutexGuard<'_, T>,
+        blocked: impl Fn(&T) -> bool,
+        _: Duration,
+    ) {
+        self.wait_while(guard, blocked);
     }
 
     pub fn notify_all(&self) {

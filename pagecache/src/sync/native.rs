@@ -1,10 +1,14 @@
 //! The primitives that ship.
+//!
+//! Each lock keeps its own waiters. `parking_lot` lists them in one table for the whole process,
+//! which a forked child inherits half locked, with entries that point into other threads' stacks.
 
-pub use std::sync::atomic;
+pub use std::sync::{RwLockReadGuard, RwLockWriteGuard, atomic};
 pub use std::thread;
 
-pub use parking_lot::{Condvar, Mutex, MutexGuard, RwLock};
-
+pub use super::fair::{FairGuard, FairMutex, RwLock};
+pub use super::mutex::{Condvar, Mutex, MutexGuard};
+pub use super::turnstile::{Pass, Turnstile};
 pub use crate::memory::Region;
 
 /// Lets code shrink its counts of spins and stripes to what loom can explore.

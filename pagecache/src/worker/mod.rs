@@ -1,17 +1,16 @@
 //! Background work that has a thread only while there is some, so that idle pools, logs and stores
 //! cost none.
-//!
-//! Idle threads wait on the standard library's primitives. Those of `parking_lot` would list them in
-//! a table that a forked child inherits, where the entries point to stacks that it uses again.
 
 mod timer;
 
-use std::sync::{Arc, Condvar, Mutex};
+use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 use std::{fmt, mem};
 
-use self::timer::{Alarm, UNPOISONED, Wake};
+use self::timer::{Alarm, Wake};
+use crate::Process;
+use crate::sync::native::{Condvar, Mutex};
 
 /// How long a thread waits for more work before it ends.
 const LINGER: Duration = Duration::from_millis(500);
@@ -33,8 +32,6 @@ struct State {
     /// `None` before the start and after the stop.
     job: Option<Arc<Job>>,
     is_woken: bool,
-    /// Whether the thread sleeps. Only then is a notification worth its system call.
-    is_waiting: bool,
     /// `None` once the thread has decided to end.
     thread: Option<JoinHandle<()>>,
     alarm: Option<Alarm>,
@@ -47,8 +44,9 @@ impl Worker {
     }
 
     /// Gives the worker its job, which it keeps until it is stopped. The job does not run yet.
-    pub fn start(&self, job: impl Fn() -> Option<Instant> + Send + Sync + 'static) {
-        self.0.state.lock().expect(UNPOISONED).job = Some(Arc::new(job));
+    pub fn start(&self, job: impl FnMut() -> Option<Instant> + Send + 'static) {
+        let job = Mutex::new(job);
+        self.0.state.lock().job = Some(Arc::new(move || job.lock()()));
     }
 
     /// Makes the job run again soon. Returns `false` if no thread can be had for it.
@@ -59,7 +57,7 @@ impl Worker {
 
     /// Like [`Worker::wake`], but starts no thread, and so never allocates.
     pub fn wake_if_running(&self) {
-        let mut state = self.0.state.lock().expect(UNPOISONED);
+        let mut state = self.0.state.lock();
         if state.thread.is_some() {
             self.0.notify(&mut state);
         }
@@ -67,10 +65,10 @@ impl Worker {
 
     /// Lets the job run no more. A run that is under way goes on.
     pub fn stop(&self) {
-        let mut state = self.0.state.lock().expect(UNPOISONED);
+        let mut state = self.0.state.lock();
         let dropped_unlocked = (state.job.take(), state.alarm.take());
         drop(state);
-        self.0.changed.notify_one();
+        self.0.changed.notify_all();
         drop(dropped_unlocked);
     }
 
@@ -78,7 +76,7 @@ impl Worker {
     pub fn join(&self) {
         self.stop();
         let is_other = |it: &mut JoinHandle<()>| it.thread().id() != thread::current().id();
-        let thread = self.0.state.lock().expect(UNPOISONED).thread.take_if(is_other);
+        let thread = self.0.state.lock().thread.take_if(is_other);
         if let Some(thread) = thread {
             // A job reports its own panic.
             _ = thread.join();
@@ -94,21 +92,21 @@ impl Wake for Inner {
 
 impl Inner {
     fn schedule(self: &Arc<Self>) -> bool {
-        let mut state = self.state.lock().expect(UNPOISONED);
+        let mut state = self.state.lock();
         if state.job.is_none() {
             return true;
         }
         self.notify(&mut state);
         if state.thread.is_none() {
-            let (builder, this) = (thread::Builder::new(), Arc::clone(self));
-            state.thread = builder.name(self.name.into()).spawn(move || this.run()).ok();
+            let this = Arc::clone(self);
+            state.thread = Process::spawn(self.name, move || this.run()).ok();
         }
         state.thread.is_some()
     }
 
     fn notify(&self, state: &mut State) {
-        if !mem::replace(&mut state.is_woken, true) && state.is_waiting {
-            self.changed.notify_one();
+        if !mem::replace(&mut state.is_woken, true) {
+            self.changed.notify_all();
         }
     }
 
@@ -121,18 +119,13 @@ impl Inner {
 
     /// Waits until the job is woken or `due`. If that takes long, leaves it to the timer.
     fn next_run(self: &Arc<Self>, due: Option<Instant>) -> Option<Arc<Job>> {
-        let mut state = self.state.lock().expect(UNPOISONED);
+        let mut state = self.state.lock();
         state.alarm = None;
         loop {
-            let is_idle = |state: &mut State| !state.is_woken && state.job.is_some();
+            let is_idle = |state: &State| !state.is_woken && state.job.is_some();
             let left = due.map_or(LINGER, |due| due.saturating_duration_since(Instant::now()));
-            state.is_waiting = true;
-            (state, _) = self
-                .changed
-                .wait_timeout_while(state, left.min(LINGER), is_idle)
-                .expect(UNPOISONED);
-            state.is_waiting = false;
-            if !is_idle(&mut state) || due.is_some_and(|due| due <= Instant::now()) {
+            self.changed.wait_while_for(&mut state, is_idle, left.min(LINGER));
+            if !is_idle(&state) || due.is_some_and(|due| due <= Instant::now()) {
                 state.is_woken = false;
                 return state.job.clone();
             }

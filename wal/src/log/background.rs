@@ -6,8 +6,6 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
-
 use super::error::Result;
 use super::shared::Shared;
 
@@ -30,9 +28,9 @@ impl Shared {
     pub(super) fn start_background(self: &Arc<Self>) {
         let Some(worker) = &self.worker else { return };
         let (shared, marked) = (Arc::clone(self), self.synced.position());
-        let progress = Mutex::new(Progress { marked, ..Progress::default() });
+        let mut progress = Progress { marked, ..Progress::default() };
         // A panic must not end the timed syncs unnoticed.
-        let run = move || shared.or_poison(|| Ok(shared.run_background(&mut progress.lock())));
+        let mut run = move || shared.or_poison(|| Ok(shared.run_background(&mut progress)));
         worker.start(move || run().ok().flatten());
     }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use pagecache::fs::Access;
-use parking_lot::Mutex;
+use pagecache::sync::native::Mutex;
 use zerocopy::{FromZeros, IntoBytes};
 
 use super::dir::{Dir, NamedFile, segment_name};

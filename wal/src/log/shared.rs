@@ -16,7 +16,7 @@ use super::space::Space;
 use super::status::{Status, on_failure};
 use super::storage::Storage;
 use super::watermark::Watermark;
-use crate::sync::Mutex;
+use crate::sync::FairMutex;
 use crate::sync::atomic::Ordering;
 
 pub(super) struct Shared {
@@ -29,7 +29,7 @@ pub(super) struct Shared {
     /// `None` without a background thread.
     pub(super) worker: Option<Worker>,
     /// Held to trim, cut or close. It owns the directory's lock.
-    pub(super) maintenance: Mutex<Option<Lock>>,
+    pub(super) maintenance: FairMutex<Option<Lock>>,
 }
 
 impl Shared {
@@ -41,7 +41,7 @@ impl Shared {
             synced: Watermark::new(end),
             quota: Quota::new(options, storage.start()..end),
             worker: (options.background && !options.read_only).then(|| Worker::new("wal-flush")),
-            maintenance: Mutex::new(Some(lock)),
+            maintenance: FairMutex::new(Some(lock)),
             ring,
             storage,
         }

@@ -13,7 +13,7 @@ use super::ring::Drain;
 use super::segments::Segments;
 use super::status::{Status, on_failure};
 use super::tail::Tail;
-use crate::sync::Mutex;
+use crate::sync::FairMutex;
 use crate::sync::atomic::{AtomicU64, Ordering};
 use crate::twin_file::TwinFile;
 
@@ -27,9 +27,9 @@ pub(super) struct Storage {
     epoch: AtomicU64,
     salt: AtomicU64,
     /// There is no file if the log is read-only or closed.
-    control: Mutex<(Control, Option<TwinFile<Control>>)>,
+    control: FairMutex<(Control, Option<TwinFile<Control>>)>,
     /// `None` once the log is closed. Padded, since every append reads the fields above.
-    tail: CachePadded<Mutex<Option<(Tail, Drain)>>>,
+    tail: CachePadded<FairMutex<Option<(Tail, Drain)>>>,
 }
 
 impl Storage {
@@ -49,8 +49,8 @@ impl Storage {
             recorded: control.synced.into(),
             epoch: control.epochs.current().into(),
             salt: control.salt().0.into(),
-            control: Mutex::new((control, file)),
-            tail: Mutex::new(Some((tail, drain))).into(),
+            control: FairMutex::new((control, file)),
+            tail: FairMutex::new(Some((tail, drain))).into(),
         }
     }
 

@@ -3,9 +3,7 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
-use super::checkpoint::{Checkpointer, OpenControl, Turn};
+use super::checkpoint::{Checkpointer, OpenControl, SharedControl, Turn};
 use super::commit::{Admission, FileOps, FrameQuota, Pipeline};
 use super::error::{Result, StoreError};
 use super::files::{DataFiles, Files, VersionsFile};
@@ -15,7 +13,7 @@ use super::storage::{Mode, Storage};
 pub struct Parts {
     pub storage: Arc<Storage>,
     pub files: Arc<Files>,
-    pub control: Arc<Mutex<OpenControl>>,
+    pub control: SharedControl,
     pub checkpointer: Arc<Checkpointer>,
     pub admission: Admission,
     pub quota: FrameQuota,
@@ -31,8 +29,7 @@ impl Parts {
     ) -> Self {
         let storage = Arc::new(storage);
         let files = Arc::new(Files::new(storage.clone(), data, versions));
-        let control = OpenControl::new(storage.clone(), files.clone(), file, saved);
-        let control = Arc::new(Mutex::new(control));
+        let control = OpenControl::shared(storage.clone(), files.clone(), file, saved);
         let checkpointer =
             Arc::new(Checkpointer::new(storage.clone(), files.clone(), control.clone()));
         let (gate, schedule) = (checkpointer.gate.clone(), checkpointer.schedule.clone());

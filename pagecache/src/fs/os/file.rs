@@ -4,11 +4,10 @@ use std::fs::{self, TryLockError};
 use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt};
 
-use parking_lot::Mutex;
-
 use super::platform;
 use crate::Process;
 use crate::fs::{File, Sharing, is_disk_full, locked_already, write_zeros};
+use crate::sync::native::{FairMutex, Mutex};
 
 /// The unit of `st_blocks`.
 const STAT_BLOCK_BYTES: u64 = 512;
@@ -17,14 +16,14 @@ const STAT_BLOCK_BYTES: u64 = 512;
 pub(super) struct OsFile {
     pub(super) file: fs::File,
     /// Keeps an extension that read an old length from overwriting newer bytes.
-    resizing: Mutex<()>,
+    resizing: FairMutex<()>,
     /// The process that took the file's lock.
     locker: Mutex<Option<Process>>,
 }
 
 impl OsFile {
     pub(super) fn new(file: fs::File) -> Self {
-        Self { file, resizing: Mutex::new(()), locker: Mutex::new(None) }
+        Self { file, resizing: FairMutex::new(()), locker: Mutex::new(None) }
     }
 
     /// Whether the file reaches `end`, and takes as much space as if it had no holes.

@@ -4,10 +4,9 @@ use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::sync::Arc;
 
-use parking_lot::MutexGuard;
-
 use super::machine::Machine;
 use super::{Fault, Io, IoKind, SimDisk};
+use crate::sync::native::MutexGuard;
 
 /// An I/O under way: it holds the disk's lock, and knows its fault.
 pub(super) struct Call<'a> {

@@ -21,8 +21,6 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
 pub use self::faults::{Fault, Injected};
 use self::ios::ProcessId;
 pub use self::ios::{Io, IoKind, Ios};
@@ -30,6 +28,7 @@ use self::machine::Machine;
 pub use self::pause::Pause;
 pub use self::survivors::{Survivors, Unsynced};
 use super::FileSystem;
+use crate::sync::native::Mutex;
 
 /// A simulated disk for crash tests, as one process sees it.
 ///

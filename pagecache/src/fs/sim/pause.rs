@@ -3,9 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::{Condvar, Mutex};
-
 use super::Io;
+use crate::sync::native::{Condvar, Mutex};
 
 const WAIT_MAX: Duration = Duration::from_secs(60);
 

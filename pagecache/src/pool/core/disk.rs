@@ -8,7 +8,6 @@
 use std::sync::Arc;
 
 use crossbeam::utils::CachePadded;
-use parking_lot::{Condvar, Mutex};
 use zerocopy::{FromZeros, IntoBytes};
 
 use super::cache::Cache;
@@ -16,6 +15,7 @@ use super::counters::Event;
 use super::files::{Files, OpenFile};
 use crate::frame::{Exclusive, Frame, Latch, Refusal, Shared};
 use crate::page::{self, Buffer, Page};
+use crate::sync::native::{Condvar, FairMutex, Mutex};
 use crate::{
     Error, FrameId, LogFlush, Lsn, PageId, PageVersion, PageVersions, Result, verify_page_lsn,
 };
@@ -36,7 +36,7 @@ pub(crate) struct Disk {
     log: Option<Arc<dyn LogFlush>>,
     /// Held for a whole flush. A sync that failed on one thread could otherwise be followed by one
     /// that succeeds on another, before the pool is poisoned.
-    flushing: Mutex<()>,
+    flushing: FairMutex<()>,
     finishing: Mutex<()>,
     finished: Condvar,
 }

@@ -7,12 +7,12 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
-use parking_lot::{Mutex, MutexGuard, RwLock};
 use zerocopy::{FromZeros, IntoBytes};
 
 use super::poison::Poison;
 use crate::fs::{Access, Caching, File, FileSystem, Sharing};
 use crate::page::{self, Buffer, PAGE_BYTES};
+use crate::sync::native::{FairGuard, FairMutex, RwLock};
 use crate::{Error, FileId, PageId, PageNo, Result};
 
 pub(crate) struct Files {
@@ -31,7 +31,7 @@ pub(crate) struct OpenFile {
     /// Raised (Release) once the space exists; lowered only under the write lock of `Files::open`.
     page_count: AtomicU32,
     /// Held while the length changes. True once the file is dropped.
-    resizing: Mutex<bool>,
+    resizing: FairMutex<bool>,
     /// Set (Release) after each write, and cleared (Acquire) before the sync that covers it.
     unsynced: AtomicBool,
 }
@@ -159,7 +159,7 @@ impl OpenFile {
             path,
             file: RwLock::new(Some(file)),
             writable,
-            resizing: Mutex::new(false),
+            resizing: FairMutex::new(false),
             // A process that was killed may have left writes that only the system's cache holds.
             unsynced: AtomicBool::new(writable),
         })
@@ -191,7 +191,7 @@ impl OpenFile {
         self.page_count.load(Ordering::Acquire)
     }
 
-    pub(crate) fn lock_for_resize(&self) -> Result<MutexGuard<'_, bool>> {
+    pub(crate) fn lock_for_resize(&self) -> Result<FairGuard<'_, bool>> {
         if !self.writable {
             return Err(Error::ReadOnly(self.id));
         }

@@ -18,8 +18,6 @@ mod poison;
 mod queue;
 mod replacement;
 
-use parking_lot::Mutex;
-
 pub(super) use self::cache::{Cache, NOWHERE};
 pub(super) use self::counters::Event;
 pub(super) use self::disk::{Disk, IfBusy};
@@ -27,6 +25,7 @@ pub(super) use self::files::Files;
 pub(super) use self::load::Load;
 pub(super) use self::replacement::{Replacement, Search, Use, probation_frames};
 use crate::frame::{Exclusive, Latch, Refusal};
+use crate::sync::native::FairMutex;
 use crate::{Error, FrameId, PageId, Result};
 
 /// The cache comes first, so that a hit finds it at the core's own address.
@@ -36,7 +35,7 @@ pub(super) struct Core {
     pub(super) disk: Disk,
     pub(super) replacement: Replacement,
     /// Held for a whole resize.
-    pub(super) resizing: Mutex<()>,
+    pub(super) resizing: FairMutex<()>,
 }
 
 pub(super) enum Found<'a, const X: bool> {

@@ -4,9 +4,8 @@ use std::collections::VecDeque;
 use std::io;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use parking_lot::Mutex;
-
 use crate::FrameId;
+use crate::sync::native::Mutex;
 
 #[derive(Default)]
 pub(super) struct FrameQueue {

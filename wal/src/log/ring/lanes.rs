@@ -5,8 +5,6 @@
 //! lane's previous reservation is such a bound, so taking a lane needs no look at the log's end.
 
 use std::cell::Cell;
-use std::sync::LazyLock;
-use std::thread::available_parallelism;
 
 use crossbeam::utils::CachePadded;
 use pagecache::Counter;
@@ -42,9 +40,8 @@ thread_local! {
 impl Lanes {
     /// Enough lanes for every core and some preempted holders, and no more: each flush reads all.
     pub(super) fn for_this_machine() -> Self {
-        static CORES: LazyLock<usize> =
-            LazyLock::new(|| available_parallelism().map_or(1, usize::from));
-        let count = (2 * *CORES).next_power_of_two().clamp(16, 256);
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let count = (2 * cores).next_power_of_two().clamp(16, 256);
         Self::new(if IS_MODEL { 2 } else { count }, WhenTaken::TryOthers)
     }
 

@@ -20,7 +20,7 @@ use super::error::Result;
 use super::options::LogOptions;
 use super::segments::Segments;
 use super::storage::Storage;
-use crate::sync::Mutex;
+use crate::sync::{FairMutex, Mutex};
 
 /// How much more than it lacks a claim draws from the reserve, so that the next ones need not.
 const DRAW_BYTES: u64 = 32 << 10;
@@ -38,7 +38,7 @@ pub(crate) enum Urgency {
 pub(super) struct Space {
     credits: Credits,
     grants: Mutex<Grants>,
-    allocator: Mutex<Allocator>,
+    allocator: FairMutex<Allocator>,
     /// The position at which the disk would be full. Relaxed: it is an estimate.
     limit: AtomicU64,
     keeps_reserve: bool,
@@ -49,7 +49,7 @@ impl Space {
         Self {
             credits: Credits::new(),
             grants: Mutex::new(Grants::new(segments.secured())),
-            allocator: Mutex::new(Allocator::new(segments.clone(), options)),
+            allocator: FairMutex::new(Allocator::new(segments.clone(), options)),
             limit: u64::MAX.into(),
             keeps_reserve: options.belongs_to_store,
         }

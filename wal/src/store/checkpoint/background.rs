@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use pagecache::Lsn;
-use parking_lot::Mutex;
 
 use super::run::Checkpointer;
 use crate::store::storage::{Mode, Storage};
@@ -16,15 +15,15 @@ const REST_POLL: Duration = Duration::from_millis(400);
 const RESTING_BYTES_MAX: u64 = 256 << 10;
 
 pub fn start_worker(storage: &Arc<Storage>, checkpointer: &Arc<Checkpointer>) {
-    let job = Mutex::new(Job {
+    let mut job = Job {
         storage: Arc::clone(storage),
         checkpointer: Arc::clone(checkpointer),
         log_end: Lsn::default(),
         grew_at: Instant::now(),
         checkpointed_at: Instant::now(),
-    });
+    };
     let schedule = &checkpointer.schedule;
-    schedule.worker.start(move || job.lock().run());
+    schedule.worker.start(move || job.run());
     if schedule.is_behind() || storage.stats().recovery_bytes > 0 {
         // Without a thread now, the first commit asks again.
         _ = schedule.worker.wake();

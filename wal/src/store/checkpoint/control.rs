@@ -4,12 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use pagecache::Lsn;
+use pagecache::sync::native::FairMutex;
 
 use crate::store::error::Result;
 use crate::store::files::Files;
 use crate::store::format::wire::NUMBER_BYTES_MAX;
 use crate::store::format::{Control, ControlFile};
 use crate::store::storage::Storage;
+
+pub type SharedControl = Arc<FairMutex<OpenControl>>;
 
 /// The log is trimmed only while this is locked.
 pub struct OpenControl {
@@ -22,14 +25,14 @@ pub struct OpenControl {
 }
 
 impl OpenControl {
-    pub fn new(
+    pub fn shared(
         storage: Arc<Storage>,
         files: Arc<Files>,
         file: ControlFile,
         saved: Control,
-    ) -> Self {
+    ) -> SharedControl {
         storage.counters.recovery_from.set(saved.checkpoint.redo.get());
-        Self { storage, files, file, saved, advanced: BTreeMap::new() }
+        Arc::new(FairMutex::new(Self { storage, files, file, saved, advanced: BTreeMap::new() }))
     }
 
     /// Only this decides what is trimmed, so a crash never finds less log than it names.

@@ -3,8 +3,8 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use crossbeam::utils::CachePadded;
+use pagecache::sync::native::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 use pagecache::{Counter, Lsn};
-use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 /// A reader-writer lock in shards, so that commits on different threads share no cache line.
 /// Nobody waits for a latch while inside, so closing it takes only as long as the running commits.

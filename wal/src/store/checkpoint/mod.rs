@@ -8,7 +8,7 @@ mod run;
 mod schedule;
 
 pub use background::start_worker;
-pub use control::OpenControl;
+pub use control::{OpenControl, SharedControl};
 pub use gate::{Gate, Inside};
 pub use run::{Checkpointer, Turn};
 pub use schedule::Schedule;

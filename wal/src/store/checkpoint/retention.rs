@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use pagecache::Lsn;
-use parking_lot::Mutex;
+use pagecache::sync::native::Mutex;
 
-use super::control::OpenControl;
+use super::control::{OpenControl, SharedControl};
 use crate::Durability;
 use crate::store::error::{Result, StoreError};
 use crate::store::format::wire::NUMBER_BYTES_MAX;
@@ -19,13 +19,13 @@ const UNSAVED_SHARE: u64 = 8;
 
 pub struct Retention {
     storage: Arc<Storage>,
-    control: Arc<Mutex<OpenControl>>,
+    control: SharedControl,
     /// Where each running backup needs the log from. Locked after `control`.
     backups: Mutex<Vec<Lsn>>,
 }
 
 impl Retention {
-    pub fn new(storage: Arc<Storage>, control: Arc<Mutex<OpenControl>>) -> Self {
+    pub fn new(storage: Arc<Storage>, control: SharedControl) -> Self {
         Self { storage, control, backups: Mutex::default() }
     }
 

@@ -6,9 +6,9 @@
 use std::sync::Arc;
 
 use pagecache::Lsn;
-use parking_lot::{Mutex, MutexGuard};
+use pagecache::sync::native::{FairGuard, FairMutex};
 
-use super::control::OpenControl;
+use super::control::SharedControl;
 use super::gate::{Closed, Gate};
 use super::retention::Retention;
 use super::schedule::Schedule;
@@ -20,24 +20,24 @@ use crate::store::format::{CHECKPOINT_MARKER, Checkpoint, State};
 use crate::store::storage::{Mode, Storage};
 
 /// The right to run a checkpoint, which also keeps others from running one.
-pub type Turn<'a> = MutexGuard<'a, ()>;
+pub type Turn<'a> = FairGuard<'a, ()>;
 
 pub struct Checkpointer {
     storage: Arc<Storage>,
     files: Arc<Files>,
-    control: Arc<Mutex<OpenControl>>,
+    control: SharedControl,
     pub gate: Arc<Gate>,
     pub schedule: Arc<Schedule>,
     pub retention: Retention,
-    pub turn: Mutex<()>,
+    pub turn: FairMutex<()>,
 }
 
 impl Checkpointer {
-    pub fn new(storage: Arc<Storage>, files: Arc<Files>, control: Arc<Mutex<OpenControl>>) -> Self {
+    pub fn new(storage: Arc<Storage>, files: Arc<Files>, control: SharedControl) -> Self {
         let gate = Arc::new(Gate::new(control.lock().saved().checkpoint.redo));
         let schedule = Arc::new(Schedule::new(Arc::clone(&storage)));
         let retention = Retention::new(Arc::clone(&storage), Arc::clone(&control));
-        Self { storage, files, control, gate, schedule, retention, turn: Mutex::new(()) }
+        Self { storage, files, control, gate, schedule, retention, turn: FairMutex::new(()) }
     }
 
     pub fn checkpoint(&self) -> Result<()> {

@@ -8,8 +8,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
+use pagecache::sync::native::{Condvar, Mutex};
 use pagecache::{Lsn, Worker};
-use parking_lot::{Condvar, Mutex};
 
 use crate::store::storage::Storage;
 

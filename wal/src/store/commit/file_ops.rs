@@ -8,13 +8,13 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use pagecache::fs::Access;
+use pagecache::sync::native::FairMutex;
 use pagecache::{FileId, Lsn, PAGE_BYTES};
-use parking_lot::Mutex;
 
 use super::pipeline::Pipeline;
 use crate::Durability;
 use crate::log::Urgency;
-use crate::store::checkpoint::OpenControl;
+use crate::store::checkpoint::SharedControl;
 use crate::store::error::{Result, StoreError};
 use crate::store::files::{FileState, Files};
 use crate::store::format::{Action, Control, FileEntry, FileOp, Logging, check_name};
@@ -28,14 +28,14 @@ const TRUNCATION_POLL: Duration = Duration::from_millis(10);
 pub struct FileOps {
     pipeline: Pipeline,
     files: Arc<Files>,
-    control: Arc<Mutex<OpenControl>>,
+    control: SharedControl,
     /// Held from choosing a new file's id until the catalog has it.
-    pub naming: Mutex<()>,
+    pub naming: FairMutex<()>,
 }
 
 impl FileOps {
-    pub fn new(pipeline: Pipeline, files: Arc<Files>, control: Arc<Mutex<OpenControl>>) -> Self {
-        Self { pipeline, files, control, naming: Mutex::new(()) }
+    pub fn new(pipeline: Pipeline, files: Arc<Files>, control: SharedControl) -> Self {
+        Self { pipeline, files, control, naming: FairMutex::new(()) }
     }
 
     pub fn create(&self, name: &str, kind: FileKind, logging: Logging) -> Result<Arc<FileState>> {

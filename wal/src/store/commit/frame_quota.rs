@@ -1,10 +1,9 @@
 //! Shares out the pool among large changes, so that they cannot all stall with half their frames.
 
-use parking_lot::{Condvar, Mutex};
-
 use super::holds::{Frames, Latches};
 use crate::store::error::{Result, StoreError};
 use crate::store::storage::Storage;
+use crate::sync::{Condvar, Mutex};
 
 /// A first-come, first-served semaphore of frames.
 #[derive(Default)]

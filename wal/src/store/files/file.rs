@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 
+use pagecache::sync::native::FairMutex;
 use pagecache::{Counter, FileId, Lsn, PageId, PageNo};
-use parking_lot::Mutex;
 
 use super::durable::{DurableCounts, DurableEnd};
 use crate::store::error::{Result, StoreError};
@@ -19,7 +19,7 @@ pub struct FileState {
     pub logging: Logging,
     pub redo: Option<Arc<dyn Redo>>,
     /// Held from deciding on a new length until the disk has it.
-    pub resizing: Mutex<()>,
+    pub resizing: FairMutex<()>,
     /// Set while a truncation waits for latches. Relaxed: it only ends a wait that has timed out.
     pub cutting: AtomicBool,
     /// Released and acquired, so that whoever sees a page counted finds it in the pool's file.
@@ -48,7 +48,7 @@ impl FileState {
             kind: entry.kind,
             logging: entry.logging,
             redo: handlers.get(entry.kind).cloned(),
-            resizing: Mutex::new(()),
+            resizing: FairMutex::new(()),
             cutting: AtomicBool::new(false),
             pages: AtomicU32::new(entry.pages),
             resized_at: AtomicU64::new(0),

@@ -17,7 +17,7 @@ pub use data::{CHUNK_PAGES, DataFiles, page_offset, pages_on_disk};
 pub use file::FileState;
 use pagecache::FileId;
 use pagecache::fs::Access;
-use parking_lot::RwLock;
+use pagecache::sync::native::RwLock;
 pub use versions::Versions;
 pub use versions_file::VersionsFile;
 

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use pagecache::PAGE_BYTES;
 use pagecache::fs::{File, FileSystem, Sharing};
-use parking_lot::RwLock;
+use pagecache::sync::native::RwLock;
 
 const PAGE: u64 = PAGE_BYTES as u64;
 /// Written pages beyond this go to the system's temporary directory, for as long as that takes them.

@@ -10,8 +10,8 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use ahash::RandomState;
 use hashbrown::HashMap;
+use pagecache::sync::native::RwLock;
 use pagecache::{FileId, PageId, PageVersion, PageVersions};
-use parking_lot::RwLock;
 use zerocopy::little_endian::U32;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 

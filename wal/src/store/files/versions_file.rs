@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use pagecache::FileId;
 use pagecache::fs::{Access, File};
-use parking_lot::Mutex;
+use pagecache::sync::native::{FairMutex, Mutex};
 use zerocopy::little_endian::U32;
 use zerocopy::{FromZeros, IntoBytes};
 
@@ -41,7 +41,7 @@ pub struct VersionsFile {
     pub table: Arc<Versions>,
     path: PathBuf,
     /// `None` unless the store is open for writing. Held to change the file's length.
-    file: Mutex<Option<Writable>>,
+    file: FairMutex<Option<Writable>>,
     /// Those of the blocks as last saved.
     checksums: Mutex<Vec<U32>>,
 }
@@ -56,7 +56,7 @@ impl VersionsFile {
     /// A table that has never been saved.
     pub fn new(dir: &Dir, id: LogId, table: Versions) -> Self {
         let (path, table) = (dir.path.join(versions_name(id)), Arc::new(table));
-        Self { table, path, file: Mutex::default(), checksums: Mutex::default() }
+        Self { table, path, file: FairMutex::default(), checksums: Mutex::default() }
     }
 
     /// Reads the copy that has `digest`, and says whether the other has it too.

@@ -30,7 +30,7 @@ impl Drop for Owner {
         // A waker may run inside a checkpoint or the pool's write-back, and closing waits for both.
         // Without a new thread, the store ends with its old ones, and the next open recovers.
         self.0.checkpointer.schedule.worker.stop();
-        if let Err(error) = thread::Builder::new().name("wal-close".into()).spawn(close) {
+        if let Err(error) = pagecache::Process::spawn("wal-close", close) {
             tracing::warn!(%error, "cannot start a thread to close the store");
         }
     }

@@ -5,9 +5,8 @@ use std::time::Duration;
 use std::{fmt, mem};
 
 use pagecache::Lsn;
-use parking_lot::Mutex;
 
-use crate::store::checkpoint::OpenControl;
+use crate::store::checkpoint::SharedControl;
 use crate::store::error::{Result, StoreError};
 use crate::store::format::stream::{BATCH_BYTES, Kind, Message};
 use crate::store::format::wire::put_string;
@@ -42,7 +41,7 @@ enum Next {
 }
 
 impl LogStream {
-    pub(crate) fn new(storage: &Storage, control: &Mutex<OpenControl>, from: Lsn) -> Result<Self> {
+    pub(crate) fn new(storage: &Storage, control: &SharedControl, from: Lsn) -> Result<Self> {
         storage.check_open()?;
         if storage.is(Mode::Standby) {
             return Err(StoreError::IsStandby { dir: storage.dir.path.clone() });

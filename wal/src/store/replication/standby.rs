@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use pagecache::Lsn;
-use parking_lot::{Condvar, Mutex};
+use pagecache::sync::native::{Condvar, FairMutex, Mutex};
 
 use crate::FRAMING_BYTES;
 use crate::store::checkpoint::Turn;
@@ -23,7 +23,7 @@ use crate::store::storage::Mode;
 pub struct Following {
     parts: Arc<Parts>,
     /// The number of the stream that may apply. Held while a batch is applied.
-    stream: Mutex<u64>,
+    stream: FairMutex<u64>,
     /// The end of the last batch applied.
     applied: Mutex<Lsn>,
     advanced: Condvar,
@@ -32,7 +32,7 @@ pub struct Following {
 impl Following {
     pub fn new(parts: Arc<Parts>) -> Self {
         let applied = Mutex::new(parts.storage.log.end());
-        Self { parts, stream: Mutex::new(0), applied, advanced: Condvar::new() }
+        Self { parts, stream: FairMutex::new(0), applied, advanced: Condvar::new() }
     }
 
     pub fn wait_applied(&self, lsn: Lsn, timeout: Duration) -> bool {
