@@ -4,7 +4,7 @@ use std::thread;
 use std::time::Duration;
 
 use pagecache::fs::SimDisk;
-use wal::{Durability, LogError, Store, StoreError, StoreFile, StoreOptions};
+use wal::{LogError, Store, StoreError, StoreFile, StoreOptions};
 
 use crate::support::*;
 

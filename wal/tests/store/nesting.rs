@@ -35,7 +35,7 @@ fn a_change_whose_latch_failed_holds_nothing() {
 #[test]
 fn a_callback_can_use_its_change_and_other_stores_but_wait_for_no_latch() {
     let ((_disk, store, file), (_other_disk, other, other_file)) = (new_store(4), new_store(1));
-    file.read(page(3)).unwrap();
+    drop(file.read(page(3)).unwrap());
     let mut outer = store.change();
     outer.latch(&file, page(2)).unwrap();
     let mut change = store.change();

@@ -4,7 +4,6 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use pagecache::BODY_BYTES;
 use pagecache::fs::Survivors;
-use wal::Durability;
 
 use crate::support::*;
 

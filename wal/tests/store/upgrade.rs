@@ -2,7 +2,7 @@
 
 use pagecache::fs::{Access, Caching, Fault, FileSystem, IoKind, Ios, SimDisk, Survivors};
 use pagecache::{Error, PAGE_BYTES};
-use wal::{Durability, FileKind, Logging, Store, StoreError, StoreFile, Tally};
+use wal::{FileKind, Logging, Store, StoreError, StoreFile, Tally};
 
 use crate::fixtures::{cut_at_every_io, load};
 use crate::support::*;
