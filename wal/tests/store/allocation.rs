@@ -5,7 +5,7 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
 use pagecache::fs::SimDisk;
-use wal::Durability;
+use wal::{Durability, Logging};
 
 use crate::support::*;
 
@@ -48,4 +48,18 @@ fn small_large_and_nested_commits_stop_allocating() {
     };
     let counts: [u64; 20] = std::array::from_fn(allocations_after_round);
     assert!(counts[0] > 0 && counts[2] == counts[19], "{counts:?}");
+}
+
+#[test]
+fn a_thread_does_not_keep_the_memory_of_very_many_tallies() {
+    let (_disk, store, _file) = new_store(1);
+    let create = |at: u32| store.create_file(&at.to_string(), KIND, Logging::Logged).unwrap();
+    let files = Vec::from_iter((0..8).map(create));
+    let allocations_of_change = || {
+        let (before, mut change) = (ALLOCATIONS.get(), store.change());
+        files.iter().cycle().take(200_000).for_each(|file| change.tally(file, TOTAL, 1));
+        ALLOCATIONS.get() - before
+    };
+    assert!(allocations_of_change() > 0);
+    assert!(allocations_of_change() > 0, "the first one's memory was kept");
 }

@@ -377,3 +377,15 @@ fn a_tally_alone_commits_and_an_empty_change_needs_no_writer() {
     store.change().commit().unwrap();
     assert_eq!(store.file("main").unwrap().tally(TOTAL), 5);
 }
+
+#[test]
+fn additions_to_one_tally_are_logged_as_their_sum() {
+    let (disk, store, file) = new_store(1);
+    let mut change = store.change();
+    // One by one, these would take more than the 64 MiB of a record.
+    (0..6_200_001).for_each(|at| change.tally(&file, Tally::new(at as u8 % 4), i64::MIN));
+    change.commit().unwrap();
+    assert_eq!(names_in_last_record(&store), ["tally"; 4]);
+    let (_store, file) = open(&disk.restart());
+    assert_eq!([0, 1].map(|at| file.tally(Tally::new(at))), [i64::MIN, 0]);
+}

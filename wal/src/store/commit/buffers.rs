@@ -66,7 +66,8 @@ fn new_buffers() -> Box<Buffers> {
 }
 
 fn give_back(mut buffers: Box<Buffers>) {
-    if buffers.record.capacity() | buffers.bytes.capacity() > KEPT_BYTES_MAX {
+    let deltas = buffers.spare.as_ref().map_or(0, |spare| spare.1.capacity() * size_of::<Delta>());
+    if buffers.record.capacity() | buffers.bytes.capacity() | deltas > KEPT_BYTES_MAX {
         return;
     }
     buffers.clear_staged();

@@ -173,8 +173,11 @@ impl<'a> WriteSet<'a> {
 
     #[inline(always)]
     pub fn tally(&mut self, file: &'a FileState, tally: Tally, amount: i64) {
-        if amount != 0 {
-            self.deltas.push((file, tally, amount));
+        let mut recent = self.deltas.iter_mut().rev().take(Tally::COUNT);
+        match recent.find(|delta| delta.1 == tally && std::ptr::eq(delta.0, file)) {
+            Some((.., sum)) => *sum = sum.wrapping_add(amount),
+            None if amount != 0 => self.deltas.push((file, tally, amount)),
+            None => {}
         }
     }
 
