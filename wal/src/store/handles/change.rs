@@ -150,6 +150,7 @@ impl<'a> Change<'a> {
 
     /// Like [`Change::latch_at`], unless that would take any waiting: for the latch, the disk or a
     /// checkpoint. So pages may be tried in any order. This is the cheapest way to latch.
+    /// A standby does wait, in the same order, so its readers must not hold such pages together.
     ///
     /// Also gives `None` for a page that the change holds already, that is not in `file`, or that
     /// has moved since it was located.
