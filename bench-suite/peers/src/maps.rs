@@ -32,7 +32,7 @@ struct TagHash {
 impl BuildHasher for TagHash {
     type Hasher = Self;
 
-    #[inline(always)]
+    #[inline]
     fn build_hasher(&self) -> Self {
         self.clone()
     }
@@ -40,16 +40,16 @@ impl BuildHasher for TagHash {
 
 impl Hasher for TagHash {
     /// The length, which is the same for all tags.
-    #[inline(always)]
+    #[inline]
     fn write_usize(&mut self, _: usize) {}
 
-    #[inline(always)]
+    #[inline]
     fn write(&mut self, tag: &[u8]) {
         let tag: &[u8; size_of::<Tag>()] = tag.try_into().expect("only tags are hashed");
         self.hash = self.function.hash(tag);
     }
 
-    #[inline(always)]
+    #[inline]
     fn finish(&self) -> u64 {
         self.hash
     }

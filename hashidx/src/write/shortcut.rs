@@ -27,7 +27,7 @@ struct Target<'a> {
 pub(crate) type Outcome = Option<Result<(Commit, Splits)>>;
 
 /// Commits one insert, unique or not.
-#[inline(always)]
+#[inline]
 pub(crate) fn insert(
     buckets: &Buckets,
     count: &dyn Count,
@@ -110,7 +110,7 @@ fn finish<'a>(
 
 /// Stages an insert and returns its load, if the chain ends with its second page at the latest,
 /// lacks the key, and has room.
-#[inline(always)]
+#[inline]
 fn stage<'a>(
     buckets: &'a Buckets,
     change: &mut Change<'a>,

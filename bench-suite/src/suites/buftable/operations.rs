@@ -10,6 +10,9 @@ use super::input::{Input, Mapping, Table, Tag};
 use crate::harness::{Sample, on_threads, time};
 
 /// A way to call a table. The changes say whether they took place.
+///
+/// Implementations are `inline(always)`. Left to itself, the compiler makes only some tables pay for
+/// a call.
 pub trait Calls {
     /// What names a page.
     type Key;

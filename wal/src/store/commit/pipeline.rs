@@ -25,7 +25,7 @@ pub struct Pipeline {
 
 impl Pipeline {
     /// Returns the record's end, or `None` if nothing had to be logged. Leaves the set staged.
-    #[inline(always)]
+    #[inline]
     pub fn commit(&self, ticket: &mut Ticket, set: &mut WriteSet<'_>) -> Result<Option<Lsn>> {
         set.check()?;
         let (storage, inside) = (&*self.storage, self.gate.enter());

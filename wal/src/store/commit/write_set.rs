@@ -49,7 +49,7 @@ impl<'a> WriteSet<'a> {
         Some(Held { serial: self.slots[slot as usize].as_ref()?.serial, slot })
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn insert(&mut self, guard: WriteGuard<'a>, file: &'a FileState, id: PageId) -> Held {
         debug_assert!(guard.id() == id && id.file() == file.id, "a page is held with its own file");
         // Nothing below panics. A guard that might have to be dropped would go through the stack,
@@ -123,7 +123,7 @@ impl<'a> WriteSet<'a> {
         self.get(held).unwrap_or_else(|| not_held())
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn op(&mut self, held: Held, parts: &[&[u8]]) {
         self.stage(held, None, EditHead::Op, parts);
     }
@@ -171,7 +171,7 @@ impl<'a> WriteSet<'a> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub fn tally(&mut self, file: &'a FileState, tally: Tally, amount: i64) {
         let mut recent = self.deltas.iter_mut().rev().take(Tally::COUNT);
         match recent.find(|delta| delta.1 == tally && std::ptr::eq(delta.0, file)) {

@@ -95,7 +95,7 @@ pub enum EditHead {
 
 impl EditHead {
     /// Begins the item. The edit's `len` bytes must follow.
-    #[inline(always)]
+    #[inline]
     pub fn put(self, out: &mut Vec<u8>, len: usize) {
         match self {
             Self::Op => put_tag(out, tag::OP, tag::LENGTH_MASK, len as u64),
@@ -119,7 +119,7 @@ impl EditHead {
 }
 
 /// Puts an operand in the tag's `mask` bits, or after the tag if it is too large for them.
-#[inline(always)]
+#[inline]
 fn put_tag(out: &mut Vec<u8>, tag: u8, mask: u8, operand: u64) {
     out.push(tag | operand.min(mask.into()) as u8);
     if operand >= mask.into() {

@@ -275,7 +275,7 @@ impl<'a> Change<'a> {
     }
 
     /// Stages an addition to a tally of `file`. The sum wraps around on overflow.
-    #[inline(always)]
+    #[inline]
     pub fn tally(&mut self, file: &'a StoreFile, tally: Tally, delta: i64) {
         match file.belongs_to(self.store) {
             true => self.set.tally(&file.state, tally, delta),
@@ -391,7 +391,7 @@ impl<'a> Change<'a> {
     }
 
     /// Returns the page if the change holds it already.
-    #[inline(always)]
+    #[inline]
     fn prepare_to_hold(&mut self, file: &StoreFile, id: PageId) -> Result<Option<Held>> {
         if !file.belongs_to(self.store) {
             return Err(StoreError::ForeignFile);
