@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(super) use self::queues::Word;
 use crate::sync::{Condvar, Mutex};
 
 /// In debug builds a sleeper wakes after this long, to see whether it waits for itself.
@@ -42,7 +41,7 @@ fn address(word: &Word) -> usize {
 /// Sleeps in the queue of `word` if `should_sleep`, which runs with the queue locked. Says whether
 /// it slept.
 pub(super) fn park(word: &Word, token: usize, should_sleep: impl FnOnce() -> bool) -> bool {
-    let mut queue = queues::of(word).lock();
+    let mut queue = queue_of(word).lock();
     if !should_sleep() {
         return false;
     }
@@ -51,7 +50,7 @@ pub(super) fn park(word: &Word, token: usize, should_sleep: impl FnOnce() -> boo
     queue.push(Arc::clone(&sleeper));
     drop(queue);
     if !sleeper.sleep() {
-        queues::of(word).lock().retain(|other| !Arc::ptr_eq(other, &sleeper));
+        queue_of(word).lock().retain(|other| !Arc::ptr_eq(other, &sleeper));
     }
     true
 }
@@ -60,7 +59,7 @@ pub(super) fn park(word: &Word, token: usize, should_sleep: impl FnOnce() -> boo
 /// remain. Both run with the queue locked.
 pub(super) fn unpark(word: &Word, mut pick: impl FnMut(usize) -> bool, on_empty: impl FnOnce()) {
     let is_here = |sleeper: &Arc<Sleeper>| sleeper.word == address(word);
-    let mut queue = queues::of(word).lock();
+    let mut queue = queue_of(word).lock();
     let picked: Vec<_> = queue.extract_if(.., |it| is_here(it) && pick(it.token)).collect();
     if !queue.iter().any(is_here) {
         on_empty();
@@ -69,46 +68,39 @@ pub(super) fn unpark(word: &Word, mut pick: impl FnMut(usize) -> bool, on_empty:
     picked.iter().for_each(|sleeper| sleeper.wake());
 }
 
+#[cfg(not(all(test, dbparts_loom)))]
+pub(super) type Word = crate::sync::atomic::AtomicU64;
+
 /// A frame has no room for a queue, so words share those of a table.
 #[cfg(not(all(test, dbparts_loom)))]
-mod queues {
+fn queue_of(word: &Word) -> &Queue {
     use crossbeam::utils::CachePadded;
 
-    use super::{Queue, address};
     use crate::process::PerProcess;
-
-    pub(crate) type Word = crate::sync::atomic::AtomicU64;
 
     /// A prime, so that frames at any regular distance spread over all queues.
     const QUEUES: usize = 251;
 
-    pub(super) fn of(word: &Word) -> &Queue {
-        static TABLE: PerProcess<Vec<CachePadded<Queue>>> = PerProcess::new();
-        let table = TABLE.get(|| (0..QUEUES).map(|_| CachePadded::default()).collect());
-        &table[address(word) % QUEUES]
-    }
+    static TABLE: PerProcess<Vec<CachePadded<Queue>>> = PerProcess::new();
+    let table = TABLE.get(|| (0..QUEUES).map(|_| CachePadded::default()).collect());
+    &table[address(word) % QUEUES]
 }
 
 /// Loom's locks cannot outlive a run, so here each word carries its own queue.
 #[cfg(all(test, dbparts_loom))]
-mod queues {
-    use std::ops::Deref;
+#[derive(Default)]
+pub(super) struct Word(crate::sync::atomic::AtomicU64, Queue);
 
-    use super::Queue;
-    use crate::sync::atomic::AtomicU64;
+#[cfg(all(test, dbparts_loom))]
+impl std::ops::Deref for Word {
+    type Target = crate::sync::atomic::AtomicU64;
 
-    #[derive(Default)]
-    pub(crate) struct Word(AtomicU64, Queue);
-
-    impl Deref for Word {
-        type Target = AtomicU64;
-
-        fn deref(&self) -> &AtomicU64 {
-            &self.0
-        }
+    fn deref(&self) -> &Self::Target {
+        &self.0
     }
+}
 
-    pub(super) fn of(word: &Word) -> &Queue {
-        &word.1
-    }
+#[cfg(all(test, dbparts_loom))]
+fn queue_of(word: &Word) -> &Queue {
+    &word.1
 }
