@@ -55,7 +55,11 @@ pub(crate) fn create(store: &Store, name: &str, logging: Logging) -> Result<()> 
 }
 
 pub(crate) fn find(store: &Store, name: &str) -> Result<StoreFile> {
-    let file = store.file(name).ok_or_else(|| Error::NotFound { name: name.to_owned() })?;
+    let Some(file) = store.file(name) else {
+        // In a forked child every file is missing, and this says why.
+        store.check_open()?;
+        return Err(Error::NotFound { name: name.to_owned() });
+    };
     if file.kind() != FILE_KIND {
         return Err(Error::NotAnIndex { name: name.to_owned() });
     }

@@ -11,8 +11,8 @@ use std::sync::{Barrier, Mutex, RwLock};
 use std::time::Duration;
 use std::{env, iter, thread};
 
-use hashidx::wal::{Log, LogError, StoreError};
-use hashidx::{Durability, Error, HashIndex};
+use hashidx::wal::{FileKind, Log, LogError, Logging, StoreError};
+use hashidx::{DEFAULT_NAME, Durability, Error, HashIndex, IndexOptions};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tempfile::tempdir;
 
@@ -278,4 +278,40 @@ fn a_hundred_small_indexes_cost_little() {
     assert!(kib < 60 << 10, "{kib} KiB");
     assert!(descriptors() - before.2 <= 900);
     assert!(indexes.iter().all(|index| index.put(b"key", b"again").is_ok()));
+}
+
+#[test]
+fn a_child_gets_errors_from_calls_whose_locks_its_parents_threads_held() {
+    let _alone = ALONE.lock();
+    let dir = tempdir().unwrap();
+    let index = HashIndex::open(&dir).unwrap().with_durability(Durability::Buffered);
+    let store = index.store();
+    let file = store.create_file("rows", FileKind::PLAIN, Logging::Logged).unwrap();
+    let (latch, is_done) = (file.read(file.allocate(1).unwrap()).unwrap(), AtomicBool::new(false));
+    let children = thread::scope(|scope| {
+        // This holds the file's length while it waits for the latch.
+        scope.spawn(|| file.truncate(0).unwrap());
+        while file.page_count() > 0 {
+            thread::yield_now();
+        }
+        // And this the control file, most of the time.
+        scope.spawn(|| {
+            while !is_done.load(Relaxed) {
+                store.keep_log("standby", store.position()).unwrap();
+                store.release_log("standby").unwrap();
+            }
+        });
+        let calls = || {
+            let outcomes = [file.allocate(1).map(drop), file.grow_to(9), file.truncate(0)];
+            assert!(outcomes.iter().all(|it| matches!(it, Err(StoreError::Forked))));
+            assert!(store.kept_log().is_empty() && store.files().is_empty());
+            let opened = IndexOptions::new().open_in(store, DEFAULT_NAME);
+            assert!(matches!(opened, Err(Error::Store(StoreError::Forked))));
+        };
+        let children = (0..8).take_while(|_| succeeds_in_a_child(calls)).count();
+        is_done.store(true, Relaxed);
+        drop(latch);
+        children
+    });
+    assert_eq!(children, 8);
 }

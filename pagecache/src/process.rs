@@ -93,10 +93,13 @@ fn wait_until(is_done: impl Fn() -> bool) -> bool {
 /// child that was forked in the middle of it.
 fn watch_forks() {
     extern "C" fn before() {
-        // Relaxed: it and `ForkDelay::new` change one word, so either sees the other.
-        DELAYS.fetch_add(FORKING, Relaxed);
+        // It yields to delays that wait, or forks that overlap could keep those out for ever.
+        let begin = |it: u64| it.is_multiple_of(FORKING).then_some(it + FORKING);
         // Acquire pairs with the end of each delay.
-        wait_until(|| DELAYS.load(Acquire).is_multiple_of(FORKING));
+        if !wait_until(|| DELAYS.fetch_update(Acquire, Relaxed, begin).is_ok()) {
+            // Relaxed: it is only counted, and no longer ordered with those delays.
+            DELAYS.fetch_add(FORKING, Relaxed);
+        }
     }
 
     extern "C" fn in_parent() {
@@ -126,12 +129,10 @@ struct ForkDelay(Process);
 impl ForkDelay {
     fn new() -> Self {
         let process = Process::current();
-        let join = |delays| (delays < FORKING).then_some(delays + 1);
+        // Relaxed: it and `before` change one word, so either sees the other.
+        DELAYS.fetch_add(1, Relaxed);
         // Acquire pairs with `in_parent`, so that what is delayed comes after the fork.
-        if !wait_until(|| DELAYS.fetch_update(Acquire, Relaxed, join).is_ok()) {
-            // Relaxed: it is only counted, and no longer ordered with that fork.
-            DELAYS.fetch_add(1, Relaxed);
-        }
+        wait_until(|| DELAYS.load(Acquire) < FORKING);
         Self(process)
     }
 }

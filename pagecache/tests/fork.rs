@@ -148,3 +148,22 @@ fn a_fork_handler_of_the_program_may_wait_for_a_thread_that_starts_another() {
         assert!(command.status().unwrap().success());
     });
 }
+
+#[test]
+fn a_fork_that_comes_later_lets_a_waiting_thread_start_first() {
+    let _alone = alone();
+    run_a_thread();
+    let once = Once::new();
+    HOLDS_UP_FORKS.store(true, SeqCst);
+    thread::scope(|scope| {
+        let first = scope.spawn(|| succeeds_in(fork(), || ()));
+        wait_until(|| IS_IN_HANDLER.load(SeqCst));
+        let pause = || thread::sleep(Duration::from_millis(100));
+        scope.spawn(|| Process::once(&once, || ()));
+        pause();
+        let second = scope.spawn(|| succeeds_in(fork(), || assert!(once.is_completed())));
+        pause();
+        HOLDS_UP_FORKS.store(false, SeqCst);
+        assert!(first.join().unwrap() && second.join().unwrap());
+    });
+}

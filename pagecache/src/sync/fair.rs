@@ -109,6 +109,8 @@ impl<T> RwLock<T> {
         waiting.fetch_add(1, Relaxed);
         let _pass = self.turnstile.enter();
         let held = lock(&self.value).unwrap_or_else(PoisonError::into_inner);
+        // Or the fast paths would fail from now on.
+        self.value.clear_poison();
         waiting.fetch_sub(1, Relaxed);
         held
     }
@@ -239,6 +241,8 @@ mod tests {
         };
         assert!(thread::scope(|scope| scope.spawn(panics).join()).is_err());
         *lock.write() += 1;
+        let _others_line_up = lock.turnstile.enter();
+        assert!(lock.value.try_read().is_ok(), "a reader would line up too");
         assert_eq!((*mutex.lock(), *lock.read()), (0, 1));
     }
 }

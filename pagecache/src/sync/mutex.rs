@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 const HELD: &str = "a guard is empty only during a wait";
 
 /// A lock for short holds. A thread that retakes it at once may pass a sleeping one again and
-/// again, so whatever is held across I/O or a wait is a `FairMutex`.
+/// again, so whatever threads contend for across I/O or a wait is a `FairMutex`.
 #[derive(Debug, Default)]
 pub struct Mutex<T>(sync::Mutex<T>);
 

@@ -1,8 +1,8 @@
 //! A lock without data, whose sleepers are served in their order of arrival.
 //!
 //! A running thread may take the free lock ahead of them, because handing it to a sleeper stalls
-//! everybody until that thread is scheduled. But once in each [`PATIENCE`], and so after every long
-//! hold, a release hands it straight to the oldest.
+//! everybody until that thread is scheduled. But a release hands it straight to the oldest if none has
+//! for [`PATIENCE`], unless that thread has been woken already and is yet to run.
 
 use std::collections::VecDeque;
 use std::sync::Arc;

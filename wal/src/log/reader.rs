@@ -71,6 +71,7 @@ impl Reader {
     }
 
     fn try_new(shared: Arc<Shared>, position: u64, durability: Durability) -> Result<Self> {
+        shared.status().check_process()?;
         if shared.status().is(State::Closed) {
             return Err(LogError::Closed);
         }

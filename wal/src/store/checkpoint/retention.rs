@@ -105,6 +105,7 @@ impl Retention {
     }
 
     pub fn standbys(&self) -> BTreeMap<String, Option<Lsn>> {
+        let Ok(()) = self.storage.check_process() else { return BTreeMap::new() };
         let control = self.control.lock();
         let still_kept = |from: Lsn| (from >= self.storage.log.start()).then_some(from);
         let positions = control.saved().kept.iter().chain(&control.advanced);

@@ -53,6 +53,7 @@ impl FileOps {
 
     /// Grows a file to the length that `wanted` gives for its present one, and returns the latter.
     pub fn grow(&self, file: &FileState, wanted: impl FnOnce(u32) -> Result<u32>) -> Result<u32> {
+        self.pipeline.storage.check_process()?;
         let _resizing = loop {
             match file.resizing.try_lock_for(TRUNCATION_PATIENCE) {
                 Some(guard) => break guard,
@@ -72,6 +73,7 @@ impl FileOps {
     }
 
     pub fn truncate(&self, file: &FileState, pages: u32) -> Result<()> {
+        self.pipeline.storage.check_process()?;
         let _resizing = loop {
             if let Some(guard) = file.resizing.try_lock_for(TRUNCATION_POLL) {
                 break guard;

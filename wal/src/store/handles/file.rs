@@ -44,30 +44,24 @@ impl Store {
 
     /// The file with this name. Waits until the answer is as durable as the handle asks.
     pub fn file(&self, name: &str) -> Option<StoreFile> {
-        let catalog = self.parts.files.catalog.read();
-        let (state, removed) = (catalog.named(name).cloned(), catalog.last_removed());
-        drop(catalog);
-        self.durable_files(state, removed).next()
+        self.files_where(|file| file.name == name).pop()
     }
 
     /// All the files, oldest first. Waits as [`Store::file`] does.
     pub fn files(&self) -> Vec<StoreFile> {
-        let catalog = self.parts.files.catalog.read();
-        let (states, removed) = (Vec::from_iter(catalog.files().cloned()), catalog.last_removed());
-        drop(catalog);
-        self.durable_files(states, removed).collect()
+        self.files_where(|_| true)
     }
 
     /// Leaves out files whose creation the log has failed to make durable.
-    fn durable_files(
-        &self,
-        states: impl IntoIterator<Item = Arc<FileState>>,
-        last_removed: Lsn,
-    ) -> impl Iterator<Item = StoreFile> {
+    fn files_where(&self, is_wanted: impl Fn(&FileState) -> bool) -> Vec<StoreFile> {
+        let Ok(()) = self.storage.check_process() else { return Vec::new() };
+        let catalog = self.parts.files.catalog.read();
+        let wanted = catalog.files().filter(|file| is_wanted(file)).map(|it| self.handle_to(it));
+        let (mut files, last_removed) = (Vec::from_iter(wanted), catalog.last_removed());
+        drop(catalog);
         self.wait_quietly(last_removed, self.durability());
-        let is_durable =
-            |state: &Arc<FileState>| self.wait(state.created_at, self.durability()).is_ok();
-        states.into_iter().filter(is_durable).map(|state| self.handle_to(&state))
+        files.retain(|file| self.wait(file.state.created_at, self.durability()).is_ok());
+        files
     }
 
     fn handle_to(&self, state: &Arc<FileState>) -> StoreFile {

@@ -75,6 +75,11 @@ impl Store {
         check_outside_callback(&self.storage)
     }
 
+    /// Fails if the store is closed or poisoned, or if this is a forked child of its process.
+    pub fn check_open(&self) -> Result<()> {
+        self.storage.check_open()
+    }
+
     /// A file without a name on the store's disk, for data that need not outlive the process.
     ///
     /// # Errors

@@ -36,6 +36,7 @@ impl Following {
     }
 
     pub fn wait_applied(&self, lsn: Lsn, timeout: Duration) -> bool {
+        let Ok(()) = self.parts.storage.check_process() else { return false };
         let mut applied = self.applied.lock();
         self.advanced.wait_while_for(&mut applied, |applied| *applied < lsn, timeout);
         *applied >= lsn
