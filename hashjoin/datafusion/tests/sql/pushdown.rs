@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use datafusion::arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch};
+use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::physical_plan::{common, displayable};
 use datafusion::prelude::{ParquetReadOptions, SessionConfig, SessionContext};
 use datafusion_proto::bytes::physical_plan_to_bytes_with_extension_codec as encode;
@@ -64,7 +65,9 @@ async fn scans_skip_rows_that_cannot_match_and_no_others() -> Result<()> {
     ];
     for is_partitioned in [false, true] {
         for (build, on, matches, predicate, spills) in cases {
-            let runtime = if spills { pool(3 * MIB) } else { unlimited() };
+            // In a greedy pool, a repartitioning that runs ahead can take all before a table starts.
+            let small = || unlimited().with_memory_pool(Arc::new(FairSpillPool::new(3 * MIB)));
+            let runtime = if spills { small() } else { unlimited() };
             let session = with_tables(ours(filtering(is_partitioned), runtime), dir.path()).await?;
             // The concatenation gives each row its own copy of the padding.
             let left = format!("(select k, s, pad || s as pad from {build}) a");
