@@ -54,25 +54,30 @@ impl Process {
         }
     }
 
-    /// Starts a thread, whose start and end no fork interrupts. At both, the standard library
-    /// takes a lock that every new thread of the child would wait for.
+    /// Starts a thread, whose start and end no fork interrupts.
     pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
-        struct DelayAtEnd;
+        thread::Builder::new().name(name.into()).spawn(as_thread(work))
+    }
+}
 
-        impl Drop for DelayAtEnd {
-            fn drop(&mut self) {
-                // A thread's locals are dropped after the standard library is done with it.
-                thread_local!(static ENDING: Cell<Option<ForkDelay>> = const { Cell::new(None) });
-                ENDING.set(Some(ForkDelay::new()));
-            }
+/// Makes `work` the body of a thread that is about to be started. At its start and its end, the
+/// standard library takes a lock that every new thread of a child would wait for, so forks wait.
+pub(crate) fn as_thread<T>(work: impl FnOnce() -> T) -> impl FnOnce() -> T {
+    struct DelayAtEnd;
+
+    impl Drop for DelayAtEnd {
+        fn drop(&mut self) {
+            // A thread's locals are dropped after the standard library is done with it.
+            thread_local!(static ENDING: Cell<Option<ForkDelay>> = const { Cell::new(None) });
+            ENDING.set(Some(ForkDelay::new()));
         }
+    }
 
-        let starting = ForkDelay::new();
-        thread::Builder::new().name(name.into()).spawn(move || {
-            drop(starting);
-            let _at_end = DelayAtEnd;
-            work();
-        })
+    let starting = ForkDelay::new();
+    move || {
+        drop(starting);
+        let _at_end = DelayAtEnd;
+        work()
     }
 }
 

@@ -152,6 +152,11 @@ pub trait File: Debug + Send + Sync + 'static {
         write_zeros(self, offset, bytes)
     }
 
+    /// Hints that a range which was just written will not change soon, so that the disk can start on
+    /// it and a later sync has less to wait for. It makes nothing durable, and hides no error from
+    /// that sync.
+    fn start_writeback(&self, _offset: u64, _bytes: u64) {}
+
     /// Makes the file's bytes and length durable. A failure may have discarded unsynced writes, so
     /// a later success proves nothing about them.
     fn sync(&self) -> io::Result<()>;
@@ -178,6 +183,16 @@ pub trait File: Debug + Send + Sync + 'static {
         Ok(done)
     }
 
+    /// Fills the buffers of all `reads`, in any order. The operating system's files keep them in
+    /// flight together; this default reads one after the other.
+    ///
+    /// # Errors
+    ///
+    /// If any read fails, or meets the end of the file. Any buffer may then be incomplete.
+    fn read_many(&self, reads: &mut [ReadAt<'_>]) -> io::Result<()> {
+        reads.iter_mut().try_for_each(|read| read.complete(self))
+    }
+
     /// Writes all of `bytes` at `offset`. It goes on after a short or an interrupted write.
     fn write_all_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
         self.write_all_vectored_at(&mut [IoSlice::new(bytes)], offset)
@@ -202,6 +217,32 @@ pub trait File: Debug + Send + Sync + 'static {
             }
         }
         Ok(())
+    }
+}
+
+/// What is left to do of one read of [`File::read_many`].
+#[derive(Debug)]
+pub struct ReadAt<'a> {
+    /// Where the bytes go.
+    pub into: &'a mut [u8],
+    /// Where they are in the file.
+    pub offset: u64,
+}
+
+impl<'a> ReadAt<'a> {
+    /// A read that fills `into` from `offset` on.
+    pub fn new(into: &'a mut [u8], offset: u64) -> Self {
+        Self { into, offset }
+    }
+
+    pub(crate) fn complete(&mut self, file: &(impl File + ?Sized)) -> io::Result<()> {
+        let bytes = file.read_full_at(self.into, self.offset)?;
+        self.advance(bytes);
+        if self.into.is_empty() { Ok(()) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
+    }
+
+    fn advance(&mut self, bytes: usize) {
+        self.offset += self.into.split_off_mut(..bytes).map_or(0, |done| done.len() as u64);
     }
 }
 

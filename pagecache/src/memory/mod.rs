@@ -1,9 +1,13 @@
 //! Large zeroed arrays in huge pages, and a hint for the processor's cache.
 
+mod growing;
 mod mapping;
 mod prefetch;
 mod region;
 
+// For the other dbparts crates.
+#[doc(hidden)]
+pub use growing::Growing;
 pub use mapping::mapped_bytes;
 // For the other dbparts crates' tests.
 #[cfg(feature = "_testing")]

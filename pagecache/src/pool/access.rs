@@ -2,12 +2,12 @@
 
 use std::fmt;
 
-use super::core::{Core, Found, IfBusy, NOWHERE, Use};
+use super::core::{Core, Event, Found, IfBusy, NOWHERE, Use};
 use super::guard::{Contents, ReadGuard, WriteGuard};
 use super::handle::Pool;
 use crate::frame::Latch;
 use crate::page::HEADER_BYTES;
-use crate::{FrameId, PageId, Result};
+use crate::{BODY_BYTES, FrameId, PageId, Result};
 
 impl Pool {
     /// Latches a page for reading, loading it if need be.
@@ -185,6 +185,33 @@ impl<'a> Located<'a> {
     #[inline]
     pub fn write_now(self) -> Option<WriteGuard<'a>> {
         self.hit().map(|latch| WriteGuard::new(&self.core.cache, latch, Contents::Consistent))
+    }
+
+    /// Copies bytes of the body straight from the file, if the page was not in the pool. That costs
+    /// far less than loading it, but **nothing checks them**: they may be damaged, outdated or half
+    /// written, so the caller needs a checksum of its own.
+    ///
+    /// `false` if the page has to be latched instead: it was in the pool, the pool uses direct I/O,
+    /// or the read failed.
+    ///
+    /// # Panics
+    ///
+    /// If the bytes reach past the body.
+    pub fn read_unverified(self, body_offset: usize, into: &mut [u8]) -> bool {
+        assert!(into.len() <= BODY_BYTES.saturating_sub(body_offset), "the bytes lie in the body");
+        let Core { cache, disk, .. } = self.core;
+        let is_read = self.hint == NOWHERE
+            && !cache.poison.is_set()
+            && disk.files.read_piece(self.page, HEADER_BYTES + body_offset, into);
+        cache.counters.add(Event::Miss, is_read.into());
+        is_read
+    }
+
+    /// Loads the page for a caller who could [do without](Located::read_unverified), and says whether
+    /// it did. It does while the pool has room, and else if the page was asked for a short while ago.
+    pub fn load_if_worthwhile(self) -> bool {
+        let Core { cache, replacement, .. } = self.core;
+        replacement.is_wanted(cache, self.page) && self.read_once().is_ok()
     }
 
     /// [`Pool::read`] without a second lookup.

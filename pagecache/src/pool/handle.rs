@@ -110,7 +110,7 @@ impl Pool {
 }
 
 fn write_in_background(Core { cache, disk, replacement, .. }: &Core) {
-    match panic::catch_unwind(AssertUnwindSafe(|| replacement.clean_ahead(cache, disk))) {
+    match panic::catch_unwind(AssertUnwindSafe(|| replacement.clean(cache, disk))) {
         Ok(Ok(())) => {}
         // Unless the pool is poisoned the pages stay dirty, and whoever needs them written gets the
         // error.

@@ -9,7 +9,7 @@ use super::handle::Pool;
 pub struct Stats {
     /// Latches on pages that were in the pool.
     pub hits: u64,
-    /// Latches for which the page had to be given a frame.
+    /// Latches for which the page had to be given a frame, and reads that went around the pool.
     pub misses: u64,
     /// Pages loaded by read-ahead.
     pub read_ahead: u64,

@@ -1,5 +1,6 @@
 //! Which pages stay, read-ahead, and the counters.
 
+use pagecache::PageNo;
 use pagecache::fs::{IoKind, Ios};
 
 use crate::support::*;
@@ -88,4 +89,37 @@ fn a_long_read_ahead_keeps_its_first_pages_and_the_hot_set() {
     let rig = with_hot_set();
     rig.read_ahead(FILE, range(1000..2048)).unwrap();
     assert_eq!(rig.misses_in((1000..1032).chain(0..160)), 0);
+}
+
+#[test]
+fn a_page_that_is_not_needed_is_loaded_only_into_an_empty_frame_or_when_asked_for_again() {
+    assert!(Rig::new(256, 2048).locate(page(1000)).load_if_worthwhile());
+    let rig = with_hot_set();
+    assert!((256..2048).all(|number| !rig.locate(page(number)).load_if_worthwhile()));
+    assert!(rig.locate(page(2047)).load_if_worthwhile());
+    assert_eq!(rig.misses_in([2047]), 0);
+}
+
+#[test]
+fn bytes_are_read_around_the_pool_only_if_it_lacks_their_page() {
+    let (rig, mut bytes) = (Rig::new(1, 2), [0; 8]);
+    rig.put(0, 7);
+    assert!(!rig.locate(page(0)).read_unverified(0, &mut bytes));
+    rig.get(1);
+    assert!(rig.locate(page(0)).read_unverified(0, &mut bytes));
+    assert_eq!((u64::from_le_bytes(bytes), rig.misses_in([1])), (7, 0));
+    assert!(!rig.locate(page(2)).read_unverified(0, &mut bytes));
+}
+
+#[test]
+fn a_load_that_names_its_finished_pages_spares_the_hot_set() {
+    let rig = Rig::with(256, 2048, |options| options.background_writer(true));
+    rig.misses_in((0..160).cycle().take(480).chain(160..256));
+    for first in (256..2048).step_by(16) {
+        (first..first + 16).for_each(|number| rig.put(number, number.into()));
+        rig.write_behind(FILE, (first..first + 16).map(PageNo::new));
+        eventually(|| rig.stats().cached_pages <= 240);
+    }
+    assert_eq!(rig.misses_in(0..160), 0);
+    assert!((256..2048).all(|number| rig.get(number) == number.into()));
 }

@@ -2,7 +2,9 @@
 
 use std::io::ErrorKind;
 
-use pagecache::fs::{Access, Caching, FileSystem, SimDisk, Survivors};
+use pagecache::fs::{
+    Access, Caching, FileSystem, IoKind, Ios, OsFileSystem, ReadAt, SimDisk, Survivors,
+};
 use pagecache::{Error, FileId, PAGE_BYTES, PageId, PageNo, PoolOptions};
 
 use crate::support::*;
@@ -164,4 +166,43 @@ fn a_write_that_finds_the_disk_full_leaves_its_page_dirty() {
     assert_eq!(rig.get(1), 7);
     rig.flush().unwrap();
     assert_eq!(rig.on_disk(1), 7);
+}
+
+#[test]
+fn many_reads_of_a_real_file_fill_their_buffers_or_fail_at_its_end() {
+    #[derive(Clone)]
+    #[repr(align(4096))]
+    struct Block([u8; 4096]);
+
+    let dir = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let (path, mut bytes) = (dir.path().join("blocks"), vec![0; 400 * 4096]);
+    fastrand::Rng::with_seed(1).fill(&mut bytes);
+    std::fs::write(&path, &bytes).unwrap();
+    for caching in [Caching::Cached, Caching::Direct] {
+        let file = OsFileSystem.open(&path, Access::Read, caching).unwrap();
+        let read = |numbers: &[usize]| {
+            let mut blocks = vec![Block([0; 4096]); numbers.len()];
+            let reads = blocks.iter_mut().zip(numbers);
+            let reads =
+                reads.map(|(block, &number)| ReadAt::new(&mut block.0, number as u64 * 4096));
+            file.read_many(&mut Vec::from_iter(reads)).map(|()| blocks)
+        };
+        for count in [0, 1, 2, 9, 128, 300] {
+            let mut numbers: Vec<_> = (0..count).map(|at| at * 37 % 400).collect();
+            let blocks = read(&numbers).unwrap();
+            assert!(blocks.iter().zip(&numbers).all(|(it, at)| it.0 == bytes[at * 4096..][..4096]));
+            numbers.insert(count / 2, 400);
+            assert_eq!(read(&numbers).err().unwrap().kind(), std::io::ErrorKind::UnexpectedEof);
+        }
+    }
+}
+
+#[test]
+fn read_ahead_takes_scattered_pages_and_passes_over_those_that_do_not_exist() {
+    let rig = Rig::new(256, 100);
+    let pages = [70, 3, 500, 41, 40, 42, 43, 3, 99, 4];
+    rig.read_ahead_each(FILE, pages.map(PageNo::new)).unwrap();
+    assert_eq!((rig.disk.count(Ios::of(IoKind::Read)), rig.stats().read_ahead), (5, 8));
+    assert!(pages.iter().filter(|&&it| it < 100).all(|&it| rig.get(it) == it.into()));
+    assert_eq!(rig.stats().misses, 0);
 }

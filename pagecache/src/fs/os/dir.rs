@@ -83,13 +83,16 @@ impl FileSystem for OsDir {
             Caching::Cached => open(OFlags::empty())?,
             Caching::Direct => platform::open_direct(open)?,
         };
-        Ok(Box::new(OsFile::new(file)))
+        Ok(Box::new(OsFile::new(file, caching)))
     }
 
     fn scratch(&self, dir: &Path) -> io::Result<Box<dyn File>> {
         let unnamed =
             platform::open_unnamed(|more| self.open_at(dir, OFlags::RDWR | more, SCRATCH_MODE));
-        Ok(Box::new(OsFile::new(unnamed.or_else(|_| self.create_and_unlink(dir))?)))
+        Ok(Box::new(OsFile::new(
+            unnamed.or_else(|_| self.create_and_unlink(dir))?,
+            Caching::Cached,
+        )))
     }
 
     fn create_dir(&self, path: &Path) -> io::Result<()> {
@@ -123,7 +126,7 @@ impl FileSystem for OsDir {
     }
 
     fn open_dir(&self, path: &Path) -> io::Result<Arc<dyn Directory>> {
-        let handle = Some(OsFile::new(self.open_dir_at(path)?));
+        let handle = Some(OsFile::new(self.open_dir_at(path)?, Caching::Cached));
         Ok(Arc::new(Self { handle, path: self.path.join(path) }))
     }
 }

@@ -4,9 +4,9 @@ use std::fs::{self, TryLockError};
 use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt};
 
-use super::platform;
+use super::{overlap, platform};
 use crate::Process;
-use crate::fs::{File, Sharing, is_disk_full, locked_already, write_zeros};
+use crate::fs::{Caching, File, ReadAt, Sharing, is_disk_full, locked_already, write_zeros};
 use crate::sync::native::{FairMutex, Mutex};
 
 /// The unit of `st_blocks`.
@@ -15,6 +15,7 @@ const STAT_BLOCK_BYTES: u64 = 512;
 #[derive(Debug)]
 pub(super) struct OsFile {
     pub(super) file: fs::File,
+    caching: Caching,
     /// Keeps an extension that read an old length from overwriting newer bytes.
     resizing: FairMutex<()>,
     /// The process that took the file's lock.
@@ -22,8 +23,8 @@ pub(super) struct OsFile {
 }
 
 impl OsFile {
-    pub(super) fn new(file: fs::File) -> Self {
-        Self { file, resizing: FairMutex::new(()), locker: Mutex::new(None) }
+    pub(super) fn new(file: fs::File, caching: Caching) -> Self {
+        Self { file, caching, resizing: FairMutex::new(()), locker: Mutex::new(None) }
     }
 
     /// Whether the file reaches `end`, and takes as much space as if it had no holes.
@@ -44,6 +45,10 @@ impl OsFile {
 impl File for OsFile {
     fn read_at(&self, into: &mut [u8], offset: u64) -> io::Result<usize> {
         self.file.read_at(into, offset)
+    }
+
+    fn read_many(&self, reads: &mut [ReadAt<'_>]) -> io::Result<()> {
+        overlap::read_many(self, (&self.file, self.caching), reads)
     }
 
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<usize> {
@@ -91,6 +96,12 @@ impl File for OsFile {
             return Ok(());
         }
         write_zeros(self, offset, bytes)
+    }
+
+    fn start_writeback(&self, offset: u64, bytes: u64) {
+        if self.caching == Caching::Cached {
+            platform::start_writeback(&self.file, offset, bytes);
+        }
     }
 
     fn sync(&self) -> io::Result<()> {

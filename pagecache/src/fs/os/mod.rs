@@ -2,7 +2,10 @@
 
 mod dir;
 mod file;
+mod overlap;
 mod platform;
+#[cfg(all(target_os = "linux", not(dbparts_portable)))]
+mod ring;
 
 use std::ffi::OsString;
 use std::io;
@@ -17,6 +20,8 @@ use super::{Access, Caching, Directory, File, FileSystem};
 /// - [`Caching::Direct`] bypasses the cache on Linux and macOS, and has no effect elsewhere.
 /// - [`File::allocate`] uses `fallocate` where there is one, and otherwise writes zeros. Neither
 ///   secures space on a file system that copies on write.
+/// - [`File::read_many`] uses io_uring where the kernel allows it, and otherwise short-lived threads.
+///   It reads one by one for as long as the system's cache answers.
 /// - A sync reaches the drive itself, on macOS through `F_FULLFSYNC`. Where the file system refuses
 ///   that, or the sync of a directory, the call fails: nothing weaker takes its place.
 /// - A lock belongs to the process that took it. A child that drops its copy of the file does not

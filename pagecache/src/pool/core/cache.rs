@@ -157,6 +157,11 @@ impl Cache {
         self.empty.len(self.size())
     }
 
+    /// Whether every frame has held a page.
+    pub(crate) fn has_filled(&self) -> bool {
+        self.empty.fresh(self.size()) == 0
+    }
+
     /// Every frame that may hold a page.
     pub(crate) fn all_frames(&self) -> impl Iterator<Item = (FrameId, &Frame)> {
         self.frames.iter(0..self.reach.load(Acquire))

@@ -23,7 +23,12 @@ impl EmptyFrames {
 
     /// About how many there are in a pool of `frames`.
     pub(super) fn len(&self, frames: usize) -> usize {
-        frames.saturating_sub(self.fresh.load(Relaxed)) + self.freed.len()
+        self.fresh(frames) + self.freed.len()
+    }
+
+    /// How many of those have held nothing yet.
+    pub(super) fn fresh(&self, frames: usize) -> usize {
+        frames.saturating_sub(self.fresh.load(Relaxed))
     }
 
     pub(super) fn push(&self, id: FrameId) {

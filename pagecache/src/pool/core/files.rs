@@ -10,10 +10,14 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use zerocopy::{FromZeros, IntoBytes};
 
 use super::poison::Poison;
-use crate::fs::{Access, Caching, File, FileSystem, Sharing};
+use crate::fs::{Access, Caching, File, FileSystem, ReadAt, Sharing};
 use crate::page::{self, Buffer, PAGE_BYTES};
 use crate::sync::native::{FairGuard, FairMutex, RwLock};
 use crate::{Error, FileId, PageId, PageNo, Result};
+
+/// So long a write goes on to the disk at once: left to pile up, such writes would make one sync
+/// stall the log's. Scattered pages are left to the system, as they often change again.
+const WRITEBACK_BYTES_MIN: usize = 16 * PAGE_BYTES;
 
 pub(crate) struct Files {
     file_system: Arc<dyn FileSystem>,
@@ -131,6 +135,16 @@ impl Files {
         Ok(then(file))
     }
 
+    /// Reads some bytes of `page`, unless that fails or must be aligned.
+    pub(crate) fn read_piece(&self, page: PageId, offset: usize, into: &mut [u8]) -> bool {
+        let read = &mut ReadAt::new(into, page::offset(page.page().get()) + offset as u64);
+        self.caching == Caching::Cached
+            && self
+                .get(page.file())
+                .and_then(|it| it.io("read", |file| read.complete(file)))
+                .is_ok()
+    }
+
     fn all(&self) -> Vec<Arc<OpenFile>> {
         self.open.read().values().cloned().collect()
     }
@@ -241,14 +255,22 @@ impl OpenFile {
 
     /// Reads whole pages. A file that somebody else has cut short is an error, not zeros.
     pub(crate) fn read(&self, first: PageNo, into: &mut [u8]) -> Result<()> {
-        self.io("read", |file| {
-            let bytes = file.read_full_at(into, page::offset(first.get()))?;
-            if bytes == into.len() { Ok(()) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
-        })
+        self.io("read", |file| ReadAt::new(into, page::offset(first.get())).complete(file))
+    }
+
+    pub(crate) fn read_many(&self, reads: &mut [ReadAt<'_>]) -> Result<()> {
+        self.io("read", |file| file.read_many(reads))
     }
 
     pub(crate) fn write(&self, first: PageNo, bytes: &[u8]) -> Result<()> {
-        let written = self.io("write", |file| file.write_all_at(bytes, page::offset(first.get())));
+        let offset = page::offset(first.get());
+        let written = self.io("write", |file| {
+            file.write_all_at(bytes, offset)?;
+            if bytes.len() >= WRITEBACK_BYTES_MIN {
+                file.start_writeback(offset, bytes.len() as u64);
+            }
+            Ok(())
+        });
         self.unsynced.store(true, Ordering::Release);
         written
     }

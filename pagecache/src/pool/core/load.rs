@@ -6,7 +6,8 @@ use super::cache::Cache;
 use super::disk::Disk;
 use super::files::OpenFile;
 use crate::frame::Exclusive;
-use crate::{FrameId, PageId, Result, page};
+use crate::fs::ReadAt;
+use crate::{FrameId, PageId, PageNo, Result, page};
 
 /// A frame that is mapped to a page, but does not hold its bytes yet. Others who want the page
 /// wait for the latch. Unless the load is finished, dropping it frees the frame.
@@ -14,6 +15,7 @@ pub(crate) struct Load<'a> {
     cache: &'a Cache,
     disk: &'a Disk,
     file: Arc<OpenFile>,
+    page: PageNo,
     latch: Option<Exclusive<'a>>,
 }
 
@@ -37,7 +39,7 @@ impl<'a> Load<'a> {
             file.clone()
         });
         let file = file.inspect_err(|_| cache.free(frame))?;
-        let load = Self { cache, disk, file, latch: Some(victim) };
+        let load = Self { cache, disk, file, page: page.page(), latch: Some(victim) };
         let Err(winner) = cache.map(frame, page) else { return Ok(Ok(load)) };
         let _latch = load.finish();
         cache.unlabel(frame);
@@ -52,14 +54,19 @@ impl<'a> Load<'a> {
     /// Finishes the load from the file.
     pub(super) fn read(mut self) -> Result<Exclusive<'a>> {
         let latch = self.latch.as_mut().expect("a load has its latch until it is finished");
-        self.file.read(latch.frame().page().page(), latch.bytes_mut())?;
+        self.file.read(self.page, latch.bytes_mut())?;
         self.verify()
     }
 
-    /// Finishes the load from bytes that were read from the file after it began.
-    pub(crate) fn copy_from(mut self, bytes: &page::Page) -> Result<Exclusive<'a>> {
+    /// The read that fills the frame.
+    pub(crate) fn read_at(&mut self) -> ReadAt<'_> {
+        let offset = page::offset(self.page.get());
+        ReadAt::new(self.latch().bytes_mut(), offset)
+    }
+
+    /// Takes bytes that were read from the file after the load began.
+    pub(crate) fn fill(&mut self, bytes: &page::Page) {
         *self.latch().bytes_mut() = *bytes;
-        self.verify()
     }
 
     /// Fills the frame with zeros. The caller must change it or discard it.
@@ -68,11 +75,16 @@ impl<'a> Load<'a> {
         self.finish()
     }
 
-    pub(crate) fn file(&self) -> &OpenFile {
+    pub(crate) fn page(&self) -> PageNo {
+        self.page
+    }
+
+    pub(crate) fn file(&self) -> &Arc<OpenFile> {
         &self.file
     }
 
-    fn verify(mut self) -> Result<Exclusive<'a>> {
+    /// Finishes the load once the frame is filled.
+    pub(crate) fn verify(mut self) -> Result<Exclusive<'a>> {
         let (disk, latch) = (self.disk, self.latch());
         latch.frame().set_lsn(disk.verify(latch.bytes(), latch.frame().page())?);
         Ok(self.finish())

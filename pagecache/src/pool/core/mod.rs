@@ -7,6 +7,7 @@
 //! [`Core`] joins them to latch a page when the hit path fails: it waits for the page, or gives it
 //! a frame and reads it.
 
+mod behind;
 mod cache;
 mod counters;
 mod disk;

@@ -15,6 +15,7 @@ use std::time::{Duration, Instant};
 
 use crossbeam::utils::CachePadded;
 
+use super::behind::WriteBehind;
 use super::cache::Cache;
 use super::counters::Event;
 use super::disk::{Disk, IfBusy};
@@ -54,8 +55,11 @@ pub(crate) struct Replacement {
     probation: CachePadded<FrameQueue>,
     /// Fingerprints of pages that failed probation, by hash; a newer one displaces an older.
     ghosts: Region<AtomicU32>,
+    /// Likewise of pages that were asked for, and not loaded.
+    bypassed: Region<AtomicU32>,
+    behind: WriteBehind,
     frame_wait: Duration,
-    /// Runs [`Replacement::clean_ahead`]. It starts when a miss meets a dirty page, and then runs
+    /// Runs [`Replacement::clean`]. It starts when a miss meets a dirty page, and then runs
     /// as the hand moves. So a pool that holds its working set writes only when flushed.
     pub(crate) writer: Option<Worker>,
 }
@@ -70,15 +74,27 @@ fn writer_lead(frames: usize) -> usize {
     frames.div_ceil(4).min(4096)
 }
 
+/// How many of the pages that went around a pool of `frames` are remembered.
+fn bypassed_pages(frames: usize) -> usize {
+    frames.div_ceil(16)
+}
+
+/// Where in `slots` the fingerprint of `page` belongs, and that fingerprint.
+fn slot_of(slots: &[AtomicU32], page: PageId) -> (&AtomicU32, u32) {
+    let hash = page.scramble();
+    (&slots[(((hash >> 32) * slots.len() as u64) >> 32) as usize], hash as u32 | 1)
+}
+
 impl Replacement {
     pub(crate) fn new(
         size: TableSize,
         frame_wait: Duration,
         writer: Option<Worker>,
     ) -> io::Result<Self> {
-        let (hand, probation) = Default::default();
+        let (hand, probation, behind) = Default::default();
         let ghosts = Region::zeroed_sparse(size.frames_max())?;
-        let replacement = Self { hand, probation, ghosts, frame_wait, writer };
+        let bypassed = Region::zeroed_sparse(bypassed_pages(size.frames_max()))?;
+        let replacement = Self { hand, probation, ghosts, bypassed, behind, frame_wait, writer };
         replacement.resize(size.frames()).map(|()| replacement)
     }
 
@@ -88,15 +104,16 @@ impl Replacement {
         self.probation.resize(frames)
     }
 
-    fn ghost(&self, page: PageId, frames: usize) -> (&AtomicU32, u32) {
-        let hash = page.scramble();
-        (&self.ghosts[(((hash >> 32) * frames as u64) >> 32) as usize], hash as u32 | 1)
+    /// Whether `page` should be loaded for a request that could do without. If not, it is remembered.
+    pub(crate) fn is_wanted(&self, cache: &Cache, page: PageId) -> bool {
+        let (slot, fingerprint) = slot_of(&self.bypassed[..bypassed_pages(cache.size())], page);
+        cache.empty_frames() > 0 || slot.swap(fingerprint, Relaxed) == fingerprint
     }
 
     /// Puts a newly mapped page on probation, unless it failed that a short while ago.
     #[inline]
     pub(super) fn admit(&self, cache: &Cache, frame: &Frame, page: PageId, usage: Use) {
-        let (ghost, fingerprint) = self.ghost(page, cache.size());
+        let (ghost, fingerprint) = slot_of(&self.ghosts[..cache.size()], page);
         let returns = usage == Use::Normal && ghost.load(Relaxed) == fingerprint;
         if !returns && frame.enqueue() {
             self.probation.push(cache.frames.id_of(frame));
@@ -148,7 +165,7 @@ impl Replacement {
                 && let Some(victim) = cache.take(id)
             {
                 if state.credit() == 1 {
-                    let (ghost, fingerprint) = self.ghost(page, cache.size());
+                    let (ghost, fingerprint) = slot_of(&self.ghosts[..cache.size()], page);
                     ghost.store(fingerprint, Relaxed);
                 }
                 return Some(victim);
@@ -230,8 +247,16 @@ impl Replacement {
         _ = self.writer.as_ref().is_some_and(Worker::wake);
     }
 
-    /// Writes the dirty pages that the clock is about to evict.
-    pub(crate) fn clean_ahead(&self, cache: &Cache, disk: &Disk) -> Result<()> {
+    /// Has `pages` give way early, if any page has to.
+    pub(crate) fn finish(&self, cache: &Cache, pages: impl Iterator<Item = PageId>) {
+        if self.writer.is_some() && cache.has_filled() && self.behind.add(cache, pages) {
+            self.wake_writer();
+        }
+    }
+
+    /// Writes the dirty pages that are finished, and those that the clock is about to evict.
+    pub(crate) fn clean(&self, cache: &Cache, disk: &Disk) -> Result<()> {
+        self.behind.run(cache, disk)?;
         let ahead = self.ahead_of_hand(cache).take(writer_lead(cache.size()));
         let due = ahead.filter(|(_, frame)| frame.state().credit() == 0);
         disk.write_frames(cache, due, IfBusy::Skip, Some(Event::BackgroundWrite))
