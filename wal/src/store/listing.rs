@@ -39,7 +39,8 @@ impl RecordInfo {
 #[non_exhaustive]
 pub struct RecordEntry {
     /// For an op, its [`Redo::name`](crate::Redo::name). Otherwise `image`, `blank`, `write`,
-    /// `tally`, `check`, `create`, `grow`, `truncate`, `remove` or `checkpoint`.
+    /// `tally`, `allocate`, `free`, `check`, `create`, `rename`, `grow`, `truncate`, `remove` or
+    /// `checkpoint`.
     pub name: &'static str,
     /// The file that it concerns.
     pub file: Option<FileId>,
@@ -133,6 +134,7 @@ impl Names {
             Action::Grow { .. } => "grow",
             Action::Truncate { .. } => "truncate",
             Action::Remove => "remove",
+            Action::Rename { .. } => "rename",
         }
     }
 
@@ -148,7 +150,11 @@ impl Names {
                 Item::SelectFile(id) => file = Some(id),
                 _ => {}
             }
-            let page = current.filter(|_| !matches!(item, Item::SelectFile(_) | Item::Tally(..)));
+            let page = match item {
+                Item::SelectFile(_) | Item::Tally(..) => None,
+                Item::Mark { first, .. } => file.map(|file| PageId::new(file, PageNo::new(first))),
+                _ => current,
+            };
             file = page.map(PageId::file).or(file);
             let name = self.name(item, file);
             let page = page.map(PageId::page);
@@ -170,6 +176,8 @@ impl Names {
                 redo.map_or("op", |redo| redo.name(op))
             }
             Item::Tally(..) => "tally",
+            Item::Mark { free: false, .. } => "allocate",
+            Item::Mark { free: true, .. } => "free",
             Item::Check(_) => "check",
         })
     }

@@ -35,7 +35,7 @@ mod storage;
 pub use commit::Held;
 pub use error::{StoreError, StreamFault};
 pub use format::{Logging, Tally};
-pub use handles::{Change, Located, Standby, Store, StoreFile, StoreOptions, StorePool};
+pub use handles::{Change, Claim, Located, Standby, Store, StoreFile, StoreOptions, StorePool};
 pub use listing::{RecordEntry, RecordInfo, Records};
 pub use recovery::{DamagedStore, RawFile, StoreSalvage};
 pub use redo::{BadOp, FileKind, Redo};

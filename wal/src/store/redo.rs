@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use pagecache::Body;
+use pagecache::{Body, PageNo};
 
 /// The format of a file's pages, which selects its [`Redo`] handler. It is stored with the file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -75,6 +75,12 @@ pub trait Redo: Send + Sync + 'static {
     /// If the op is malformed or does not fit the page. At commit this poisons the store, so check
     /// every condition before staging.
     fn apply(&self, op: &[u8], page: &mut Body, source: Option<&Body>) -> Result<(), BadOp>;
+
+    /// Whether the structure keeps `page` for a fixed purpose, as it may page 0 for a header. The
+    /// allocator never hands such a page out: a file that grows past it has it, all zero.
+    fn is_fixed(&self, _page: PageNo) -> bool {
+        false
+    }
 
     /// What listings of the log call `op`.
     fn name(&self, _op: &[u8]) -> &'static str {

@@ -47,6 +47,19 @@ fn page_images_do_not_bring_on_checkpoints() {
 }
 
 #[test]
+fn filling_newly_allocated_pages_brings_on_half_as_many_checkpoints() {
+    let (store, file) = store_with(&options(&SimDisk::new(0)).checkpoint_bytes(400_000), 0);
+    let before = store.stats().checkpoints;
+    for _ in 0..500 {
+        let mut change = store.change();
+        let (_, held) = change.allocate(&file).unwrap();
+        change.write(held, 0, &[7; BODY_BYTES]);
+        change.commit().unwrap();
+    }
+    assert!((4..=5).contains(&(store.stats().checkpoints - before)), "{:?}", store.stats());
+}
+
+#[test]
 fn the_background_thread_checkpoints_by_size_and_by_time() {
     let by_size = |disk: &SimDisk| options(disk).checkpoint_bytes(1000);
     let by_time = |disk: &SimDisk| options(disk).checkpoint_interval(Duration::from_millis(5));

@@ -89,11 +89,11 @@ fn a_newer_stream_is_refused() {
     let (disk, store, _file) = new_store(1);
     let (_, standby) = standby_of(&store, &disk);
     let mut stream = stream_bytes(&store, store.position());
-    stream[8] = 2;
+    stream[8] = 3;
     let checksum = crc_fast::crc32_iscsi(&stream[..36]);
     stream[36..40].copy_from_slice(&checksum.to_le_bytes());
     let applied = standby.apply(&stream[..]);
-    assert_fails!(applied, StoreError::Stream(StreamFault::NewerFormat { version: 2, .. }));
+    assert_fails!(applied, StoreError::Stream(StreamFault::NewerFormat { version: 3, .. }));
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The store, through its public API.
 
 mod allocation;
+mod allocator;
 mod back_pressure;
 mod backup;
 mod changes;

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
 use pagecache::sync::native::{Condvar, Mutex};
-use pagecache::{Lsn, Worker};
+use pagecache::{Lsn, PAGE_BYTES, Worker};
 
 use crate::store::storage::Storage;
 
@@ -74,6 +74,12 @@ impl Schedule {
         self.due_at.update(Ordering::Relaxed, Ordering::Relaxed, |at| {
             at.saturating_add(bytes).min(latest)
         });
+    }
+
+    /// The log that fills new pages takes the place of their images. Half of it is left out, so that
+    /// a load still has checkpoints.
+    pub fn discount_new_pages(&self, pages: u32) {
+        self.discount_images(u64::from(pages) * PAGE_BYTES as u64 / 2);
     }
 
     #[inline]

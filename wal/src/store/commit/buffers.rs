@@ -7,6 +7,7 @@ use hashbrown::HashMap;
 use pagecache::PageId;
 use scopeguard::ScopeGuard;
 
+use super::marks::Marks;
 use super::staged::{Delta, Held, Slot, Staged};
 use crate::store::error::StoreError;
 
@@ -20,6 +21,7 @@ pub struct Buffers {
     pub record: Vec<u8>,
     /// The pages that are in the next commit.
     pub in_commit: Vec<Held>,
+    pub marks: Marks,
     /// The first mistake in staging, which the commit reports.
     pub mistake: Option<Box<StoreError>>,
     /// The number of latches ever taken with these buffers.
@@ -38,6 +40,7 @@ impl Buffers {
         self.staged.clear();
         self.bytes.clear();
         self.in_commit.clear();
+        self.marks.clear();
         self.mistake = None;
     }
 }

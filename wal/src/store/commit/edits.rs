@@ -34,7 +34,7 @@ impl<'s, 'a> Commit<'s, 'a> {
     /// edits that were staged in latch order need not select their pages.
     #[inline]
     pub fn encode(&mut self, inside: &Inside<'_>, schedule: &Schedule) -> Result<Option<usize>> {
-        let Buffers { in_commit, staged, bytes, record, .. } = self.buffers;
+        let Buffers { in_commit, staged, bytes, record, marks, .. } = self.buffers;
         if in_commit.len() > 1 {
             in_commit.sort_unstable_by_key(|held| held.serial);
         }
@@ -83,6 +83,9 @@ impl<'s, 'a> Commit<'s, 'a> {
                 encoder.tally(file.id, tally, delta);
                 is_logged = true;
             }
+        }
+        if !marks.is_empty() {
+            is_logged |= marks.encode(&mut encoder)?;
         }
         let checks = if self.storage.settings.checking { in_commit.len() } else { 0 };
         Ok(is_logged.then_some(record.len() + checks * CHECK_BYTES_MAX))
@@ -136,7 +139,10 @@ impl<'s, 'a> Commit<'s, 'a> {
     }
 
     #[inline]
-    pub fn add_tallies(&self) {
+    pub fn update_files(&self) {
+        if !self.buffers.marks.is_empty() {
+            self.buffers.marks.apply();
+        }
         self.deltas.iter().for_each(|&(file, tally, delta)| file.add(tally, delta));
     }
 }

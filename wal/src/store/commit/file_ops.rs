@@ -1,35 +1,36 @@
-//! Creating, growing, truncating and removing files, on a primary and in replay alike.
+//! Creating, renaming, growing, truncating and removing files, on a primary and in replay alike.
 //!
 //! Space is secured before its record is logged, so a full disk changes nothing. Space is given up
 //! only after its record is durable, so the log always explains why a file is short or missing.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use pagecache::fs::Access;
-use pagecache::sync::native::FairMutex;
-use pagecache::{FileId, Lsn, PAGE_BYTES};
+use pagecache::sync::native::{FairGuard, FairMutex};
+use pagecache::{FileId, Lsn, PAGE_BYTES, PageNo};
 
+use super::marks::Claimed;
 use super::pipeline::Pipeline;
 use crate::Durability;
 use crate::log::Urgency;
 use crate::store::checkpoint::SharedControl;
 use crate::store::error::{Result, StoreError};
 use crate::store::files::{FileState, Files};
-use crate::store::format::{Action, Control, FileEntry, FileOp, Logging, check_name};
+use crate::store::format::{Action, Control, FileEntry, FileOp, FreePages, Logging, check_name};
 use crate::store::redo::FileKind;
 
 /// How long growth waits behind a truncation that may itself be waiting for the grower's latch.
 const TRUNCATION_PATIENCE: Duration = Duration::from_secs(10);
-/// How often a truncation that waits for its turn looks whether another has made it needless.
+/// How often a call that waits for its turn looks whether a cut has made it needless.
 const TRUNCATION_POLL: Duration = Duration::from_millis(10);
 
 pub struct FileOps {
     pipeline: Pipeline,
     files: Arc<Files>,
     control: SharedControl,
-    /// Held from choosing a new file's id until the catalog has it.
+    /// Held from choosing a file's id or name until the catalog has it.
     pub naming: FairMutex<()>,
 }
 
@@ -51,25 +52,78 @@ impl FileOps {
         self.files.get(file)
     }
 
+    pub fn rename(&self, file: &FileState, name: &str) -> Result<()> {
+        check_name(name)?;
+        self.pipeline.storage.check_writable()?;
+        let _naming = self.naming.lock();
+        file.check_exists()?;
+        match self.files.catalog.read().named(name).map(|named| named.id) {
+            Some(id) if id == file.id => return Ok(()),
+            Some(_) => return Err(StoreError::FileExists { name: name.to_owned() }),
+            None => {}
+        }
+        self.commit(file.id, Action::Rename { name }, Logging::Logged)
+    }
+
     /// Grows a file to the length that `wanted` gives for its present one, and returns the latter.
     pub fn grow(&self, file: &FileState, wanted: impl FnOnce(u32) -> Result<u32>) -> Result<u32> {
+        let _resizing = self.begin_growth(file)?;
+        let (before, pages) = (file.pages(), wanted(file.pages())?);
+        if pages > before {
+            self.commit(file.id, Action::Grow { pages, free: 0 }, file.logging)?;
+        }
+        Ok(before)
+    }
+
+    /// Adds as many free pages as `wanted` gives for the present length, or those that come before
+    /// the next fixed one.
+    pub fn grow_free(&self, file: &FileState, wanted: impl FnOnce(u32) -> u32) -> Result<()> {
+        let _resizing = self.begin_growth(file)?;
+        let is_fixed = |&page: &u32| file.is_fixed(PageNo::new(page));
+        let first = (file.pages()..u32::MAX).find(|page| !is_fixed(page));
+        let first = first
+            .ok_or(StoreError::LimitReached { what: "pages in a file", limit: u32::MAX.into() })?;
+        let end = first.saturating_add(wanted(file.pages()));
+        let pages = (first..end).find(is_fixed).unwrap_or(end);
+        if pages > first {
+            self.commit(file.id, Action::Grow { pages, free: pages - first }, file.logging)?;
+        }
+        Ok(())
+    }
+
+    fn begin_growth<'f>(&self, file: &'f FileState) -> Result<FairGuard<'f, ()>> {
         self.pipeline.storage.check_process()?;
-        let _resizing = loop {
-            match file.resizing.try_lock_for(TRUNCATION_PATIENCE) {
-                Some(guard) => break guard,
-                None if file.cutting.load(Ordering::Relaxed) => {
-                    return Err(StoreError::FileBusy { file: file.id });
-                }
-                None => {}
+        let mut since = Instant::now();
+        let resizing = loop {
+            if let Some(guard) = file.resizing.try_lock_for(TRUNCATION_POLL) {
+                break guard;
+            }
+            // A removal may be waiting for the grower's latch.
+            file.check_exists()?;
+            if !file.cutting.load(Ordering::Relaxed) {
+                since = Instant::now();
+            } else if since.elapsed() >= TRUNCATION_PATIENCE {
+                return Err(StoreError::FileBusy { file: file.id });
             }
         };
         file.check_exists()?;
+        self.pipeline.storage.check_writable().map(|()| resizing)
+    }
+
+    /// Cuts off the free pages at a file's end, and returns its length.
+    pub fn trim(&self, file: &Arc<FileState>) -> Result<u32> {
         self.pipeline.storage.check_writable()?;
-        let (before, pages) = (file.pages(), wanted(file.pages())?);
-        if pages > before {
-            self.commit(file.id, Action::Grow { pages }, file.logging)?;
+        let _resizing = file.resizing.lock();
+        file.check_exists()?;
+        let (claimed, mut pages) = (Claimed::new(file), file.pages());
+        for page in (0..pages).rev().filter(|&page| !file.is_fixed(PageNo::new(page))) {
+            let Some(free) = claimed.add(page..page + 1) else { break };
+            pages = free.get();
         }
-        Ok(before)
+        if pages < file.pages() {
+            self.commit(file.id, Action::Truncate { pages }, file.logging)?;
+        }
+        Ok(pages)
     }
 
     pub fn truncate(&self, file: &FileState, pages: u32) -> Result<()> {
@@ -101,7 +155,9 @@ impl FileOps {
         let (pipeline, op) = (&self.pipeline, FileOp { file, action });
         pipeline.storage.check_writable()?;
         let urgency = match action {
-            Action::Create { .. } | Action::Grow { .. } => Urgency::Ordinary,
+            Action::Create { .. } | Action::Grow { .. } | Action::Rename { .. } => {
+                Urgency::Ordinary
+            }
             Action::Truncate { .. } | Action::Remove => Urgency::FreesFile,
         };
         let record = op.encode();
@@ -115,14 +171,11 @@ impl FileOps {
 
     /// Carries out `op`. Inside the gate, `log` must see to its record and return its end.
     pub fn apply(&self, op: FileOp<'_>, log: impl FnOnce() -> Result<Lsn>) -> Result<()> {
-        let (Pipeline { storage, gate, schedule }, files) = (&self.pipeline, &*self.files);
+        let (Pipeline { gate, schedule, .. }, files) = (&self.pipeline, &*self.files);
         match op.action {
             Action::Create { name, kind, logging } => {
-                if !storage.settings.read_only {
-                    self.control.lock().make_room(Control::file_bytes_max(name))?;
-                }
-                let (name, tallies) = (name.to_owned(), Default::default());
-                let entry = FileEntry { id: op.file, name, kind, logging, pages: 0, tallies };
+                self.make_room(Control::file_bytes_max(name, 0), || ())?;
+                let entry = FileEntry::without_pages(op.file, name, kind, logging);
                 files.data.make_way_for(op.file)?;
                 let mut file = files.attach(&entry, Access::CreateNew)?;
                 let _inside = gate.enter();
@@ -130,21 +183,57 @@ impl FileOps {
                 assert!(op.file > files.catalog.read().last_file(), "file ids are never reused");
                 files.catalog.write().insert(file);
             }
-            Action::Grow { pages } => {
+            Action::Grow { pages, free } => {
                 let file = files.get(op.file)?;
                 assert!(pages >= file.pages(), "a growth cuts nothing");
-                files.extend(op.file, pages).inspect_err(|error| {
+                self.secure(&file, pages).inspect_err(|error| {
                     if error.is_disk_full() {
                         schedule.note_disk_full(PAGE_BYTES as u64);
                     }
                 })?;
                 let _inside = gate.enter();
-                file.set_pages(pages, log()?);
+                let lsn = log()?;
+                // A claim that was given up during a truncation may have left its bit.
+                file.free.mark(file.pages()..pages, false);
+                file.free.mark(pages - free..pages, true);
+                if file.is_logged() {
+                    schedule.discount_new_pages(free);
+                }
+                file.set_pages(pages, lsn);
+            }
+            Action::Rename { name } => {
+                let file = files.get(op.file)?;
+                self.make_room(name.len(), || ())?;
+                let _inside = gate.enter();
+                // A removal closes the gate, so none can come between this and the record.
+                file.check_exists()?;
+                let lsn = log()?;
+                files.catalog.write().rename(&file, name, lsn);
             }
             Action::Truncate { pages } => self.shrink(op.file, Some(pages), log)?,
             Action::Remove => self.shrink(op.file, None, log)?,
         }
         Ok(())
+    }
+
+    /// Secures the space for a file to grow to `pages`, and to list those that are free.
+    fn secure(&self, file: &FileState, pages: u32) -> Result<()> {
+        self.files.extend(file.id, pages)?;
+        let had = FreePages::bytes_max(file.pages_listable.load(Ordering::Relaxed));
+        let listed = match FreePages::bytes_max(pages).saturating_sub(had) {
+            0 => Ok(()),
+            more => self.make_room(more, || file.pages_listable.store(pages, Ordering::Relaxed)),
+        };
+        listed.or_else(|error| self.files.cut_to(file, Some(file.pages())).and(Err(error)))
+    }
+
+    /// Secures `more_bytes` in the control file, and runs `note` before others can count on them.
+    fn make_room(&self, more_bytes: usize, note: impl FnOnce()) -> Result<()> {
+        if self.pipeline.storage.settings.read_only {
+            return Ok(());
+        }
+        let mut control = self.control.lock();
+        control.make_room(more_bytes).map(|()| note())
     }
 
     /// Cuts a file to the pages that are `kept`, or removes it.

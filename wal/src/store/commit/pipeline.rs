@@ -48,7 +48,7 @@ impl Pipeline {
             inside.note_reached(lsn);
             commit.stamp(lsn);
         }
-        commit.add_tallies();
+        commit.update_files();
         Ok(end)
     }
 

@@ -6,6 +6,7 @@ use pagecache::{PageId, WriteGuard};
 use recycle_vec::VecExt;
 
 use super::buffers::{Buffers, Reused, reuse};
+use super::marks::Marks;
 use super::staged::{Delta, Held, Role, Slot, Staged};
 use crate::store::error::{Result, StoreError};
 use crate::store::files::FileState;
@@ -110,7 +111,9 @@ impl<'a> WriteSet<'a> {
     /// Whether a commit would have anything to do.
     #[inline]
     pub fn is_staged(&self) -> bool {
-        !self.buffers.in_commit.is_empty() || !self.deltas.is_empty()
+        !(self.buffers.in_commit.is_empty()
+            && self.deltas.is_empty()
+            && self.buffers.marks.is_empty())
     }
 
     #[inline]
@@ -179,6 +182,10 @@ impl<'a> WriteSet<'a> {
             None if amount != 0 => self.deltas.push((file, tally, amount)),
             None => {}
         }
+    }
+
+    pub fn marks(&mut self) -> &mut Marks {
+        &mut self.buffers.marks
     }
 
     #[cold]

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use pagecache::{FileId, Lsn};
 
@@ -15,8 +16,8 @@ pub struct Catalog {
     last_file: FileId,
     /// Removed files that have yet to be deleted.
     removed: BTreeSet<FileId>,
-    /// The end of the last record that removed a file.
-    last_removed: Lsn,
+    /// The end of the last record that removed or renamed a file.
+    last_unnamed: Lsn,
 }
 
 impl Catalog {
@@ -28,8 +29,8 @@ impl Catalog {
         self.last_file
     }
 
-    pub fn last_removed(&self) -> Lsn {
-        self.last_removed
+    pub fn last_unnamed(&self) -> Lsn {
+        self.last_unnamed
     }
 
     pub fn get(&self, id: FileId) -> Option<&Arc<FileState>> {
@@ -37,7 +38,7 @@ impl Catalog {
     }
 
     pub fn named(&self, name: &str) -> Option<&Arc<FileState>> {
-        self.files().find(|file| file.name == name)
+        self.files().find(|file| file.is_named(name))
     }
 
     /// In the order of their ids.
@@ -51,11 +52,16 @@ impl Catalog {
     }
 
     pub fn remove(&mut self, id: FileId, at: Lsn) {
-        self.last_removed = at;
+        self.last_unnamed = at;
         if let Some(file) = self.files.remove(&id) {
             file.mark_removed(at);
             self.removed.insert(id);
         }
+    }
+
+    pub fn rename(&mut self, file: &FileState, name: &str, at: Lsn) {
+        self.last_unnamed = at;
+        file.rename(name);
     }
 
     pub fn note_deleted(&mut self, id: FileId) {
@@ -64,8 +70,10 @@ impl Catalog {
 
     /// The most that the files take in the control file.
     pub fn encoded_bytes_max(&self) -> usize {
-        let names = self.files().map(|file| &*file.name).chain(self.removed.iter().map(|_| ""));
-        names.map(Control::file_bytes_max).sum()
+        let bytes = |file: &Arc<FileState>| {
+            Control::file_bytes_max(&file.name(), file.pages_listable.load(Ordering::Relaxed))
+        };
+        self.files().map(bytes).sum::<usize>() + self.removed.len() * Control::file_bytes_max("", 0)
     }
 
     /// The files as they are, which is as of `redo` if the gate has been closed since.

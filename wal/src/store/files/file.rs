@@ -3,18 +3,19 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 
-use pagecache::sync::native::FairMutex;
+use pagecache::sync::native::{FairMutex, Mutex};
 use pagecache::{Counter, FileId, Lsn, PageId, PageNo};
 
 use super::durable::{DurableCounts, DurableEnd};
+use super::free_map::FreeMap;
 use crate::store::error::{Result, StoreError};
 use crate::store::format::{FileEntry, Logging, Tally};
 use crate::store::redo::{FileKind, Handlers, Redo};
 
-/// One file. Its length and tallies change only inside the gate, together with the log.
+/// One file. Its name, length, tallies and free pages change only inside the gate, together with the log.
 pub struct FileState {
     pub id: FileId,
-    pub name: String,
+    name: Mutex<Arc<str>>,
     pub kind: FileKind,
     pub logging: Logging,
     pub redo: Option<Arc<dyn Redo>>,
@@ -27,6 +28,9 @@ pub struct FileState {
     /// The end of the record that last changed its length. Relaxed: it is stored before `pages`,
     /// and loaded after.
     resized_at: AtomicU64,
+    /// The length for which the control file has room. Relaxed: it changes under that file's lock.
+    pub pages_listable: AtomicU32,
+    pub free: FreeMap,
     /// The end of the record that created it, or zero if that was before the store was opened.
     pub created_at: Lsn,
     pub durable_end: DurableEnd,
@@ -44,7 +48,7 @@ impl FileState {
         entry.tallies.iter().enumerate().for_each(|(tally, &sum)| _ = tallies.add_to(tally, sum));
         Self {
             id: entry.id,
-            name: entry.name.clone(),
+            name: Mutex::new(entry.name.as_str().into()),
             kind: entry.kind,
             logging: entry.logging,
             redo: handlers.get(entry.kind).cloned(),
@@ -52,12 +56,30 @@ impl FileState {
             cutting: AtomicBool::new(false),
             pages: AtomicU32::new(entry.pages),
             resized_at: AtomicU64::new(0),
+            pages_listable: AtomicU32::new(entry.pages),
+            free: FreeMap::new(&entry.free),
             created_at: Lsn::default(),
             durable_end: DurableEnd::new(),
             durable_counts: std::array::from_fn(|_| DurableCounts::new(entry)),
             removed: AtomicBool::new(false),
             tallies,
         }
+    }
+
+    pub fn name(&self) -> Arc<str> {
+        Arc::clone(&self.name.lock())
+    }
+
+    pub fn is_named(&self, name: &str) -> bool {
+        **self.name.lock() == *name
+    }
+
+    pub fn rename(&self, name: &str) {
+        *self.name.lock() = name.into();
+    }
+
+    pub fn is_fixed(&self, page: PageNo) -> bool {
+        self.redo.as_ref().is_some_and(|redo| redo.is_fixed(page))
     }
 
     #[inline]
@@ -72,7 +94,15 @@ impl FileState {
 
     pub fn set_pages(&self, pages: u32, at: Lsn) {
         self.resized_at.store(at.get(), Ordering::Relaxed);
-        self.pages.store(pages, Ordering::Release);
+        let before = self.pages.swap(pages, Ordering::Release);
+        self.free.mark(pages..before, false);
+    }
+
+    /// A truncation lowers the length before it clears the bits, so this reads them the other way
+    /// round.
+    pub fn is_in_use(&self, page: PageNo) -> bool {
+        let page = page.get();
+        self.free.are(page..page.saturating_add(1), false) && page < self.pages()
     }
 
     #[inline]
@@ -132,11 +162,12 @@ impl FileState {
     pub fn entry(&self) -> FileEntry {
         FileEntry {
             id: self.id,
-            name: self.name.clone(),
+            name: self.name().to_string(),
             kind: self.kind,
             logging: self.logging,
             pages: self.pages(),
             tallies: Tally::ALL.map(|tally| self.sum(tally)),
+            free: self.free.save(),
         }
     }
 }

@@ -6,6 +6,7 @@ mod catalog;
 mod data;
 mod durable;
 mod file;
+mod free_map;
 mod overlay;
 mod versions;
 mod versions_file;
@@ -104,8 +105,14 @@ impl Files {
     /// Gives up the space of a file's pages past those that are `kept`, or of the whole file. Waits
     /// for their latches.
     pub fn cut(&self, file: &FileState, kept: Option<u32>) -> Result<()> {
-        let Storage { pool, log, .. } = &*self.storage;
-        assert!(log.synced() >= file.resized_at(), "the log explains each short or missing file");
+        let synced = self.storage.log.synced();
+        assert!(synced >= file.resized_at(), "the log explains each short or missing file");
+        self.cut_to(file, kept)
+    }
+
+    /// Like [`Files::cut`], also for an extension that was never logged.
+    pub fn cut_to(&self, file: &FileState, kept: Option<u32>) -> Result<()> {
+        let pool = &self.storage.pool;
         file.cutting.store(true, Ordering::Relaxed);
         let cut = match kept {
             Some(pages) => pool.truncate(file.id, pages),

@@ -7,6 +7,7 @@ use zerocopy::little_endian::{I64, U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::file::{FileEntry, Logging, Tally};
+use super::free_pages::FreePages;
 use super::timelines::Timelines;
 use super::wire::{Input, Malformed, put_number, put_string};
 use crate::LogId;
@@ -44,7 +45,7 @@ impl Checkpoint {
 
     pub fn empty_unlogged_files(&mut self) {
         for file in self.files.iter_mut().filter(|file| file.logging == Logging::Unlogged) {
-            (file.pages, file.tallies) = Default::default();
+            (file.pages, file.tallies, file.free) = Default::default();
         }
     }
 }
@@ -102,9 +103,9 @@ static_assertions::assert_eq_size!(Head, [u8; 29]);
 static_assertions::assert_eq_size!(FileHead, [u8; 43]);
 
 impl Control {
-    /// The most that a file of this name takes in the control file, with its share of the counts.
-    pub fn file_bytes_max(name: &str) -> usize {
-        size_of::<FileHead>() + name.len() + 4
+    /// The most that such a file takes in the control file, with its share of the counts.
+    pub fn file_bytes_max(name: &str, pages: u32) -> usize {
+        size_of::<FileHead>() + name.len() + 4 + FreePages::bytes_max(pages)
     }
 
     pub fn without_files(&self) -> Self {
@@ -143,6 +144,7 @@ impl Control {
         out.extend_from_slice(self.versions.unwrap_or_default().as_bytes());
         put_number(&mut out, self.checkpoint.removed.len() as u64);
         self.checkpoint.removed.iter().for_each(|file| put_number(&mut out, file.get().into()));
+        self.checkpoint.files.iter().for_each(|file| file.free.encode(&mut out));
         // Each open adds a timeline, and must be able to on a full disk.
         out.resize(out.len() + self.timelines.spare_bytes(), 0);
         out
@@ -156,7 +158,7 @@ impl Control {
             .find(|&state| state as u8 == head.state)
             .ok_or(Malformed("unknown state"))?;
         let files = (0..input.number::<u32>()?).map(|_| decode_file(&mut input));
-        let files = files.collect::<Result<_, _>>()?;
+        let mut files = files.collect::<Result<Vec<_>, _>>()?;
         let timelines = Timelines::decode(&mut input)?;
         let kept = (0..input.number::<u32>()?)
             .map(|_| Ok((input.text()?.to_owned(), Lsn::new(input.number()?))))
@@ -167,6 +169,9 @@ impl Control {
             versions = (input.byte()? != 0).then_some(input.fixed()?);
             let ids = (0..input.number::<u32>()?).map(|_| input.number().map(FileId::new));
             removed = ids.collect::<Result<_, _>>()?;
+            for file in &mut files {
+                file.free = FreePages::decode(&mut input, file.pages)?;
+            }
         }
         let (redo, last_file) = (Lsn::new(head.redo.get()), FileId::new(head.last_file.get()));
         Ok(Self {
@@ -190,5 +195,6 @@ fn decode_file(input: &mut Input<'_>) -> Result<FileEntry, Malformed> {
         logging: if head.unlogged == 0 { Logging::Logged } else { Logging::Unlogged },
         pages: head.pages.get(),
         tallies: head.tallies.map(I64::get),
+        free: FreePages::default(),
     })
 }

@@ -14,8 +14,8 @@ use crate::twin_file::{self, BLOCK_BYTES, Contents, TwinFile, Unsealed};
 
 const MAGIC: [u8; 8] = *b"dbpstore";
 const VERSION: u32 = 2;
-/// Well above what the most files and the most kept positions take.
-const BYTES_MAX: u64 = 16 << 20;
+/// Above what the free pages of 200 TiB take. A copy is never read past its end.
+const BYTES_MAX: u64 = 4 << 30;
 
 /// The part that every version of the format begins with.
 #[derive(FromBytes, IntoBytes, Immutable)]

@@ -1,5 +1,7 @@
 //! Writes the items of a change.
 
+use std::ops::Range;
+
 use pagecache::{Body, FileId, PageId};
 
 use super::file::Tally;
@@ -65,12 +67,24 @@ impl<'a> Encoder<'a> {
     }
 
     #[inline]
-    pub fn tally(&mut self, file: FileId, tally: Tally, delta: i64) {
+    fn select_file(&mut self, file: FileId) {
         if self.current_file != Some(file) {
             self.out.push(tag::SELECT_FILE);
             put_number(self.out, file.get().into());
             self.current_file = Some(file);
         }
+    }
+
+    pub fn mark(&mut self, file: FileId, pages: Range<u32>, free: bool) {
+        self.select_file(file);
+        self.out.push(if free { tag::FREE } else { tag::TAKE });
+        put_number(self.out, pages.start.into());
+        put_number(self.out, pages.len() as u64);
+    }
+
+    #[inline]
+    pub fn tally(&mut self, file: FileId, tally: Tally, delta: i64) {
+        self.select_file(file);
         let zigzag = (delta << 1 ^ delta >> 63) as u64;
         put_tag(self.out, tag::TALLY | (tally.index() as u8) << 4, tag::DELTA_MASK, zigzag);
     }

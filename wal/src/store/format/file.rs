@@ -2,6 +2,7 @@
 
 use pagecache::FileId;
 
+use super::free_pages::FreePages;
 use crate::store::error::{Result, StoreError};
 use crate::store::redo::FileKind;
 
@@ -52,6 +53,14 @@ pub struct FileEntry {
     pub logging: Logging,
     pub pages: u32,
     pub tallies: [i64; Tally::COUNT],
+    pub free: FreePages,
+}
+
+impl FileEntry {
+    pub fn without_pages(id: FileId, name: &str, kind: FileKind, logging: Logging) -> Self {
+        let (pages, tallies, free) = Default::default();
+        Self { id, name: name.to_owned(), kind, logging, pages, tallies, free }
+    }
 }
 
 /// Checks the name of a file or of a standby.

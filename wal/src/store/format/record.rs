@@ -19,6 +19,8 @@ pub mod tag {
     pub const WRITE: u8 = 7;
     pub const CLEAR: u8 = 8;
     pub const CHECK: u8 = 9;
+    pub const TAKE: u8 = 10;
+    pub const FREE: u8 = 11;
 
     pub const CHECKPOINT: u8 = 32;
     pub const CREATE: u8 = 33;
@@ -26,6 +28,8 @@ pub mod tag {
     pub const GROW: u8 = 35;
     pub const TRUNCATE: u8 = 36;
     pub const REMOVE: u8 = 37;
+    pub const GROW_FREE: u8 = 38;
+    pub const RENAME: u8 = 39;
 
     /// Two bits of tally, and four of delta.
     pub const TALLY: u8 = 0x40;
@@ -52,7 +56,7 @@ impl<'a> Record<'a> {
     pub fn decode(bytes: &'a [u8]) -> Result<Self, Malformed> {
         match bytes {
             CHECKPOINT_MARKER => Ok(Self::Checkpoint),
-            [tag::CREATE..=tag::REMOVE, ..] => FileOp::decode(Input(bytes)).map(Self::FileOp),
+            [tag::CREATE..=tag::RENAME, ..] => FileOp::decode(Input(bytes)).map(Self::FileOp),
             _ => Ok(Self::Change(Items(Input(bytes)))),
         }
     }
@@ -67,10 +71,23 @@ pub struct FileOp<'a> {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action<'a> {
-    Create { name: &'a str, kind: FileKind, logging: Logging },
-    Grow { pages: u32 },
-    Truncate { pages: u32 },
+    Create {
+        name: &'a str,
+        kind: FileKind,
+        logging: Logging,
+    },
+    /// The last `free` of the new pages are free.
+    Grow {
+        pages: u32,
+        free: u32,
+    },
+    Truncate {
+        pages: u32,
+    },
     Remove,
+    Rename {
+        name: &'a str,
+    },
 }
 
 impl<'a> FileOp<'a> {
@@ -78,9 +95,11 @@ impl<'a> FileOp<'a> {
         let mut out = vec![match self.action {
             Action::Create { logging: Logging::Logged, .. } => tag::CREATE,
             Action::Create { logging: Logging::Unlogged, .. } => tag::CREATE_UNLOGGED,
-            Action::Grow { .. } => tag::GROW,
+            Action::Grow { free: 0, .. } => tag::GROW,
+            Action::Grow { .. } => tag::GROW_FREE,
             Action::Truncate { .. } => tag::TRUNCATE,
             Action::Remove => tag::REMOVE,
+            Action::Rename { .. } => tag::RENAME,
         }];
         put_number(&mut out, self.file.get().into());
         match self.action {
@@ -88,10 +107,15 @@ impl<'a> FileOp<'a> {
                 put_number(&mut out, kind.get().into());
                 put_string(&mut out, name.as_bytes());
             }
-            Action::Grow { pages } | Action::Truncate { pages } => {
+            Action::Grow { pages, free: 0 } | Action::Truncate { pages } => {
                 put_number(&mut out, pages.into());
             }
+            Action::Grow { pages, free } => {
+                put_number(&mut out, pages.into());
+                put_number(&mut out, free.into());
+            }
             Action::Remove => {}
+            Action::Rename { name } => put_string(&mut out, name.as_bytes()),
         }
         out
     }
@@ -105,7 +129,9 @@ impl<'a> FileOp<'a> {
                 name: input.text()?,
                 logging: if tag == tag::CREATE { Logging::Logged } else { Logging::Unlogged },
             },
-            tag::GROW => Action::Grow { pages: input.number()? },
+            tag::GROW => Action::Grow { pages: input.number()?, free: 0 },
+            tag::GROW_FREE => Action::Grow { pages: input.number()?, free: input.number()? },
+            tag::RENAME => Action::Rename { name: input.text()? },
             tag::TRUNCATE => Action::Truncate { pages: input.number()? },
             tag::REMOVE => Action::Remove,
             _ => return Err(UNKNOWN_TAG),
@@ -125,6 +151,12 @@ pub enum Item<'a> {
     Edit(Edit<'a>, Option<u32>),
     /// Adds to a tally of the current file.
     Tally(Tally, i64),
+    /// Makes `count` pages of the current file free, or no longer free.
+    Mark {
+        first: u32,
+        count: u32,
+        free: bool,
+    },
     /// The checksum that the current page must now have.
     Check(u32),
 }
@@ -218,6 +250,11 @@ impl<'a> Items<'a> {
                 Item::Edit(Edit::Write { offset, bytes }, None)
             }
             tag::CLEAR => Item::Edit(Edit::Clear, None),
+            tag::TAKE | tag::FREE => Item::Mark {
+                first: input.number()?,
+                count: input.number()?,
+                free: tag == tag::FREE,
+            },
             tag::CHECK => Item::Check(u32::from_le_bytes(input.fixed()?)),
             _ => return Err(UNKNOWN_TAG),
         }))

@@ -11,7 +11,7 @@ use crate::store::error::StreamFault;
 use crate::{LogId, RECORD_BYTES_MAX};
 
 const MAGIC: [u8; 8] = *b"dbpstrm\n";
-const VERSION: u16 = 1;
+const VERSION: u16 = 2;
 /// A batch is sent once it has this many bytes.
 pub const BATCH_BYTES: usize = 256 << 10;
 const PAYLOAD_BYTES_MAX: usize = BATCH_BYTES + RECORD_BYTES_MAX + 16;

@@ -9,7 +9,7 @@ use super::file::StoreFile;
 use super::pool::Located;
 use super::store::Store;
 use crate::Durability;
-use crate::store::commit::{Callback, Held, Reservation, Ticket, WriteSet};
+use crate::store::commit::{Callback, Held, Marks, Reservation, Ticket, WriteSet};
 use crate::store::error::{Result, StoreError};
 use crate::store::format::Tally;
 
@@ -189,6 +189,22 @@ impl<'a> Change<'a> {
         Ok(held)
     }
 
+    /// Like [`Change::latch_blank`], unless the page is latched, by this change or another.
+    pub(super) fn try_latch_blank(
+        &mut self,
+        file: &'a StoreFile,
+        page: PageNo,
+    ) -> Result<Option<Held>> {
+        let id = PageId::new(file.id(), page);
+        if self.prepare_to_hold(file, id)?.is_some() {
+            return Ok(None);
+        }
+        let guard = self.store.storage.pool.try_overwrite(id).map_err(|e| file.explain(page, e));
+        let held = guard.map(|guard| guard.map(|guard| self.insert(guard, file, id)));
+        self.drop_idle_ticket();
+        Ok(held?.inspect(|&held| self.set.blank(held)))
+    }
+
     /// Runs `steps` without the zeroing that [`Change::latch_blank`] has asked for, which is left to
     /// the commit after them. Pages with staged edits are not affected.
     pub fn postpone_blanks<T>(&mut self, steps: impl FnOnce(&mut Self) -> T) -> T {
@@ -230,6 +246,12 @@ impl<'a> Change<'a> {
         self.seen
     }
 
+    /// How many pages it has latched.
+    #[inline]
+    pub fn held_pages(&self) -> usize {
+        self.set.held()
+    }
+
     /// Whether the page is still latched.
     #[inline]
     pub fn holds(&self, held: Held) -> bool {
@@ -246,6 +268,12 @@ impl<'a> Change<'a> {
     #[inline]
     pub fn page(&self, held: Held) -> &Body {
         &self.set.slot(held).guard
+    }
+
+    /// Whether an edit of the page would now log its image, as the first since a checkpoint does.
+    pub fn needs_image(&self, held: Held) -> bool {
+        let slot = self.set.slot(held);
+        slot.file.is_logged() && slot.guard.lsn() <= self.store.parts.pipeline.gate.enter().redo()
     }
 
     /// Stages one op, made of `parts` joined, for the [`Redo`](crate::Redo) of the page's file.
@@ -281,6 +309,19 @@ impl<'a> Change<'a> {
             true => self.set.tally(&file.state, tally, delta),
             false => self.set.note_mistake(StoreError::ForeignFile),
         }
+    }
+
+    /// `None`, and the commit will fail, if the file is another store's.
+    pub(super) fn marks_of(&mut self, file: &StoreFile) -> Option<&mut Marks> {
+        if !file.belongs_to(self.store) {
+            self.note_mistake(StoreError::ForeignFile);
+            return None;
+        }
+        Some(self.set.marks())
+    }
+
+    pub(super) fn note_mistake(&mut self, mistake: StoreError) {
+        self.set.note_mistake(mistake);
     }
 
     /// Releases a page for which nothing is staged. Any other stays latched until the change ends.

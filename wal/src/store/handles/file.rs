@@ -22,6 +22,7 @@ use crate::store::redo::FileKind;
 pub struct StoreFile {
     pub(super) store: Store,
     pub(super) state: Arc<FileState>,
+    name: Arc<str>,
 }
 
 impl Store {
@@ -44,7 +45,7 @@ impl Store {
 
     /// The file with this name. Waits until the answer is as durable as the handle asks.
     pub fn file(&self, name: &str) -> Option<StoreFile> {
-        self.files_where(|file| file.name == name).pop()
+        self.files_where(|file| file.is_named(name)).pop()
     }
 
     /// All the files, oldest first. Waits as [`Store::file`] does.
@@ -57,15 +58,35 @@ impl Store {
         let Ok(()) = self.storage.check_process() else { return Vec::new() };
         let catalog = self.parts.files.catalog.read();
         let wanted = catalog.files().filter(|file| is_wanted(file)).map(|it| self.handle_to(it));
-        let (mut files, last_removed) = (Vec::from_iter(wanted), catalog.last_removed());
+        let (mut files, last_unnamed) = (Vec::from_iter(wanted), catalog.last_unnamed());
         drop(catalog);
-        self.wait_quietly(last_removed, self.durability());
+        self.wait_quietly(last_unnamed, self.durability());
         files.retain(|file| self.wait(file.state.created_at, self.durability()).is_ok());
         files
     }
 
     fn handle_to(&self, state: &Arc<FileState>) -> StoreFile {
-        StoreFile { store: self.clone(), state: Arc::clone(state) }
+        StoreFile { store: self.clone(), state: Arc::clone(state), name: state.name() }
+    }
+
+    /// Gives a file another name, at the handle's durability, and returns a handle that shows it.
+    /// The file's other handles go on working.
+    ///
+    /// # Errors
+    ///
+    /// If the name is taken or invalid, the file is another store's or is gone, the store is not
+    /// writable, or on an I/O error.
+    pub fn rename_file(&self, file: &StoreFile, name: &str) -> Result<StoreFile> {
+        if !file.belongs_to(self) {
+            return Err(StoreError::ForeignFile);
+        }
+        let renamed = self.parts.file_ops.rename(&file.state, name);
+        if let Ok(()) | Err(StoreError::FileExists { .. } | StoreError::FileRemoved { .. }) =
+            renamed
+        {
+            self.wait(self.position(), self.durability())?;
+        }
+        renamed.map(|()| StoreFile { name: name.into(), ..self.handle_to(&file.state) })
     }
 
     /// Removes a file durably. Waits for the latches on its pages, so the caller must hold none.
@@ -91,9 +112,9 @@ impl StoreFile {
         self.state.id
     }
 
-    /// The name that the file was created with.
+    /// The name that the file had when the store gave out this handle.
     pub fn name(&self) -> &str {
-        &self.state.name
+        &self.name
     }
 
     /// The kind that the file was created with.
@@ -115,7 +136,24 @@ impl StoreFile {
     /// Another handle to the file, whose reads wait for `durability`.
     #[must_use]
     pub fn with_durability(&self, durability: Durability) -> Self {
-        Self { store: self.store.with_durability(durability), state: Arc::clone(&self.state) }
+        Self { store: self.store.with_durability(durability), ..self.clone() }
+    }
+
+    /// Another handle to the file, which does not keep the store open, and fails once it is closed.
+    /// It is for a structure's background work.
+    #[must_use]
+    pub fn unowned(&self) -> Self {
+        Self { store: self.store.unowned(), ..self.clone() }
+    }
+
+    /// The handle to the store that this one came from.
+    pub fn store(&self) -> &Store {
+        &self.store
+    }
+
+    /// Fails with [`StoreError::FileRemoved`] once the file has been removed.
+    pub fn check_exists(&self) -> Result<()> {
+        self.state.check_exists()
     }
 
     /// The number of pages; zero once the file has been removed.
@@ -215,6 +253,17 @@ impl StoreFile {
         self.state.durable_end.wait(&self.store.storage, lsn, durability)
     }
 
+    /// Loads those of `pages` that are not cached, with their reads in flight together. It is a hint: what
+    /// cannot be read is left for the call that needs it to report.
+    pub fn read_ahead(&self, pages: impl IntoIterator<Item = PageNo>) {
+        _ = self.store.storage.pool.read_ahead_each(self.id(), pages);
+    }
+
+    /// Like [`Pool::write_behind`](pagecache::Pool::write_behind).
+    pub fn write_behind(&self, pages: impl IntoIterator<Item = PageNo>) {
+        self.store.storage.pool.write_behind(self.id(), pages);
+    }
+
     /// Looks a page up without latching it, so that it can be prefetched first. A latch taken
     /// through the result shows every commit at once: see [`StoreFile::confirm`].
     #[inline]
@@ -243,7 +292,8 @@ impl StoreFile {
         self.store.parts.file_ops.grow(&self.state, |_| Ok(pages)).map(drop)
     }
 
-    /// Adds `count` pages that no other caller gets, and returns the first.
+    /// Adds `count` pages that no other caller gets, and returns the first. They are in use at once,
+    /// whereas [`Change::allocate`](crate::Change::allocate) is atomic with its commit.
     ///
     /// # Errors
     ///

@@ -1,5 +1,6 @@
 //! The types that users hold. They carry a durability, and leave the work to the store's parts.
 
+mod allocator;
 mod change;
 mod file;
 mod options;
@@ -8,6 +9,7 @@ mod pool;
 mod standby;
 mod store;
 
+pub use allocator::Claim;
 pub use change::Change;
 pub use file::StoreFile;
 pub use options::StoreOptions;

@@ -51,7 +51,7 @@ impl StoreOptions {
             fs: Arc::new(OsFileSystem),
             pool: PoolOptions::new(),
             // As many as one checkpoint frees: overwriting a file is cheaper than filling a new one.
-            log: LogOptions::new().spare_segments(16),
+            log: LogOptions::new().spare_segments(32),
             durability: Durability::Sync,
             handlers: Handlers::default(),
             checkpoint_bytes: 256 << 20,

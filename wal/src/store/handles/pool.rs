@@ -67,6 +67,14 @@ impl<'a> Located<'a> {
         self.0.read_now()
     }
 
+    pub fn read_unverified(self, body_offset: usize, into: &mut [u8]) -> bool {
+        self.0.read_unverified(body_offset, into)
+    }
+
+    pub fn load_if_worthwhile(self) -> bool {
+        self.0.load_if_worthwhile()
+    }
+
     #[inline]
     pub fn read(self) -> Result<ReadGuard<'a>> {
         self.0.read()

@@ -46,7 +46,7 @@ pub struct Store {
     pub(super) parts: Arc<Parts>,
     /// That of `parts`, one load nearer to each read.
     pub(super) storage: Arc<Storage>,
-    _owner: Arc<Owner>,
+    _owner: Option<Arc<Owner>>,
     durability: Durability,
 }
 
@@ -56,8 +56,18 @@ impl Store {
         if parts.storage.settings.has_threads() {
             start_worker(&parts.storage, &parts.checkpointer);
         }
-        let (storage, _owner) = (Arc::clone(&parts.storage), Arc::new(Owner(Arc::clone(&parts))));
-        Self { parts, storage, _owner, durability }
+        let (storage, owner) = (Arc::clone(&parts.storage), Arc::new(Owner(Arc::clone(&parts))));
+        Self { parts, storage, _owner: Some(owner), durability }
+    }
+
+    pub(super) fn unowned(&self) -> Self {
+        Self { _owner: None, ..self.clone() }
+    }
+
+    /// Whether the store may start threads, and so the structures in it; see
+    /// [`StoreOptions::background`](crate::StoreOptions::background).
+    pub fn has_background(&self) -> bool {
+        self.storage.settings.has_threads()
     }
 
     /// Whether the store was opened with a [`Redo`](crate::Redo) for files of this kind.

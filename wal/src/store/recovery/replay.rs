@@ -19,6 +19,8 @@ use crate::store::storage::Storage;
 /// How many records [`Replay::prefetch`] looks at.
 pub const PREFETCH_RECORDS: usize = 32;
 
+const PAST_THE_END: Malformed = Malformed("a page is past the end of its file");
+
 struct File {
     state: Arc<FileState>,
     /// What replay has yet to add to the file's tallies.
@@ -89,7 +91,10 @@ impl<'a> Replay<'a> {
             Action::Create { name, .. } => {
                 op.file > catalog.last_file() && catalog.named(name).is_none()
             }
-            Action::Grow { pages } => pages_now.is_some_and(|now| pages >= now),
+            Action::Grow { pages, free } => {
+                pages_now.is_some_and(|now| pages >= now && pages - now >= free)
+            }
+            Action::Rename { name } => file.is_some() && catalog.named(name).is_none(),
             Action::Truncate { pages } => pages_now.is_some_and(|now| pages <= now),
             Action::Remove => file.is_some(),
         };
@@ -124,7 +129,7 @@ impl<'a> Replay<'a> {
                 Item::Edit(Edit::Op(_), _) => {
                     self.files[self.selected(current)?.file].state.check_has_redo()?;
                 }
-                Item::Edit(..) | Item::Tally(..) | Item::Check(_) => {}
+                Item::Edit(..) | Item::Tally(..) | Item::Mark { .. } | Item::Check(_) => {}
             }
         }
         Ok(())
@@ -158,6 +163,9 @@ impl<'a> Replay<'a> {
                     });
                     let sum = &mut deltas[tally.index()];
                     *sum = sum.wrapping_add(delta);
+                }
+                Item::Mark { first, count, free } => {
+                    self.mark(self.selected(file)?, first, count, free)?;
                 }
                 Item::Check(expected) => self.check(self.selected(page)?.id, expected)?,
             }
@@ -198,7 +206,7 @@ impl<'a> Replay<'a> {
     fn list(&mut self, id: PageId) -> Result<Listed> {
         let listed = Listed { id, file: self.file_place(id.file())? };
         if id.page().get() >= self.files[listed.file].state.pages() {
-            return Err(self.invalid(Malformed("a page is past the end of its file")));
+            return Err(self.invalid(PAST_THE_END));
         }
         self.listed.push(listed);
         Ok(listed)
@@ -231,6 +239,14 @@ impl<'a> Replay<'a> {
             },
         };
         applied.map_err(|cause| StoreError::BadOp { page: page.id, cause })
+    }
+
+    fn mark(&self, file: usize, first: u32, count: u32, free: bool) -> Result<()> {
+        let file = &self.files[file].state;
+        let end = first.checked_add(count).filter(|&end| end <= file.pages());
+        let end = end.ok_or_else(|| self.invalid(PAST_THE_END))?;
+        file.free.mark(first..end, free);
+        Ok(())
     }
 
     fn check(&mut self, page: PageId, expected: u32) -> Result<()> {

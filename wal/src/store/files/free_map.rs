@@ -1,0 +1,140 @@
+//! Which pages of a file are free.
+//!
+//! Like a tally, the map changes inside the gate, is saved by checkpoints, and needs no latch. A
+//! thread that wants a page first *claims* it, which only other claimants see. The page stays free
+//! until a commit takes it, so neither an abandoned change nor a crash can leak it.
+
+use std::ops::Range;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicI64, AtomicU32, AtomicU64};
+
+use pagecache::memory::Growing;
+
+use crate::store::format::FreePages;
+
+const WORD_PAGES: u32 = u64::BITS;
+
+#[derive(Default)]
+struct Word {
+    /// Cleared with Release and tested with Acquire, so that whoever sees a truncation's bits gone sees
+    /// its length. Otherwise Relaxed: the gate, `unclaimed` or a latch orders it.
+    free: AtomicU64,
+    /// A part of `free`. Set with Release and cleared with Acquire, so that the record that takes a
+    /// page follows the one that freed it.
+    unclaimed: AtomicU64,
+}
+
+#[derive(Default)]
+pub struct FreeMap {
+    words: Growing<Word>,
+    /// The pages that are free and unclaimed. Relaxed: it only spares searches that must fail.
+    unclaimed: AtomicI64,
+    /// The page at which a search starts. Relaxed: a search that finds nothing wraps around.
+    hint: AtomicU32,
+}
+
+impl FreeMap {
+    pub fn new(saved: &FreePages) -> Self {
+        let map = Self::default();
+        saved.words().for_each(|(at, bits)| map.free_bits(at, bits));
+        map
+    }
+
+    pub fn save(&self) -> FreePages {
+        self.words.iter().map(|(at, word)| (at, word.free.load(Relaxed))).collect()
+    }
+
+    /// The free pages that nobody has claimed.
+    pub fn unclaimed(&self) -> u32 {
+        self.unclaimed.load(Relaxed).max(0) as u32
+    }
+
+    /// Whether each of `pages` is `free`, or each is not.
+    pub fn are(&self, pages: Range<u32>, free: bool) -> bool {
+        masks(pages).all(|(at, mask)| {
+            let bits = self.words.get(at).map_or(0, |word| word.free.load(Acquire));
+            bits & mask == if free { mask } else { 0 }
+        })
+    }
+
+    pub fn mark(&self, pages: Range<u32>, free: bool) {
+        for (at, mask) in masks(pages) {
+            if free {
+                self.free_bits(at, mask);
+            } else if let Some(word) = self.words.get(at) {
+                word.free.fetch_and(!mask, Release);
+                self.claim_bits(word, mask);
+            }
+        }
+    }
+
+    /// Claims one of the free pages in `within`: the first, unless threads race.
+    pub fn claim(&self, within: Range<u32>) -> Option<u32> {
+        if self.unclaimed() == 0 {
+            return None;
+        }
+        let hint = self.hint.load(Relaxed);
+        let start = hint.max(within.start).min(within.end);
+        let page = self.search(start..within.end).or_else(|| self.search(within.start..start))?;
+        if within.start <= hint {
+            // If this fails, a page before it has come free.
+            _ = self.hint.compare_exchange(hint, page, Relaxed, Relaxed);
+        }
+        Some(page)
+    }
+
+    /// Gives up the claim on pages that no commit took.
+    pub fn unclaim(&self, pages: Range<u32>) {
+        for (at, mask) in masks(pages) {
+            if let Some(word) = self.words.get(at) {
+                self.offer_bits(at, word, mask & word.free.load(Relaxed));
+            }
+        }
+    }
+
+    fn search(&self, pages: Range<u32>) -> Option<u32> {
+        masks(pages).find_map(|(at, mask)| {
+            let word = self.words.get(at)?;
+            loop {
+                let bits = word.unclaimed.load(Relaxed) & mask;
+                let bit = (bits != 0).then(|| bits.trailing_zeros())?;
+                if self.claim_bits(word, 1 << bit) != 0 {
+                    return Some(at * WORD_PAGES + bit);
+                }
+            }
+        })
+    }
+
+    /// Returns the bits that were not claimed before.
+    fn claim_bits(&self, word: &Word, bits: u64) -> u64 {
+        let won = word.unclaimed.fetch_and(!bits, Acquire) & bits;
+        if won != 0 {
+            self.unclaimed.fetch_sub(won.count_ones().into(), Relaxed);
+        }
+        won
+    }
+
+    fn free_bits(&self, at: u32, bits: u64) {
+        let word = self.words.get_or_new(at);
+        self.offer_bits(at, word, bits & !word.free.fetch_or(bits, Relaxed));
+    }
+
+    fn offer_bits(&self, at: u32, word: &Word, bits: u64) {
+        let added = bits & !word.unclaimed.fetch_or(bits, Release);
+        if added != 0 {
+            self.unclaimed.fetch_add(added.count_ones().into(), Relaxed);
+            self.hint.fetch_min(at * WORD_PAGES + added.trailing_zeros(), Relaxed);
+        }
+    }
+}
+
+/// The words that cover `pages`, each with the bits of those pages.
+fn masks(pages: Range<u32>) -> impl Iterator<Item = (u32, u64)> {
+    let Range { start, end } = pages;
+    let words = if start < end { start / WORD_PAGES..end.div_ceil(WORD_PAGES) } else { 0..0 };
+    words.map(move |at| {
+        let first = at * WORD_PAGES;
+        let (low, high) = (start.saturating_sub(first), (end - first).min(WORD_PAGES));
+        (at, u64::MAX << low & u64::MAX >> (WORD_PAGES - high))
+    })
+}
