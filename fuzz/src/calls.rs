@@ -29,6 +29,9 @@ impl Key {
 pub enum Call {
     GetAll,
     Values(Key),
+    Range(Key, u16, u16),
+    ContainsValue(Key, u8),
+    Count(Key),
     Scan,
     Stats,
     Check,
@@ -37,6 +40,8 @@ pub enum Call {
     InsertValues(Key, u8),
     InsertKeys(u8),
     Put(Key, u8),
+    PutFrom(Key, u8),
+    Reserve(u8),
     Remove(Key),
     RemoveValue(Key, u8),
     Batch(Key, Key, u8),
@@ -53,6 +58,11 @@ impl Call {
         match *self {
             Self::GetAll => index.get_many(&Vec::from_iter((0..=255).map(key)), |_, _| ()),
             Self::Values(key) => index.values(&key.bytes())?.try_for_each(|it| it.map(drop)),
+            Self::Range(key, from, to) => {
+                index.get_range(&key.bytes(), u64::from(from)..u64::from(to)).map(drop)
+            }
+            Self::ContainsValue(key, n) => index.contains_value(&key.bytes(), &value(n)).map(drop),
+            Self::Count(key) => index.count(&key.bytes()).map(drop),
             Self::Scan => index.scan().try_for_each(|it| it.map(drop)),
             Self::Stats => index.stats().map(drop),
             Self::Check => index.check().map(drop),
@@ -65,6 +75,8 @@ impl Call {
                 run_from(first).try_for_each(|n| index.insert(&key(n), &value(n)).map(drop))
             }
             Self::Put(key, n) => index.put(&key.bytes(), &value(n)).map(drop),
+            Self::PutFrom(key, n) => index.put_from(&key.bytes(), &*value(n)).map(drop),
+            Self::Reserve(entries) => index.reserve(u64::from(entries) * 8, 16),
             Self::Remove(key) => index.remove(&key.bytes()).map(drop),
             Self::RemoveValue(key, n) => index.remove_value(&key.bytes(), &value(n)).map(drop),
             Self::Batch(from, to, n) => {

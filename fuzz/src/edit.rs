@@ -14,7 +14,7 @@ pub struct Edit {
 #[derive(Arbitrary, Clone, Copy, Debug)]
 enum Place {
     Front(u8),
-    /// After the key of a list, where its stub is.
+    /// After the key of a tree, where its stub is.
     Stub(u8),
     Anywhere(u16),
 }
@@ -68,7 +68,7 @@ impl Edit {
             Action::Put16(number) => number.to_le_bytes().into(),
             Action::Put32(number) => number.to_le_bytes().into(),
             Action::Put64(number) => number.to_le_bytes().into(),
-            Action::Link(page) => u32::from(page % 32).to_le_bytes().into(),
+            Action::Link(page) => u32::from(page % 64).to_le_bytes().into(),
             Action::Extreme { below, bytes } => {
                 (u64::MAX - u64::from(below)).to_le_bytes()[..1 << (bytes % 4)].into()
             }

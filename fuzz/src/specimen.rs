@@ -20,14 +20,14 @@ pub const DIR: &str = "/db";
 pub const BACKUP_DIR: &str = "/backup";
 pub const LOG_ID: LogId = LogId::new(7);
 
-/// How the keys that have lists begin.
+/// How the keys that have trees begin.
 pub const HOT: &[u8] = b"hot";
 
 /// Fewer than the index has pages, so that they are evicted and read again.
 const POOL_PAGES: usize = 24;
 
-/// The index's 11 ops, and all that the store logs outside its checking mode.
-const ENTRY_NAMES: usize = 11 + 9;
+/// The index's 7 ops, and all that the store logs outside its checking mode.
+const ENTRY_NAMES: usize = 7 + 12;
 
 pub static SPECIMEN: LazyLock<Specimen> = LazyLock::new(Specimen::build);
 
@@ -91,15 +91,23 @@ fn create_index(store: &Store) -> HashIndex {
 
 /// The keys from 250 on get many values.
 pub fn key(number: u8) -> Vec<u8> {
-    if number < 250 {
+    if number == 44 {
+        vec![number; 9000]
+    } else if number < 250 {
         vec![number; 1 + usize::from(number % 12)]
     } else {
         vec![b'h', b'o', b't', number]
     }
 }
 
+/// In a bucket, in one value page, across two, or in pages of its own.
 pub fn value(number: u8) -> Vec<u8> {
-    vec![number; [0, 8, 130, 1200][usize::from(number % 4)]]
+    let bytes = match number % 32 {
+        5 => 3000,
+        21 => 20_000,
+        _ => [0, 8, 130, 50][usize::from(number % 4)],
+    };
+    vec![number; bytes]
 }
 
 impl Specimen {
@@ -141,6 +149,7 @@ fn change_other_files(store: &Store) {
     change.tally(&gone, Tally::new(1), -100);
     change.commit().unwrap();
     plain.truncate(2).unwrap();
+    store.rename_file(&gone, "renamed").unwrap();
     store.remove_file(&gone).unwrap();
 }
 

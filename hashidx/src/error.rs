@@ -12,11 +12,14 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// A key and its value take more than [`ENTRY_BYTES_MAX`](crate::ENTRY_BYTES_MAX).
-    #[error("a key and value of {bytes} bytes are past the limit of {bytes_max}")]
+    /// A key is past [`KEY_BYTES_MAX`](crate::KEY_BYTES_MAX), or a value past
+    /// [`VALUE_BYTES_MAX`](crate::VALUE_BYTES_MAX).
+    #[error("a {what} of {bytes} bytes or more is past the limit of {bytes_max}")]
     #[non_exhaustive]
     EntryTooLarge {
-        /// The size of key and value together.
+        /// `key` or `value`.
+        what: &'static str,
+        /// Its size, or as much of a stream as was read.
         bytes: usize,
         /// The limit.
         bytes_max: usize,
@@ -33,7 +36,7 @@ pub enum Error {
     },
 
     /// A unique insert found its key present.
-    #[error("the key \"{}\" is present already", key.escape_ascii())]
+    #[error("the key {} is present already", shown(key))]
     #[non_exhaustive]
     KeyExists {
         /// The key.
@@ -80,8 +83,9 @@ pub enum Error {
     #[error("{0}")]
     Invalid(&'static str),
 
-    /// The index has reached its largest size, a little under 32 TiB.
-    #[error("the index has reached its largest size")]
+    /// The index was told to expect more than fits in 16 TiB of buckets, or some 25 values of one
+    /// key have the same hash of 48 bits.
+    #[error("the index cannot hold that much")]
     Full,
 
     /// A page has a valid checksum but impossible contents.
@@ -94,11 +98,14 @@ pub enum Error {
         problem: &'static str,
     },
 
-    /// A stream cannot go on, because a compaction that could not know of it (one on the primary
-    /// of this standby, or through another opening of the index) has moved the values that it was
-    /// about to read. Start it again.
-    #[error("a compaction elsewhere moved values that this stream had yet to read")]
+    /// A stream cannot go on: the value that a [`ValueReader`](crate::ValueReader) was reading has
+    /// been removed, or the primary of this standby has upgraded the index. Start it again.
+    #[error("what this stream had yet to read was removed, replaced or upgraded")]
     Interrupted,
+
+    /// The reader that a value was to come from failed. Nothing was inserted.
+    #[error("cannot read the value to insert: {0}")]
+    Source(#[source] io::Error),
 
     /// The scratch file of a bulk load failed.
     #[error("the scratch file of a bulk load failed: {0}")]
@@ -143,6 +150,10 @@ impl Error {
         }
     }
 
+    pub(crate) fn check_size(what: &'static str, bytes: usize, bytes_max: usize) -> Result<()> {
+        if bytes > bytes_max { Err(Self::EntryTooLarge { what, bytes, bytes_max }) } else { Ok(()) }
+    }
+
     /// Whether the log is full or a checkpoint overdue.
     pub(crate) fn is_back_pressure(&self) -> bool {
         use StoreError::{CheckpointOverdue, Log};
@@ -150,7 +161,7 @@ impl Error {
     }
 
     /// Whether the file had no such page. Only the error can tell: by the time anyone looks at the
-    /// file's length, a page that a compaction cut off may be back.
+    /// file's length, a page that was cut off may be back.
     pub(crate) fn is_past_the_end(&self) -> bool {
         use pagecache::Error::OutOfRange;
         let Self::Store(error) = self else { return false };
@@ -158,7 +169,13 @@ impl Error {
     }
 }
 
-/// Gives `None` if the page could not be latched because a compaction has just cut it off.
+fn shown(key: &[u8]) -> String {
+    const SHOWN_BYTES_MAX: usize = 100;
+    let more = if key.len() > SHOWN_BYTES_MAX { "..." } else { "" };
+    format!("\"{}\"{more}", key[..key.len().min(SHOWN_BYTES_MAX)].escape_ascii())
+}
+
+/// Gives `None` if the page could not be latched because the file has just shrunk.
 pub(crate) fn unless_cut_off<T>(latched: Result<T, impl Into<Error>>) -> Result<Option<T>> {
     match latched.map_err(Into::into) {
         Err(error) if error.is_past_the_end() => Ok(None),

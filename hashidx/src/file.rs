@@ -1,31 +1,37 @@
 //! An index's file in its store: opening it, its metapage and totals, and errors that name a page.
 
 use std::ops::Deref;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use pagecache::{Body, PageId, PageNo, ReadGuard};
-use wal::{Change, Durability, Held, Logging, Store, StoreError, StoreFile};
+use wal::{Change, Claim, Durability, Held, Logging, Store, StoreError, StoreFile};
 use zerocopy::IntoBytes;
 
 use crate::error::{Error, Result};
 use crate::format::ops::{self, FILE_KIND};
 use crate::format::{
     Bucket, DirectoryPage, ENTRIES, FORMAT_VERSION, HashRange, INITIALISED, LOAD, Link, META_PAGE,
-    Malformed, Meta, Settings, Totals,
+    Malformed, Meta, Settings, Totals, is_fixed,
 };
 
 /// It follows the metapage and the first bitmap and directory pages.
 const FIRST_PRIMARY: PageNo = PageNo::new(3);
 
+const CLEANER_PAGES: u32 = 2;
+
 /// Other writers may take the space that a checkpoint has made.
 pub(crate) const DISK_FULL_RETRIES: u32 = 3;
 
 /// Its handles are `Buffered`, so that upkeep never waits for the log. Whatever answers a caller
-/// waits by itself, at that caller's durability.
+/// waits by itself, at that caller's durability. They do not keep the store open, so that work in
+/// the background never does.
 #[derive(Debug)]
 pub(crate) struct IndexFile {
     pub store: Store,
     file: StoreFile,
     pub settings: Settings,
+    /// Relaxed: a writer latches whatever it relies on.
+    is_current: AtomicBool,
 }
 
 /// A page that a change holds exclusively.
@@ -79,12 +85,9 @@ pub(crate) fn check_version(metapage: &Body, name: &str) -> Result<()> {
 impl IndexFile {
     /// Opens the index in `file`, first giving it one empty bucket if it has no pages yet.
     pub fn open(store: &Store, file: StoreFile, if_new: Settings) -> Result<Self> {
-        let buffered = store.with_durability(Durability::Buffered);
-        let file = Self {
-            store: buffered,
-            file: file.with_durability(Durability::Buffered),
-            settings: if_new,
-        };
+        let file = file.with_durability(Durability::Buffered).unowned();
+        let (is_current, settings) = (AtomicBool::new(false), if_new);
+        let file = Self { store: file.store().clone(), file, settings, is_current };
         if file.tally(INITIALISED) == 0 {
             file.initialise(store.durability())?;
         }
@@ -123,9 +126,30 @@ impl IndexFile {
     pub fn latch_meta(&self) -> Result<(Meta, ReadGuard<'_>)> {
         let body = self.read(META_PAGE)?;
         let meta = *Meta::of(&body).map_err(self.blame(META_PAGE))?;
-        let fits = meta.pages.get() <= self.page_count();
-        self.ensure(fits, META_PAGE, "it counts more pages than the file has")?;
+        let fits = meta.buckets.get() + FIRST_PRIMARY.get() <= self.page_count();
+        self.ensure(fits, META_PAGE, "it counts more buckets than the file has pages for")?;
+        if meta.is_current() && !self.is_current() {
+            self.is_current.store(true, Relaxed);
+        }
         Ok((meta, body))
+    }
+
+    /// Whether the metapage has been seen to be of the present version.
+    #[inline]
+    pub fn is_current(&self) -> bool {
+        self.is_current.load(Relaxed)
+    }
+
+    /// Whether not even its free pages have been upgraded.
+    pub fn is_of_version_1(&self) -> Result<bool> {
+        Ok(!self.is_current() && self.meta()?.version == 1)
+    }
+
+    /// Comes before the wait for a lock. Its holder may be waiting for the latches of a callback,
+    /// or be a thread that a forked child lacks.
+    pub fn check_may_wait(&self) -> Result<()> {
+        self.store.check_open()?;
+        Ok(self.store.check_outside_callback()?)
     }
 
     pub fn totals(&self) -> Result<Totals> {
@@ -142,6 +166,49 @@ impl IndexFile {
     pub fn add_totals<'a>(&'a self, change: &mut Change<'a>, delta: Totals) {
         change.tally(self, ENTRIES, delta.entries);
         change.tally(self, LOAD, delta.load);
+    }
+
+    /// Checks a page that `from` links to, before it is read.
+    #[inline]
+    pub fn check_link(&self, from: PageNo, to: PageNo) -> Result<()> {
+        self.ensure(to.get() < self.page_count(), from, "it has a link that leads out of the file")
+    }
+
+    pub fn allocate<'a>(&'a self, change: &mut Change<'a>) -> Result<Latched> {
+        self.spare_the_cleaner()?;
+        let (page, held) = change.allocate(self)?;
+        Ok(Latched { page, held })
+    }
+
+    /// Sets one more page aside, as [`IndexFile::allocate`] would take it.
+    pub fn add_to_claim(&self, claim: &mut Claim<'_>) -> Result<PageNo> {
+        self.spare_the_cleaner()?;
+        Ok(claim.add()?)
+    }
+
+    /// Whether a page is free besides those that the cleaner needs to start on a full disk.
+    pub fn has_spare_page(&self) -> bool {
+        self.free_pages() > CLEANER_PAGES
+    }
+
+    /// Grows the file until it has such a page.
+    pub fn spare_the_cleaner(&self) -> Result<()> {
+        while !self.has_spare_page() {
+            self.grow_free()?;
+        }
+        Ok(())
+    }
+
+    pub fn has_free_page_before(&self, page: PageNo) -> bool {
+        self.claim().add_within(PageNo::default()..page).is_some()
+    }
+
+    /// Stages that a page is free, which nothing may link to once the change commits.
+    pub fn free(&self, change: &mut Change<'_>, page: PageNo) -> Result<()> {
+        let is_in_use = self.is_in_use(page) && !is_fixed(page);
+        self.ensure(is_in_use, page, "a link leads here, but it is not in use")?;
+        change.free(self, page);
+        Ok(())
     }
 
     pub fn latch<'a>(&'a self, change: &mut Change<'a>, page: PageNo) -> Result<Latched> {
@@ -165,6 +232,10 @@ impl IndexFile {
     }
 
     pub fn corrupt(&self, page: PageNo, problem: &'static str) -> Error {
+        // Nothing leads anywhere in a file that has just been removed.
+        if let Err(removed) = self.check_exists() {
+            return removed.into();
+        }
         Error::Corrupt { page: PageId::new(self.id(), page), problem }
     }
 

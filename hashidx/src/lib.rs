@@ -6,7 +6,8 @@
 //! - Every log record leaves a sound index, so recovery has nothing to finish.
 //! - An insert that neither splits nor overflows writes one page, and never needs the metapage.
 //! - Latch order: the caller's own pages; then index by index, primary pages by ascending page
-//!   number, and the other pages of those buckets; then metapage, bitmaps and directory.
+//!   number, and the other pages of those buckets; then metapage and directory. Nobody who holds
+//!   a value page waits for a latch.
 //! - An answer, a refusal included, waits until the pages behind it are as durable as its handle.
 //! - Any bytes in a page give an answer or an error, never a panic or an endless walk.
 
@@ -19,23 +20,27 @@ mod format;
 mod handle;
 mod pairs;
 mod read;
+mod redo;
 #[cfg(feature = "reference")]
 pub mod reference;
 mod salvage;
 mod space;
 mod stats;
+mod tree;
 mod upkeep;
+mod v1;
+mod values;
 mod write;
 
-pub use bulk::BulkLoad;
+pub use bulk::{BulkLoad, OnExisting};
 pub use check::{CheckReport, Problem};
 pub use error::{Error, Result};
-pub use format::{ENTRY_BYTES_MAX, Keys};
+pub use format::{ENTRY_BYTES_MAX, KEY_BYTES_MAX, Keys, VALUE_BYTES_MAX};
 pub use handle::options::{
     DEFAULT_CACHE_BYTES, DEFAULT_NAME, IndexOptions, index_names, pool_options, store_options,
 };
 pub use handle::{HashIndex, commit_together};
-pub use read::{Scan, Values};
+pub use read::{Scan, ValueReader, Values};
 pub use salvage::{Salvage, SalvagedIndex, salvage, salvage_on};
 pub use stats::Stats;
 pub use wal::{self, Durability};
@@ -43,5 +48,6 @@ pub use write::{Batch, Commit, LAG_BYTES_MAX};
 
 static_assertions::assert_impl_all!(HashIndex: Send, Sync, Clone);
 static_assertions::assert_impl_all!(Scan: Send);
+static_assertions::assert_impl_all!(ValueReader: Send);
 static_assertions::assert_impl_all!(BulkLoad: Send);
 static_assertions::assert_impl_all!(Error: Send, Sync);

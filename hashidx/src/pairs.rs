@@ -22,6 +22,11 @@ impl Pairs {
         (&self.bytes[start..key_end], &self.bytes[key_end..end])
     }
 
+    /// The memory that they take.
+    pub fn bytes(&self) -> usize {
+        self.bytes.len() + size_of_val(&self.ends[..])
+    }
+
     pub fn len(&self) -> usize {
         self.ends.len()
     }

@@ -4,8 +4,8 @@ use pagecache::PageNo;
 
 use crate::bucket::Buckets;
 use crate::error::Result;
-use crate::format::{Bucket, HEAP_BYTES, is_fixed};
-use crate::space::free_map;
+use crate::format::{Bucket, DEAD_BYTES, HEAP_BYTES, Payload, is_fixed};
+use crate::v1;
 
 /// What [`HashIndex::stats`](crate::HashIndex::stats) measured. Beside writers, its figures come
 /// from slightly different moments.
@@ -30,11 +30,15 @@ pub struct Stats {
     pub overflow_pages: u64,
     /// Pages that hold the many values of one key.
     pub list_pages: u64,
+    /// Pages that hold the keys and values that are too large for a bucket.
+    pub value_pages: u64,
+    /// The bytes of those that are unused, or hold what has been removed and is yet to be cleaned.
+    pub dead_bytes: u64,
     /// Pages that are ready for reuse.
     pub free_pages: u64,
     /// The share of the store's page requests that the cache has served, before this call.
     pub cache_hit_rate: Option<f64>,
-    /// How often a split or the like failed after a commit or in the open, since the index was
+    /// How often a split or the like failed after a commit, in the background or in the open, since the index was
     /// opened. The call succeeded, and the cause went to `tracing`.
     pub failed_upkeep: u64,
 }
@@ -44,11 +48,16 @@ impl Stats {
         let file = &index.file;
         let cache = file.store.pool().stats();
         let (meta, totals) = (index.meta()?, file.totals()?);
-        let (buckets, pages) = (meta.buckets.get(), meta.pages.get());
-        let (mut chain_lengths, mut overflow_pages) = (Vec::new(), 0);
+        let (buckets, pages) = (meta.buckets.get(), file.page_count());
+        let (mut chain_lengths, mut overflow_pages, mut tree_pages) = (Vec::new(), 0, 0);
         for bucket in (0..buckets).map(Bucket) {
             let mut length = 0;
-            index.read(bucket.first_hash())?.search(|_, _| {
+            index.read(bucket.first_hash())?.search(|at, page| {
+                for found in page.entries() {
+                    if let Payload::Tree(stub) = found.map_err(file.blame(at))?.entry.payload {
+                        tree_pages += u64::from(stub.pages.get());
+                    }
+                }
                 length += 1;
                 Ok(None::<()>)
             })?;
@@ -56,8 +65,11 @@ impl Stats {
             chain_lengths[length - 1] += 1;
             overflow_pages += length as u64 - 1;
         }
-        let free_pages = u64::from(free_map::count(file, pages)?);
+        let free_pages = u64::from(file.free_pages()) + v1::free_pages(file, &meta)?.len() as u64;
         let data_pages = (0..pages).filter(|&page| !is_fixed(PageNo::new(page))).count() as u64;
+        let others = data_pages.saturating_sub(u64::from(buckets) + overflow_pages + free_pages);
+        // Version 1 has nothing else but lists.
+        let list_pages = if meta.version == 1 { others } else { tree_pages };
         let requests = cache.hits + cache.misses;
         Ok(Self {
             entries: totals.entries.max(0) as u64,
@@ -66,9 +78,11 @@ impl Stats {
             fill_target: f64::from(file.settings.fill_percent) / 100.0,
             lag_bytes: file.settings.excess(totals.load, buckets).max(0) as u64,
             chain_lengths,
-            pages: file.page_count().into(),
+            pages: pages.into(),
             overflow_pages,
-            list_pages: data_pages.saturating_sub(u64::from(buckets) + overflow_pages + free_pages),
+            list_pages,
+            value_pages: others.saturating_sub(list_pages),
+            dead_bytes: if meta.version == 1 { 0 } else { file.tally(DEAD_BYTES).max(0) as u64 },
             free_pages,
             cache_hit_rate: (requests > 0).then(|| cache.hits as f64 / requests as f64),
             failed_upkeep,

@@ -136,6 +136,33 @@ fn a_forked_child_gets_errors_and_harms_nothing() {
 }
 
 #[test]
+fn a_child_that_is_forked_during_upkeep_does_not_wait_for_it() {
+    let _alone = ALONE.lock();
+    let (dir, is_done) = (tempdir().unwrap(), AtomicBool::new(false));
+    let index = HashIndex::open(&dir).unwrap();
+    index.reserve(200_000, 16).unwrap();
+    let is_refused = || {
+        // SAFETY: it only ends a child that hangs.
+        unsafe { libc::alarm(10) };
+        let outcomes = [index.reserve(1, 16), index.check().map(drop), index.close()];
+        assert!(outcomes.iter().all(|it| matches!(it, Err(Error::Store(StoreError::Forked)))));
+    };
+    let has_begun = Barrier::new(2);
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            has_begun.wait();
+            while !is_done.load(Relaxed) {
+                index.vacuum().unwrap();
+            }
+        });
+        has_begun.wait();
+        let all_are_refused = (0..10).all(|_| succeeds_in_a_child(is_refused));
+        is_done.store(true, Relaxed);
+        assert!(all_are_refused);
+    });
+}
+
+#[test]
 fn a_child_that_is_forked_beside_idle_threads_can_open_stores_of_its_own() {
     let _alone = ALONE.lock();
     let dir = tempdir().unwrap();

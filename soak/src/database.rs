@@ -73,6 +73,18 @@ impl Database {
         Ok(Contents { position: self.opened_at(), entries })
     }
 
+    /// Removes everything. A page that was leaked then stays, and one with two owners is freed twice.
+    pub fn expect_all_pages_returned(&self) -> Result<()> {
+        for index in &self.indexes {
+            index.retain(|_, _| false)?;
+            index.compact()?;
+            let (report, stats) = (check(index)?, index.stats()?);
+            let held = stats.overflow_pages + stats.list_pages + stats.value_pages;
+            ensure!(report.is_complete && held == 0, "an emptied index has {stats:?}");
+        }
+        Ok(())
+    }
+
     pub fn check(&self) -> Result<()> {
         self.indexes.iter().try_for_each(|index| check(index).map(drop))
     }

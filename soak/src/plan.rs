@@ -16,7 +16,7 @@ use crate::model::{Key, LifeNo, WriterId};
 const ROUNDS_PER_KILL_ROUND: u64 = 4;
 const LIVES_PER_ROUND: u8 = 8;
 
-/// Few enough that each gets a list of values.
+/// Few enough that each gets a tree of values.
 pub const SHARED_KEYS: u16 = 4;
 
 /// A broken promise that the soak must notice.

@@ -1,20 +1,22 @@
 //! A bucket under an exclusive latch: looking through its chain, and making room in it.
 
-use pagecache::PageNo;
+use pagecache::{Body, PageNo};
 use smallvec::{SmallVec, smallvec};
 use wal::{Change, Held};
 
 use super::cycle_guard::CycleGuard;
 use super::table::Buckets;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::file::{DISK_FULL_RETRIES, IndexFile, Latched};
-use crate::format::{Bucket, ChainPage, KeyHash, ListPage, Malformed, Room, SlotSet, Tag, ops};
+use crate::format::{Bucket, ChainPage, KeyHash, Malformed, Room, SlotSet, ops};
 use crate::space::{Role, Space, Step};
+use crate::values::{Appender, Garbage, Pages, Usage};
 
 pub(crate) struct Chain<'c, 'a> {
     pub file: &'a IndexFile,
     pub change: &'c mut Change<'a>,
     space: &'a dyn Space,
+    pub usage: &'a Usage,
     /// The pages that stay latched, the primary first, with the room that is not set aside.
     kept: SmallVec<[(Latched, Room); 4]>,
     /// The last page, once a search has reached it.
@@ -28,8 +30,8 @@ impl Buckets {
         let body = change.page(primary.held);
         debug_assert!(ChainPage::primary_range(body).is_some(), "a chain starts at a primary page");
         let room = ChainPage::of(body).room();
-        let (file, space) = (&self.file, &*self.space);
-        Chain { file, change, space, kept: smallvec![(primary, room)], tail: primary }
+        let (file, space, usage) = (&self.file, &*self.space, &self.usage);
+        Chain { file, change, space, usage, kept: smallvec![(primary, room)], tail: primary }
     }
 
     /// Latches each bucket in turn, those added meanwhile too.
@@ -58,7 +60,8 @@ impl Buckets {
             match work(&mut self.chain(&mut change, primary), range.bucket) {
                 Err(error) if error.is_back_pressure() => {}
                 Err(error) if may_retry && file.may_find_space(&error) => {
-                    let has_progress = change.position() > before;
+                    // Work that lacks a page may have undone and redone the same steps.
+                    let has_progress = change.position() > before && file.has_spare_page();
                     tries_without_progress =
                         if has_progress { 0 } else { tries_without_progress + 1 };
                 }
@@ -77,13 +80,8 @@ impl<'a> Chain<'_, 'a> {
         ChainPage::of(self.change.page(latched.held))
     }
 
-    /// A page that was latched as part of one of the bucket's lists.
-    pub fn list_page(&self, latched: Latched) -> &ListPage {
-        ListPage::of_checked(self.change.page(latched.held))
-    }
-
-    pub fn tag(&self, stored_key: &[u8]) -> Tag {
-        Tag::of(self.file.settings.hash(stored_key))
+    pub fn appender(&self) -> Appender<'a> {
+        Appender::new(self.file, self.usage)
     }
 
     /// Starts a step that a standby replays with the bucket's readers shut out, as they are here.
@@ -99,6 +97,39 @@ impl<'a> Chain<'_, 'a> {
         let step = self.step();
         stage(step.change);
         step.commit()
+    }
+
+    /// Like [`Chain::commit_step`], and gives up `garbage` with it.
+    pub fn commit_with_garbage(
+        &mut self,
+        garbage: &Garbage,
+        stage: impl FnOnce(&mut Step<'_, 'a>),
+    ) -> Result<()> {
+        let (usage, mut step) = (self.usage, self.step());
+        stage(&mut step);
+        garbage.stage(step.file, usage, step.change)?;
+        step.commit()
+    }
+
+    /// Moves a page that lies at or past `limit` to an earlier one, if one is free, and returns the
+    /// page that now has its bytes. `relink` points its owner at the copy.
+    pub fn move_page(
+        &mut self,
+        limit: PageNo,
+        old: Latched,
+        relink: impl FnOnce(&mut Step, PageNo) -> Result<()>,
+    ) -> Result<Latched> {
+        if old.page < limit {
+            return Ok(old);
+        }
+        let mut step = self.step();
+        let earlier = step.change.allocate_within(step.file, PageNo::default()..old.page)?;
+        let Some((page, held)) = earlier else { return step.commit().map(|()| old) };
+        let body = *step.change.page(old.held);
+        step.change.write(held, 0, &body);
+        relink(&mut step, page)?;
+        step.free(old)?;
+        step.commit().map(|()| Latched { page, held })
     }
 
     /// Commits a step that moves entries between two latched pages, if there are any to move.
@@ -119,7 +150,7 @@ impl<'a> Chain<'_, 'a> {
         Ok(latched)
     }
 
-    /// For a walk along the chain or along one of its lists.
+    /// For a walk along the chain.
     pub fn cycle_guard(&self) -> CycleGuard {
         CycleGuard::new(self.primary().page, self.primary().page)
     }
@@ -223,5 +254,33 @@ impl<'a> Chain<'_, 'a> {
         ops::set_next(step.change, tail.held, Some(fresh.page));
         step.commit()?;
         Ok(fresh)
+    }
+}
+
+impl Pages for Chain<'_, '_> {
+    fn page_count(&self) -> u32 {
+        self.file.page_count()
+    }
+
+    fn corrupt(&self, page: PageNo, problem: &'static str) -> Error {
+        self.file.corrupt(page, problem)
+    }
+
+    fn read_ahead(&self, pages: impl Iterator<Item = PageNo>) {
+        self.file.read_ahead(pages);
+    }
+
+    fn look<T>(
+        &mut self,
+        page: PageNo,
+        visit: impl FnOnce(&Body) -> Result<T, Malformed>,
+    ) -> Result<T> {
+        self.file.check_link(self.primary().page, page)?;
+        let (held_before, held) = (self.change.held_pages(), self.change.latch(self.file, page)?);
+        let seen = visit(self.change.page(held)).map_err(self.file.blame(page));
+        if self.change.held_pages() > held_before {
+            self.change.release(held);
+        }
+        seen
     }
 }

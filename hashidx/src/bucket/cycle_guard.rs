@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::file::IndexFile;
 
 /// Stops a walk along links that lead out of the file or in a circle.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct CycleGuard {
     /// These stay latched during the walk, so a link to one would latch it twice.
     latched: [PageNo; 2],

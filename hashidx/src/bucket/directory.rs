@@ -5,9 +5,9 @@
 //! need no notice of a split.
 
 use std::fmt;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
+use pagecache::memory::Growing;
 use pagecache::{FrameId, PageNo};
 use wal::StoreFile;
 
@@ -15,16 +15,16 @@ use crate::format::{Bucket, KeyHash};
 
 pub(crate) struct Directory {
     buckets: AtomicU32,
-    /// Segment n holds 2^n buckets, so the cache grows without moving. An entry has the primary
-    /// page in its low half, zero if that is not known, and in its high half the page's last frame.
-    segments: [OnceLock<Box<[AtomicU64]>>; 32],
+    /// Each has the primary page in its low half, zero if that is not known, and in its high half
+    /// the page's last frame.
+    entries: Growing<AtomicU64>,
 }
 
 impl Directory {
     /// Makes room for `buckets` buckets, so that no read has to.
     pub fn new(buckets: u32) -> Self {
-        let directory = Self { buckets: buckets.into(), segments: Default::default() };
-        (0..=buckets.ilog2()).for_each(|n| _ = directory.entry_or_new(Bucket((1 << n) - 1)));
+        let directory = Self { buckets: buckets.into(), entries: Growing::default() };
+        (0..=buckets.ilog2()).for_each(|n| _ = directory.entries.get_or_new((1 << n) - 1));
         directory
     }
 
@@ -49,7 +49,7 @@ impl Directory {
     }
 
     pub fn set_primary(&self, file: &StoreFile, bucket: Bucket, page: Option<PageNo>) {
-        let (entry, page) = (self.entry_or_new(bucket), page.unwrap_or_default());
+        let (entry, page) = (self.entries.get_or_new(bucket.0), page.unwrap_or_default());
         if entry.load(Relaxed) as u32 != page.get() {
             entry.store(entry_of(file, page), Relaxed);
         }
@@ -67,22 +67,8 @@ impl Directory {
 
     #[inline]
     fn entry(&self, hash: KeyHash) -> Option<&AtomicU64> {
-        let (segment, at) = segment_of(hash.bucket(self.buckets()));
-        self.segments[segment].get()?.get(at)
+        self.entries.get(hash.bucket(self.buckets()).0)
     }
-
-    fn entry_or_new(&self, bucket: Bucket) -> &AtomicU64 {
-        let (segment, at) = segment_of(bucket);
-        let unknown = || (0..1u32 << segment).map(|_| AtomicU64::new(0)).collect();
-        &self.segments[segment].get_or_init(unknown)[at]
-    }
-}
-
-/// The segment that has `bucket`, and its place there.
-#[inline]
-fn segment_of(bucket: Bucket) -> (usize, usize) {
-    let number = bucket.0 + 1;
-    (number.ilog2() as usize, (number - (1 << number.ilog2())) as usize)
 }
 
 fn entry_of(file: &StoreFile, page: PageNo) -> u64 {

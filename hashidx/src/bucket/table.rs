@@ -1,18 +1,20 @@
 //! Finding and latching the bucket of a hash. Only a wrong guess needs the metapage.
 
-use std::sync::atomic::{AtomicI64, Ordering};
+use std::sync::atomic::{AtomicI64, AtomicU32, Ordering};
 use std::time::Duration;
 
 use pagecache::sync::native::{FairGuard, FairMutex};
 use pagecache::{Body, PageNo};
+use smallvec::SmallVec;
 use wal::{Change, Located};
 
 use super::directory::Directory;
 use super::view::{BucketView, prefetch_arena, prefetch_slots};
 use crate::error::{Error, Result, unless_cut_off};
 use crate::file::{IndexFile, Latched};
-use crate::format::{Bucket, ChainPage, DirectoryPage, HashRange, KeyHash, LOAD, Meta};
+use crate::format::{Bucket, ChainPage, DirectoryPage, HashRange, KeyHash, LOAD, META_PAGE, Meta};
 use crate::space::Space;
+use crate::values::Usage;
 
 /// In a sound index, every wrong guess but the first means that this very bucket was split, merged
 /// or moved in the moment between reading the directory and latching the page.
@@ -24,8 +26,13 @@ pub(crate) struct Buckets {
     pub file: IndexFile,
     pub directory: Directory,
     pub space: Box<dyn Space>,
+    pub usage: Usage,
     /// The metapage's part of the load, as last read. Relaxed: it only times the splits.
     cached_load: AtomicI64,
+    /// Likewise, and it only times the merges.
+    cached_buckets_min: AtomicU32,
+    /// Bulk loads that are filling the buckets they have made. Relaxed, for the same reason.
+    fillers: AtomicU32,
     reshaping: FairMutex<()>,
 }
 
@@ -44,7 +51,18 @@ impl Buckets {
         let meta = file.meta()?;
         let (directory, cached_load) =
             (Directory::new(meta.buckets.get()), meta.totals().load.into());
-        Ok(Self { file, directory, space, cached_load, reshaping: FairMutex::new(()) })
+        let cached_buckets_min = meta.buckets_min.get().into();
+        let (usage, fillers, reshaping) = Default::default();
+        Ok(Self {
+            file,
+            directory,
+            space,
+            usage,
+            cached_load,
+            cached_buckets_min,
+            fillers,
+            reshaping,
+        })
     }
 
     /// A copy of the metapage. It also brings what is cached of it up to date, under its latch, or
@@ -53,6 +71,7 @@ impl Buckets {
         let (meta, _latch) = self.file.latch_meta()?;
         self.directory.set_buckets(meta.buckets.get());
         self.cached_load.store(meta.totals().load, Ordering::Relaxed);
+        self.cached_buckets_min.store(meta.buckets_min.get(), Ordering::Relaxed);
         Ok(meta)
     }
 
@@ -66,9 +85,31 @@ impl Buckets {
         self.file.settings.excess(load, self.directory.buckets())
     }
 
-    /// Its holder may be waiting for a bucket, so a callback under latches must not wait for it.
+    /// Whether one bucket fewer would take `load` within `percent` of the fill factor.
+    pub fn may_merge(&self, load: i64, percent: i64) -> bool {
+        let (fewer, min) =
+            (self.directory.buckets() - 1, self.cached_buckets_min.load(Ordering::Relaxed));
+        fewer >= min.max(1)
+            && self.fillers.load(Ordering::Relaxed) == 0
+            && load <= self.file.settings.bucket_load() * i64::from(fewer) * percent / 100
+    }
+
+    /// Lets no buckets be merged until the guard is dropped.
+    pub fn keep_buckets(&self) -> impl Drop {
+        struct Kept<'a>(&'a AtomicU32);
+
+        impl Drop for Kept<'_> {
+            fn drop(&mut self) {
+                self.0.fetch_sub(1, Ordering::Relaxed);
+            }
+        }
+
+        self.fillers.fetch_add(1, Ordering::Relaxed);
+        Kept(&self.fillers)
+    }
+
     pub fn lock_reshaping(&self) -> Result<Reshaping<'_>> {
-        self.file.store.check_outside_callback()?;
+        self.file.check_may_wait()?;
         Ok(self.reshaping.lock())
     }
 
@@ -88,6 +129,18 @@ impl Buckets {
     pub fn guess_with_frame(&self, hash: KeyHash) -> Located<'_> {
         let (page, frame) = self.directory.guess(hash);
         prefetch_slots(self.file.locate_at(page, frame), hash)
+    }
+
+    /// Loads the primary pages of `hashes`. It is a hint.
+    pub fn read_ahead(&self, hashes: impl Iterator<Item = KeyHash>) {
+        let primary = |hash| {
+            if self.directory.guess(hash).0 == META_PAGE {
+                self.correct_guess(hash, META_PAGE, None).ok()?;
+            }
+            Some(self.directory.guess(hash).0)
+        };
+        // The directory is read before any load begins.
+        self.file.read_ahead(hashes.filter_map(primary).collect::<SmallVec<[_; 32]>>());
     }
 
     /// Latches the bucket of `hash` for reading.

@@ -1,14 +1,15 @@
-//! A bucket under a shared latch: walking its chain and its lists.
+//! A bucket under a shared latch: walking its chain, and reading what it points to.
 
 use std::cell::Cell;
 
-use pagecache::{Lsn, PageNo, ReadGuard};
+use pagecache::{Body, Lsn, PageNo, ReadGuard};
 use wal::{Durability, Located};
 
 use super::cycle_guard::CycleGuard;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::file::IndexFile;
-use crate::format::{ChainPage, Found, HashRange, KeyHash, ListPage, Payload, Stub, Tag};
+use crate::format::{ChainPage, Entry, Found, HashRange, KeyHash, Malformed, Tag};
+use crate::values::Pages;
 
 pub(crate) struct BucketView<'a> {
     pub file: &'a IndexFile,
@@ -59,20 +60,20 @@ impl<'a> BucketView<'a> {
         }
     }
 
-    /// Shows `visit` the values and the stub of `key`, with their pages, until it finds something.
+    /// Shows `visit` the entries that [`ChainPage::find`] gives, with their pages, until it finds something.
     #[inline]
     pub fn search_key<T>(
         &self,
         hash: KeyHash,
         key: &[u8],
-        mut visit: impl FnMut(PageNo, Payload<'_>) -> Result<Option<T>>,
+        mut visit: impl FnMut(PageNo, Entry<'_>) -> Result<Option<T>>,
     ) -> Result<Option<T>> {
         self.search(|at, page| {
             if let Some(next) = page.next() {
                 prefetch_arena(prefetch_slots(self.file.locate(next), hash), hash);
             }
-            for found in page.find(Tag::of(hash), key) {
-                if let Some(it) = visit(at, found.map_err(self.file.blame(at))?.entry.payload)? {
+            for found in page.find(hash, key) {
+                if let Some(it) = visit(at, found.map_err(self.file.blame(at))?.entry)? {
                     return Ok(Some(it));
                 }
             }
@@ -90,30 +91,42 @@ impl<'a> BucketView<'a> {
         walk.map(drop)
     }
 
-    /// Shows `visit` the pages of the list of `stub`, which is in `stub_page`, from `first` on and
-    /// until it finds something.
-    pub fn search_list<T>(
-        &self,
-        (stub_page, stub): (PageNo, &Stub),
-        first: PageNo,
-        mut visit: impl FnMut(PageNo, &ListPage) -> Result<Option<T>>,
-    ) -> Result<Option<T>> {
-        let (mut guard, mut next) = (CycleGuard::new(self.primary_page(), stub_page), Some(first));
-        while let Some(at) = next {
-            let body = self.read(guard.follow(self.file, at)?)?;
-            let page = ListPage::of(&body, stub.id.get()).map_err(self.file.blame(at))?;
-            if let Some(found) = visit(at, page)? {
-                return Ok(Some(found));
-            }
-            next = page.next();
-        }
-        Ok(None)
+    fn read(&self, page: PageNo) -> Result<ReadGuard<'a>> {
+        self.read_at(self.file.locate(page))
     }
 
-    fn read(&self, page: PageNo) -> Result<ReadGuard<'a>> {
-        let body = self.file.read(page)?;
+    /// Latches a page that the bucket leads to.
+    #[inline]
+    pub fn read_at(&self, page: Located<'a>) -> Result<ReadGuard<'a>> {
+        let (number, primary) = (page.id().page(), self.primary_page());
+        self.file.ensure(number != primary, primary, "it links to itself")?;
+        self.file.check_link(primary, number)?;
+        let body = page.read_now().map_or_else(|| self.file.read(number), Ok)?;
         self.newest.set(self.newest.get().max(body.lsn()));
         Ok(body)
+    }
+}
+
+impl Pages for &BucketView<'_> {
+    fn page_count(&self) -> u32 {
+        self.file.page_count()
+    }
+
+    fn corrupt(&self, page: PageNo, problem: &'static str) -> Error {
+        self.file.corrupt(page, problem)
+    }
+
+    fn read_ahead(&self, pages: impl Iterator<Item = PageNo>) {
+        self.file.read_ahead(pages);
+    }
+
+    #[inline]
+    fn look<T>(
+        &mut self,
+        page: PageNo,
+        visit: impl FnOnce(&Body) -> Result<T, Malformed>,
+    ) -> Result<T> {
+        visit(&*self.read(page)?).map_err(self.file.blame(page))
     }
 }
 

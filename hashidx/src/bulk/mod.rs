@@ -2,13 +2,16 @@
 
 mod spool;
 
-use wal::Durability;
+use std::io::Read;
 
-use self::spool::{PARTITIONS, Spool};
-use crate::bucket::{Buckets, INLINE_LOAD_MAX};
+use wal::{Durability, Store};
+
+use self::spool::{Large, PARTITIONS, Spool, Spooled};
+use crate::bucket::WEIGHT_MAX;
 use crate::error::{Error, Result};
-use crate::format::{Entry, KeyHash, load_of};
+use crate::format::{KeyHash, Keys};
 use crate::upkeep::{Writer, make_room_for};
+use crate::values::Placement;
 use crate::write::commit::{batch_max, wait_for_all};
 use crate::write::{Action, Commit, Edit};
 
@@ -17,6 +20,20 @@ const MEMORY_BYTES_MIN: usize = 4 << 20;
 const RECENT_KEYS: usize = 1024;
 /// Enough to spread the cost of a commit, and few enough to stay in the CPU's cache.
 const EDITS_PER_COMMIT: usize = 512;
+
+/// What a [`BulkLoad`] does with an entry whose key has a value, in the index or from earlier in the
+/// load.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum OnExisting {
+    /// Adds its value, as [`HashIndex::insert`](crate::HashIndex::insert) does.
+    #[default]
+    Add,
+    /// Makes its value the only one, as [`HashIndex::put`](crate::HashIndex::put) does.
+    Replace,
+    /// Stops with [`Error::KeyExists`].
+    Refuse,
+}
 
 /// Loads any number of entries in bounded memory, from
 /// [`HashIndex::bulk_load`](crate::HashIndex::bulk_load).
@@ -39,26 +56,49 @@ const EDITS_PER_COMMIT: usize = 512;
 pub struct BulkLoad {
     writer: Writer,
     durability: Durability,
+    on_existing: OnExisting,
     spool: Spool,
     /// How many bytes of entries are sorted at once.
     run_bytes: usize,
     load: i64,
-    /// The load of keys seen lately. What a key has beyond a list's threshold needs no bucket.
+    /// The load of keys seen lately. What a key has beyond a tree's threshold needs no bucket.
     recent: Vec<(KeyHash, i64)>,
 }
 
 impl BulkLoad {
-    pub(crate) fn new(writer: &Writer, durability: Durability, memory_bytes: usize) -> Self {
+    pub(crate) fn new(
+        store: &Store,
+        writer: &Writer,
+        durability: Durability,
+        memory_bytes: usize,
+    ) -> Self {
         let memory_bytes = memory_bytes.max(MEMORY_BYTES_MIN);
         Self {
             writer: writer.clone(),
             durability,
-            spool: Spool::new(&writer.buckets.file.store, memory_bytes / 2),
-            // Sorting takes 16 bytes for an entry of as few as 2.
+            on_existing: OnExisting::Add,
+            spool: Spool::new(store, memory_bytes / 2),
+            // Sorting takes 16 bytes for an entry of as few as 4.
             run_bytes: (memory_bytes / 64).min(1 << 30),
             load: 0,
             recent: vec![(KeyHash(0), 0); RECENT_KEYS],
         }
+    }
+
+    /// Says what to do with keys that have a value.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir()?;
+    /// # let index = hashidx::HashIndex::open(dir.path())?;
+    /// let mut load = index.bulk_load(64 << 20).on_existing(hashidx::OnExisting::Replace);
+    /// load.push(b"price", b"10")?;
+    /// load.push(b"price", b"12")?;
+    /// load.finish()?;
+    /// assert_eq!((index.len()?, index.get(b"price")?), (1, Some(b"12".to_vec())));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn on_existing(self, on_existing: OnExisting) -> Self {
+        Self { on_existing, ..self }
     }
 
     /// Sets aside one entry.
@@ -67,19 +107,35 @@ impl BulkLoad {
     ///
     /// [`Error::EntryTooLarge`] or [`Error::Scratch`]. The load keeps its other entries.
     pub fn push(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
-        self.push_edit(&Edit::new(&self.writer.buckets.file.settings, Action::Insert, key, value)?)
+        self.push_edit(&Edit::new(self.writer.settings(), Action::Insert, key, value)?)
+    }
+
+    /// Like [`BulkLoad::push`] for a value that is read to its end.
+    ///
+    /// # Errors
+    ///
+    /// Also [`Error::Source`].
+    pub fn push_from(&mut self, key: &[u8], value: impl Read) -> Result<()> {
+        let Edit { key, hash, .. } = Edit::new(self.writer.settings(), Action::Insert, key, &[])?;
+        let value_bytes = self.spool.push_from(hash, key.bytes(), value)?;
+        self.add_load(hash, key.bytes().len() + value_bytes);
+        Ok(())
     }
 
     #[inline]
     pub(crate) fn push_edit(&mut self, edit: &Edit<'_>) -> Result<()> {
-        // The low bits, so that a partition's buckets are a small part of the index.
-        self.spool.push(edit.hash.0 as usize % PARTITIONS, edit.entry()).map_err(Error::Scratch)?;
-        let recent = &mut self.recent[(edit.hash.0 >> 32) as usize % RECENT_KEYS];
-        let (earlier, load) =
-            (if recent.0 == edit.hash { recent.1 } else { 0 }, load_of(edit.entry().size()));
-        *recent = (edit.hash, earlier + load);
-        self.load += if earlier <= INLINE_LOAD_MAX { load } else { 0 };
+        self.spool.push(edit.hash, edit.key.bytes(), edit.bytes())?;
+        self.add_load(edit.hash, edit.key.bytes().len() + edit.bytes().len());
         Ok(())
+    }
+
+    #[inline]
+    fn add_load(&mut self, hash: KeyHash, entry_bytes: usize) {
+        let recent = &mut self.recent[(hash.0 >> 32) as usize % RECENT_KEYS];
+        let (earlier, load) =
+            (if recent.0 == hash { recent.1 } else { 0 }, Placement::load_of(entry_bytes));
+        *recent = (hash, earlier + load);
+        self.load += if earlier <= WEIGHT_MAX { load } else { 0 };
     }
 
     /// Inserts the entries, and returns once they are as durable as the handle asks.
@@ -89,47 +145,93 @@ impl BulkLoad {
     ///
     /// # Errors
     ///
-    /// If the store or the scratch file fails.
+    /// If the store or the scratch file fails, [`Error::KeyExists`], or [`Error::NeedsExactKeys`]
+    /// if a hash-only index is to do anything but add.
     pub fn finish(mut self) -> Result<Commit> {
-        make_room_for(&self.writer.buckets, self.load)?;
-        let (mut run, mut inserted) = (Vec::new(), 0);
+        if self.on_existing != OnExisting::Add && self.writer.settings().keys != Keys::Exact {
+            return Err(Error::NeedsExactKeys);
+        }
+        self.writer.prepare(&[])?;
+        let (buckets, file) = (&self.writer.buckets, &self.writer.buckets.file);
+        // Replacing may add nothing.
+        let replaced =
+            if self.on_existing == OnExisting::Replace { file.totals()?.load } else { 0 };
+        let _kept = buckets.keep_buckets();
+        make_room_for(buckets, self.load.saturating_sub(replaced))?;
+        let (mut run, mut done) = (Vec::new(), Commit::default());
         for partition in 0..PARTITIONS {
             let mut has_more = true;
             while has_more {
                 has_more = self.spool.pop(partition, &mut run).map_err(Error::Scratch)?;
                 if !has_more || run.len() >= self.run_bytes {
-                    inserted += self.insert_run(&run)?;
+                    self.insert_run(&run, &mut done)?;
                     run.clear();
                 }
             }
         }
-        let position = wait_for_all(&self.writer.buckets.file.store, self.durability)?;
-        Ok(Commit { position, inserted, removed: 0 })
+        Ok(Commit { position: wait_for_all(&file.store, self.durability)?, ..done })
     }
 
-    fn insert_run(&self, run: &[u8]) -> Result<u64> {
-        let Buckets { file, directory, .. } = &*self.writer.buckets;
-        let entry_at =
-            |at: usize| Entry::parse(&run[at..]).expect("the spool checksums its entries");
+    fn insert_run(&self, run: &[u8], done: &mut Commit) -> Result<()> {
+        let (settings, buckets) = (self.writer.settings(), self.writer.buckets.directory.buckets());
         // Room for the smallest entries, since growing would need up to three times as much.
-        let (mut order, mut at) = (Vec::with_capacity(run.len() / 2), 0);
+        let (mut order, mut at) = (Vec::with_capacity(run.len() / 4), 0);
         while at < run.len() {
-            let (entry, size) = entry_at(at);
-            let hash = file.settings.hash(entry.key);
-            // Very nearly the order that a commit sorts into, which it then only has to confirm.
-            order.push((u64::from(directory.guess(hash).0.get()) << 32 | hash.0 >> 32, at));
+            let (hash, size) = match Spooled::parse(&run[at..]) {
+                (Spooled::Small { key, .. }, size) => (settings.hash(key), size),
+                (Spooled::Large(large), size) => (KeyHash(large.hash), size),
+            };
+            // Nearly the order that a commit sorts into. The entries of one key keep theirs.
+            order.push((u64::from(hash.bucket(buckets).0) << 32 | hash.0 >> 32, at));
             at += size;
         }
-        order.sort_unstable_by_key(|&(place, _)| place);
+        order.sort_unstable();
+        let edits_max = batch_max(&self.writer.buckets.file.store).min(EDITS_PER_COMMIT);
         let mut edits = Vec::new();
-        for part in order.chunks(batch_max(&file.store).min(EDITS_PER_COMMIT)) {
-            edits.clear();
-            edits.extend(part.iter().map(|&(_, at)| {
-                let (entry, _) = entry_at(at);
-                Edit::of_stored(&file.settings, Action::Insert, entry.key, entry.payload.bytes())
-            }));
-            self.writer.commit(&mut edits, Durability::Buffered)?;
+        for (_, at) in order {
+            let (entry, _) = Spooled::parse(&run[at..]);
+            if edits.len() + 2 > edits_max || matches!(entry, Spooled::Large(_)) {
+                self.commit(&mut edits, done)?;
+            }
+            match entry {
+                Spooled::Small { key, value } => edits.extend(self.edits_for(key, value)),
+                Spooled::Large(large) => done.add(self.insert_large(large)?),
+            }
         }
-        Ok(order.len() as u64)
+        self.commit(&mut edits, done)
+    }
+
+    fn commit(&self, edits: &mut Vec<Edit<'_>>, done: &mut Commit) -> Result<()> {
+        if !edits.is_empty() {
+            done.add(self.writer.commit(edits, Durability::Buffered)?);
+            edits.clear();
+        }
+        Ok(())
+    }
+
+    fn insert_large(&self, large: Large) -> Result<Commit> {
+        let (mut source, mut key) = (self.spool.read(large), vec![0; large.key_bytes as usize]);
+        source.read_exact(&mut key).map_err(Error::Scratch)?;
+        let edits: Vec<_> = self.edits_for(&key, &[]).collect();
+        match self.writer.commit_from(&edits, source, Durability::Buffered) {
+            Err(Error::Source(error)) => Err(Error::Scratch(error)),
+            outcome => outcome,
+        }
+    }
+
+    #[inline]
+    fn edits_for<'e>(
+        &self,
+        key: &'e [u8],
+        value: &'e [u8],
+    ) -> impl Iterator<Item = Edit<'e>> + use<'e> {
+        let action = if self.on_existing == OnExisting::Refuse {
+            Action::InsertUnique
+        } else {
+            Action::Insert
+        };
+        let insert = Edit::of_stored(self.writer.settings(), action, key, value);
+        let removal = Edit { action: Action::RemoveKey, ..insert };
+        (self.on_existing == OnExisting::Replace).then_some(removal).into_iter().chain([insert])
     }
 }

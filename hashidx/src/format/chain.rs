@@ -1,4 +1,4 @@
-//! A page of a bucket's chain: a header, a small hash table of slots, and a heap of entries.
+//! A page of a bucket's chain, or a leaf: a header, a small hash table of slots, and a heap of entries.
 //!
 //! Slots come in groups of one cache line, and a full group spills into the next. Finding an entry
 //! reads the header, a group and the entry, all at places that its tag predicts.
@@ -11,10 +11,11 @@ use static_assertions::{const_assert, const_assert_eq};
 use zerocopy::little_endian::{U16, U32};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout, Unaligned};
 
-use super::entry::{ENTRY_BYTES_MAX, Entry, Payload};
-use super::hash::{Bucket, HashRange};
+use super::entry::{Entry, INLINE_BYTES_MAX, Key, Stub};
+use super::hash::{Bucket, HashRange, KeyHash};
 use super::heap::{ARENA_BYTES, Arenas, HEAP_BYTES};
 use super::page::{Kind, Link, Malformed, ensure, view, view_mut};
+use super::pointer::Pointer;
 use super::slots::{GROUPS, Group, Probe, Slot, SlotSet, Tag};
 
 /// Some slots stay empty, so that a search for an absent key ends early.
@@ -34,6 +35,7 @@ struct Header {
     /// With `bucket`, the range of a primary page; zero in an overflow page.
     bits: u8,
     entries: U16,
+    /// With `bucket`, the id of the tree in a leaf.
     next: Link,
     bucket: U32,
     /// What the entries take of the heap. Removed ones take more until the page is rebuilt.
@@ -53,7 +55,7 @@ pub(crate) struct ChainPage {
 const_assert_eq!(size_of::<ChainPage>(), BODY_BYTES);
 const_assert_eq!(offset_of!(Header, next), Link::NEXT_OFFSET);
 const_assert_eq!((PAGE_BYTES - BODY_BYTES + offset_of!(ChainPage, groups)) % size_of::<Group>(), 0);
-const_assert!(3 * (ENTRY_BYTES_MAX + 4) <= HEAP_BYTES);
+const_assert!(3 * (INLINE_BYTES_MAX + 4 + size_of::<Stub>()) <= HEAP_BYTES);
 
 /// An entry, and where it is in its page.
 #[derive(Clone, Copy, Debug)]
@@ -64,6 +66,13 @@ pub(crate) struct Found<'p> {
     pub bytes: &'p [u8],
     /// Where its value or stub starts in the body. Only adding entries can move it.
     pub payload_offset: usize,
+}
+
+impl Found<'_> {
+    /// Where its key or pointer starts in the body.
+    pub fn key_offset(&self) -> usize {
+        self.payload_offset - self.entry.key.bytes().len()
+    }
 }
 
 /// The space left in a page.
@@ -89,6 +98,11 @@ impl Room {
         fits
     }
 
+    /// So many parts of this.
+    pub fn share(self, parts: usize, of: usize) -> Self {
+        Self { bytes: self.bytes * parts / of, entries: self.entries * parts / of }
+    }
+
     /// What is taken in a page that has this much left.
     pub fn taken(self) -> Self {
         Self { bytes: HEAP_BYTES - self.bytes, entries: ENTRIES_MAX - self.entries }
@@ -109,6 +123,30 @@ impl ChainPage {
         Ok(view(body))
     }
 
+    /// The page, if it is a leaf of tree `id`.
+    #[inline]
+    pub fn leaf(body: &Body, id: u64) -> Result<&Self, Malformed> {
+        ensure(
+            Self::tree_id(body) == Some(id),
+            "a tree leads here, but it is no leaf of that tree",
+        )?;
+        Ok(view(body))
+    }
+
+    /// The id of the page's tree, if it is a leaf.
+    #[inline]
+    pub fn tree_id(body: &Body) -> Option<u64> {
+        let id = body[offset_of!(Header, next)..].first_chunk().filter(|_| Kind::Leaf.is(body));
+        id.copied().map(u64::from_le_bytes)
+    }
+
+    /// The first bytes of an empty leaf of tree `id`.
+    pub fn leaf_header(id: u64) -> impl IntoBytes + Immutable {
+        let mut header = Header { kind: Kind::Leaf as u8, ..Header::new_zeroed() };
+        header.as_mut_bytes()[offset_of!(Header, next)..][..8].copy_from_slice(&id.to_le_bytes());
+        header
+    }
+
     /// A page whose kind the caller has checked since latching it.
     #[inline]
     pub fn of(body: &Body) -> &Self {
@@ -116,7 +154,7 @@ impl ChainPage {
     }
 
     pub(super) fn of_mut(body: &mut Body) -> Result<&mut Self, Malformed> {
-        let is_chain = Kind::Primary.is(body) || Kind::Overflow.is(body);
+        let is_chain = Kind::Primary.is(body) || Kind::Overflow.is(body) || Kind::Leaf.is(body);
         is_chain.then(|| view_mut(body)).ok_or(Malformed("not a page of a chain"))
     }
 
@@ -156,33 +194,28 @@ impl ChainPage {
 
     /// Whether the page is sure to have no entry of `key`.
     #[inline]
-    pub fn lacks(&self, tag: Tag, key: &[u8]) -> bool {
-        Probe::new(&self.groups, tag).next().is_none() || self.lacks_despite_tag(tag, key)
+    pub fn lacks(&self, hash: KeyHash, key: &[u8]) -> bool {
+        Probe::new(&self.groups, Tag::of(hash)).next().is_none()
+            || self.lacks_despite_tag(hash, key)
     }
 
     #[cold]
-    fn lacks_despite_tag(&self, tag: Tag, key: &[u8]) -> bool {
-        self.find(tag, key).next().is_none()
+    fn lacks_despite_tag(&self, hash: KeyHash, key: &[u8]) -> bool {
+        self.find(hash, key).next().is_none()
     }
 
-    /// A value of `key`, if it is in the first place to look. `None` proves nothing.
+    /// The entry in the first place to look for `tag`, if it is a common one.
     #[inline(always)]
-    pub fn likely_value(&self, tag: Tag, key: &[u8]) -> Option<&[u8]> {
+    pub fn likely_entry(&self, tag: Tag) -> Option<Entry<'_>> {
         let start = self.groups[tag.home()].first_offset(tag)?;
-        let bytes = self.heap.get(start..)?;
-        if let Some((stored, value)) = Entry::parse_short(bytes) {
-            return Entry::of_value(stored, value).has_key(key).then_some(value);
-        }
-        let (entry, _) = Entry::parse(bytes).ok()?;
-        let Payload::Value(value) = entry.payload else { return None };
-        entry.has_key(key).then_some(value)
+        Entry::parse_common(self.heap.get(start..)?).map(|(entry, _)| entry)
     }
 
     /// The slots of the entries that are `wanted`, given their key and size.
     #[inline]
     pub fn select(
         &self,
-        mut wanted: impl FnMut(&[u8], usize) -> bool,
+        mut wanted: impl FnMut(Key<'_>, usize) -> bool,
     ) -> Result<SlotSet, Malformed> {
         // The page is cold, and its entries are read in no order that the processor foresees.
         self.as_bytes().iter().step_by(64).for_each(|byte| prefetch(byte));
@@ -199,15 +232,21 @@ impl ChainPage {
         self.heap.get(start..).ok_or(Malformed("a slot points outside its page"))
     }
 
-    /// The entries of `key`, whose hash gave `tag`.
+    /// The entries of `key`, and those that point to a record of a key with its hash.
     #[inline]
     pub fn find<'p>(
         &'p self,
-        tag: Tag,
+        hash: KeyHash,
         key: &[u8],
     ) -> impl Iterator<Item = Result<Found<'p>, Malformed>> {
-        let candidates = Probe::new(&self.groups, tag).map(|slot| self.at(slot));
-        candidates.filter(move |found| found.map_or(true, |found| found.entry.has_key(key)))
+        let is_candidate = move |found: Found| found.entry.key.may_be(hash.0, key);
+        self.tagged(Tag::of(hash)).filter(move |found| found.map_or(true, is_candidate))
+    }
+
+    /// The entries with `tag`.
+    #[inline]
+    pub fn tagged(&self, tag: Tag) -> impl Iterator<Item = Result<Found<'_>, Malformed>> {
+        Probe::new(&self.groups, tag).map(|slot| self.at(slot))
     }
 
     /// Whether a search for `tag` comes to `slot`.
@@ -219,8 +258,14 @@ impl ChainPage {
         SlotSet::in_use(&self.groups).into_iter().map(|slot| self.at(slot))
     }
 
+    /// The pointers among the entries.
+    pub fn pointers(&self) -> Result<Vec<(Slot, Pointer)>, Malformed> {
+        let pointer = |found: Found| Some((found.slot, found.entry.key.pointer()?));
+        self.entries().filter_map(|found| found.map(pointer).transpose()).collect()
+    }
+
     #[inline(always)]
-    fn at(&self, slot: Slot) -> Result<Found<'_>, Malformed> {
+    pub fn at(&self, slot: Slot) -> Result<Found<'_>, Malformed> {
         let start = self.start(slot);
         let rest = self.heap_from(start)?;
         let (entry, size) = Entry::parse(rest)?;

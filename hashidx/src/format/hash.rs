@@ -1,6 +1,6 @@
 //! From a key to its hash, and from a hash to its bucket.
 
-use std::hash::{BuildHasher, RandomState};
+use std::hash::{BuildHasher, Hasher, RandomState};
 
 use twox_hash::XxHash3_64;
 
@@ -8,6 +8,9 @@ use twox_hash::XxHash3_64;
 pub(crate) fn random() -> u64 {
     RandomState::new().hash_one(0u8)
 }
+
+/// The bits of an XXH3 that count, so that a pointer can keep a hash in six bytes.
+pub(super) const KEPT_BITS: u64 = 0xffff_0000_ffff_ffff;
 
 /// XXH3. Short keys are hashed in line, where a call would cost as much as the hash.
 #[inline]
@@ -21,6 +24,27 @@ pub(super) fn hash(seed: u64, key: &[u8]) -> u64 {
 #[inline(never)]
 fn hash_any(seed: u64, key: &[u8]) -> u64 {
     XxHash3_64::oneshot_with_seed(seed, key)
+}
+
+/// Orders the values in a tree. A leaf's values share the top bits, so the low 16 pick a slot.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct ValueHash(pub u64);
+
+/// Computes the [`ValueHash`] of a value that comes in pieces.
+pub(crate) struct ValueHasher(XxHash3_64);
+
+impl ValueHasher {
+    pub fn new(seed: u64) -> Self {
+        Self(XxHash3_64::with_seed(seed))
+    }
+
+    pub fn add(&mut self, bytes: &[u8]) {
+        self.0.write(bytes);
+    }
+
+    pub fn finish(&self) -> ValueHash {
+        ValueHash(self.0.finish() & KEPT_BITS)
+    }
 }
 
 /// The low bits pick a bucket, and the top 16 a slot in the bucket's pages.

@@ -10,11 +10,14 @@ use zerocopy::little_endian::{I64, U16, U32, U64};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 use super::chain::{Found, load_of};
-use super::entry::Payload;
-use super::hash::{KeyHash, StoredKey, hash, random};
+use super::entry::Key;
+use super::hash::{KEPT_BITS, KeyHash, StoredKey, ValueHash, hash, random};
 use super::heap::HEAP_BYTES;
-use super::maps::PAGES_MAX;
 use super::page::{Kind, Malformed};
+use super::pointer::Checksum;
+
+/// 16 TiB of them. Splits stop here, and chains grow instead.
+pub(crate) const BUCKETS_MAX: u32 = 1 << 31;
 
 pub(crate) const FILL_PERCENTS: RangeInclusive<u8> = 10..=100;
 pub(crate) const FILL_PERCENT_DEFAULT: u8 = 70;
@@ -55,19 +58,48 @@ impl Settings {
     pub fn stored_key<'k>(&self, key: &'k [u8]) -> StoredKey<'k> {
         match self.keys {
             Keys::Exact => StoredKey::Exact(key),
-            Keys::HashOnly => StoredKey::Hashed(self.hash(key).0.to_le_bytes()),
+            Keys::HashOnly => {
+                StoredKey::Hashed((hash(self.seed, key) & self.hash_mask).to_le_bytes())
+            }
         }
     }
 
     #[inline]
     pub fn hash(&self, stored_key: &[u8]) -> KeyHash {
-        KeyHash(hash(self.seed, stored_key) & self.hash_mask)
+        KeyHash(hash(self.seed, stored_key) & self.hash_mask & KEPT_BITS)
+    }
+
+    /// The hash of the key of an entry in a bucket.
+    #[inline]
+    pub fn hash_of(&self, key: Key<'_>) -> KeyHash {
+        KeyHash(key.hash(|key| self.hash(key).0))
+    }
+
+    #[inline]
+    pub fn value_hash(&self, value: &[u8]) -> ValueHash {
+        ValueHash(hash(self.seed, value) & KEPT_BITS)
+    }
+
+    /// What a narrow pointer knows of its record's value.
+    #[inline]
+    pub fn checksum(&self, value: &[u8]) -> Checksum {
+        Checksum(hash(self.seed, value) as u32)
+    }
+
+    /// The hash of the value of a member of a tree.
+    #[inline]
+    pub fn member_hash(&self, member: Key<'_>) -> ValueHash {
+        ValueHash(member.hash(|value| self.value_hash(value).0))
+    }
+
+    /// The load that one bucket takes at the fill factor.
+    pub fn bucket_load(&self) -> i64 {
+        HEAP_BYTES as i64 * i64::from(self.fill_percent) / 100
     }
 
     /// By how much `load` is more than `buckets` buckets take at the fill factor.
     pub fn excess(&self, load: i64, buckets: u32) -> i64 {
-        let capacity = HEAP_BYTES as i64 * i64::from(self.fill_percent) / 100;
-        load.saturating_sub(capacity * i64::from(buckets))
+        load.saturating_sub(self.bucket_load() * i64::from(buckets))
     }
 }
 
@@ -76,24 +108,23 @@ pub(crate) const LOAD: Tally = Tally::new(1);
 /// Raised by the commit that writes an index's first pages. Without it, a metapage that damage
 /// has zeroed would look like that of an index whose creation a crash cut short.
 pub(crate) const INITIALISED: Tally = Tally::new(2);
-pub(crate) const DISSOLVED_LISTS: Tally = Tally::new(3);
+/// Beyond that 1, the same tally counts the trees that have no values and are yet to be freed.
+pub(crate) const EMPTY_TREES: Tally = INITIALISED;
+/// The bytes of value pages that no live record takes, whether they were ever used or not.
+pub(crate) const DEAD_BYTES: Tally = Tally::new(3);
 
 /// The entries of an index, or a change to them. Sums wrap, as a corrupt count may be any number.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Totals {
     pub entries: i64,
-    /// The space that they take in chain pages. Values in lists are no load.
+    /// The space that they take in chain pages. Records and trees are no load.
     pub load: i64,
 }
 
 impl Totals {
     /// What one entry of a chain page counts for.
     pub fn of(found: &Found<'_>) -> Self {
-        let entries = match found.entry.payload {
-            Payload::Value(_) => 1,
-            Payload::Stub(stub) => stub.count.get() as i64,
-        };
-        Self { entries, load: load_of(found.bytes.len()) }
+        Self { entries: found.entry.payload.count() as i64, load: load_of(found.bytes.len()) }
     }
 
     /// As the metapage stores them.
@@ -111,7 +142,7 @@ impl Add for Totals {
     }
 }
 
-pub(crate) const FORMAT_VERSION: u16 = 1;
+pub(crate) const FORMAT_VERSION: u16 = 2;
 const MAGIC: [u8; 7] = *b"hashidx";
 const XXH3_64: u8 = 1;
 
@@ -120,25 +151,31 @@ const XXH3_64: u8 = 1;
 pub(crate) struct Meta {
     kind: u8,
     magic: [u8; 7],
-    version: U16,
+    pub version: U16,
     hash_algorithm: u8,
     hash_only: u8,
     fill_percent: u8,
-    reserved: [u8; 3],
+    /// 1 from the first step of an upgrade until its last.
+    pub is_upgrading: u8,
+    reserved: [u8; 2],
     seed: U64,
     hash_mask: U64,
     pub buckets: U32,
-    /// The pages in use or marked free. The file may be longer.
+    /// Where the reference arms, and version 1, take their next new page from.
     pub pages: U32,
     /// With the file's tallies, these add up to the index's totals.
     entries: I64,
     load: I64,
+    /// What the index was told to expect. Only a compaction merges it down further.
+    pub buckets_min: U32,
 }
 
-const_assert_eq!(size_of::<Meta>(), 56);
+const_assert_eq!(size_of::<Meta>(), 60);
 
 impl Meta {
     pub const BUCKETS_OFFSET: usize = offset_of!(Self, buckets);
+    pub const BUCKETS_MIN_OFFSET: usize = offset_of!(Self, buckets_min);
+    #[cfg(feature = "reference")]
     pub const PAGES_OFFSET: usize = offset_of!(Self, pages);
     /// Of `entries`, which `load` follows.
     #[cfg(feature = "reference")]
@@ -170,13 +207,17 @@ impl Meta {
 
     pub fn of(body: &Body) -> Result<&Self, Malformed> {
         let meta = Self::view(body);
-        let is_sound = Self::version(body)? == FORMAT_VERSION
+        let is_sound = (1..=FORMAT_VERSION).contains(&Self::version(body)?)
             && meta.hash_algorithm == XXH3_64
             && meta.hash_only <= 1
             && FILL_PERCENTS.contains(&meta.fill_percent)
-            && (1..meta.pages.get().saturating_sub(2)).contains(&meta.buckets.get())
-            && meta.pages.get() <= PAGES_MAX;
+            && (1..=BUCKETS_MAX).contains(&meta.buckets.get());
         is_sound.then_some(meta).ok_or(Malformed("the metapage holds impossible values"))
+    }
+
+    /// Whether the file has nothing left of an earlier version.
+    pub fn is_current(&self) -> bool {
+        self.version == FORMAT_VERSION && self.is_upgrading == 0
     }
 
     pub fn settings(&self) -> Settings {

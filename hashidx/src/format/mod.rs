@@ -5,24 +5,34 @@
 
 mod chain;
 mod entry;
+mod fixed;
 mod hash;
 mod heap;
-mod list;
-mod maps;
 mod meta;
 pub(crate) mod ops;
 mod page;
+mod pointer;
+mod record;
 mod slots;
+mod tree;
+mod value_page;
 
 pub(crate) use chain::{ChainPage, Found, Room, load_of};
-pub use entry::ENTRY_BYTES_MAX;
-pub(crate) use entry::{Entry, Payload, Stub};
-pub(crate) use hash::{Bucket, HashRange, KeyHash, StoredKey, random};
+pub(crate) use entry::{
+    Entry, INLINE_BYTES_MAX, Key, LIST_STUB_BYTES, Payload, Stub, put_length, take_length,
+};
+pub(crate) use fixed::{BITMAP_SPAN, DirectoryPage, META_PAGE, bitmap_covering, is_fixed};
+pub(crate) use hash::{Bucket, HashRange, KeyHash, StoredKey, ValueHash, ValueHasher, random};
 pub(crate) use heap::HEAP_BYTES;
-pub(crate) use list::{LIST_BYTES, ListHeader, ListPage};
-pub(crate) use maps::{Bitmap, DirectoryPage, META_PAGE, PAGES_MAX, is_fixed};
 pub use meta::Keys;
-pub(crate) use meta::{DISSOLVED_LISTS, ENTRIES, INITIALISED, LOAD, Totals};
+pub(crate) use meta::{BUCKETS_MAX, DEAD_BYTES, EMPTY_TREES, ENTRIES, INITIALISED, LOAD, Totals};
 pub(crate) use meta::{FILL_PERCENT_DEFAULT, FILL_PERCENTS, FORMAT_VERSION, Meta, Settings};
-pub(crate) use page::{Kind, Link, Malformed};
+pub(crate) use page::{Kind, Link, Malformed, ensure, view, view_mut};
+pub(crate) use pointer::{Extent, Pointer};
+pub use record::{ENTRY_BYTES_MAX, KEY_BYTES_MAX, VALUE_BYTES_MAX};
+pub(crate) use record::{Head, LINKS_PER_TABLE, PART_BYTES, PartHeader, PartPage, Shape};
 pub(crate) use slots::{Slot, SlotSet, Tag};
+pub(crate) use tree::{BranchPage, CHILDREN_MAX, Child, copies, encode_copies};
+pub(crate) use value_page::{
+    FRAGMENTS_BYTES, Fragment, NARROW_BYTES_MAX, Owner, ValuePage, WideHeader,
+};

@@ -3,20 +3,17 @@
 //! The store applies an op with the same call at commit, in recovery and on a standby. Fields at
 //! known offsets, such as links, are set with the store's own `write` and need no op.
 
-use std::ops::Range;
-
 use pagecache::{Body, PageNo};
-use wal::{BadOp, Change, FileKind, Held, Redo};
-use zerocopy::little_endian::{U16, U32, U64};
+use wal::{Change, FileKind, Held};
+use zerocopy::little_endian::{U16, U32};
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::chain::ChainPage;
-use super::entry::{ENTRY_BYTES_MAX, Entry};
+use super::entry::Entry;
 use super::hash::{Bucket, HashRange};
-use super::list::ListPage;
-use super::maps::Bitmap;
 use super::page::{Kind, Link, Malformed};
 use super::slots::{Slot, SlotSet, Tag};
+use super::value_page::{ValuePage, WideHeader};
 
 /// The kind of an index's file in a store.
 pub(crate) const FILE_KIND: FileKind = FileKind::new(72);
@@ -28,13 +25,10 @@ const COPY_SLOTS: u8 = 3;
 const DROP_SLOTS: u8 = 4;
 const MAKE_PRIMARY: u8 = 5;
 const MAKE_OVERFLOW: u8 = 6;
-const APPEND: u8 = 7;
-const REMOVE_ORDINALS: u8 = 8;
-const ABSORB: u8 = 9;
-const MARK_FREE: u8 = 10;
-const MARK_USED: u8 = 11;
+// Version 1 has 7 to 11.
+const APPEND: u8 = 12;
 
-const GARBLED: Malformed = Malformed("not an op of a hash index");
+pub(crate) const GARBLED: Malformed = Malformed("not an op of a hash index");
 
 /// May pack the page, so ops that name a slot or a payload's offset must come first.
 #[inline(always)]
@@ -42,7 +36,7 @@ pub(crate) fn insert(change: &mut Change<'_>, page: Held, tag: Tag, entry: Entry
     let [low, high] = tag.get().to_le_bytes();
     let mut prefix = [INSERT, low, high, 0, 0, 0, 0];
     let end = 3 + entry.put_lengths(&mut prefix[3..]);
-    change.stage(page, &[&prefix[..end], entry.key, entry.payload.bytes()]);
+    change.stage(page, &[&prefix[..end], entry.key.bytes(), entry.payload.bytes()]);
 }
 
 pub(crate) fn remove(change: &mut Change<'_>, page: Held, slot: Slot) {
@@ -76,70 +70,55 @@ pub(crate) fn retire(change: &mut Change<'_>, page: Held) {
     change.write(page, Kind::OFFSET, &[Kind::Plain as u8]);
 }
 
-pub(crate) fn append(change: &mut Change<'_>, page: Held, value: &[u8]) {
-    change.stage(page, &[&[APPEND], value]);
+/// Adds a narrow record to a value page.
+#[inline]
+pub(crate) fn append_narrow(change: &mut Change<'_>, page: Held, key: &[u8], value: &[u8]) {
+    let mut prefix = [APPEND, 0, 0, 0, 0];
+    let end = 1 + Entry::of_value(key, value).put_lengths(&mut prefix[1..]);
+    change.stage(page, &[&prefix[..end], key, value]);
 }
 
-pub(crate) fn remove_ordinals(change: &mut Change<'_>, page: Held, ascending: &[U64]) {
-    debug_assert!(ascending.is_sorted(), "the op removes them in one pass");
-    change.stage(page, &[&[REMOVE_ORDINALS], ascending.as_bytes()]);
+/// Adds a fragment of a wide record to a value page.
+pub(crate) fn append_wide(change: &mut Change<'_>, page: Held, header: WideHeader, bytes: &[u8]) {
+    change.stage(page, &[&[APPEND], header.as_bytes(), bytes]);
 }
 
-pub(crate) fn absorb(change: &mut Change<'_>, page: Held, next: Held) {
-    change.stage_from(page, next, &[&[ABSORB]]);
-}
-
-pub(crate) fn mark(change: &mut Change<'_>, bitmap: Held, pages: Range<u32>, free: bool) {
-    let code = if free { MARK_FREE } else { MARK_USED };
-    change.stage(bitmap, &[&[code], &pages.start.to_le_bytes(), &pages.end.to_le_bytes()]);
-}
-
-/// Applies the index's ops.
-#[derive(Debug)]
-pub(crate) struct IndexRedo;
-
-impl Redo for IndexRedo {
-    fn apply(&self, op: &[u8], page: &mut Body, source: Option<&Body>) -> Result<(), BadOp> {
-        let applied = match op {
-            // The commonest op is spared the set-up that the others need.
-            [INSERT, low, high, entry @ ..] => Tag::parse(u16::from_le_bytes([*low, *high]))
-                .and_then(|tag| ChainPage::of_mut(page)?.insert(tag, entry)),
-            _ => apply(op, page, source),
-        };
-        applied.map_err(|Malformed(problem)| BadOp::new(problem))
-    }
-
-    fn prefetch(&self, op: &[u8], page: &Body) {
-        if let [INSERT, low, high, ..] = *op
-            && let Ok(tag) = Tag::parse(u16::from_le_bytes([low, high]))
-        {
-            for offset in [ChainPage::group_offset(tag), ChainPage::of(page).append_offset(tag)] {
-                pagecache::memory::prefetch(page.as_ptr().wrapping_add(offset));
-            }
+#[inline]
+pub(crate) fn apply(op: &[u8], page: &mut Body, source: Option<&Body>) -> Result<(), Malformed> {
+    match op {
+        // The commonest op is spared the set-up that the others need.
+        [INSERT, low, high, entry @ ..] => {
+            ChainPage::of_mut(page)?.insert(Tag::parse(u16::from_le_bytes([*low, *high]))?, entry)
         }
+        _ => apply_other(op, page, source),
     }
+}
 
-    fn name(&self, op: &[u8]) -> &'static str {
-        match op.first().copied().unwrap_or(0) {
-            INSERT => "insert",
-            REMOVE => "remove",
-            COPY_SLOTS => "copy-slots",
-            DROP_SLOTS => "drop-slots",
-            MAKE_PRIMARY => "make-primary",
-            MAKE_OVERFLOW => "make-overflow",
-            APPEND => "list-append",
-            REMOVE_ORDINALS => "list-remove",
-            ABSORB => "list-absorb",
-            MARK_FREE => "mark-free",
-            MARK_USED => "mark-used",
-            _ => "unknown",
+pub(crate) fn prefetch(op: &[u8], page: &Body) {
+    if let [INSERT, low, high, ..] = *op
+        && let Ok(tag) = Tag::parse(u16::from_le_bytes([low, high]))
+    {
+        for offset in [ChainPage::group_offset(tag), ChainPage::of(page).append_offset(tag)] {
+            pagecache::memory::prefetch(page.as_ptr().wrapping_add(offset));
         }
     }
 }
 
-/// Any op but a whole insert.
+pub(crate) fn name(op: &[u8]) -> Option<&'static str> {
+    Some(match *op.first()? {
+        INSERT => "insert",
+        REMOVE => "remove",
+        COPY_SLOTS => "copy-slots",
+        DROP_SLOTS => "drop-slots",
+        MAKE_PRIMARY => "make-primary",
+        MAKE_OVERFLOW => "make-overflow",
+        APPEND => "append-record",
+        _ => return None,
+    })
+}
+
 #[inline(never)]
-fn apply(op: &[u8], page: &mut Body, source: Option<&Body>) -> Result<(), Malformed> {
+fn apply_other(op: &[u8], page: &mut Body, source: Option<&Body>) -> Result<(), Malformed> {
     let (&code, fields) = op.split_first().ok_or(GARBLED)?;
     let source = || source.ok_or(GARBLED);
     match code {
@@ -156,16 +135,7 @@ fn apply(op: &[u8], page: &mut Body, source: Option<&Body>) -> Result<(), Malfor
             ChainPage::set_role(page, None);
             Ok(())
         }
-        APPEND if fields.len() <= ENTRY_BYTES_MAX => ListPage::of_mut(page)?.append(fields),
-        REMOVE_ORDINALS => {
-            let ordinals = <[U64]>::ref_from_bytes(fields).map_err(|_| GARBLED)?;
-            ListPage::of_mut(page)?.remove(ordinals)
-        }
-        ABSORB => ListPage::of_mut(page)?.absorb(ListPage::of_any_list(source()?)?),
-        MARK_FREE | MARK_USED => {
-            let ([start, end], _) = take::<[U32; 2]>(fields)?;
-            Bitmap::mark(page, start.get()..end.get(), code == MARK_FREE)
-        }
+        APPEND => ValuePage::append(page, fields),
         _ => Err(GARBLED),
     }
 }

@@ -8,7 +8,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Malformed(pub &'static str);
 
-pub(super) fn ensure(holds: bool, problem: &'static str) -> Result<(), Malformed> {
+pub(crate) fn ensure(holds: bool, problem: &'static str) -> Result<(), Malformed> {
     if holds { Ok(()) } else { Err(Malformed(problem)) }
 }
 
@@ -16,14 +16,22 @@ pub(super) fn ensure(holds: bool, problem: &'static str) -> Result<(), Malformed
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
 pub(crate) enum Kind {
-    /// A free page, a bitmap page or a directory page: those are valid while all zero.
+    /// A page that was never used or was retired, or a directory page, which is valid while zero.
     Plain = 0,
     Meta = 1,
     /// The first page of a bucket's chain.
     Primary = 2,
     Overflow = 3,
-    /// Values of one key.
+    /// Values of one key, in version 1.
     List = 4,
+    /// Records of many keys.
+    Values = 5,
+    /// 8 KiB or so of one record.
+    Part = 6,
+    /// Links to parts.
+    Table = 7,
+    Branch = 8,
+    Leaf = 9,
 }
 
 impl Kind {
@@ -40,7 +48,7 @@ impl Kind {
 pub(crate) struct Link(U32);
 
 impl Link {
-    /// Where chain pages and list pages both keep the link to their successor.
+    /// Where a chain page keeps the link to its successor.
     pub const NEXT_OFFSET: usize = 4;
 
     pub fn to(page: Option<PageNo>) -> Self {
@@ -53,10 +61,10 @@ impl Link {
 }
 
 /// A page seen as one of the layouts, each of which fills the body exactly.
-pub(super) fn view<T: FromBytes + KnownLayout + Immutable + Unaligned>(page: &Body) -> &T {
+pub(crate) fn view<T: FromBytes + KnownLayout + Immutable + Unaligned>(page: &Body) -> &T {
     T::ref_from_bytes(page).expect("a layout is as large as a body")
 }
 
-pub(super) fn view_mut<T: FromBytes + IntoBytes + KnownLayout>(page: &mut Body) -> &mut T {
+pub(crate) fn view_mut<T: FromBytes + IntoBytes + KnownLayout>(page: &mut Body) -> &mut T {
     T::mut_from_bytes(page).expect("a layout is as large as a body")
 }

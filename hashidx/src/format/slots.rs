@@ -5,7 +5,7 @@ use wide::i16x16;
 use zerocopy::little_endian::U16;
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
-use super::hash::KeyHash;
+use super::hash::{KeyHash, ValueHash};
 use super::page::Malformed;
 
 pub(super) const GROUPS: usize = 28;
@@ -25,6 +25,11 @@ impl Tag {
     #[inline]
     pub fn of(hash: KeyHash) -> Self {
         Self(((hash.0 >> 48) as u16).max(VACATED + 1))
+    }
+
+    #[inline]
+    pub fn of_member(hash: ValueHash) -> Self {
+        Self((hash.0 as u16).max(VACATED + 1))
     }
 
     pub(super) fn parse(number: u16) -> Result<Self, Malformed> {

@@ -1,6 +1,7 @@
 //! The handle of an index.
 
-use std::sync::Arc;
+use std::io::Read;
+use std::ops::{Bound, RangeBounds};
 
 use wal::{Durability, Logging, Store};
 
@@ -10,11 +11,15 @@ use crate::check::{CheckReport, check};
 use crate::error::{Error, Result};
 use crate::file::IndexFile;
 use crate::format::Keys;
-use crate::read::{self, Buffer, Cursor, Scan, StreamSource, Values};
+use crate::read::{self, Buffer, Cursor, Scan, ValueReader, Values};
 use crate::stats::Stats;
 use crate::upkeep::{self, Writer};
+use crate::values::Placement;
 use crate::write::commit::{batch_max, wait_for_all};
 use crate::write::{Action, Batch, Commit, Edit};
+
+/// How much of the janitor's work a close does, for programs that end soon after a mass removal.
+const STEPS_AT_CLOSE: usize = 4096;
 
 /// A durable multiset of byte keys and byte values. Clones share the index, and any number of
 /// threads may use one at once.
@@ -46,15 +51,13 @@ pub struct HashIndex {
     /// As it was given to the open, with its own durability.
     store: Store,
     pub(super) writer: Writer,
-    streams: Arc<StreamSource>,
     durability: Durability,
 }
 
 /// The handle and its store.
 impl HashIndex {
     pub(super) fn new(store: &Store, writer: Writer, durability: Durability) -> Self {
-        let streams = StreamSource::new(&writer.buckets);
-        Self { store: store.clone(), writer, streams, durability }
+        Self { store: store.clone(), writer, durability }
     }
 
     #[inline]
@@ -94,7 +97,36 @@ impl HashIndex {
     ///
     /// Those of [`Store::close`].
     pub fn close(&self) -> Result<()> {
+        self.writer.janitor.work_now(STEPS_AT_CLOSE);
         Ok(self.file().store.close()?)
+    }
+
+    /// Gives the index another name in its store. Its handles go on working. From then on it is opened
+    /// by [`IndexOptions::open_in`](crate::IndexOptions::open_in): [`HashIndex::open`] knows only the default name, and
+    /// would create an empty index beside it.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Store::rename_file`].
+    pub fn rename(&self, name: &str) -> Result<()> {
+        Ok(self.store.with_durability(self.durability).rename_file(self.file(), name).map(drop)?)
+    }
+
+    /// Makes the buckets for `entries` entries in all, whose key and value take about `entry_bytes`
+    /// together, so that inserting them splits none. They stay until the next call or a compaction.
+    ///
+    /// An entry of 64 bytes takes the most of a bucket, as larger ones are kept outside. So pass 64 if the
+    /// sizes lie on both sides of that.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Full`], or if the disk is full.
+    pub fn reserve(&self, entries: u64, entry_bytes: usize) -> Result<()> {
+        self.writer.prepare(&[])?;
+        let load = u128::from(entries) * Placement::load_of(entry_bytes) as u128;
+        let reserved = upkeep::expect_load(self.buckets(), load);
+        self.writer.janitor.look_for_work();
+        reserved.and_then(|()| wait_for_all(&self.store, self.durability).map(drop))
     }
 
     /// Removes the index and its file from the store. Its other handles fail from then on.
@@ -108,16 +140,40 @@ impl HashIndex {
 impl HashIndex {
     /// One of the values of `key`.
     pub fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
-        read::get(self.buckets(), key, self.durability, <[u8]>::to_vec, |value| value)
+        read::get(self.buckets(), key, self.durability, |value| value.into_owned(), |value| value)
     }
 
-    /// Lends one of the values of `key` to `read`, and allocates nothing.
+    /// Some bytes of one of the values of `key`, or as many of them as it has. Only their pages are
+    /// read.
+    pub fn get_range(&self, key: &[u8], bytes: impl RangeBounds<u64>) -> Result<Option<Vec<u8>>> {
+        let start = match bytes.start_bound() {
+            Bound::Included(&start) => start,
+            Bound::Excluded(&before) => before.saturating_add(1),
+            Bound::Unbounded => 0,
+        };
+        let end = match bytes.end_bound() {
+            Bound::Included(&last) => last.saturating_add(1),
+            Bound::Excluded(&end) => end,
+            Bound::Unbounded => u64::MAX,
+        };
+        read::look_up(self.buckets(), key, self.durability, |pages, value| {
+            let end = end.min(value.len() as u64);
+            Ok(value.range(pages, start.min(end) as usize..end as usize)?.into_owned())
+        })
+    }
+
+    /// One of the values of `key`, as a stream that can seek.
+    pub fn reader(&self, key: &[u8]) -> Result<Option<ValueReader>> {
+        ValueReader::open(&self.store, &self.writer.buckets, key, self.durability)
+    }
+
+    /// Lends one of the values of `key` to `read`, and allocates nothing for an entry of up to 2 KiB.
     ///
     /// The cache may allocate if it must write a page back to make room. And where the index grows
     /// elsewhere, on a standby's primary or through another opening, a read allocates once for each
     /// doubling.
     ///
-    /// `read` gets a copy on the stack. It runs under no latch, and may use the index and store.
+    /// `read` gets a copy. It runs under no latch, and may use the index and store.
     #[inline]
     pub fn get_with<T>(&self, key: &[u8], read: impl FnOnce(&[u8]) -> T) -> Result<Option<T>> {
         read::get(self.buckets(), key, self.durability, Buffer::new().copier(), read)
@@ -145,19 +201,30 @@ impl HashIndex {
 
     /// Whether `key` has a value.
     pub fn contains(&self, key: &[u8]) -> Result<bool> {
-        Ok(read::get(self.buckets(), key, self.durability, |_| (), |()| ())?.is_some())
+        Ok(read::look_up(self.buckets(), key, self.durability, |_, _| Ok(()))?.is_some())
+    }
+
+    /// Whether `value` is one of the values of `key`. It costs about the same however many those are.
+    pub fn contains_value(&self, key: &[u8], value: &[u8]) -> Result<bool> {
+        let key = self.file().settings.stored_key(key);
+        read::contains_value(self.buckets(), (key.bytes(), value), self.durability)
+    }
+
+    /// The number of values of `key`. It costs about the same however many those are.
+    pub fn count(&self, key: &[u8]) -> Result<u64> {
+        read::count(self.buckets(), self.file().settings.stored_key(key).bytes(), self.durability)
     }
 
     /// All values of `key`, as a stream.
     pub fn values(&self, key: &[u8]) -> Result<Values> {
         let key = self.file().settings.stored_key(key);
-        let cursor = Cursor::over_key(&self.streams, key.bytes(), self.durability)?;
-        Ok(Values(Scan::new(&self.streams, cursor)))
+        let cursor = Cursor::over_key(self.buckets(), key.bytes(), self.durability)?;
+        Ok(Values(Scan::new(&self.store, &self.writer.buckets, cursor)))
     }
 
     /// All entries, as a stream in no useful order.
     pub fn scan(&self) -> Scan {
-        Scan::new(&self.streams, Cursor::over_all(self.durability))
+        Scan::new(&self.store, &self.writer.buckets, Cursor::over_all(self.durability))
     }
 
     /// The number of entries, without reading them: exact, apart from commits in progress.
@@ -186,19 +253,37 @@ impl HashIndex {
 
     /// Makes `value` the only value of `key`.
     pub fn put(&self, key: &[u8], value: &[u8]) -> Result<Commit> {
-        self.apply(&mut [
-            self.edit(Action::RemoveKey, key, &[])?,
-            self.edit(Action::Insert, key, value)?,
-        ])
+        self.check_exact_keys()?;
+        self.writer.replace(self.edit(Action::Insert, key, value)?, self.durability)
+    }
+
+    /// Like [`HashIndex::insert`] for a value that is read to its end, in bounded memory.
+    ///
+    /// # Errors
+    ///
+    /// Also [`Error::Source`].
+    pub fn insert_from(&self, key: &[u8], value: impl Read) -> Result<Commit> {
+        self.writer.commit_from(&[self.edit(Action::Insert, key, &[])?], value, self.durability)
+    }
+
+    /// Like [`HashIndex::put`] for a value that is read to its end, in bounded memory. Until then
+    /// readers see the old values, and `value` runs under no latch.
+    ///
+    /// # Errors
+    ///
+    /// Also [`Error::Source`].
+    pub fn put_from(&self, key: &[u8], value: impl Read) -> Result<Commit> {
+        let edits = [self.edit(Action::RemoveKey, key, &[])?, self.edit(Action::Insert, key, &[])?];
+        self.writer.commit_from(&edits, value, self.durability)
     }
 
     /// Removes all values of `key`, however many. [`Commit::removed`] says how many there were.
     pub fn remove(&self, key: &[u8]) -> Result<Commit> {
-        self.apply(&mut [self.edit(Action::RemoveKey, key, &[])?])
+        self.writer.replace(self.edit(Action::RemoveKey, key, &[])?, self.durability)
     }
 
-    /// Removes one occurrence of `value` from `key`, if there is one. It searches the key's
-    /// values, so use [`HashIndex::retain`] to remove many of a great many.
+    /// Removes one occurrence of `value` from `key`, if there is one. It costs about what an insert
+    /// does, however many values the key has.
     pub fn remove_value(&self, key: &[u8], value: &[u8]) -> Result<Commit> {
         self.apply(&mut [self.edit(Action::RemoveValue, key, value)?])
     }
@@ -224,9 +309,7 @@ impl HashIndex {
         expected: Option<&[u8]>,
         new: Option<&[u8]>,
     ) -> Result<Option<Commit>> {
-        if self.keys() != Keys::Exact {
-            return Err(Error::NeedsExactKeys);
-        }
+        self.check_exact_keys()?;
         let swapped = match (expected, new) {
             (None, None) if self.contains(key)? => return Ok(None),
             (None, None) => return self.apply(&mut []).map(Some),
@@ -262,12 +345,16 @@ impl HashIndex {
     /// Starts loading any number of entries, faster than inserting them, in `memory_bytes` of
     /// memory (4 MiB at least) besides the cache.
     pub fn bulk_load(&self, memory_bytes: usize) -> BulkLoad {
-        BulkLoad::new(&self.writer, self.durability, memory_bytes)
+        BulkLoad::new(&self.store, &self.writer, self.durability, memory_bytes)
     }
 
     #[inline]
     fn edit<'e>(&self, action: Action, key: &'e [u8], value: &'e [u8]) -> Result<Edit<'e>> {
         Edit::new(&self.file().settings, action, key, value)
+    }
+
+    fn check_exact_keys(&self) -> Result<()> {
+        if self.keys() == Keys::Exact { Ok(()) } else { Err(Error::NeedsExactKeys) }
     }
 
     fn apply(&self, edits: &mut [Edit<'_>]) -> Result<Commit> {
@@ -299,14 +386,14 @@ impl HashIndex {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn retain(&self, keep: impl FnMut(&[u8], &[u8]) -> bool) -> Result<u64> {
-        let removed = upkeep::remove_rejected(&self.writer, &self.streams, self.durability, keep)?;
+        let removed = upkeep::remove_rejected(&self.writer, self.durability, keep)?;
         self.vacuum()?;
         Ok(removed)
     }
 
-    /// Packs chains and lists that removals have left sparse, and frees their pages for reuse.
+    /// Packs chains and trees that removals have left sparse, and frees their pages for reuse.
     pub fn vacuum(&self) -> Result<()> {
-        upkeep::vacuum(self.buckets(), &*self.writer.count)?;
+        upkeep::vacuum(&self.writer)?;
         wait_for_all(&self.store, self.durability).map(drop)
     }
 
@@ -316,20 +403,20 @@ impl HashIndex {
     /// before the call then stays in the store's files, but for log that a standby or a running
     /// backup still needs.
     pub fn compact(&self) -> Result<()> {
-        upkeep::vacuum(self.buckets(), &*self.writer.count)?;
-        upkeep::compact(self.buckets(), &self.streams)?;
+        upkeep::compact(&self.writer)?;
         Ok(self.file().store.shrink_log()?)
     }
 
     /// Reads the whole index and verifies its structure. What it finds is in the report; an error
     /// means that it could not look.
     pub fn check(&self) -> Result<CheckReport> {
+        let _at_rest = self.writer.janitor.pause()?;
         self.confirmed(check(self.file(), self.writer.count.is_exact())?)
     }
 
-    /// Measures the index, reading the head of every page in a chain.
+    /// Measures the index, reading every page in a chain.
     pub fn stats(&self) -> Result<Stats> {
-        self.confirmed(Stats::measure(self.buckets(), self.writer.failed_upkeep.sum() as u64)?)
+        self.confirmed(Stats::measure(self.buckets(), self.writer.janitor.failures.sum() as u64)?)
     }
 
     /// What was measured since the last call. Times need

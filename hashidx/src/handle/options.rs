@@ -8,8 +8,9 @@ use wal::{Durability, Logging, Store, StoreOptions};
 use super::index::HashIndex;
 use crate::error::{Error, Result};
 use crate::file::{self, IndexFile};
-use crate::format::ops::{FILE_KIND, IndexRedo};
+use crate::format::ops::FILE_KIND;
 use crate::format::{FILL_PERCENT_DEFAULT, FILL_PERCENTS, Keys, Settings};
+use crate::redo::IndexRedo;
 #[cfg(feature = "reference")]
 use crate::reference::{Arm, Choice};
 
@@ -79,6 +80,7 @@ impl HashIndex {
 #[must_use]
 pub struct IndexOptions {
     cache_bytes: usize,
+    direct_io: bool,
     durability: Option<Durability>,
     create: bool,
     keys: Keys,
@@ -93,6 +95,7 @@ impl Default for IndexOptions {
     fn default() -> Self {
         Self {
             cache_bytes: DEFAULT_CACHE_BYTES,
+            direct_io: false,
             durability: None,
             create: true,
             keys: Keys::Exact,
@@ -114,6 +117,13 @@ impl IndexOptions {
     /// The cache of the store that [`IndexOptions::open`] makes; 256 MiB by default.
     pub fn cache_bytes(self, cache_bytes: usize) -> Self {
         Self { cache_bytes, ..self }
+    }
+
+    /// Whether the store that [`IndexOptions::open`] makes reads and writes its pages around the
+    /// operating system's cache; off by default. It suits an index whose own cache has most of the
+    /// memory. The open fails on a file system that cannot do it.
+    pub fn direct_io(self, direct_io: bool) -> Self {
+        Self { direct_io, ..self }
     }
 
     /// How durable the handle's commits and answers are when they return. The default is that of the
@@ -169,7 +179,9 @@ impl IndexOptions {
     /// other files, or is damaged.
     pub fn open(&self, dir: impl AsRef<Path>) -> Result<HashIndex> {
         self.settings()?;
-        let store = store_options(self.cache_bytes).create(self.create).open(dir.as_ref())?;
+        let pool = pool_options(self.cache_bytes).direct_io(self.direct_io);
+        let store =
+            store_options(self.cache_bytes).pool(pool).create(self.create).open(dir.as_ref())?;
         self.open_in(&store, DEFAULT_NAME)
     }
 

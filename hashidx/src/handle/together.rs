@@ -6,7 +6,7 @@ use wal::Change;
 use super::index::HashIndex;
 use crate::error::{Error, Result};
 use crate::write::commit::{commit_or_wait, pages_for, prepare, refuse, reserve};
-use crate::write::{Batch, Commit, Plan};
+use crate::write::{Batch, Commit, Edit, Plan, edit};
 
 /// Commits a batch for each of several indexes of one store, and whatever `stage` adds to
 /// `change`, as one log record: after a crash, all of it is there or none.
@@ -65,10 +65,19 @@ pub fn commit_together<'a>(
     if batches.windows(2).any(|pair| pair[0].0.file().id() == pair[1].0.file().id()) {
         return Err(Error::Invalid("an index is named twice in one commit"));
     }
-    let mut edits = SmallVec::<[_; 2]>::new();
+    let (mut spilled, mut edits) = (Vec::new(), SmallVec::<[_; 2]>::new());
     for (index, batch) in &batches {
-        edits.push(batch.edits(index.file())?);
+        let of_batch = batch.edits(index.file())?;
+        index.writer.prepare(&of_batch)?;
+        edits.push(of_batch);
     }
+    if edits.iter().flatten().any(Edit::needs_parts) {
+        let spill = |((index, _), edits): (&(&'a HashIndex, _), &SmallVec<_>)| {
+            edit::spill(index.file(), edits)
+        };
+        spilled = batches.iter().zip(&edits).map(spill).collect::<Result<_>>()?;
+    }
+    edits.iter_mut().zip(&spilled).for_each(|(edits, spilled)| edit::attach(edits, spilled));
     reserve(&mut change, pages_for(batches.iter().map(|(_, batch)| batch.len()).sum()))?;
     let mut plans = SmallVec::<[_; 2]>::new();
     plans.resize_with(batches.len(), Plan::default);

@@ -1,14 +1,17 @@
 //! Looking up one value of a key, or of many keys at once.
 
+use std::borrow::Cow;
 use std::mem::MaybeUninit;
 
 use pagecache::{BODY_BYTES, PageNo, ReadGuard};
 use smallvec::SmallVec;
 use wal::{Durability, Located};
 
+use super::search::{any_value, count_values, has_value};
 use crate::bucket::{BucketView, Buckets, covering, prefetch_arena, prefetch_slots};
 use crate::error::Result;
-use crate::format::{ChainPage, KeyHash, Payload, Stub, Tag};
+use crate::format::{ChainPage, Entry, Extent, Key, KeyHash, Payload, Tag, ValuePage};
+use crate::values::{Peek, Value};
 
 /// How many lookups wait for memory at once: about what a core can have outstanding.
 const LOOKUPS_IN_FLIGHT: usize = 32;
@@ -20,7 +23,7 @@ pub(crate) fn get<C, T>(
     buckets: &Buckets,
     key: &[u8],
     durability: Durability,
-    take: impl FnOnce(&[u8]) -> C,
+    take: impl FnOnce(Cow<'_, [u8]>) -> C,
     then: impl FnOnce(C) -> T,
 ) -> Result<Option<T>> {
     buckets.file.store.check_outside_callback()?;
@@ -30,8 +33,49 @@ pub(crate) fn get<C, T>(
     lookup.finish(buckets, key, durability, take, then)
 }
 
-/// A lookup misses the CPU's cache three times in a row: for the frame, the slots and the entry.
-/// Taking each miss for a whole group of keys before the next lets them overlap.
+/// Like [`get`], for a caller who may not want all of the value.
+#[inline]
+pub(crate) fn look_up<T>(
+    buckets: &Buckets,
+    key: &[u8],
+    durability: Durability,
+    take: impl FnOnce(&mut &BucketView<'_>, Value<'_>) -> Result<T>,
+) -> Result<Option<T>> {
+    in_bucket(buckets, buckets.file.settings.stored_key(key).bytes(), durability, |bucket, key| {
+        any_value(bucket, key, |value| take(&mut { bucket }, value))
+    })
+}
+
+/// For a key as pages store it.
+pub(crate) fn contains_value(
+    buckets: &Buckets,
+    (key, value): (&[u8], &[u8]),
+    durability: Durability,
+) -> Result<bool> {
+    in_bucket(buckets, key, durability, |bucket, key| has_value(bucket, key, value))
+}
+
+/// For a key as pages store it.
+pub(crate) fn count(buckets: &Buckets, key: &[u8], durability: Durability) -> Result<u64> {
+    in_bucket(buckets, key, durability, count_values)
+}
+
+#[inline]
+fn in_bucket<T>(
+    buckets: &Buckets,
+    key: &[u8],
+    durability: Durability,
+    read: impl FnOnce(&BucketView<'_>, (KeyHash, &[u8])) -> Result<T>,
+) -> Result<T> {
+    buckets.file.store.check_outside_callback()?;
+    let Lookup { hash, guess } = Lookup::start(buckets, key);
+    let bucket = latch(buckets, hash, prefetch_arena(guess, hash).read_now())?;
+    let answer = read(&bucket, (hash, key))?;
+    bucket.confirm(durability).map(|()| answer)
+}
+
+/// A lookup waits for the frame, the slots, the entry and perhaps a record, each after the last, and
+/// in memory or on the disk. Taking each wait for a whole group of keys lets them overlap.
 pub(crate) fn get_many<K: AsRef<[u8]>>(
     buckets: &Buckets,
     keys: &[K],
@@ -40,13 +84,24 @@ pub(crate) fn get_many<K: AsRef<[u8]>>(
 ) -> Result<()> {
     buckets.file.store.check_outside_callback()?;
     let (mut buffer, mut lookups) = (Buffer::new(), SmallVec::<[_; LOOKUPS_IN_FLIGHT]>::new());
+    let mut absent = SmallVec::<[PageNo; 2 * LOOKUPS_IN_FLIGHT]>::new();
     for (first, group) in (0..).step_by(LOOKUPS_IN_FLIGHT).zip(keys.chunks(LOOKUPS_IN_FLIGHT)) {
         lookups.clear();
         for key in group {
             let key = buckets.file.settings.stored_key(key.as_ref());
             lookups.push((key, Lookup::start(buckets, key.bytes())));
         }
-        lookups.iter().for_each(|(_, lookup)| lookup.prefetch_entry(buckets));
+        let missed = lookups.iter().filter(|(_, lookup)| !lookup.prefetch_entry(buckets)).count();
+        if missed > 0 {
+            buckets.read_ahead(lookups.iter().map(|(_, lookup)| lookup.hash));
+            lookups.iter_mut().for_each(|(_, lookup)| lookup.guess = buckets.guess(lookup.hash));
+        }
+        if missed > 0 || buckets.usage.has_records() {
+            lookups
+                .iter()
+                .for_each(|(key, it)| it.prefetch_further(buckets, key.bytes(), &mut absent));
+            buckets.file.read_ahead(absent.drain(..));
+        }
         for (at, (key, lookup)) in (first..).zip(&lookups) {
             lookup.finish(buckets, key.bytes(), durability, buffer.copier(), |it| found(at, it))?;
         }
@@ -68,35 +123,67 @@ impl<'a> Lookup<'a> {
         Self { hash, guess: buckets.guess_with_frame(hash) }
     }
 
-    /// Only a hint, so it passes over a page that is busy, absent or not the one it expects.
+    /// The guessed page, unless it is busy, absent or no primary.
     #[inline]
-    fn prefetch_entry(self, buckets: &Buckets) {
-        let primary = self.guess.read_now().filter(|body| ChainPage::primary_range(body).is_some());
-        let Some(page) = primary.as_deref().map(ChainPage::of) else { return };
+    fn peek(self) -> Option<ReadGuard<'a>> {
+        self.guess.read_now().filter(|body| ChainPage::primary_range(body).is_some())
+    }
+
+    /// Returns `false` if the page may have to be read from the disk.
+    #[inline]
+    fn prefetch_entry(self, buckets: &Buckets) -> bool {
+        let Some(body) = self.peek() else {
+            let page = self.guess.id().page();
+            return page != PageNo::default() && buckets.file.locate(page).frame().is_some();
+        };
+        let page = ChainPage::of(&body);
         match (page.first_offset(Tag::of(self.hash)), page.next()) {
             (Some(offset), _) => self.guess.prefetch(&[offset]),
             (None, Some(next)) => _ = prefetch_slots(buckets.file.locate(next), self.hash),
             (None, None) => {}
         }
+        true
     }
 
-    /// Answers at once if the value is in the first place to look, and is durable.
+    /// Starts fetching the key's record, or the chain's next page. Adds what is `absent` from the cache.
+    fn prefetch_further(self, buckets: &Buckets, key: &[u8], absent: &mut impl Extend<PageNo>) {
+        let mut body = self.peek();
+        // The primary page, and the one after it.
+        for _ in 0..2 {
+            let Some(page) = body.as_deref().map(ChainPage::of) else { return };
+            if let Some(found) = page.find(self.hash, key).next() {
+                let extents =
+                    found.ok().and_then(|it| it.entry.key.pointer()).map(|it| it.extents());
+                let is_absent =
+                    |&extent: &Extent| prefetch_record(buckets, extent).frame().is_none();
+                return absent
+                    .extend(extents.into_iter().flatten().filter(is_absent).map(|it| it.page));
+            }
+            let Some(next) = page.next().map(|next| buckets.file.locate(next)) else { return };
+            absent.extend(next.frame().is_none().then(|| next.id().page()));
+            body = next.read_now();
+        }
+    }
+
+    /// Answers at once if the entry is in the first place to look, and is durable.
     #[inline]
     fn finish<C, T>(
         self,
         buckets: &Buckets,
         key: &[u8],
         durability: Durability,
-        take: impl FnOnce(&[u8]) -> C,
+        take: impl FnOnce(Cow<'_, [u8]>) -> C,
         then: impl FnOnce(C) -> T,
     ) -> Result<Option<T>> {
         let (primary, hash) = (self.guess.read_now(), self.hash);
         if let Some(body) = &primary
             && buckets.file.is_confirmed(body.lsn(), durability)
             && covering(body, hash).is_some()
-            && let Some(value) = ChainPage::of(body).likely_value(Tag::of(hash), key)
+            && let Some(entry) = ChainPage::of(body).likely_entry(Tag::of(hash))
+            && let Entry { key: Key::Inline(_), payload: Payload::Value(value) } = entry
+            && entry.key.may_be(hash.0, key)
         {
-            let taken = take(value);
+            let taken = take(value.into());
             drop(primary);
             return Ok(Some(then(taken)));
         }
@@ -104,7 +191,34 @@ impl<'a> Lookup<'a> {
     }
 }
 
+/// Starts fetching the first lines of a record. The processor foresees the others.
+#[inline]
+fn prefetch_record(buckets: &Buckets, Extent { page, offset, bytes }: Extent) -> Located<'_> {
+    let (page, offset, last) = (buckets.file.locate(page), usize::from(offset), usize::from(bytes));
+    page.prefetch(&[
+        0,
+        offset,
+        offset + last.min(64),
+        offset + last.min(128),
+        offset + last.min(192),
+    ]);
+    page
+}
+
 /// `guessed` is the page that was guessed, if it could be latched.
+#[inline]
+fn latch<'a>(
+    buckets: &'a Buckets,
+    hash: KeyHash,
+    guessed: Option<ReadGuard<'a>>,
+) -> Result<BucketView<'a>> {
+    let file = &buckets.file;
+    match guessed.and_then(|body| Some((covering(&body, hash)?, body))) {
+        Some((range, primary)) => Ok(BucketView::new(file, primary, range)),
+        None => buckets.read(hash).inspect(|_| buckets.directory.refresh_frame(file, hash)),
+    }
+}
+
 #[inline(never)]
 fn search_bucket<T>(
     buckets: &Buckets,
@@ -112,63 +226,78 @@ fn search_bucket<T>(
     key: &[u8],
     guessed: Option<ReadGuard<'_>>,
     durability: Durability,
-    take: impl FnOnce(&[u8]) -> T,
+    take: impl FnOnce(Cow<'_, [u8]>) -> T,
 ) -> Result<Option<T>> {
-    let file = &buckets.file;
-    let bucket = match guessed.and_then(|body| Some((covering(&body, hash)?, body))) {
-        Some((range, primary)) => BucketView::new(file, primary, range),
-        None => buckets.read(hash).inspect(|_| buckets.directory.refresh_frame(file, hash))?,
-    };
-    let mut take = Some(take);
-    let mut take = |value: &[u8]| take.take().map(|take| take(value));
-    let answer = bucket.search_key(hash, key, |at, payload| match payload {
-        Payload::Value(value) => Ok(take(value)),
-        Payload::Stub(stub) if stub.count != 0 => first_listed(&bucket, at, stub, &mut take),
-        Payload::Stub(_) => Ok(None),
+    let (bucket, mut take) = (latch(buckets, hash, guessed)?, Some(take));
+    let mut take = |value: Cow<'_, [u8]>| take.take().map(|take| take(value));
+    let settings = &buckets.file.settings;
+    // The usual entries are answered from their pages, without a copy of the record.
+    let usual = bucket.search_key(hash, key, |_, entry| {
+        Ok(match (entry.key.pointer(), entry.payload) {
+            (None, Payload::Value(value)) => Some(take(value.into())),
+            (Some(pointer), Payload::Value(_)) if pointer.is_narrow => {
+                buckets.usage.note_record();
+                let page = prefetch_record(buckets, pointer.first);
+                if page.frame().is_none()
+                    && !page.load_if_worthwhile()
+                    && let Some(value) = Peek::new().value_of(settings, (page, pointer), key)
+                {
+                    return Ok(Some(take(value.into())));
+                }
+                let body = bucket.read_at(page)?;
+                let record = ValuePage::of(&body).and_then(|page| page.narrow_at(pointer.first));
+                let (stored, value) = record.map_err(bucket.file.blame(pointer.first.page))?;
+                (stored == key).then(|| take(value.into()))
+            }
+            _ => Some(None),
+        })
     })?;
+    let answer = match usual {
+        Some(None) => {
+            buckets.usage.note_record();
+            any_value(&bucket, (hash, key), |value| Ok(take(value.bytes(&mut &bucket)?)))?.flatten()
+        }
+        answer => answer.flatten(),
+    };
     bucket.confirm(durability).map(|()| answer)
-}
-
-#[inline(never)]
-fn first_listed<T>(
-    bucket: &BucketView<'_>,
-    stub_page: PageNo,
-    stub: &Stub,
-    take: &mut impl FnMut(&[u8]) -> Option<T>,
-) -> Result<Option<T>> {
-    let (head, _) = stub.ends().map_err(bucket.file.blame(stub_page))?;
-    bucket.search_list((stub_page, stub), head, |at, page| {
-        let live = page.values_from(stub.floor.get()).next().transpose();
-        Ok(live.map_err(bucket.file.blame(at))?.and_then(|(_, value)| take(value)))
-    })
 }
 
 /// Room on the stack for a value, so that a caller's closure can run after the latch is released.
 pub(crate) struct Buffer {
     short: [u8; 16],
-    /// Even a corrupt page holds no longer value.
     long: MaybeUninit<[u8; BODY_BYTES]>,
+    /// A value that had to be put together.
+    owned: Vec<u8>,
 }
 
 impl Buffer {
     #[inline]
     pub fn new() -> Self {
-        Self { short: [0; _], long: MaybeUninit::uninit() }
+        Self { short: [0; _], long: MaybeUninit::uninit(), owned: Vec::new() }
     }
 
     /// A function that copies a value here. The usual short values need no call.
     #[inline]
-    pub fn copier<'b>(&'b mut self) -> impl FnOnce(&[u8]) -> &'b [u8] {
-        let Self { short, long } = self;
+    pub fn copier<'b>(&'b mut self) -> impl FnOnce(Cow<'_, [u8]>) -> &'b [u8] {
+        let Self { short, long, owned } = self;
         move |value| {
-            let (short, long, len) = (short, long, value.len());
-            if let 8..=16 = len {
-                short[len - 8..len].copy_from_slice(&value[len - 8..]);
-                short[..8].copy_from_slice(&value[..8]);
-                return &short[..len];
+            let (short, long, owned) = (short, long, owned);
+            match value {
+                Cow::Borrowed(value) if (8..=16).contains(&value.len()) => {
+                    let len = value.len();
+                    short[len - 8..len].copy_from_slice(&value[len - 8..]);
+                    short[..8].copy_from_slice(&value[..8]);
+                    &short[..len]
+                }
+                Cow::Borrowed(value) if value.len() <= BODY_BYTES => {
+                    let long: &mut [MaybeUninit<u8>] = long.as_mut();
+                    long[..value.len()].write_copy_of_slice(value)
+                }
+                value => {
+                    *owned = value.into_owned();
+                    owned
+                }
             }
-            let long: &mut [MaybeUninit<u8>] = long.as_mut();
-            long[..len].write_copy_of_slice(value)
         }
     }
 }

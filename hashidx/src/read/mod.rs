@@ -1,12 +1,17 @@
-//! Reading. A reader holds the bucket's primary page shared, and at most two more of its pages.
+//! Reading. A reader holds the bucket's primary page shared, and at most two more pages.
 //!
 //! It copies its answer, releases the bucket, and waits until the pages that it read are as durable
 //! as its handle asks. It never reads again, so writers can neither starve it nor wait for it.
 
+mod chunk;
 mod cursor;
 mod get;
+mod group;
+mod reader;
+mod search;
 mod streams;
 
-pub(crate) use cursor::{Cursor, ListCursor, StreamSource};
-pub(crate) use get::{Buffer, get, get_many};
+pub(crate) use cursor::Cursor;
+pub(crate) use get::{Buffer, contains_value, count, get, get_many, look_up};
+pub use reader::ValueReader;
 pub use streams::{Scan, Values};

@@ -3,12 +3,15 @@
 use std::iter::FusedIterator;
 use std::sync::Arc;
 
-use super::cursor::{Cursor, StreamSource};
+use wal::Store;
+
+use super::cursor::Cursor;
+use crate::bucket::Buckets;
 use crate::error::Result;
 
 /// Every entry of an index, from [`HashIndex::scan`](crate::HashIndex::scan).
 ///
-/// It holds no latch between calls. An entry that is present throughout comes exactly once,
+/// It holds no latch between calls, and a megabyte or so of entries, or one larger. An entry that is present throughout comes exactly once,
 /// whatever writers, vacuum and compaction do meanwhile. It ends after an error.
 ///
 /// ```
@@ -24,14 +27,14 @@ use crate::error::Result;
 /// ```
 #[derive(Debug)]
 pub struct Scan {
-    source: Arc<StreamSource>,
+    _keeps_open: Store,
+    buckets: Arc<Buckets>,
     cursor: Cursor,
-    next: usize,
 }
 
 impl Scan {
-    pub(crate) fn new(source: &Arc<StreamSource>, cursor: Cursor) -> Self {
-        Self { source: Arc::clone(source), cursor, next: 0 }
+    pub(crate) fn new(store: &Store, buckets: &Arc<Buckets>, cursor: Cursor) -> Self {
+        Self { _keeps_open: store.clone(), buckets: Arc::clone(buckets), cursor }
     }
 
     /// The next key and value, lent instead of allocated.
@@ -40,15 +43,13 @@ impl Scan {
     ///
     /// If a page cannot be read or is corrupt, or [`Interrupted`](crate::Error::Interrupted).
     pub fn try_next(&mut self) -> Result<Option<(&[u8], &[u8])>> {
-        while self.next == self.cursor.len() {
-            self.next = 0;
-            let advanced = self.cursor.advance(&self.source);
+        while self.cursor.chunk.is_used_up() {
+            let advanced = self.cursor.advance(&self.buckets);
             if !advanced.inspect_err(|_| self.cursor = Cursor::default())? {
                 return Ok(None);
             }
         }
-        self.next += 1;
-        Ok(Some(self.cursor.get(self.next - 1)))
+        Ok(self.cursor.chunk.pop())
     }
 }
 
@@ -64,7 +65,7 @@ impl FusedIterator for Scan {}
 
 /// Every value of one key, from [`HashIndex::values`](crate::HashIndex::values).
 ///
-/// It holds a page or so of values at a time, and makes the same promises as a [`Scan`].
+/// It makes the same promises as a [`Scan`].
 #[derive(Debug)]
 pub struct Values(pub(crate) Scan);
 

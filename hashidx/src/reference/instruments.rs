@@ -10,8 +10,8 @@ use pagecache::{Counter, PageNo};
 use wal::{Change, Held};
 
 use crate::error::Result;
-use crate::file::IndexFile;
-use crate::format::{Bitmap, META_PAGE};
+use crate::file::{IndexFile, Latched};
+use crate::format::{META_PAGE, bitmap_covering};
 use crate::space::{Role, Space, Step};
 
 /// Why a thread wants a page that the whole index shares.
@@ -78,7 +78,7 @@ impl Instruments {
         }
         let nanos = match &self.timers {
             Some(timers) if page == META_PAGE => &timers.metapage_nanos,
-            Some(timers) if page == Bitmap::covering(page) => &timers.bitmap_nanos,
+            Some(timers) if page == bitmap_covering(page) => &timers.bitmap_nanos,
             _ => return latch(),
         };
         let (started, latched) = (Instant::now(), latch());
@@ -120,16 +120,12 @@ fn with_purpose<T>(purpose: Purpose, work: impl FnOnce() -> T) -> T {
 pub(super) struct Measured(pub Box<dyn Space>, pub Arc<Instruments>);
 
 impl Space for Measured {
-    fn allocate(&self, step: &mut Step, role: Role) -> Result<PageNo> {
+    fn allocate(&self, step: &mut Step, role: Role) -> Result<Latched> {
         with_purpose(Purpose::Allocate, || self.0.allocate(step, role))
     }
 
     fn free(&self, step: &mut Step, page: PageNo) -> Result<()> {
         with_purpose(Purpose::Free, || self.0.free(step, page))
-    }
-
-    fn shrink(&self, step: Step, pages: u32) -> Result<bool> {
-        self.0.shrink(step, pages)
     }
 
     fn latch<'a>(&self, file: &'a IndexFile, change: &mut Change<'a>, at: PageNo) -> Result<Held> {

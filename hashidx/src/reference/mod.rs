@@ -51,7 +51,8 @@ impl Choice {
             None => Box::<Pooled>::default(),
             Some(Arm::Baseline | Arm::PatchedCount) => Box::<UnderMetapage>::default(),
             Some(Arm::Patched | Arm::PatchedOverflow) => {
-                Box::new(BatchedBitmap { first_bitmap: 0.into(), instruments: instruments.clone() })
+                let (first_bitmap, end) = Default::default();
+                Box::new(BatchedBitmap { first_bitmap, end, instruments: instruments.clone() })
             }
         };
         let every = |entries| Box::new(InMetapage::every(entries, &file, &instruments));

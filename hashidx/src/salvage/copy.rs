@@ -1,8 +1,7 @@
 //! Deciding which of the entries in an index's pages still live, and copying those.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::collections::{BTreeMap, HashSet};
 
 use pagecache::{Lsn, PageNo};
 use wal::{Durability, Logging, Store};
@@ -11,10 +10,11 @@ use super::inventory::{Inventory, Pages};
 use crate::bulk::BulkLoad;
 use crate::error::Result;
 use crate::file::{self, IndexFile};
-use crate::format::{ChainPage, Entry, ListPage, Payload, Settings, Stub};
-use crate::pairs::Pairs;
-use crate::read::{Cursor, Scan, StreamSource};
+use crate::format::{ChainPage, Entry, Key, Payload, Pointer, Settings, Stub, copies};
+use crate::read::contains_value;
 use crate::upkeep::Writer;
+use crate::v1::{ListPage, ListStub};
+use crate::values::{Record, Value};
 use crate::write::{Action, Edit};
 
 const LOAD_MEMORY_BYTES: usize = 64 << 20;
@@ -34,6 +34,8 @@ pub struct SalvagedIndex {
     pub damaged_pages: Vec<PageNo>,
     /// Values that were readable, but whose key was not. They are not copied.
     pub keyless_values: u64,
+    /// Values whose entry was readable, but not all of the pages that held them. They are not copied.
+    pub unreadable_values: u64,
     /// Whether the metapage was lost. The new index then has the default options, and if the old
     /// one was hash-only, its keys are hashes under a seed that nobody knows.
     pub has_lost_options: bool,
@@ -67,7 +69,8 @@ pub(super) fn index(pages: &Pages, store: &Store, name: &str) -> Result<Salvaged
         is_mixed: inventory.has_pages_ahead && !pages.is_at_rest,
         ..SalvagedIndex::default()
     };
-    let mut copier = Copier { pages, inventory, settings, new, report };
+    let mut copier =
+        Copier { pages, inventory, settings, new, report, unreadable: BTreeMap::new() };
     copier.copy_live()?;
     copier.copy_maybe_repeated()?;
     let Copier { inventory, new, report, .. } = copier;
@@ -82,38 +85,59 @@ struct Copier<'a> {
     settings: Option<Settings>,
     new: Writer,
     report: SalvagedIndex,
+    /// The pointers of each chain page that are counted as lost already.
+    unreadable: BTreeMap<PageNo, Vec<Pointer>>,
 }
 
-/// A list's key and stub, as of the page that held them.
-type Stubs = BTreeMap<u64, (Lsn, Vec<u8>, Stub)>;
+/// A stub with its key, as of the newest page that held them.
+type ById<S> = BTreeMap<u64, (Lsn, Vec<u8>, S)>;
+
+#[derive(Default)]
+struct Stubs {
+    trees: ById<Stub>,
+    lists: ById<ListStub>,
+}
 
 impl Copier<'_> {
     fn copy_live(&mut self) -> Result<()> {
-        let (mut load, mut stubs) =
-            (BulkLoad::new(&self.new, Durability::Buffered, LOAD_MEMORY_BYTES), Stubs::new());
+        let new = self.new.clone();
+        let mut load =
+            BulkLoad::new(&new.buckets.file.store, &new, Durability::Buffered, LOAD_MEMORY_BYTES);
+        let mut stubs = Stubs::default();
         for (page, link) in self.inventory.chain_pages.clone() {
-            self.for_each_entry(page, |copier, entry, verdict| match entry.payload {
-                Payload::Value(value) if verdict == Verdict::Live => {
-                    load.push_edit(&copier.insertion(entry.key, value))
-                }
-                Payload::Stub(stub) if verdict != Verdict::Superseded => {
-                    if stubs.get(&stub.id.get()).is_none_or(|&(lsn, ..)| lsn < link.lsn) {
-                        stubs.insert(stub.id.get(), (link.lsn, entry.key.to_vec(), *stub));
+            self.for_each_entry(page, |copier, (key, value), payload, verdict| {
+                match (payload, verdict) {
+                    (Payload::Value(_), Verdict::Live) => {
+                        return copier.copy(&mut load, key, value);
                     }
-                    Ok(())
+                    (Payload::Value(_), _) | (_, Verdict::Superseded) => {}
+                    (Payload::Tree(stub), _) => {
+                        keep_newer(&mut stubs.trees, stub.id.get(), (link.lsn, key, *stub))
+                    }
+                    (Payload::List(stub), _) => {
+                        let stub = ListStub::of(stub);
+                        keep_newer(&mut stubs.lists, stub.id.get(), (link.lsn, key, stub));
+                    }
                 }
-                _ => Ok(()),
+                Ok(())
             })?;
         }
         self.copy_lists(&stubs, &mut load)?;
-        load.finish().map(drop)
+        load.finish()?;
+        self.copy_trees(&stubs)
+    }
+
+    fn copy(&self, load: &mut BulkLoad, key: &[u8], value: &[u8]) -> Result<()> {
+        let edit = Edit::of_stored(self.new.settings(), Action::Insert, key, value);
+        // The load would write a large value twice.
+        if edit.needs_parts() { self.insert(key, value) } else { load.push_edit(&edit) }
     }
 
     fn copy_lists(&mut self, stubs: &Stubs, load: &mut BulkLoad) -> Result<()> {
         for (id, mut parts) in std::mem::take(&mut self.inventory.lists) {
             // A page keeps its start for life, so where two overlap, the first here is the newer.
             parts.sort_unstable_by_key(|part| (part.start, Reverse(part.lsn)));
-            let owner = stubs.get(&id);
+            let owner = stubs.lists.get(&id);
             let mut floor = owner.map_or(0, |(.., stub)| stub.floor.get());
             for part in parts {
                 let body = self.pages.read(part.page).ok().flatten();
@@ -123,13 +147,42 @@ impl Copier<'_> {
                 };
                 for (_, value) in list.values_from(floor).flatten() {
                     match owner {
-                        Some((_, key, _)) if !Entry::of_value(key, value).is_too_large() => {
-                            load.push_edit(&self.insertion(key, value))?;
-                        }
-                        _ => self.report.keyless_values += 1,
+                        Some((_, key, _)) => self.copy(load, key, value)?,
+                        None => self.report.keyless_values += 1,
                     }
                 }
                 floor = floor.max(list.ordinals().end);
+            }
+        }
+        Ok(())
+    }
+
+    /// A leaf names its tree, so a damaged branch costs nothing.
+    fn copy_trees(&mut self, stubs: &Stubs) -> Result<()> {
+        // Without damage, a tree that has no stub was removed.
+        let may_lack_stubs = !self.inventory.damaged.is_empty();
+        for (page, id) in std::mem::take(&mut self.inventory.leaves) {
+            let Some(leaf) = self.copy_of(page) else { continue };
+            let owner = stubs.trees.get(&id);
+            for member in leaf.entries().flatten().map(|found| found.entry) {
+                let Ok(copies) = copies(&member) else { continue };
+                let Some((_, key, stub)) = owner else {
+                    self.report.keyless_values += if may_lack_stubs { copies } else { 0 };
+                    continue;
+                };
+                let copies = copies.min(stub.count.get());
+                let value = match member.key.pointer().filter(|_| copies > 0) {
+                    None => Some(member.key.bytes().to_vec()),
+                    Some(pointer) => self
+                        .read_record(pointer, copies, |settings, (its_key, value)| {
+                            its_key == key && settings.value_hash(value).0 == pointer.hash
+                        })
+                        .map(|(_, value)| value),
+                };
+                let Some(value) = value else { continue };
+                if !(self.report.is_mixed && self.holds(key, &value)?) {
+                    (0..copies).try_for_each(|_| self.insert(key, &value))?;
+                }
             }
         }
         Ok(())
@@ -140,20 +193,21 @@ impl Copier<'_> {
         if !self.report.is_mixed {
             return Ok(());
         }
-        let (mut lacking, streams) = (Pairs::default(), StreamSource::new(&self.new.buckets));
         for page in self.inventory.chain_pages.clone().into_keys() {
-            lacking.clear();
-            self.for_each_entry(page, |_, entry, verdict| {
-                if let (Payload::Value(value), Verdict::MaybeRepeated) = (entry.payload, verdict)
-                    && !holds(&streams, entry.key, value)?
-                {
-                    lacking.push(entry.key, value);
+            let mut copied = HashSet::new();
+            self.for_each_entry(page, |copier, (key, value), payload, verdict| {
+                if let (Payload::Value(_), Verdict::MaybeRepeated) = (payload, verdict) {
+                    let hashes = (
+                        copier.new.settings().hash(key).0,
+                        copier.new.settings().value_hash(value).0,
+                    );
+                    if copied.contains(&hashes) || !copier.holds(key, value)? {
+                        copied.insert(hashes);
+                        copier.insert(key, value)?;
+                    }
                 }
                 Ok(())
             })?;
-            for (key, value) in lacking.iter() {
-                self.new.commit(&mut [self.insertion(key, value)], Durability::Buffered)?;
-            }
         }
         Ok(())
     }
@@ -161,27 +215,65 @@ impl Copier<'_> {
     fn for_each_entry(
         &mut self,
         page: PageNo,
-        mut visit: impl FnMut(&Self, Entry<'_>, Verdict) -> Result<()>,
+        mut visit: impl FnMut(&Self, (&[u8], &[u8]), Payload<'_>, Verdict) -> Result<()>,
     ) -> Result<()> {
-        // A failing disk may refuse a page that it has served before.
-        let Ok(Some(body)) = self.pages.read(page) else {
-            self.inventory.damaged.insert(page);
-            return Ok(());
-        };
-        for found in ChainPage::of(&body).entries() {
-            match found.map(|found| found.entry) {
-                Ok(entry) if !entry.is_too_large() => {
-                    visit(self, entry, self.verdict(page, entry.key))?
+        let Some(copy) = self.copy_of(page) else { return Ok(()) };
+        for found in copy.entries() {
+            let Some(Entry { key, payload }) =
+                found.ok().map(|it| it.entry).filter(|it| !it.is_too_large())
+            else {
+                self.inventory.damaged.insert(page);
+                continue;
+            };
+            let verdict = self.verdict(page, key);
+            let Some(pointer) = key.pointer() else {
+                visit(self, (key.bytes(), payload.bytes()), payload, verdict)?;
+                continue;
+            };
+            let is_ours = |settings: &Settings, (key, _): (&[u8], &[u8])| {
+                settings.hash(key).0 == pointer.hash
+            };
+            if verdict != Verdict::Superseded
+                && self.unreadable.get(&page).is_none_or(|lost| !lost.contains(&pointer))
+            {
+                match self.read_record(pointer, 1, is_ours) {
+                    Some((key, value)) => visit(self, (&key, &value), payload, verdict)?,
+                    None => self.unreadable.entry(page).or_default().push(pointer),
                 }
-                _ => _ = self.inventory.damaged.insert(page),
             }
         }
         Ok(())
     }
 
-    fn verdict(&self, page: PageNo, key: &[u8]) -> Verdict {
+    /// A failing disk may refuse a page that it has served before.
+    fn copy_of(&mut self, page: PageNo) -> Option<ChainPage> {
+        let copy = self.pages.read(page).ok().flatten().map(|body| ChainPage::of(&body).clone());
+        self.inventory.damaged.extend(copy.is_none().then_some(page));
+        copy
+    }
+
+    /// The key and the value of a record, or else it counts so many `copies` as lost. A page from
+    /// another moment may have a foreign record in its place, which `is_ours` tells.
+    fn read_record(
+        &mut self,
+        pointer: Pointer,
+        copies: u64,
+        is_ours: impl Fn(&Settings, (&[u8], &[u8])) -> bool,
+    ) -> Option<(Vec<u8>, Vec<u8>)> {
+        let pages = &mut { self.pages };
+        let read = Record::load(pages, pointer).and_then(|record| {
+            Ok((record.key(pages)?.into_owned(), Value::Stored(&record).bytes(pages)?.into_owned()))
+        });
+        let pair = read
+            .ok()
+            .filter(|(key, value)| self.settings.is_none_or(|it| is_ours(&it, (key, value))));
+        self.report.unreadable_values += if pair.is_none() { copies } else { 0 };
+        pair
+    }
+
+    fn verdict(&self, page: PageNo, key: Key<'_>) -> Verdict {
         let link = self.inventory.chain_pages[&page];
-        match self.settings.and_then(|settings| self.inventory.owner(settings.hash(key))) {
+        match self.settings.and_then(|settings| self.inventory.owner(settings.hash_of(key))) {
             Some(owner) if owner.primary == page => Verdict::Live,
             Some(owner) if Some(owner.primary) != link.primary && owner.supersedes(link.lsn) => {
                 Verdict::Superseded
@@ -191,18 +283,18 @@ impl Copier<'_> {
         }
     }
 
-    fn insertion<'e>(&self, key: &'e [u8], value: &'e [u8]) -> Edit<'e> {
-        Edit::of_stored(&self.new.buckets.file.settings, Action::Insert, key, value)
+    fn insert(&self, key: &[u8], value: &[u8]) -> Result<()> {
+        let edit = Edit::of_stored(self.new.settings(), Action::Insert, key, value);
+        self.new.insert(edit, Durability::Buffered).map(drop)
+    }
+
+    fn holds(&self, key: &[u8], value: &[u8]) -> Result<bool> {
+        contains_value(&self.new.buckets, (key, value), Durability::Buffered)
     }
 }
 
-fn holds(streams: &Arc<StreamSource>, key: &[u8], value: &[u8]) -> Result<bool> {
-    let cursor = Cursor::over_key(streams, key, Durability::Buffered)?;
-    let mut entries = Scan::new(streams, cursor);
-    while let Some((_, held)) = entries.try_next()? {
-        if held == value {
-            return Ok(true);
-        }
+fn keep_newer<S>(stubs: &mut ById<S>, id: u64, (lsn, key, stub): (Lsn, &[u8], S)) {
+    if stubs.get(&id).is_none_or(|&(kept, ..)| kept < lsn) {
+        stubs.insert(id, (lsn, key.to_vec(), stub));
     }
-    Ok(false)
 }

@@ -1,22 +1,23 @@
 //! What each page says of itself, and which bucket is the last to have answered for a hash.
 //!
-//! A page is wiped of its kind when it is freed, so every page that has a kind was in use when it
-//! was written. Only a lost write or a lost log makes two of them hold the same entry.
+//! A chain page is wiped of its kind when it is freed, so each that has one was in use when it was
+//! written. Only a lost write or a lost log makes two of them hold the same entry.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use pagecache::{Body, Lsn, PageNo, ReadGuard};
+use pagecache::{Body, FileId, Lsn, PageId, PageNo, ReadGuard};
 use wal::{RawFile, StoreFile};
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::file::check_version;
-use crate::format::{
-    ChainPage, HashRange, KeyHash, Kind, ListPage, META_PAGE, Malformed, Meta, Settings,
-};
+use crate::format::{ChainPage, HashRange, KeyHash, Kind, META_PAGE, Malformed, Meta, Settings};
+use crate::v1::ListPage;
+use crate::values;
 
 /// Recovery rewinds, or cuts off, the pages that were written after the log's good part ends. They
 /// may be the only place that old entries have moved to, so those come from the original file.
 pub(super) struct Pages {
+    pub id: FileId,
     pub original: RawFile,
     pub recovered: Option<StoreFile>,
     pub log_end: Lsn,
@@ -34,7 +35,7 @@ impl Pages {
     pub fn read(&self, page: PageNo) -> Result<Option<ReadGuard<'_>>> {
         match (&self.recovered, self.original.read(page)) {
             (_, Ok(body)) if self.is_ahead(body.lsn()) => Ok(Some(body)),
-            (Some(file), _) if page.get() < file.page_count() => Ok(Some(file.read(page)?)),
+            (Some(file), _) if file.is_in_use(page) => Ok(Some(file.read(page)?)),
             (Some(_), _) => Ok(None),
             (None, original) => Ok(Some(original?)),
         }
@@ -45,6 +46,25 @@ impl Pages {
         let Ok(Some(body)) = self.read(META_PAGE) else { return Ok(None) };
         check_version(&body, self.recovered.as_ref().map_or("", StoreFile::name))?;
         Ok(Meta::of(&body).ok().map(Meta::settings))
+    }
+}
+
+impl values::Pages for &Pages {
+    fn page_count(&self) -> u32 {
+        self.original.page_count().max(self.recovered.as_ref().map_or(0, StoreFile::page_count))
+    }
+
+    fn corrupt(&self, page: PageNo, problem: &'static str) -> Error {
+        Error::Corrupt { page: PageId::new(self.id, page), problem }
+    }
+
+    fn look<T>(
+        &mut self,
+        page: PageNo,
+        visit: impl FnOnce(&Body) -> Result<T, Malformed>,
+    ) -> Result<T> {
+        let body = self.read(page)?.ok_or_else(|| self.corrupt(page, "it is not in use"))?;
+        visit(&body).map_err(self.blame(page))
     }
 }
 
@@ -84,6 +104,8 @@ pub(super) struct Inventory {
     pub chain_pages: BTreeMap<PageNo, ChainPart>,
     /// The pages of each list, by its id.
     pub lists: BTreeMap<u64, Vec<ListPart>>,
+    /// Each with the id of its tree.
+    pub leaves: Vec<(PageNo, u64)>,
     pub damaged: BTreeSet<PageNo>,
     pub has_pages_ahead: bool,
     /// By the bits of a range, then its bucket.
@@ -93,8 +115,7 @@ pub(super) struct Inventory {
 impl Inventory {
     pub fn of(pages: &Pages) -> Self {
         let (mut inventory, mut primaries) = (Self::default(), Vec::new());
-        let recovered = pages.recovered.as_ref().map_or(0, StoreFile::page_count);
-        for page in (0..pages.original.page_count().max(recovered)).map(PageNo::new) {
+        for page in (0..values::Pages::page_count(&pages)).map(PageNo::new) {
             match pages.read(page) {
                 Ok(None) => {}
                 Ok(Some(body)) if inventory.note(page, &body, body.lsn()).is_ok() => {
@@ -126,6 +147,9 @@ impl Inventory {
             chain.verify()?;
             let primary = ChainPage::primary_range(body).map(|_| page);
             self.chain_pages.insert(page, ChainPart { lsn, next: chain.next(), primary });
+        } else if let Some(id) = ChainPage::tree_id(body) {
+            ChainPage::of(body).verify()?;
+            self.leaves.push((page, id));
         } else if let Ok(list) = ListPage::of_any_list(body) {
             list.verify()?;
             let part = ListPart { page, start: list.ordinals().start, lsn };

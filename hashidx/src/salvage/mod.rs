@@ -98,7 +98,7 @@ pub fn salvage_on(fs: Arc<dyn FileSystem>, dir: &Path, dest: &Path) -> Result<Sa
 
     let (old, log_end) = replayed.map_or((None, Lsn::default()), |(old, end)| (Some(old), end));
     let pages_of = |id, recovered| {
-        source.raw_file(id).map(|original| Pages { original, recovered, log_end, is_at_rest })
+        source.raw_file(id).map(|original| Pages { id, original, recovered, log_end, is_at_rest })
     };
     let files = old.iter().flat_map(Store::files).collect::<Vec<_>>();
     for file in files.iter().filter(|file| file.kind() == FILE_KIND) {

@@ -1,97 +1,79 @@
-//! Giving disk space back: merge buckets, move pages from the end of the file into free ones, cut
-//! the end off, and scrub what stays. Readers and writers go on meanwhile.
+//! The maintenance that a caller asks for. It is the janitor's, done to the end, and a scrub.
 
 use pagecache::PageNo;
 
-use super::lists::dissolve_small_lists;
-use super::scrub::{scrub_bucket, scrub_free_pages};
-use super::split::{make_room_for, merge_if_underfull};
-use crate::bucket::{Buckets, Chain, List, for_each_list};
+use super::clean::{clean, survey};
+use super::pack::Packer;
+use super::scrub::{Scrubber, scrub_free_pages};
+use super::shrink::Shrink;
+use super::split::{expect_load, make_room_for, merge_if_underfull};
+use super::sweep::Sweep;
+use super::writer::Writer;
+use crate::bucket::Buckets;
 use crate::error::Result;
-use crate::file::Latched;
-use crate::format::{Bucket, ops};
-use crate::read::StreamSource;
-use crate::space::{Step, free_map};
+use crate::format::{Bucket, FRAGMENTS_BYTES};
 
-pub(crate) fn compact(buckets: &Buckets, streams: &StreamSource) -> Result<()> {
-    let (file, space) = (&buckets.file, &*buckets.space);
-    // These two may need new pages, and a full disk is the very reason to go on.
-    match dissolve_small_lists(buckets, streams).and_then(|()| make_room_for(buckets, 0)) {
-        Err(error) if error.is_disk_full() => {}
-        outcome => outcome?,
-    }
-    while file.retry_for_space(|| merge_if_underfull(buckets))? {}
-    let pages = file.meta()?.pages.get();
-    let limit = PageNo::new(pages - free_map::count(file, pages)?);
-    buckets.for_each_chain(|chain, bucket| {
-        scrub_bucket(chain)?;
-        let primary = move_bucket_below(chain, limit, bucket)?;
-        buckets.directory.set_primary(file, bucket, Some(primary.page));
-        Ok(())
-    })?;
-    while file.retry_for_space(|| {
-        let pages = file.meta()?.pages.get();
-        space.shrink(Step::new(file, space, &mut file.store.change()), pages)
-    })? {}
-    scrub_free_pages(file)
-}
+/// Moves free their own pages, which a further round can use.
+const SHRINK_ROUNDS_MAX: usize = 4;
 
-/// Moves the bucket's pages that lie at or past `limit`, as far as earlier ones are free. Returns
-/// its primary page.
-fn move_bucket_below(chain: &mut Chain, limit: PageNo, bucket: Bucket) -> Result<Latched> {
-    for_each_list(chain, |chain, _, list| move_list_below(chain, limit, list))?;
-    let (mut before, mut guard) = (chain.primary(), chain.cycle_guard());
-    while let Some(next) = chain.page(before).next() {
-        let next = chain.latch(guard.follow(chain.file, next)?)?;
-        let next = move_page(chain, limit, next, |step, page| {
-            ops::set_next(step.change, before.held, Some(page));
-            Ok(())
-        })?;
-        chain.release(std::mem::replace(&mut before, next));
-    }
-    chain.release(before);
-    move_page(chain, limit, chain.primary(), |step, page| step.set_primary(bucket, Some(page)))
-}
-
-fn move_list_below(chain: &mut Chain, limit: PageNo, mut list: List) -> Result<()> {
-    let (head, mut walk) = list.latch_head(chain)?;
-    let (mut before, mut next) = (None::<Latched>, Some(head));
-    while let Some(old) = next {
-        let at = move_page(chain, limit, old, |step, page| {
-            match before {
-                Some(before) => ops::set_next(step.change, before.held, Some(page)),
-                None => list.set_head(step, page),
-            }
-            if list.stub.tail.get() == Some(old.page) {
-                list.set_tail(step, page);
-            }
-            Ok(())
-        })?;
-        before.replace(at).into_iter().for_each(|done| chain.release(done));
-        next = walk.next(chain, at)?;
-    }
-    before.into_iter().for_each(|last| chain.release(last));
+/// Packs every tree and chain, without waiting for those commits.
+pub(crate) fn vacuum(writer: &Writer) -> Result<()> {
+    writer.prepare(&[])?;
+    let turn = writer.janitor.pause()?;
+    Sweep::run(&writer.buckets, &mut Packer)?;
+    writer.count.recount(&writer.buckets)?;
+    unless_disk_full(make_room_for(&writer.buckets, 0))?;
+    drop(turn);
+    writer.janitor.look_for_work();
     Ok(())
 }
 
-/// Returns the page that now holds what `old` held. `relink` points its owner at the copy.
-fn move_page(
-    chain: &mut Chain,
-    limit: PageNo,
-    old: Latched,
-    relink: impl FnOnce(&mut Step, PageNo) -> Result<()>,
-) -> Result<Latched> {
-    if old.page < limit {
-        return Ok(old);
+pub(crate) fn compact(writer: &Writer) -> Result<()> {
+    writer.prepare(&[])?;
+    let (buckets, file, _turn) = (&*writer.buckets, &writer.buckets.file, writer.janitor.pause()?);
+    Sweep::run(buckets, &mut Packer)?;
+    writer.count.recount(buckets)?;
+    expect_load(buckets, 0)?;
+    unless_disk_full(make_room_for(buckets, 0))?;
+    while file.retry_for_space(|| merge_if_underfull(buckets, 100))? {}
+    // On a full disk, the first pass frees the pages that the second needs.
+    if !clean_all(buckets, unless_disk_full)? {
+        clean_all(buckets, |cleaned| cleaned.map(|()| true))?;
     }
-    let mut step = chain.step();
-    let Some(page) = free_map::claim(&mut step, 0..old.page.get())? else {
-        return step.commit().map(|()| old);
-    };
-    let (fresh, body) = (step.blank(page)?, *step.change.page(old.held));
-    step.change.write(fresh.held, 0, &body);
-    step.free(old)?;
-    relink(&mut step, page)?;
-    step.commit()?;
-    Ok(fresh)
+    // Lists can be neither moved nor scrubbed, and there may be room for their trees by now.
+    writer.upgrade()?;
+    for _ in 0..SHRINK_ROUNDS_MAX {
+        let (before, mut shrink) = (file.page_count(), Shrink::new(buckets, 0, Bucket(0)));
+        while shrink.step(buckets)? {}
+        if file.free_pages() == 0 || file.page_count() >= before {
+            break;
+        }
+    }
+    Sweep::run(buckets, &mut Scrubber)?;
+    scrub_free_pages(file)
+}
+
+/// Cleans the value pages that hold a dead record, or are sparse. Returns whether `judge` was
+/// content with each.
+fn clean_all(buckets: &Buckets, judge: impl Fn(Result<()>) -> Result<bool>) -> Result<bool> {
+    let (mut are_clean, mut has_met_sparse) = (true, false);
+    for page in (0..buckets.file.page_count()).map(PageNo::new) {
+        let Some(found) = survey(buckets, page)? else { continue };
+        // One sparse page is the tail.
+        let is_sparse =
+            found.live_bytes < FRAGMENTS_BYTES / 2 && std::mem::replace(&mut has_met_sparse, true);
+        if found.live_bytes < found.used_bytes || is_sparse {
+            are_clean &= judge(clean(buckets, page, PageNo::new(u32::MAX)))?;
+        }
+    }
+    Ok(are_clean)
+}
+
+/// For work that may need new pages, while a full disk is the very reason to go on. Returns whether
+/// it was done.
+pub(super) fn unless_disk_full(outcome: Result<()>) -> Result<bool> {
+    match outcome {
+        Err(error) if error.is_disk_full() => Ok(false),
+        outcome => outcome.map(|()| true),
+    }
 }

@@ -10,10 +10,10 @@ use wal::Change;
 
 use super::squeeze::squeeze;
 use crate::bucket::{Buckets, Chain, Reshaping};
-use crate::error::{Result, unless_cut_off};
+use crate::error::{Error, Result, unless_cut_off};
 use crate::file::{IndexFile, Latched};
 use crate::format::{
-    Bucket, ChainPage, HEAP_BYTES, HashRange, META_PAGE, Meta, Room, SlotSet, ops,
+    BUCKETS_MAX, Bucket, ChainPage, HEAP_BYTES, HashRange, META_PAGE, Meta, Room, SlotSet, ops,
 };
 use crate::space::{Role, Step};
 
@@ -28,11 +28,28 @@ pub(crate) fn make_room_for(buckets: &Buckets, more: i64) -> Result<()> {
     Ok(())
 }
 
+/// Makes the buckets for `load` in all, and keeps the janitor from merging them.
+pub(crate) fn expect_load(buckets: &Buckets, load: u128) -> Result<()> {
+    let (file, reshaping) = (&buckets.file, buckets.lock_reshaping()?);
+    let count = u32::try_from(load.div_ceil(file.settings.bucket_load() as u128));
+    let count = count.ok().filter(|&count| count <= BUCKETS_MAX).ok_or(Error::Full)?;
+    while split_if_overfull(buckets, &reshaping, load as i64)? {}
+    if buckets.meta()?.buckets_min != count {
+        file.retry_for_space(|| {
+            let mut change = file.store.change();
+            let held = change.latch(file, META_PAGE)?;
+            change.write(held, Meta::BUCKETS_MIN_OFFSET, &count.to_le_bytes());
+            Ok(change.commit()?)
+        })?;
+    }
+    buckets.meta().map(drop)
+}
+
 /// Adds a bucket if those there are cannot take `load`. Returns `false` if they can, or if the
 /// index has been reshaped through another opening meanwhile.
 pub(super) fn split_if_overfull(buckets: &Buckets, _: &Reshaping<'_>, load: i64) -> Result<bool> {
     let (file, count) = (&buckets.file, buckets.meta()?.buckets.get());
-    if file.settings.excess(load, count) <= 0 {
+    if file.settings.excess(load, count) <= 0 || count == BUCKETS_MAX {
         return Ok(false);
     }
     check_load_fits(file)?;
@@ -104,7 +121,7 @@ fn move_to_new_pages(chain: &mut Chain, range: HashRange) -> Result<[Latched; 3]
 fn select_covered(chain: &Chain, page: Latched, range: HashRange) -> Result<(SlotSet, Room)> {
     let (file, settings, mut need) = (chain.file, chain.file.settings, Room::default());
     let slots = chain.page(page).select(|key, size| {
-        let moves = range.covers(settings.hash(key));
+        let moves = range.covers(settings.hash_of(key));
         need.bytes += size * usize::from(moves);
         need.entries += usize::from(moves);
         moves
@@ -118,12 +135,12 @@ fn select_covered(chain: &Chain, page: Latched, range: HashRange) -> Result<(Slo
     Ok((slots, need))
 }
 
-/// Hangs the chain of the last bucket onto that of the one it was split from, if the load allows.
-/// Returns `false` if it does not, or if the index has been reshaped meanwhile.
-pub(super) fn merge_if_underfull(buckets: &Buckets) -> Result<bool> {
+/// Hangs the chain of the last bucket onto that of the one it was split from, if the load stays
+/// within `percent` of the fill factor. Returns `false` if it would not, or if the index has been reshaped meanwhile.
+pub(super) fn merge_if_underfull(buckets: &Buckets, percent: i64) -> Result<bool> {
     let (file, _reshaping) = (&buckets.file, buckets.lock_reshaping()?);
     let count = buckets.meta()?.buckets.get();
-    if count == 1 || file.settings.excess(file.totals()?.load, count - 1) > 0 {
+    if count == 1 || !buckets.may_merge(file.totals()?.load, percent) {
         return Ok(false);
     }
     let (gone, mut change) = (Bucket(count - 1).first_range(), file.store.change());

@@ -1,30 +1,42 @@
 //! Committing edits, and then doing the upkeep that they made due.
 
+use std::io::Read;
+use std::slice;
 use std::sync::Arc;
 
-use pagecache::Counter;
 use wal::Durability;
 
-use super::lists;
+use super::janitor::Janitor;
+use super::keys::{Emptied, tidy_key};
 use super::split::split_if_overfull;
 use crate::bucket::Buckets;
 use crate::error::Result;
 use crate::file::IndexFile;
+use crate::format::Settings;
 use crate::space::{Pooled, Space};
-use crate::write::{Commit, Count, Edit, Plan, Split, Splits, Tallied, commit, shortcut};
+use crate::v1;
+use crate::values::Spilled;
+use crate::write::shortcut::{self, Outcome};
+use crate::write::{
+    Action, Commit, Count, Due, Edit, Plan, Split, Splits, Tallied, commit, commit_member, edit,
+    replace,
+};
+
+/// How much of the janitor's work an open does itself, for programs that soon end.
+const STEPS_AT_OPEN: usize = 64;
 
 /// One handle's way to change an index.
 #[derive(Debug)]
 pub(crate) struct Writer {
     pub buckets: Arc<Buckets>,
     pub count: Box<dyn Count>,
-    pub failed_upkeep: Arc<Counter>,
+    pub janitor: Arc<Janitor>,
 }
 
 impl Clone for Writer {
     fn clone(&self) -> Self {
-        let (buckets, failed_upkeep) = (Arc::clone(&self.buckets), Arc::clone(&self.failed_upkeep));
-        Self { buckets, count: self.count.for_new_handle(), failed_upkeep }
+        let (buckets, janitor) = (Arc::clone(&self.buckets), Arc::clone(&self.janitor));
+        Self { buckets, count: self.count.for_new_handle(), janitor }
     }
 }
 
@@ -34,9 +46,16 @@ impl Writer {
         Self::new(file, Box::<Pooled>::default(), Box::<Tallied>::default()).inspect(Self::catch_up)
     }
 
+    /// In a writable store it upgrades the index, and takes up what the janitor had left.
     pub fn new(file: IndexFile, space: Box<dyn Space>, count: Box<dyn Count>) -> Result<Self> {
         let buckets = Arc::new(Buckets::open(file, space)?);
-        Ok(Self { buckets, count, failed_upkeep: Arc::default() })
+        let writer = Self { janitor: Janitor::new(&buckets), buckets, count };
+        if writer.buckets.file.store.is_writable() {
+            writer.janitor.note_failure(writer.upgrade());
+            writer.janitor.work_now(STEPS_AT_OPEN);
+            writer.janitor.look_for_work();
+        }
+        Ok(writer)
     }
 
     /// With a [`Tallied`] count and a writable store, makes the splits that a crash left undone.
@@ -46,23 +65,100 @@ impl Writer {
         }
     }
 
+    /// Brings the whole index to the present format.
+    pub fn upgrade(&self) -> Result<()> {
+        if self.buckets.file.is_current() { Ok(()) } else { v1::upgrade(&self.buckets) }
+    }
+
+    /// Comes before any write, and upgrades what it and its `edits` need. The store may have been a
+    /// standby when the index was opened, or a full disk or damage may have stopped the upgrade.
+    #[inline]
+    pub fn prepare(&self, edits: &[Edit<'_>]) -> Result<()> {
+        if self.buckets.file.is_current() {
+            return Ok(());
+        }
+        v1::upgrade_keys(&self.buckets, edits.iter().map(|edit| edit.key.bytes()))
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.buckets.file.settings
+    }
+
     /// Does what [`Writer::commit`] does for one insert, unique or not.
     #[inline(always)]
     pub fn insert(&self, edit: Edit<'_>, durability: Durability) -> Result<Commit> {
+        self.prepare(slice::from_ref(&edit))?;
         let tried = shortcut::insert(&self.buckets, &*self.count, &edit, durability);
-        let Some(done) = tried else { return self.commit_planned(&mut [edit], durability) };
-        done.inspect(|&(_, splits)| self.grow(splits)).map(|(commit, _)| commit)
+        self.conclude(tried).unwrap_or_else(|| self.commit_planned(&mut [edit], durability))
+    }
+
+    /// Removes all values of the key of `edit`, and inserts its own if it is an insert.
+    #[inline]
+    pub fn replace(&self, edit: Edit<'_>, durability: Durability) -> Result<Commit> {
+        self.prepare(slice::from_ref(&edit))?;
+        let tried = replace(&self.buckets, &*self.count, &edit, durability);
+        self.conclude(tried).unwrap_or_else(|| {
+            let edits = &mut [Edit { action: Action::RemoveKey, ..edit }, edit];
+            self.commit_planned(&mut edits[..1 + usize::from(edit.action.inserts())], durability)
+        })
     }
 
     /// Commits `edits` as one record. Those of one key apply in their order.
     pub fn commit(&self, edits: &mut [Edit<'_>], durability: Durability) -> Result<Commit> {
+        self.prepare(edits)?;
         let tried = shortcut::insert_all(&self.buckets, &*self.count, edits, durability);
-        let Some(done) = tried else { return self.commit_planned(edits, durability) };
-        done.inspect(|&(_, splits)| self.grow(splits)).map(|(commit, _)| commit)
+        self.conclude(tried).unwrap_or_else(|| self.commit_planned(edits, durability))
+    }
+
+    /// Like [`Writer::commit`] for edits of one key, of which the last inserts what `value` gives.
+    pub fn commit_from(
+        &self,
+        edits: &[Edit<'_>],
+        value: impl Read,
+        durability: Durability,
+    ) -> Result<Commit> {
+        self.prepare(edits)?;
+        let (last, earlier) = edits.split_last().expect("one edit inserts the value");
+        self.spilling(|| {
+            let spilled = Spilled::write(&self.buckets.file, last.key.bytes(), value)?;
+            self.commit(&mut [earlier, &[last.with_spilled(&spilled)]].concat(), durability)
+        })
+    }
+
+    /// Runs `commit`, which may grow the file by parts that then go unused.
+    pub fn spilling(&self, commit: impl FnOnce() -> Result<Commit>) -> Result<Commit> {
+        let outcome = commit();
+        if !outcome.as_ref().is_ok_and(|commit| commit.inserted > 0) {
+            self.janitor.look_for_work();
+        }
+        outcome
+    }
+
+    #[inline]
+    fn conclude(&self, tried: Outcome) -> Option<Result<Commit>> {
+        Some(tried?.inspect(|&(_, due)| self.do_due(due)).map(|(commit, _)| commit))
     }
 
     #[inline(never)]
     fn commit_planned(&self, edits: &mut [Edit<'_>], durability: Durability) -> Result<Commit> {
+        if let [edit] = edits
+            && let Some(outcome) =
+                self.conclude(commit_member(&self.buckets, &*self.count, edit, durability))
+        {
+            return outcome;
+        }
+        if edits.iter().any(Edit::needs_parts) {
+            return self.spilling(|| {
+                let (spilled, mut edits) =
+                    (edit::spill(&self.buckets.file, edits)?, edits.to_vec());
+                edit::attach(&mut edits, &spilled);
+                self.commit_spilled(&mut edits, durability)
+            });
+        }
+        self.commit_spilled(edits, durability)
+    }
+
+    fn commit_spilled(&self, edits: &mut [Edit<'_>], durability: Durability) -> Result<Commit> {
         self.buckets.file.retry_for_space(|| {
             let mut plan = Plan::default();
             let commit = commit::commit(&self.buckets, &*self.count, edits, &mut plan, durability);
@@ -74,22 +170,36 @@ impl Writer {
     /// to notice the same need tries again.
     #[inline]
     pub fn keep_up(&self, plan: &Plan) {
-        plan.keys_due.iter().for_each(|key| self.note_failure(lists::tidy_key(&self.buckets, key)));
-        self.grow(plan.splits_due);
+        if !plan.loaded_pages.is_empty() {
+            self.buckets.file.write_behind(plan.loaded_pages.iter().copied());
+        }
+        for due in &plan.keys_due {
+            match tidy_key(&self.buckets, due) {
+                Ok(Some(Emptied::PartlyFreed)) => {
+                    self.janitor.note_emptied_tree(self.settings().hash(&due.key));
+                }
+                Ok(Some(Emptied::Freed)) => self.janitor.look_for_work(),
+                // It may have merged leaves.
+                Ok(None) => self.janitor.note_removal(pagecache::PAGE_BYTES as i64),
+                Err(error) => self.janitor.note_failure(Err(error)),
+            }
+        }
+        // Values that move back from a tree are load again.
+        let splits = if plan.keys_due.is_empty() { plan.due.splits } else { Splits(u32::MAX) };
+        self.do_due(Due { splits, ..plan.due });
+    }
+
+    #[inline]
+    fn do_due(&self, Due { splits, removed_bytes }: Due) {
+        self.grow(splits);
+        self.janitor.note_removal(removed_bytes);
     }
 
     fn grow(&self, splits: Splits) {
         if splits != Splits(0) {
             let (of, space) = (&*self.buckets, &self.buckets.space);
             let split: Split = &|lock, load| space.run_split(&|| split_if_overfull(of, lock, load));
-            self.note_failure(self.count.grow(of, splits, split));
-        }
-    }
-
-    fn note_failure(&self, outcome: Result<()>) {
-        if let Err(error) = outcome {
-            self.failed_upkeep.add(1);
-            tracing::warn!(index = self.buckets.file.name(), %error, "upkeep failed");
+            self.janitor.note_failure(self.count.grow(of, splits, split));
         }
     }
 }

@@ -14,16 +14,19 @@ use crate::error::{Error, Result};
 use crate::file::Latched;
 use crate::format::{ChainPage, META_PAGE, Tag};
 
-/// An edit seldom keeps more latched than its primary page, another page of the chain and a page of
-/// a list. Reservations take half the cache at most, and the other half covers the exceptions.
+/// An edit seldom keeps more latched than its primary page, another page of the chain or a leaf, and
+/// a value page. Reservations take half the cache at most, and the other half covers the exceptions.
 const PAGES_PER_EDIT: usize = 3;
 /// For the steps that link new pages.
 const PAGES_PER_COMMIT: usize = 5;
 /// A commit of this many edits is small enough not to wait for its share of the cache.
 const SMALL_EDITS_MAX: usize = 2;
 
+/// More would seldom all find buckets of their own.
+pub(super) const SHORTCUT_EDITS_MAX: usize = 32;
+
 /// What a commit did.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Commit {
     pub(crate) position: Lsn,
     pub(crate) inserted: u64,
@@ -44,6 +47,12 @@ impl Commit {
     /// The number of values that it removed.
     pub fn removed(self) -> u64 {
         self.removed
+    }
+
+    /// Counts what `other` did too.
+    pub(crate) fn add(&mut self, other: Self) {
+        self.inserted += other.inserted;
+        self.removed = self.removed.wrapping_add(other.removed);
     }
 }
 
@@ -112,13 +121,16 @@ pub(crate) fn commit<'e>(
     plan: &mut Plan<'e>,
     durability: Durability,
 ) -> Result<Commit> {
+    if edits.len() <= SHORTCUT_EDITS_MAX {
+        // A frame that is out of date may be why the shortcut failed.
+        edits.iter().for_each(|edit| buckets.directory.refresh_frame(&buckets.file, edit.hash));
+    }
     let mut change = buckets.file.store.change();
     reserve(&mut change, pages_for(edits.len()))?;
     if let Err(error) = prepare(buckets, &mut change, edits, plan) {
         return Err(refuse(change, error, durability));
     }
     plan.stage(buckets, count, &mut change)?;
-    plan.inserted_hashes().for_each(|hash| buckets.directory.refresh_frame(&buckets.file, hash));
     let position = commit_or_wait(change, durability)?;
     Ok(Commit { position, inserted: plan.inserted, removed: plan.removed })
 }
@@ -143,7 +155,7 @@ pub(crate) fn prepare<'a, 'e>(
     for (primary, edits) in primaries.into_iter().zip(edits.chunk_by(|a, b| a.page == b.page)) {
         plan.add_bucket(&mut buckets.chain(change, primary), edits)?;
     }
-    // Only a page that two chains or lists lead to can be released by one and kept by another.
+    // Only a page that two chains or trees lead to can be released by one and kept by another.
     if !plan.pages().all(|held| change.holds(held)) {
         let problem = "two buckets of a batch, perhaps this one, share a page";
         return Err(buckets.file.corrupt(edits[0].page, problem));

@@ -1,9 +1,15 @@
 //! One requested change to one key.
 
 use pagecache::PageNo;
+use wal::{Change, Held};
 
+use crate::bucket::RECORD_WEIGHT;
 use crate::error::{Error, Result};
-use crate::format::{ENTRY_BYTES_MAX, Entry, KeyHash, Keys, Settings, StoredKey};
+use crate::file::IndexFile;
+use crate::format::{
+    Entry, KEY_BYTES_MAX, KeyHash, Keys, Settings, StoredKey, Tag, VALUE_BYTES_MAX, load_of, ops,
+};
+use crate::values::{Appender, Placement, Spilled, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Action {
@@ -26,7 +32,9 @@ impl Action {
 pub(crate) struct Edit<'e> {
     pub action: Action,
     pub key: StoredKey<'e>,
-    pub value: &'e [u8],
+    pub value: Value<'e>,
+    /// Where an insert goes.
+    pub placement: Placement,
     pub hash: KeyHash,
     /// The primary page that it is guessed to belong to, by which a batch is sorted.
     pub page: PageNo,
@@ -43,32 +51,130 @@ impl<'e> Edit<'e> {
             return Err(Error::NeedsExactKeys);
         }
         let key = index.stored_key(key);
-        let bytes = key.bytes().len() + value.len();
-        if action.inserts() && bytes > ENTRY_BYTES_MAX {
-            return Err(Error::EntryTooLarge { bytes, bytes_max: ENTRY_BYTES_MAX });
+        let edit = Self::of_key(index, action, key, value);
+        if action.inserts() && edit.placement == Placement::Unspilled {
+            Error::check_size("key", key.bytes().len(), KEY_BYTES_MAX)?;
+            Error::check_size("value", value.len(), VALUE_BYTES_MAX)?;
         }
-        let hash = index.hash(key.bytes());
-        Ok(Self { action, key, value, hash, page: PageNo::default(), order: 0 })
+        Ok(edit)
     }
 
     /// For a key as a page stores it, which a hash-only index must not hash again.
     pub fn of_stored(index: &Settings, action: Action, key: &'e [u8], value: &'e [u8]) -> Self {
-        let (key, hash) = (StoredKey::Exact(key), index.hash(key));
-        Self { action, key, value, hash, page: PageNo::default(), order: 0 }
+        Self::of_key(index, action, StoredKey::Exact(key), value)
     }
 
-    pub fn entry(&self) -> Entry<'_> {
-        Entry::of_value(self.key.bytes(), self.value)
+    #[inline]
+    fn of_key(index: &Settings, action: Action, key: StoredKey<'e>, value: &'e [u8]) -> Self {
+        let (hash, value) = (index.hash(key.bytes()), Value::Bytes(value));
+        let placement = value.placement(key.bytes());
+        Self { action, key, value, placement, hash, page: PageNo::default(), order: 0 }
+    }
+
+    /// The same edit, of a value that has been read or written to its parts.
+    pub fn with_spilled<'s>(&self, spilled: &'s Spilled<'s>) -> Edit<'s>
+    where
+        'e: 's,
+    {
+        let value = spilled.record.partless_value().map_or(Value::Spilled(spilled), Value::Bytes);
+        Edit { value, placement: value.placement(self.key.bytes()), ..*self }
+    }
+
+    pub fn needs_parts(&self) -> bool {
+        self.placement == Placement::Unspilled && self.action.inserts()
+    }
+
+    /// Its value, which must not be spilled.
+    #[inline]
+    pub fn bytes(&self) -> &'e [u8] {
+        let Value::Bytes(bytes) = self.value else { unreachable!("only a wide insert is spilled") };
+        bytes
+    }
+
+    /// What an insert takes of a chain page.
+    #[inline]
+    pub fn entry_size(&self) -> usize {
+        match self.placement {
+            Placement::Bucket => Entry::of_value(self.key.bytes(), self.bytes()).size(),
+            outside => outside.pointer_size(),
+        }
+    }
+
+    pub fn weight(&self) -> i64 {
+        if self.placement == Placement::Bucket { load_of(self.entry_size()) } else { RECORD_WEIGHT }
+    }
+
+    /// Stages its entry in `page`, and its record if it has one.
+    #[inline(always)]
+    pub fn stage_insert<'a>(
+        &self,
+        change: &mut Change<'a>,
+        appender: &mut Appender<'a>,
+        page: Held,
+    ) -> Result<()> {
+        if self.placement != Placement::Bucket {
+            return self.stage_pointer(change, appender, page);
+        }
+        ops::insert(
+            change,
+            page,
+            Tag::of(self.hash),
+            Entry::of_value(self.key.bytes(), self.bytes()),
+        );
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn stage_pointer<'a>(
+        &self,
+        change: &mut Change<'a>,
+        appender: &mut Appender<'a>,
+        page: Held,
+    ) -> Result<()> {
+        let pointer = appender.store(change, (self.hash, self.key.bytes()), self.value)?.encode();
+        ops::insert(change, page, Tag::of(self.hash), Entry::of_record(&pointer));
+        Ok(())
+    }
+
+    /// Stages its value or pointer in place of one of the same size that ends at `end` in `page`.
+    pub fn stage_overwrite<'a>(
+        &self,
+        change: &mut Change<'a>,
+        appender: &mut Appender<'a>,
+        page: Held,
+        end: usize,
+    ) -> Result<()> {
+        let pointer;
+        let bytes = if self.placement == Placement::Bucket {
+            self.bytes()
+        } else {
+            pointer = appender.store(change, (self.hash, self.key.bytes()), self.value)?.encode();
+            &pointer
+        };
+        change.write(page, end - bytes.len(), bytes);
+        Ok(())
     }
 
     pub fn may_remove(&self, value: &[u8]) -> bool {
         self.action == Action::RemoveKey
-            || self.action == Action::RemoveValue && self.value == value
+            || self.action == Action::RemoveValue && self.bytes() == value
     }
 
     pub fn has_key_of(&self, other: &Self) -> bool {
         self.hash == other.hash && self.key.bytes() == other.key.bytes()
     }
+}
+
+/// Writes the parts of the `edits` that need them.
+pub(crate) fn spill<'f>(file: &'f IndexFile, edits: &[Edit<'_>]) -> Result<Vec<Spilled<'f>>> {
+    let large = edits.iter().filter(|edit| edit.needs_parts());
+    large.map(|edit| Spilled::write(file, edit.key.bytes(), edit.bytes())).collect()
+}
+
+/// Gives `edits` what [`spill`] made of them.
+pub(crate) fn attach<'e>(edits: &mut [Edit<'e>], spilled: &'e [Spilled<'e>]) {
+    let large = edits.iter_mut().filter(|edit| edit.needs_parts());
+    large.zip(spilled).for_each(|(edit, spilled)| *edit = edit.with_spilled(spilled));
 }
 
 /// Sorts by page, then by key, and the edits of one key by their order.
@@ -88,7 +194,8 @@ mod tests {
         let edit = |order, action, page| Edit {
             action,
             key: StoredKey::Exact(b"key"),
-            value: &[],
+            value: Value::Bytes(&[]),
+            placement: Placement::Bucket,
             hash: KeyHash(1),
             page: PageNo::new(page),
             order,

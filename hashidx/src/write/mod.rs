@@ -6,13 +6,20 @@
 mod batch;
 pub(crate) mod commit;
 mod count;
-mod edit;
+mod due;
+pub(crate) mod edit;
+mod key_state;
+mod member;
 mod plan;
+mod replace;
 pub(crate) mod shortcut;
 
 pub use batch::Batch;
 pub use commit::Commit;
 pub use count::LAG_BYTES_MAX;
 pub(crate) use count::{Count, Split, Splits, Tallied};
+pub(crate) use due::{Due, KeyDue};
 pub(crate) use edit::{Action, Edit};
+pub(crate) use member::commit_member;
 pub(crate) use plan::Plan;
+pub(crate) use replace::replace;

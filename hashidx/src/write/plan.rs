@@ -1,138 +1,66 @@
 //! Deciding what a commit does to each page, before it does anything.
 //!
-//! Planning may fail or be refused at any point, and may link empty pages, but it never changes
-//! what the index holds. Only the count can fail to be staged.
+//! Planning may fail or be refused at any point, and may link empty pages and split leaves, but it
+//! never changes what the index holds. A change in which staging has failed must be dropped.
 
+use pagecache::PageNo;
 use smallvec::SmallVec;
 use wal::{Change, Held};
-use zerocopy::IntoBytes;
-use zerocopy::little_endian::U64;
 
-use super::count::{Count, Splits};
+use super::count::Count;
+use super::due::{Due, KeyDue};
 use super::edit::{Action, Edit};
-use crate::bucket::{Buckets, Chain, Inline, KeyEntries, List};
+use super::key_state::KeyState;
+use crate::bucket::{Buckets, Chain, InChain, Wanted};
 use crate::error::{Error, Result};
-use crate::file::Latched;
-use crate::format::{KeyHash, LIST_BYTES, ListPage, Slot, Tag, Totals, load_of, ops};
+use crate::format::{Slot, Totals, ValueHash, load_of, ops};
+use crate::tree::{Members, Tree};
+use crate::values::{Appender, Garbage, Placement, Value};
 
 #[derive(Default)]
 pub(crate) struct Plan<'e> {
     /// These name slots and offsets, so they are staged before the inserts, which may move both.
     ops: SmallVec<[(Held, Op<'e>); 4]>,
+    trees: Vec<TreePlan<'e>>,
     inserts: SmallVec<[(Held, &'e Edit<'e>); 12]>,
+    garbage: Garbage,
     pub inserted: u64,
     pub removed: u64,
     load: i64,
-    pub splits_due: Splits,
-    /// Keys whose values should move to a list, or whose list should shrink or go.
-    pub keys_due: Vec<Vec<u8>>,
+    pub due: Due,
+    pub keys_due: Vec<KeyDue>,
+    pub loaded_pages: Vec<PageNo>,
 }
 
 enum Op<'e> {
     /// Makes a standby shut out the bucket's readers while it changes the bucket's other pages.
     Touch,
     Remove(Slot),
-    /// A value, at its offset.
-    Overwrite(usize, &'e [u8]),
-    /// The count and the floor of a stub, at its offset.
-    CountList(usize, [U64; 2]),
-    RemoveFromList(u64),
-    Append(&'e [u8]),
+    /// Puts an edit's value or pointer in place of one that ends at this offset.
+    Overwrite(usize, &'e Edit<'e>),
 }
 
-/// The values of one key, as the edits so far leave them.
-#[derive(Default)]
-struct Values<'e> {
-    /// What is left of those in the bucket.
-    stored: KeyEntries,
-    dropped: SmallVec<[Inline; 2]>,
-    added: SmallVec<[&'e Edit<'e>; 2]>,
-    /// The pages of the list that hold removed values, and their ordinals.
-    unlisted: Vec<(Latched, u64)>,
-    unlisted_bytes: usize,
-    /// Whether they leave a page so empty that it may fit into its neighbour.
-    list_is_sparse: bool,
-    list_is_cleared: bool,
-}
-
-impl Values<'_> {
-    fn listed(&self) -> u64 {
-        self.stored.list.map_or(0, |list| list.stub.count.get())
-    }
-
-    fn is_empty(&self) -> bool {
-        self.stored.inline_count + self.added.len() == 0 && self.listed() == 0
-    }
-
-    fn drop_inline(&mut self, at: usize) {
-        let value = self.stored.values.swap_remove(at);
-        self.stored.inline_count -= 1;
-        self.stored.inline_load -= value.load;
-        self.dropped.push(value);
-    }
-
-    /// Returns how many values there were.
-    fn remove_all(&mut self) -> u64 {
-        let inline = (self.stored.inline_count + self.added.len()) as u64;
-        let count = self.listed().wrapping_add(inline);
-        self.added.clear();
-        (0..self.stored.values.len()).rev().for_each(|at| self.drop_inline(at));
-        if let Some(list) = &mut self.stored.list {
-            list.stub.count.set(0);
-            self.list_is_cleared = true;
-        }
-        count
-    }
-
-    /// Returns whether the key had `value`.
-    fn remove_one(&mut self, chain: &mut Chain, value: &[u8]) -> Result<bool> {
-        let bytes = |it: &Inline| &chain.change.page(it.held)[it.offset..][..it.bytes];
-        if let Some(at) = self.added.iter().position(|edit| edit.value == value) {
-            self.added.swap_remove(at);
-        } else if let Some(at) = self.stored.values.iter().position(|it| bytes(it) == value) {
-            self.drop_inline(at);
-        } else {
-            return self.remove_listed(chain, value);
-        }
-        Ok(true)
-    }
-
-    /// Searches the list for `value`, passing over those removed so far. Its page stays latched.
-    fn remove_listed(&mut self, chain: &mut Chain, value: &[u8]) -> Result<bool> {
-        let list = self.stored.list.as_mut().filter(|list| list.stub.count != 0);
-        let (Some(list), taken) = (list, &self.unlisted) else { return Ok(false) };
-        let has_taken = |page| taken.iter().any(|(at, _)| at.page == page);
-        let found = list.search(chain, None, has_taken, |page| {
-            let mut values = page.values_from(list.stub.floor.get());
-            let is_match = |(ordinal, it)| it == value && taken.iter().all(|it| it.1 != ordinal);
-            let found = values.find(|it| it.map_or(true, is_match));
-            Ok(found.transpose()?.map(|(ordinal, _)| ordinal))
-        })?;
-        let Some(found) = found else { return Ok(false) };
-        self.unlisted.push(found);
-        self.unlisted_bytes += ListPage::size_of(value);
-        list.stub.count -= 1;
-        // Only on the way past half full, which each page but the last starts above.
-        let (page, half) = (chain.list_page(found.0), LIST_BYTES / 2);
-        self.list_is_sparse |= page.next().is_some()
-            && (half..half + self.unlisted_bytes).contains(&page.used_bytes());
-        Ok(true)
-    }
+struct TreePlan<'e> {
+    tree: Tree,
+    /// Any edit of its key.
+    edit: &'e Edit<'e>,
+    count: u64,
+    members: Option<Members<'e>>,
 }
 
 impl<'e> Plan<'e> {
-    pub fn inserted_hashes(&self) -> impl Iterator<Item = KeyHash> {
-        self.inserts.iter().map(|(_, edit)| edit.hash)
-    }
-
     pub fn pages(&self) -> impl Iterator<Item = Held> {
-        self.ops.iter().map(|(page, _)| *page).chain(self.inserts.iter().map(|(page, _)| *page))
+        let of_trees = self.trees.iter().flat_map(|plan| {
+            plan.members.iter().flat_map(Members::leaves).chain([plan.tree.0.at.held])
+        });
+        let of_ops = self.ops.iter().map(|(page, _)| *page);
+        of_ops.chain(self.inserts.iter().map(|(page, _)| *page)).chain(of_trees)
     }
 
     /// Plans the edits of one bucket, in which those of one key are adjacent and in order.
     #[inline]
     pub fn add_bucket(&mut self, chain: &mut Chain, edits: &'e [Edit<'e>]) -> Result<()> {
-        let (ops, inserts) = (self.ops.len(), self.inserts.len());
+        let (ops, inserts, trees) = (self.ops.len(), self.inserts.len(), self.trees.len());
         for edits in edits.chunk_by(Edit::has_key_of) {
             self.add_key(chain, edits)?;
         }
@@ -140,6 +68,7 @@ impl<'e> Plan<'e> {
         let primary = chain.primary().held;
         if self.ops[ops..].iter().any(|(page, _)| *page != primary)
             || self.inserts[inserts..].iter().any(|(page, _)| *page != primary)
+            || self.trees.len() > trees
         {
             self.ops.push((primary, Op::Touch));
         }
@@ -153,130 +82,138 @@ impl<'e> Plan<'e> {
         count: &dyn Count,
         change: &mut Change<'a>,
     ) -> Result<()> {
-        let entries = self.inserted.wrapping_sub(self.removed) as i64;
-        self.splits_due = count.stage(buckets, change, Totals { entries, load: self.load })?;
+        let (file, entries) = (&buckets.file, self.inserted.wrapping_sub(self.removed) as i64);
+        self.due.splits = count.stage(buckets, change, Totals { entries, load: self.load })?;
+        self.due.removed_bytes = self.garbage.bytes() - self.load.min(0);
+        self.garbage.stage(file, &buckets.usage, change)?;
+        let appender = &mut Appender::new(file, &buckets.usage);
         for &(page, ref op) in &self.ops {
             match *op {
                 Op::Touch => change.touch(page),
                 Op::Remove(slot) => ops::remove(change, page, slot),
-                Op::Overwrite(offset, value) => change.write(page, offset, value),
-                Op::CountList(offset, fields) => change.write(page, offset, fields.as_bytes()),
-                Op::RemoveFromList(ordinal) => {
-                    ops::remove_ordinals(change, page, &[ordinal.into()])
-                }
-                Op::Append(value) => ops::append(change, page, value),
+                Op::Overwrite(end, edit) => edit.stage_overwrite(change, appender, page, end)?,
             }
         }
-        for &(page, edit) in &self.inserts {
-            ops::insert(change, page, Tag::of(edit.hash), edit.entry());
+        for TreePlan { tree, edit, count, members } in &mut self.trees {
+            tree.set_count(file, change, *count);
+            let key = (edit.hash, edit.key.bytes());
+            members.iter().try_for_each(|members| members.stage(change, appender, key))?;
         }
+        self.inserts
+            .iter()
+            .try_for_each(|&(page, edit)| edit.stage_insert(change, appender, page))?;
+        self.loaded_pages = appender.loaded_pages();
         Ok(())
     }
 
     #[inline]
     fn add_key(&mut self, chain: &mut Chain, edits: &'e [Edit<'e>]) -> Result<()> {
         let first = &edits[0];
-        let room = edits.iter().find(|edit| edit.action.inserts()).map(|edit| edit.entry().size());
-        let is_wanted = |value: &[u8]| edits.iter().any(|edit| edit.may_remove(value));
-        let mut values = Values::default();
-        values.stored.find(chain, Tag::of(first.hash), first.key.bytes(), room, is_wanted)?;
-        let is_new = values.stored.inline_count == 0 && values.stored.list.is_none();
+        let room = edits.iter().find(|edit| edit.action.inserts()).map(Edit::entry_size);
+        let wanted = match edits.iter().all(|edit| edit.action == Action::Insert) {
+            true => Wanted::Nothing,
+            false => Wanted::Values(|value: &[u8]| edits.iter().any(|it| it.may_remove(value))),
+        };
+        let mut key = KeyState::default();
+        key.stored.find(chain, (first.hash, first.key.bytes()), room, wanted)?;
+        let is_new = key.stored.count == 0 && key.stored.tree.is_none();
         if is_new && matches!(edits, [Edit { action: Action::Insert | Action::InsertUnique, .. }]) {
             self.inserted += 1;
-            return self.place(chain, first).map(drop);
+            return self.place(chain, first);
         }
         for edit in edits {
             match edit.action {
-                Action::InsertUnique if !values.is_empty() => {
+                Action::InsertUnique if !key.is_empty() => {
                     return Err(Error::KeyExists { key: edit.key.bytes().to_vec() });
                 }
                 Action::InsertIfRemoved if self.removed == 0 => {}
                 Action::Insert | Action::InsertUnique | Action::InsertIfRemoved => {
-                    values.added.push(edit);
+                    key.added.push(edit);
                     self.inserted += 1;
                 }
-                Action::RemoveKey => self.removed = self.removed.wrapping_add(values.remove_all()),
+                Action::RemoveKey => self.removed = self.removed.wrapping_add(key.remove_all()),
                 Action::RemoveValue => {
-                    let removed = values.remove_one(chain, edit.value)?;
+                    let removed = key.remove_one(chain, edit.bytes())?;
                     self.removed = self.removed.wrapping_add(removed.into());
                 }
             }
         }
-        self.plan_list(chain, &mut values)?;
-        self.plan_inline(chain, &mut values)?;
-        let list_is_empty = values.stored.list.is_some() && values.listed() == 0;
-        if list_is_empty || values.list_is_sparse || values.stored.outgrow_the_bucket() {
-            self.keys_due.push(first.key.bytes().to_vec());
+        let (is_tree_due, sparse_at) = self.plan_tree(chain, first, &mut key)?;
+        self.plan_chain(chain, &mut key)?;
+        if is_tree_due || !sparse_at.is_empty() || key.stored.outgrow_the_bucket() {
+            self.keys_due.push(KeyDue { key: first.key.bytes().to_vec(), sparse_at });
         }
         Ok(())
     }
 
-    /// New values join the list, unless it is left empty and about to go.
-    fn plan_list(&mut self, chain: &mut Chain, values: &mut Values<'e>) -> Result<()> {
-        let Some(mut list) = values.stored.list else { return Ok(()) };
-        let appends = list.stub.count != 0 && !values.added.is_empty();
-        if values.list_is_cleared {
-            let tail = list.latch_tail(chain)?;
-            list.stub.floor.set(chain.list_page(tail).ordinals().end);
-        } else if appends || !values.unlisted.is_empty() {
-            let removals = values.unlisted.iter();
-            self.ops.extend(removals.map(|&(at, ordinal)| (at.held, Op::RemoveFromList(ordinal))));
-        } else {
-            return Ok(());
-        }
-        if appends {
-            self.append(chain, &mut list, &values.added)?;
-            values.added.clear();
-        }
-        let fields = [list.stub.count, list.stub.floor];
-        self.ops.push((list.at.held, Op::CountList(list.offset, fields)));
-        Ok(())
-    }
-
-    fn append(&mut self, chain: &mut Chain, list: &mut List, added: &[&Edit<'e>]) -> Result<()> {
-        let mut tail = list.latch_tail(chain)?;
-        let page = chain.list_page(tail);
-        let (mut room, first_ordinal) = (page.room(), page.ordinals().end);
-        for (appended, edit) in (0..).zip(added) {
-            let size = ListPage::size_of(edit.value);
-            if size > room {
-                tail = list.lengthen(chain, tail, first_ordinal.saturating_add(appended))?;
-                room = LIST_BYTES;
+    /// New values join the tree, unless it is left empty and about to go. Returns whether the tree
+    /// should go, and where it is sparse.
+    fn plan_tree(
+        &mut self,
+        chain: &mut Chain,
+        edit: &'e Edit<'e>,
+        key: &mut KeyState<'e>,
+    ) -> Result<(bool, Vec<ValueHash>)> {
+        let Some(mut tree) = key.stored.tree.map(Tree) else { return Ok((false, Vec::new())) };
+        let left = key.left_in_tree();
+        if left == 0 {
+            if tree.count() > 0 {
+                self.trees.push(TreePlan { tree, edit, count: 0, members: None });
             }
-            room -= size;
-            self.ops.push((tail.held, Op::Append(edit.value)));
+            return Ok((true, Vec::new()));
         }
-        list.stub.count.set(list.stub.count.get().wrapping_add(added.len() as u64));
-        Ok(())
+        if key.added.is_empty() && key.from_tree.is_empty() {
+            return Ok((false, Vec::new()));
+        }
+        let count = left.wrapping_add(key.added.len() as u64);
+        let removals = key.from_tree.iter().map(|&(_, value)| (Value::Bytes(value), -1));
+        let changes = removals.chain(key.added.drain(..).map(|edit| (edit.value, 1)));
+        let members = Members::plan(chain, &mut tree, changes, &mut self.garbage)?;
+        let has_shrunk = count < tree.count();
+        let sparse_at =
+            if has_shrunk { members.in_sparse_leaves(chain).collect() } else { Vec::new() };
+        self.trees.push(TreePlan { tree, edit, count, members: Some(members) });
+        Ok((has_shrunk && tree.is_one_leaf() && count <= Tree::DISSOLVED_COUNT_MAX, sparse_at))
     }
 
-    fn plan_inline(&mut self, chain: &mut Chain, values: &mut Values<'e>) -> Result<()> {
-        for edit in &values.added {
-            // A value that replaces one of its length needs neither room nor a new slot.
-            let load = match values.dropped.iter().position(|old| old.bytes == edit.value.len()) {
+    fn plan_chain(&mut self, chain: &mut Chain, key: &mut KeyState<'e>) -> Result<()> {
+        for pointer in key.dropped.iter().filter_map(|old| old.pointer) {
+            self.garbage.add(chain, pointer)?;
+        }
+        for edit in &key.added {
+            // What replaces an entry of its own form needs neither room nor a new slot.
+            match key.dropped.iter().position(|old| can_overwrite(edit, old)) {
                 Some(at) => {
-                    let old = values.dropped.swap_remove(at);
-                    self.ops.push((old.held, Op::Overwrite(old.offset, edit.value)));
-                    old.load
+                    let old = key.dropped.swap_remove(at);
+                    self.ops.push((old.held, Op::Overwrite(old.offset + old.bytes, edit)));
                 }
                 None => self.place(chain, edit)?,
-            };
-            values.stored.inline_count += 1;
-            values.stored.inline_load += load;
+            }
+            key.stored.count += 1;
+            key.stored.weight += edit.weight();
         }
-        for old in &values.dropped {
+        for old in &key.dropped {
             self.ops.push((old.held, Op::Remove(old.slot)));
             self.load -= old.load;
         }
         Ok(())
     }
 
-    /// Finds a page for a new entry, and returns the load that it adds.
+    /// Finds a page for a new entry.
     #[inline]
-    fn place(&mut self, chain: &mut Chain, edit: &'e Edit<'e>) -> Result<i64> {
-        let size = edit.entry().size();
+    fn place(&mut self, chain: &mut Chain, edit: &'e Edit<'e>) -> Result<()> {
+        let size = edit.entry_size();
         self.inserts.push((chain.place(size)?, edit));
         self.load += load_of(size);
-        Ok(load_of(size))
+        Ok(())
+    }
+}
+
+pub(super) fn can_overwrite(edit: &Edit<'_>, old: &InChain) -> bool {
+    match (edit.placement, old.pointer) {
+        (Placement::Bucket, None) => old.bytes == edit.bytes().len(),
+        (Placement::Narrow, Some(pointer)) => pointer.is_narrow && old.bytes == 0,
+        (Placement::Wide, Some(pointer)) => !pointer.is_narrow && old.bytes == 0,
+        _ => false,
     }
 }

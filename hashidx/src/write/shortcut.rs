@@ -6,16 +6,16 @@
 use smallvec::SmallVec;
 use wal::{Change, Durability, Held, Located};
 
-use super::commit::{Commit, is_large};
-use super::count::{Count, Splits};
+use super::commit::{Commit, SHORTCUT_EDITS_MAX, is_large};
+use super::count::Count;
+use super::due::Due;
 use super::edit::{Action, Edit};
 use crate::bucket::{Buckets, covering, prefetch_arena, prefetch_slots};
 use crate::error::Result;
-use crate::format::{ChainPage, Tag, Totals, load_of, ops};
+use crate::format::{ChainPage, Tag, Totals, load_of};
+use crate::values::{Appender, Placement};
 
-/// More would seldom all find buckets of their own.
-const EDITS_MAX: usize = 32;
-const PAGES_PER_EDIT: usize = 2;
+const PAGES_PER_EDIT: usize = 3;
 
 /// A latched primary page that lacks an edit's key, and the next page of its chain.
 struct Target<'a> {
@@ -24,7 +24,7 @@ struct Target<'a> {
 }
 
 /// `None` if nothing was done, and the general path must take over.
-pub(crate) type Outcome = Option<Result<(Commit, Splits)>>;
+pub(crate) type Outcome = Option<Result<(Commit, Due)>>;
 
 /// Commits one insert, unique or not.
 #[inline]
@@ -37,7 +37,8 @@ pub(crate) fn insert(
     let guess = prefetch_arena(buckets.guess_with_frame(edit.hash), edit.hash);
     let mut change = buckets.file.store.change();
     let target = latch(buckets, &mut change, edit, guess)?;
-    let load = stage(buckets, &mut change, edit, target)?;
+    let appender = &mut Appender::new(&buckets.file, &buckets.usage);
+    let load = stage(buckets, &mut change, appender, edit, target)?;
     finish(buckets, count, change, Totals { entries: 1, load }, durability)
 }
 
@@ -50,17 +51,17 @@ pub(crate) fn insert_all(
     durability: Durability,
 ) -> Outcome {
     let is_insert = |edit: &Edit| matches!(edit.action, Action::Insert | Action::InsertUnique);
-    if !(1..=EDITS_MAX).contains(&edits.len())
+    if !(1..=SHORTCUT_EDITS_MAX).contains(&edits.len())
         || !edits.iter().all(is_insert)
         || is_large(&buckets.file.store, edits.len() * PAGES_PER_EDIT)
     {
         return None;
     }
     // Each pass starts the cache misses that the next one would wait for.
-    let mut guesses = SmallVec::<[_; EDITS_MAX]>::new();
+    let mut guesses = SmallVec::<[_; SHORTCUT_EDITS_MAX]>::new();
     guesses.extend(edits.iter().map(|edit| buckets.guess_with_frame(edit.hash)));
     let mut change = buckets.file.store.change();
-    let mut targets = SmallVec::<[_; EDITS_MAX]>::new();
+    let mut targets = SmallVec::<[_; SHORTCUT_EDITS_MAX]>::new();
     for (edit, guess) in edits.iter().zip(&guesses) {
         let target = latch(buckets, &mut change, edit, *guess)?;
         let offset = ChainPage::of(change.page(target.primary)).append_offset(Tag::of(edit.hash));
@@ -68,8 +69,9 @@ pub(crate) fn insert_all(
         targets.push(target);
     }
     let mut delta = Totals { entries: edits.len() as i64, load: 0 };
+    let appender = &mut Appender::new(&buckets.file, &buckets.usage);
     for (edit, target) in edits.iter().zip(targets.drain(..)) {
-        delta.load += stage(buckets, &mut change, edit, target)?;
+        delta.load += stage(buckets, &mut change, appender, edit, target)?;
     }
     finish(buckets, count, change, delta, durability)
 }
@@ -87,12 +89,12 @@ fn latch<'a>(
     let page = ChainPage::of(body);
     let next = page.next().map(|next| prefetch_slots(buckets.file.locate(next), hash));
     let next = next.map(|next| prefetch_arena(next, hash));
-    page.lacks(Tag::of(hash), edit.key.bytes()).then_some(Target { primary, next })
+    page.lacks(hash, edit.key.bytes()).then_some(Target { primary, next })
 }
 
 /// Leaves a commit that finds the disk full to the general path, which tries again.
 #[inline(always)]
-fn finish<'a>(
+pub(super) fn finish<'a>(
     buckets: &'a Buckets,
     count: &dyn Count,
     mut change: Change<'a>,
@@ -102,7 +104,9 @@ fn finish<'a>(
     let splits = count.stage(buckets, &mut change, delta);
     match splits.and_then(|splits| Ok((change.commit_with(durability)?, splits))) {
         Ok((position, splits)) => {
-            Some(Ok((Commit { position, inserted: delta.entries as u64, removed: 0 }, splits)))
+            let [inserted, removed] = [delta.entries, -delta.entries].map(|it| it.max(0) as u64);
+            let commit = Commit { position, inserted, removed };
+            Some(Ok((commit, Due { splits, removed_bytes: 0 })))
         }
         Err(error) => (!buckets.file.may_find_space(&error)).then_some(Err(error)),
     }
@@ -114,23 +118,24 @@ fn finish<'a>(
 fn stage<'a>(
     buckets: &'a Buckets,
     change: &mut Change<'a>,
+    appender: &mut Appender<'a>,
     edit: &Edit<'_>,
     target: Target<'a>,
 ) -> Option<i64> {
-    let (tag, entry) = (Tag::of(edit.hash), edit.entry());
-    let has_room =
-        |change: &Change, page| ChainPage::of(change.page(page)).room().take(entry.size());
+    (edit.placement != Placement::Unspilled).then_some(())?;
+    let size = edit.entry_size();
+    let has_room = |change: &Change, page| ChainPage::of(change.page(page)).room().take(size);
     let mut page = target.primary;
     if let Some(next) = target.next {
         let overflow = change.latch_now(&buckets.file, next)?;
         let last = ChainPage::overflow(change.page(overflow)).ok()?;
-        (last.next().is_none() && last.lacks(tag, entry.key)).then_some(())?;
+        (last.next().is_none() && last.lacks(edit.hash, edit.key.bytes())).then_some(())?;
         if !has_room(change, page) {
             // So that a standby shuts out the bucket's readers too.
             change.touch(std::mem::replace(&mut page, overflow));
         }
     }
     has_room(change, page).then_some(())?;
-    ops::insert(change, page, tag, entry);
-    Some(load_of(entry.size()))
+    edit.stage_insert(change, appender, page).ok()?;
+    Some(load_of(size))
 }

@@ -105,16 +105,14 @@ fn a_closed_pipe_is_quiet() {
 }
 
 #[test]
-fn vacuum_frees_pages_and_compaction_returns_them() {
-    let sandbox = Sandbox::loaded(numbered_lines(20_000));
+fn vacuum_keeps_reserved_buckets_and_compaction_returns_them() {
+    let sandbox = Sandbox::loaded(numbered_lines(1));
     let index = sandbox.open("db", 8 << 20, IndexOptions::new());
-    for number in 1..20_000 {
-        index.remove(format!("key {number}").as_bytes()).unwrap();
-    }
+    index.reserve(20_000, 20).unwrap();
     index.close().unwrap();
-    let (pages, free) = (stat(&sandbox, "pages"), stat(&sandbox, "free_pages"));
+    let pages = stat(&sandbox, "pages");
     sandbox.run("vacuum db").exits(0);
-    assert!(stat(&sandbox, "free_pages") > free);
+    assert_eq!(stat(&sandbox, "pages"), pages);
     sandbox.run("vacuum db --compact").exits(0);
     assert!(stat(&sandbox, "pages") < pages / 10);
     assert_eq!(sandbox.entries("db"), sorted([("key 0", "value 0")]));

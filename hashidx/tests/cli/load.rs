@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use hashidx::wal::LogOptions;
-use hashidx::{ENTRY_BYTES_MAX, IndexOptions, Keys};
+use hashidx::{IndexOptions, KEY_BYTES_MAX, Keys};
 use pagecache::fs::{Fault, IoKind, Ios, SimDisk, Survivors};
 
 use crate::program::{Ran, Sandbox, sorted, write};
@@ -54,10 +54,10 @@ fn the_delimiter_is_any_text_that_can_separate() {
 
 #[test]
 fn a_bad_line_stops_the_load_and_keeps_those_before_it() {
-    let oversized = format!("k\t{}", "v".repeat(ENTRY_BYTES_MAX));
+    let oversized = format!("{}\tv", "k".repeat(KEY_BYTES_MAX + 1));
     for (option, line, cause) in [
         ("", "c,3", r#"no separator "\t" in "c,3""#),
-        ("", &*oversized, "2049 bytes are past the limit of 2048"),
+        ("", &*oversized, "a key of 65537 bytes or more is past the limit of 65536"),
         (" --hex", "0\t00", "the key \"0\" is not"),
         (" --hex", "00\tzz", "the value \"zz\" is not"),
     ] {
@@ -84,14 +84,14 @@ fn other_encodings_are_refused_by_name() {
 }
 
 #[test]
-fn an_endless_line_is_refused_without_being_read() {
+fn an_endless_key_is_refused_without_being_read() {
     let sandbox = Sandbox::new();
     let mut child = sandbox.spawn("load db");
     let mut input = child.stdin.take().unwrap();
-    input.write_all(b"a\t1\nb\t").unwrap();
+    input.write_all(b"a\t1\n").unwrap();
     let accepted = (0..1024).take_while(|_| input.write_all(&[b'x'; 64 << 10]).is_ok()).count();
     drop(input);
-    Ran::from(child).exits(2).says("line 2").says("more than 65536 bytes").says("stored 1 entry");
+    Ran::from(child).exits(2).says("line 2").says("no separator").says("stored 1 entry");
     assert!(accepted < 64, "it took {accepted} blocks");
 }
 
@@ -222,4 +222,36 @@ fn a_hash_only_index_answers_but_has_no_dump() {
     sandbox.feed("load db", "a\t1\n").exits(0);
     assert_eq!(sandbox.run("get db a").exits(0).out, "1\n");
     sandbox.run("dump db --hex").exits(2).says("hash-only");
+}
+
+#[test]
+fn a_load_can_replace_or_insist_on_unique_keys() {
+    let sandbox = Sandbox::loaded("a\t1\na\t2\nb\t1\n");
+    sandbox.feed("load db --replace", "a\t3\nc\t1\nc\t2\n").exits(0);
+    let entry = |key: &str, value: &str| (key.into(), value.into());
+    assert_eq!(sandbox.entries("db"), [entry("a", "3"), entry("b", "1"), entry("c", "2")]);
+    sandbox.feed("load db --unique", "b\t2\n").exits(2).says("\"b\" is present already");
+    sandbox.feed("load db --unique", "d\t1\n").exits(0);
+    sandbox.run("load db --unique --replace").exits(2);
+    assert_eq!(sandbox.entries("db").len(), 4);
+}
+
+#[test]
+fn large_values_go_through_lines_and_through_files() {
+    let line = format!("doc\t{}\n", "text ".repeat(400_000));
+    let sandbox = Sandbox::loaded(&line);
+    assert!(sandbox.run("dump db").exits(0).out == line);
+
+    let film = "frame\n\0".repeat(300_000);
+    sandbox.feed("put db doc", &film).exits(0);
+    assert!(sandbox.run("get db doc --raw").exits(0).out == film);
+    sandbox.run("get db absent --raw").exits(1);
+    sandbox.feed("load db", "doc\tanother\n").exits(0);
+    sandbox.run("get db doc --raw").exits(2).says("2 values");
+    sandbox.run("put other doc missing").exits(2).says("missing");
+    assert!(!sandbox.path("other").exists());
+
+    sandbox.run("rename db films").exits(0);
+    sandbox.run("check db").exits(2).says("films");
+    assert_eq!(sandbox.run("check db --index films").exits(0).out, "ok: 2 entries\n");
 }

@@ -13,7 +13,7 @@ use crate::program::{Entries, Ran, Sandbox, sorted, write};
 
 const PRIMARY: u8 = 2;
 const OVERFLOW: u8 = 3;
-const LIST: u8 = 4;
+const LEAF: u8 = 9;
 const MANY: &[u8] = b"the key with many values";
 const NO_CONTROL: &str = "none of the log was replayed: that needs an intact control file";
 const SMALL_CACHE_BYTES: usize = 256 << 10;
@@ -103,11 +103,11 @@ fn the_metapage_a_bitmap_or_a_directory_page_costs_no_entry() {
 
 #[test]
 fn a_page_of_entries_costs_only_its_own() {
-    for wanted in [PRIMARY, OVERFLOW, LIST] {
+    for wanted in [PRIMARY, OVERFLOW, LEAF] {
         let (sandbox, all) = eventful();
         let pages = pages(&sandbox);
         // A page with a successor, which only this page leads to.
-        let links_on = |page: &[u8]| wanted == OVERFLOW || page[28..32] != [0; 4];
+        let links_on = |page: &[u8]| wanted != PRIMARY || page[28..32] != [0; 4];
         let fits = |page: &Vec<u8>| kind(page) == wanted && links_on(page) && !holds(page, MANY);
         let page = pages.iter().rposition(fits).unwrap();
         spoil(&sandbox, page);

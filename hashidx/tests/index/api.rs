@@ -1,6 +1,6 @@
 //! What each call does, and what it refuses.
 
-use hashidx::{Batch, Durability, ENTRY_BYTES_MAX, Error, HashIndex, IndexOptions, Keys};
+use hashidx::{Batch, Durability, Error, HashIndex, IndexOptions, KEY_BYTES_MAX, Keys};
 use pagecache::fs::{SimDisk, Survivors};
 
 use crate::support::{DIR, Model, Setup, assert_sound, fill, key, number, sorted_values, value};
@@ -40,8 +40,8 @@ fn a_refused_batch_changes_nothing(setup: Setup) {
         batch.remove(&key(number / 2)).insert(&key(1000 + number), &value(0, 2000));
     }
     let mut oversized = batch.clone();
-    oversized.insert(b"k", &[0; ENTRY_BYTES_MAX]);
-    assert!(matches!(index.commit(&oversized), Err(Error::EntryTooLarge { bytes: 2049, .. })));
+    oversized.insert(&[0; KEY_BYTES_MAX + 1], b"v");
+    assert!(matches!(index.commit(&oversized), Err(Error::EntryTooLarge { bytes: 65_537, .. })));
     batch.insert_unique(&key(99), b"again");
     assert!(matches!(index.commit(&batch), Err(Error::KeyExists { key: it, .. }) if it == key(99)));
     setup.assert_holds(&index, &Model::numbered(0..100, 500));
@@ -72,13 +72,13 @@ fn every_whole_index_call_returns_with_one_entry(setup: Setup) {
 }
 
 #[test]
-fn the_default_cache_takes_batches_of_a_thousand_of_the_largest_entries() {
+fn the_default_cache_takes_batches_of_a_thousand_entries_that_each_fill_a_page() {
     let dir = tempfile::tempdir().unwrap();
     let index = HashIndex::open(dir.path()).unwrap();
     let (edits_max, mut batch) = (index.batch_max(), Batch::new());
     assert!(edits_max >= 1_000);
     for number in 0..edits_max as u64 {
-        batch.insert(&key(number), &value(number, ENTRY_BYTES_MAX - 8));
+        batch.insert(&key(number), &value(number, 8100));
     }
     index.commit(&batch).unwrap();
     index.store().checkpoint().unwrap();
@@ -88,20 +88,6 @@ fn the_default_cache_takes_batches_of_a_thousand_of_the_largest_entries() {
         matches!(index.commit(&batch), Err(Error::BatchTooLarge { edits, .. }) if edits == edits_max + 1)
     );
     assert_eq!(index.len().unwrap(), 2 * edits_max as u64);
-    assert_sound(&index);
-}
-
-#[test]
-fn key_and_value_share_the_size_limit() {
-    let index = Setup::tuned().create();
-    for key_bytes in [0, 127, 128, ENTRY_BYTES_MAX] {
-        let (key, value) = (vec![0xff; key_bytes], vec![1; ENTRY_BYTES_MAX - key_bytes + 1]);
-        assert!(matches!(index.put(&key, &value), Err(Error::EntryTooLarge { .. })));
-        (0..3).for_each(|_| _ = index.insert(&key, &value[1..]).unwrap());
-        assert_eq!(sorted_values(&index, &key), [&value[1..]; 3]);
-    }
-    assert!(!index.contains(&[0xff; 100_000]).unwrap());
-    assert_eq!(index.remove(&[0xff; 100_000]).unwrap().removed(), 0);
     assert_sound(&index);
 }
 

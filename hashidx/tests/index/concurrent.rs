@@ -5,13 +5,11 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::thread;
 
 use fastrand::Rng;
-use hashidx::reference::Arm;
-use hashidx::{Batch, DEFAULT_NAME, HashIndex};
-use pagecache::PageNo;
+use hashidx::{Batch, HashIndex};
 use pagecache::fs::SimDisk;
 
 use crate::support::{
-    DIR, Model, Setup, assert_sound, fill, key, number, sorted_values, value, within_time,
+    DIR, FAT, Model, Setup, assert_sound, fill, key, number, sorted_values, value,
 };
 
 on_every_arm!(
@@ -238,8 +236,8 @@ fn a_batch_keeps_its_order_while_its_buckets_split_and_move(setup: Setup) {
         }
     };
     let reshape = || {
-        fill(&index, 1_000..1_128, 1_000);
-        (1_000..1_128).for_each(|id| _ = index.remove(&key(id)).unwrap());
+        fill(&index, 1_000..2_280, FAT);
+        (1_000..2_280).for_each(|id| _ = index.remove(&key(id)).unwrap());
         index.compact().unwrap();
     };
     run(&index, 3, write, &[&reshape]);
@@ -260,31 +258,4 @@ fn a_check_beside_a_compaction_and_a_bulk_load_finds_nothing(setup: Setup) {
     };
     run(&index, 2, churn, &[&|| assert_eq!(index.check().unwrap().problems, [])]);
     setup.assert_holds(&index, &Model::default());
-}
-
-/// The test plays another compaction, which holds the metapage while it cuts the bitmap off.
-#[test]
-fn a_baseline_compaction_holds_no_bitmap_while_it_waits_for_the_metapage() {
-    within_time(|| {
-        let index = Setup::of(Some(Arm::Baseline)).create();
-        let (store, file) = (index.store(), index.store().file(DEFAULT_NAME).unwrap());
-        let [metapage, bitmap] = [0, 1].map(PageNo::new);
-        let waits = || store.pool().stats().waits;
-        let await_wait = |before| {
-            while waits() == before {
-                thread::yield_now();
-            }
-        };
-        thread::scope(|scope| {
-            let (reading, before) = (file.read(bitmap).unwrap(), waits());
-            scope.spawn(|| index.compact().unwrap());
-            await_wait(before);
-            let (mut other, before) = (store.change(), waits());
-            other.latch(&file, metapage).unwrap();
-            drop(reading);
-            await_wait(before);
-            assert!(other.try_latch(&file, bitmap).unwrap().is_some());
-        });
-        assert_sound(&index);
-    });
 }

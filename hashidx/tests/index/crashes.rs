@@ -4,12 +4,13 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex};
 
 use fastrand::Rng;
+use hashidx::reference::Arm;
 use hashidx::{Batch, DEFAULT_NAME, Durability, HashIndex, LAG_BYTES_MAX};
 use pagecache::Lsn;
 use pagecache::fs::{Fault, Ios, SimDisk, Survivors};
 use wal::LogOptions;
 
-use crate::support::{DIR, Model, Setup, assert_sound, fill, key, number, value};
+use crate::support::{DIR, FAT, Model, ONE_BUCKET, Setup, assert_sound, fill, key, number, value};
 use crate::workload::Call;
 
 on_every_arm!(
@@ -21,19 +22,26 @@ on_every_arm!(
 
 when_all_keys_collide!(a_power_cut_at_any_io_keeps_each_acknowledged_commit_and_no_part_of_another,);
 
-/// Calls that split, make and drop a list, vacuum, and compact, between random ones.
+/// Calls that split, make and drop a tree, fill and clean value pages, vacuum, and compact, between
+/// random ones.
 fn script(edits_max: usize) -> Vec<Call> {
-    use crate::workload::Edit::{Insert, Remove};
+    use crate::workload::Edit::{Insert, Put, Remove};
     let mut rng = Rng::with_seed(3);
-    let mut calls: Vec<_> =
-        (0..24).map(|at| Call::Edit(Insert(b"hot".into(), value(at, 900)))).collect();
-    let batch =
-        |first| Call::Batch((first..first + 4).map(|at| Insert(key(at), value(at, 600))).collect());
-    calls.extend((0..140).step_by(4).map(batch));
+    let hot =
+        |at| Call::Edit(Insert(b"hot".into(), value(at, if at % 8 == 0 { 900 } else { 250 })));
+    let mut calls: Vec<_> = (0..48).map(hot).collect();
+    let size = |at: u64| if at.is_multiple_of(5) { 600 } else { FAT };
+    let batch = |first| {
+        Call::Batch((first..first + 5).map(|at| Insert(key(at), value(at, size(at)))).collect())
+    };
+    calls.extend((0..280).step_by(5).map(batch));
     calls.extend([Call::Checkpoint, Call::Retain(2)]);
     calls.extend((0..30).map(|_| Call::random(&mut rng, edits_max)));
-    calls.extend([Call::Edit(Remove(b"hot".into())), Call::Retain(3), Call::Compact]);
-    calls.extend((200..220).step_by(4).map(batch));
+    calls.extend(
+        (0..40).map(|at| Call::Edit(Put(key(at % 3), value(at, 7000 + at as usize * 200)))),
+    );
+    calls.extend([Call::Retain(3), Call::Edit(Remove(b"hot".into())), Call::Compact]);
+    calls.extend((300..320).step_by(5).map(batch));
     calls
 }
 
@@ -138,21 +146,19 @@ fn the_index_is_sound_after_every_single_record(setup: Setup) {
             names.extend(ops);
         }
     }
-    for name in
-        ["copy-slots", "make-primary", "list-append", "list-remove", "list-absorb", "mark-free"]
-    {
+    for name in ["copy-slots", "make-primary", "append-record", "allocate", "free"] {
         assert!(names.contains(&name), "the workload has no {name}");
     }
 }
 
 fn a_split_that_is_interrupted_again_and_again_completes_without_growing_the_file(setup: Setup) {
-    let setup = setup.hash_mask(1);
+    let setup = setup.hash_mask(ONE_BUCKET | 1);
     let (mut disk, mut pages) = (SimDisk::new(1), Vec::new());
     for attempt in 0..30 {
         let index = setup.open(&disk);
         let start = index.store().position();
         let mut batch = Batch::new();
-        (0..64).for_each(|number| _ = batch.put(&key(number), &value(number, 600)));
+        (0..128).for_each(|number| _ = batch.put(&key(number), &value(number, FAT)));
         // The patch notices only a net gain of entries.
         (0..64).for_each(|number| _ = batch.insert(&key(1000 + number), b""));
         index.commit(&batch).unwrap();
@@ -164,58 +170,58 @@ fn a_split_that_is_interrupted_again_and_again_completes_without_growing_the_fil
         let index = setup.open(&disk);
         (1000..1064)
             .for_each(|number| assert_eq!(index.remove(&key(number)).unwrap().removed(), 1));
-        setup.assert_holds(&index, &Model::numbered(0..64, 600));
+        setup.assert_holds(&index, &Model::numbered(0..128, FAT));
         let stats = index.stats().unwrap();
         assert_eq!(stats.buckets, 1);
         pages.push(stats.overflow_pages);
     }
-    assert!(pages.iter().all(|&pages| pages <= 13), "{pages:?}");
+    assert!(pages.iter().all(|&pages| pages <= 3), "{pages:?}");
     let index = setup.open(&disk);
-    fill(&index, 64..128, 600);
+    fill(&index, 128..256, FAT);
     assert!(index.stats().unwrap().buckets > 1);
-    setup.assert_holds(&index, &Model::numbered(0..128, 600));
+    setup.assert_holds(&index, &Model::numbered(0..256, FAT));
 }
 
-/// The entries of one batch that needs more splits than the index may lag by.
-const OWING: std::ops::Range<u64> = 0..300;
+/// Entries that need more splits than the index may lag by.
+const OWING: std::ops::Range<u64> = 0..5_120;
 
-/// Commits that batch, and returns the end of its record, which the splits follow.
-fn commit_owing_splits(index: &HashIndex) -> Lsn {
-    let mut batch = Batch::new();
-    OWING.for_each(|number| _ = batch.insert(&key(number), &value(number, 2_000)));
-    index.commit(&batch).unwrap().position()
+/// The patch splits once in 64 inserts, which at this fill factor is far too seldom.
+fn lagging() -> Setup {
+    Setup::of(Some(Arm::Patched)).fill_percent(10)
 }
 
-fn killed_owing_splits(setup: Setup, file_pages_min: u32) -> SimDisk {
+fn killed_owing_splits(free_pages_min: u32) -> SimDisk {
     let disk = SimDisk::new(1);
-    let index = setup.open(&disk);
-    index.store().file(DEFAULT_NAME).unwrap().grow_to(file_pages_min).unwrap();
-    index.store().checkpoint().unwrap();
-    cut_at(&disk, &index, commit_owing_splits(&index))
+    let index = lagging().open(&disk);
+    fill(&index, OWING, FAT);
+    let file = index.store().file(DEFAULT_NAME).unwrap();
+    while file.free_pages() < free_pages_min {
+        file.grow_free().unwrap();
+    }
+    cut_at(&disk, &index, index.store().position())
 }
 
 #[test]
 fn the_lag_is_within_its_bound_as_soon_as_a_crashed_index_is_open() {
     let setup = Setup::tuned();
-    let index = setup.open(&killed_owing_splits(setup, 0));
+    let index = setup.open(&killed_owing_splits(0));
     let stats = index.stats().unwrap();
     assert_eq!((stats.lag_bytes, stats.failed_upkeep), (0, 0));
-    setup.assert_holds(&index, &Model::numbered(OWING, 2_000));
+    setup.assert_holds(&index, &Model::numbered(OWING, FAT));
 }
 
 #[test]
 fn an_index_that_owes_splits_opens_and_answers_on_a_full_disk() {
     let setup = Setup::tuned();
     let mut failures = 0;
-    // With pages in reserve only the log needs space, and checkpoints make that.
-    for (reserve, spare_pages) in [(0, 0), (0, 40), (500, 0), (500, 8), (500, 40)] {
-        let disk = killed_owing_splits(setup, reserve);
+    for (reserve, spare_pages) in [(0, 0), (0, 40), (40, 0), (40, 8), (0, 1000)] {
+        let disk = killed_owing_splits(reserve);
         // Or the splits would find room in the log's spare space.
         setup.store_options(&disk).open(DIR).unwrap().close().unwrap();
         disk.set_capacity(disk.used_bytes() + spare_pages * 8192);
         let index = setup.open(&disk);
         index.store().wait(index.store().position(), Durability::Sync).unwrap();
-        setup.assert_holds(&index, &Model::numbered(OWING, 2_000));
+        setup.assert_holds(&index, &Model::numbered(OWING, FAT));
         let stats = index.stats().unwrap();
         assert_eq!(stats.failed_upkeep, u64::from(stats.lag_bytes > 0));
         failures += stats.failed_upkeep;
@@ -230,11 +236,12 @@ fn an_index_that_owes_splits_opens_and_answers_on_a_full_disk() {
 #[test]
 fn a_promoted_standby_makes_the_splits_that_its_primary_owed() {
     let (setup, disk) = (Setup::tuned(), SimDisk::new(1));
-    let primary = setup.open(&disk);
+    let primary = lagging().open(&disk);
     let start = primary.store().position();
     primary.store().keep_log("standby", start).unwrap();
     primary.store().backup("/standby").unwrap();
-    let disk = cut_at(&disk, &primary, commit_owing_splits(&primary));
+    fill(&primary, OWING, FAT);
+    let disk = cut_at(&disk, &primary, primary.store().position());
     for by_opening in [true, false] {
         let disk = disk.fork(1);
         let primary = setup.store_options(&disk).open(DIR).unwrap();
@@ -328,12 +335,12 @@ fn a_synced_remove_that_finds_nothing_outlasts_a_power_cut() {
     let (setup, disk) = (Setup::tuned().hash_mask(0), SimDisk::new(1));
     let index = setup.open(&disk);
     let synced = index.with_durability(Durability::Sync);
-    fill(&synced, 0..9, 2_000);
+    fill(&synced, 0..250, FAT);
     // It lies in the middle page of three.
-    assert_eq!(index.remove(&key(4)).unwrap().removed(), 1);
-    assert_eq!(synced.remove(&key(4)).unwrap().removed(), 0);
+    assert_eq!(index.remove(&key(140)).unwrap().removed(), 1);
+    assert_eq!(synced.remove(&key(140)).unwrap().removed(), 0);
     disk.cut_power(Survivors::none());
-    assert!(!setup.open(&disk.restart()).contains(&key(4)).unwrap());
+    assert!(!setup.open(&disk.restart()).contains(&key(140)).unwrap());
 }
 
 #[test]

@@ -5,22 +5,31 @@ use hashidx::{Batch, Error, HashIndex};
 use pagecache::fs::SimDisk;
 use pagecache::{BODY_BYTES, PageNo};
 
-use crate::pages::{BITMAP, DIRECTORY, META, PAGES_OFFSET, read, write};
-use crate::support::{DIR, Setup, fill, hash, key, value, within_time};
+use crate::pages::{BITMAP, DIRECTORY, META, read, write};
+use crate::support::{DIR, FAT, ONE_BUCKET, Setup, fill, key, value, within_time};
 use crate::workload::Call;
 
 const NEXT: usize = 4;
 const PRIMARY: u8 = 2;
 const OVERFLOW: u8 = 3;
-const LIST: u8 = 4;
+const VALUES: u8 = 5;
+const PART: u8 = 6;
+const BRANCH: u8 = 8;
+const LEAF: u8 = 9;
 
-/// Two long chains, a list of several pages, and free pages.
+/// Two long chains, a tree of several leaves, records of each form, and free pages.
 fn specimen() -> (Setup, SimDisk) {
-    let (setup, disk) = (Setup::tuned().hash_mask(0xffff << 48 | 1), SimDisk::new(1));
+    let (setup, disk) = (Setup::tuned().hash_mask(ONE_BUCKET | 1), SimDisk::new(1));
     let index = setup.open(&disk);
-    fill(&index, 0..200, 200);
+    fill(&index, 0..700, FAT);
     for hot in [b"hot", b"old"] {
-        (0..150).for_each(|number| _ = index.insert(hot, &value(number, 200)).unwrap());
+        let size = |number| if number % 10 == 0 { 300 } else { 200 };
+        (0..150).for_each(|number| _ = index.insert(hot, &value(number, size(number))).unwrap());
+    }
+    for (key, bytes) in
+        [(b"narrow", 500), (b"wide 1", 5000), (b"wide 2", 5000), (b"larger", 20_000)]
+    {
+        index.insert(key, &value(1, bytes)).unwrap();
     }
     index.remove(b"old").unwrap();
     index.close().unwrap();
@@ -31,10 +40,16 @@ fn next(index: &HashIndex, page: u32) -> u32 {
     u32::from_le_bytes(*read(index, page)[NEXT..].first_chunk().unwrap())
 }
 
-/// The pages of a kind that have a successor.
+/// The pages of a kind that are in use.
+fn of_kind(index: &HashIndex, kind: u8) -> Vec<u32> {
+    let file = index.store().file("index").unwrap();
+    let is_such = |&page: &u32| file.is_in_use(PageNo::new(page)) && read(index, page)[0] == kind;
+    (3..file.page_count()).filter(is_such).collect()
+}
+
+/// Those that have a successor.
 fn linked(index: &HashIndex, kind: u8) -> Vec<u32> {
-    let pages = index.store().file("index").unwrap().page_count();
-    (3..pages).filter(|&page| read(index, page)[0] == kind && next(index, page) != 0).collect()
+    of_kind(index, kind).into_iter().filter(|&page| next(index, page) != 0).collect()
 }
 
 fn link(index: &HashIndex, page: u32, to: u32) -> u32 {
@@ -42,10 +57,10 @@ fn link(index: &HashIndex, page: u32, to: u32) -> u32 {
     page
 }
 
-fn flip_free_bit(index: &HashIndex, page: u32) -> u32 {
-    let offset = 8 + (page as usize - 1) / 8;
-    write(index, BITMAP, offset, &[read(index, BITMAP)[offset] ^ 1 << ((page - 1) % 8)]);
-    page
+fn free(index: &HashIndex, page: u32) -> u32 {
+    let (file, mut change) = (index.store().file("index").unwrap(), index.store().change());
+    change.free(&file, PageNo::new(page));
+    change.commit().map(|_| page).unwrap()
 }
 
 fn bump(index: &HashIndex, page: u32, offset: usize) -> u32 {
@@ -117,41 +132,27 @@ fn a_missing_page_counts_as_damage_only_once_the_directory_insists_on_it() {
 }
 
 #[test]
-fn a_list_that_loops_is_an_error() {
+fn a_tree_that_loops_is_an_error() {
     within_time(|| {
-        let index =
-            damaged("circle", |index| link(index, linked(index, LIST)[0], linked(index, LIST)[0]));
-        assert_corrupt(index.values(b"hot").unwrap());
-        assert_corrupt([index.remove_value(b"hot", b"absent")]);
+        let index = damaged("two links", |index| {
+            let root = of_kind(index, BRANCH)[0];
+            (0..2).for_each(|child| write(index, root, 20 + 12 * child, &root.to_le_bytes()));
+            root
+        });
+        assert_corrupt([index.values(b"hot").map(drop)]);
+        assert_corrupt((0..150).map(|number| index.remove_value(b"hot", &value(number, 200))));
         assert_corrupt([index.vacuum()]);
     });
 }
 
 #[test]
-fn a_listed_value_that_no_bucket_could_hold_fails_a_compaction_without_a_panic() {
-    let index = Setup::tuned().create();
-    (0..2).for_each(|number| _ = index.insert(b"hot", &value(number, 1_000)).unwrap());
-    index.remove_value(b"hot", &value(1, 1_000)).unwrap();
-    let list = (3..).find(|&page| read(&index, page)[0] == LIST).unwrap();
-    // The bytes used, and the length of the one value, which follows a gap of one byte.
-    write(&index, list, 2, &7_003u16.to_le_bytes());
-    write(&index, list, 41, &(7_000u16 | 0x8000).to_be_bytes());
-    assert_corrupt([index.compact()]);
-}
-
-#[test]
-fn a_page_wrongly_marked_free_is_never_overwritten() {
-    let index = damaged("marked free, but is in use", |index| {
-        flip_free_bit(index, linked(index, PRIMARY)[0])
-    });
-    assert_corrupt((1000..2000).map(|number| index.insert(&key(number), &[0; 2000])));
-    assert!((0..200).all(|number| index.contains(&key(number)).unwrap()));
-
-    let index = damaged("page 60000 as free", |index| {
-        flip_free_bit(index, 60_000);
-        BITMAP
-    });
-    assert_corrupt((1000..2000).map(|number| index.insert(&key(number), &[0; 2000])));
+fn a_part_of_another_value_or_place_gives_an_error_and_not_its_bytes() {
+    for offset in [4, 8] {
+        let index =
+            damaged("not that record's page", |index| bump(index, of_kind(index, PART)[0], offset));
+        assert_corrupt([index.get(b"larger")]);
+        assert_corrupt(index.scan());
+    }
 }
 
 #[test]
@@ -167,12 +168,23 @@ fn check_names_the_page_of_each_broken_invariant() {
         link(index, overflow(index), 0);
         lost
     });
-    damaged("the index counts 351 entries", |index| bump(index, META, 40));
+    damaged("the index counts 855 entries", |index| bump(index, META, 40));
     damaged("header disagrees", |index| bump(index, overflow(index), 2));
     damaged("should be the primary page", |index| bump(index, linked(index, PRIMARY)[0], 1));
     damaged("does not exist", |index| bump(index, DIRECTORY, 8 + 4 * 1000));
-    damaged("out of order", |index| bump(index, linked(index, LIST)[0], 32));
-    damaged("no page of that list", |index| bump(index, linked(index, LIST)[1], 8));
+    damaged("marked free, but is in use", |index| free(index, overflow(index)));
+    damaged("marked free, but is in use", |index| free(index, of_kind(index, VALUES)[0]));
+    damaged("out of order", |index| bump(index, of_kind(index, BRANCH)[0], 12));
+    damaged("no leaf of that tree", |index| bump(index, of_kind(index, LEAF)[1], 8));
+    damaged("to no record", |index| {
+        write(index, of_kind(index, VALUES)[0], 6, &[1, 0]);
+        of_kind(index, VALUES)[0]
+    });
+    damaged("dead bytes", |index| {
+        let (file, mut change) = (index.store().file("index").unwrap(), index.store().change());
+        change.tally(&file, wal::Tally::new(3), 1);
+        change.commit().map(|_| META).unwrap()
+    });
     damaged("another bucket", |index| {
         let primaries = linked(index, PRIMARY);
         let [first, second] = [next(index, primaries[0]), next(index, primaries[1])];
@@ -210,7 +222,7 @@ fn a_newer_format_is_refused_by_name() {
     bump(&setup.open(&disk), META, 8);
     assert!(matches!(
         setup.try_open(&disk),
-        Err(Error::NewerFormat { version: 2, version_max: 1, .. })
+        Err(Error::NewerFormat { version: 3, version_max: 2, .. })
     ));
 }
 
@@ -232,7 +244,7 @@ fn random_bytes_in_a_page_give_answers_or_errors() {
             let store = setup.store_options(&disk).open(DIR).unwrap();
             let Ok(index) = setup.open_in(&store, "index") else { continue };
             noticed += u32::from(!index.check().unwrap().problems.is_empty());
-            let _ = (index.stats(), index.scan().count(), index.get(b"hot"));
+            let _ = (index.stats(), index.scan().count(), index.get(b"hot"), index.get(b"larger"));
             (0..20).for_each(|_| Call::random(&mut rng, 8).attempt(&index));
             let _ = (index.remove(b"hot"), index.retain(|key, _| key.len() != 8), index.compact());
         }
@@ -247,7 +259,7 @@ fn a_page_with_two_owners_fails_a_batch_without_a_panic() {
         link(index, primaries[1], next(index, primaries[0]));
         next(index, primaries[0])
     });
-    assert_corrupt((0..200).map(|number| {
+    assert_corrupt((0..700).map(|number| {
         let mut batch = hashidx::Batch::new();
         (1_000..1_008).for_each(|absent| _ = batch.remove(&key(absent)));
         index.commit(batch.remove(&key(number)))
@@ -261,44 +273,6 @@ fn an_impossible_load_does_not_make_the_index_split_without_end() {
         fill(&index, 1_000..1_001, 8);
         let stats = index.stats().unwrap();
         // Once in the open, and once after the insert.
-        assert!(stats.failed_upkeep == 2 && stats.buckets < 20, "{stats:?}");
-    });
-}
-
-/// The primary page of the long chain that lacks the key `hot`, and that no insert of it needs.
-fn bystander(index: &HashIndex) -> u32 {
-    let holds_hot = |page: u32| u64::from(read(index, page)[8]) == hash(b"hot") & 1;
-    linked(index, PRIMARY).into_iter().find(|&page| !holds_hot(page)).unwrap()
-}
-
-/// Lengthens a list while `page` is latched, as by a writer that waits for the inserter's latches.
-fn insert_beside_holder_of(index: &HashIndex, page: u32) -> Result<(), Error> {
-    let file = index.store().file("index").unwrap();
-    let mut holder = index.store().change();
-    holder.latch(&file, PageNo::new(page)).unwrap();
-    let insert = || (0..20).try_for_each(|_| index.insert(b"hot", &[0; 2000]).map(drop));
-    std::thread::scope(|scope| scope.spawn(insert).join().unwrap())
-}
-
-#[test]
-fn a_page_wrongly_marked_free_is_not_waited_for() {
-    within_time(|| {
-        let index = damaged("marked free", |index| flip_free_bit(index, bystander(index)));
-        insert_beside_holder_of(&index, bystander(&index)).unwrap();
-        assert_eq!(index.values(b"hot").unwrap().count(), 170);
-    });
-}
-
-#[test]
-fn a_page_wrongly_left_out_of_the_index_is_not_waited_for_without_end() {
-    within_time(|| {
-        let (setup, disk) = specimen();
-        let index = setup.open(&disk);
-        let pages = index.stats().unwrap().pages as u32;
-        write(&index, BITMAP, 8, &[0; 100]);
-        write(&index, META, PAGES_OFFSET, &(pages - 1).to_le_bytes());
-        insert_beside_holder_of(&index, pages - 1).unwrap();
-        assert_eq!(index.values(b"hot").unwrap().count(), 170);
-        assert_ne!(index.check().unwrap().problems, []);
+        assert!(stats.failed_upkeep == 2 && stats.buckets < 30, "{stats:?}");
     });
 }

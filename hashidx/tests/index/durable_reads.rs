@@ -124,9 +124,9 @@ fn nobody_learns_of_a_commit_whose_sync_a_power_cut_ends() {
 }
 
 #[test]
-fn a_stream_that_ends_with_the_removal_of_its_list_makes_that_durable() {
+fn a_stream_that_ends_with_the_removal_of_its_tree_makes_that_durable() {
     let (setup, disk, index) = prepared(false);
-    fill(&index, [100; 100], 200);
+    (0..100).for_each(|at| _ = index.insert(&key(100), &value(at, 200)).unwrap());
     settle(&index);
     let mut values = index.with_durability(Durability::Sync).values(&key(100)).unwrap();
     assert_eq!(values.by_ref().take(1).count(), 1);

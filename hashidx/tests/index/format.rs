@@ -33,6 +33,12 @@ fn history() -> Vec<Call> {
     calls
 }
 
+pub fn model() -> Model {
+    let mut model = Model::default();
+    history().iter().for_each(|call| _ = call.predict(&mut model));
+    model
+}
+
 fn copy_dir(from: &Path, to: &Path) {
     fs::create_dir_all(to).unwrap();
     for entry in fs::read_dir(from).unwrap().map(Result::unwrap) {
@@ -45,9 +51,8 @@ fn copy_dir(from: &Path, to: &Path) {
 
 #[test]
 fn an_index_of_format_version_1_replays_its_log_and_opens_whole() {
-    let (dir, mut model) = (tempfile::tempdir().unwrap(), Model::default());
+    let (dir, model) = (tempfile::tempdir().unwrap(), model());
     copy_dir(&fixture(), dir.path());
-    history().iter().for_each(|call| _ = call.predict(&mut model));
     let index = HashIndex::open(dir.path()).unwrap();
     assert!(index.store().stats().records_replayed > 100);
     assert!((0..=300).all(|length| index.contains(&high_bytes(length)).unwrap()));

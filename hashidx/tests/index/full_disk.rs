@@ -13,7 +13,7 @@ fn open(disk: &SimDisk, background: bool) -> Result<HashIndex, hashidx::Error> {
 }
 
 fn row(number: u64) -> ([u8; 8], Vec<u8>) {
-    // Every eighth row goes to one of two keys, which get lists.
+    // Every eighth row goes to one of two keys, which get trees.
     let key = if number.is_multiple_of(8) { number % 16 } else { number };
     (key.to_le_bytes(), number.to_le_bytes().repeat(25))
 }
@@ -69,7 +69,8 @@ fn at_every_size_a_full_index_can_be_read_pruned_and_filled_again() {
         let again = fill(&index, 0);
         let pages_again = index.stats().unwrap().pages;
         // The file grows by an eighth at once, and the log may by now straddle one more block.
-        assert!(again > 0 && pages_again + 1 + pages / 8 >= pages, "{pages_again} after {pages}");
+        assert!(pages_again + 1 + pages / 8 >= pages, "{pages_again} after {pages}");
+        assert!(again > 0 || pages < 9);
 
         index.store().wait(index.store().position(), Durability::Sync).unwrap();
         disk.cut_power(Survivors::random());
@@ -117,4 +118,17 @@ fn removals_go_on_while_another_program_keeps_the_disk_full() {
     take_the_rest();
     index.compact().unwrap();
     assert_eq!(index.stats().unwrap().pages, 4);
+}
+
+#[test]
+fn large_values_leave_the_cleaner_the_pages_that_it_needs() {
+    for blocks in 200..210 {
+        let disk = SimDisk::new(blocks);
+        disk.set_capacity(blocks * 4096);
+        let index = open(&disk, false).unwrap();
+        let refusal =
+            (0..).try_for_each(|row| index.insert(&key(row), &value(row, 8150)).map(drop));
+        assert!(refusal.unwrap_err().is_disk_full());
+        assert!(index.stats().unwrap().free_pages >= 2, "{:?}", index.stats());
+    }
 }

@@ -1,11 +1,12 @@
 //! Counting, splitting in time, and the reuse and return of pages.
 
 use hashidx::reference::Arm;
-use hashidx::{Durability, IndexOptions, LAG_BYTES_MAX};
+use hashidx::{Durability, LAG_BYTES_MAX};
 use pagecache::fs::SimDisk;
 use wal::Logging;
 
-use crate::support::{Model, SEED, Setup, assert_sound, fill, key, number};
+use crate::pages::{META, PAGES_OFFSET, read};
+use crate::support::{FAT, Model, ONE_BUCKET, PER_PAGE, Setup, assert_sound, fill, key, number};
 
 on_every_arm!(
     freed_overflow_pages_are_reused_before_the_file_grows,
@@ -13,16 +14,17 @@ on_every_arm!(
 );
 
 fn freed_overflow_pages_are_reused_before_the_file_grows(setup: Setup) {
-    let index = setup.hash_mask(0).create();
-    fill(&index, 0..300, 2000);
+    let (index, entries) = (setup.hash_mask(ONE_BUCKET).create(), 20 * PER_PAGE);
+    // With so many buckets, the free pages are too few to shrink the file for.
+    index.reserve(10 * entries, 8 + FAT).unwrap();
+    fill(&index, 0..entries, FAT);
     let grown = index.stats().unwrap();
-    assert_eq!(index.retain(|_, _| false).unwrap(), 300);
+    assert_eq!(index.retain(|key, _| number(key) < 15 * PER_PAGE).unwrap(), 5 * PER_PAGE);
     let freed = index.stats().unwrap();
-    assert_eq!((freed.overflow_pages, freed.free_pages), (0, grown.free_pages + 99));
-    fill(&index, 0..300, 2000);
-    let refilled = index.stats().unwrap();
-    assert_eq!(refilled.free_pages, grown.free_pages);
-    setup.assert_holds(&index, &Model::numbered(0..300, 2000));
+    assert_eq!((freed.overflow_pages, freed.free_pages), (14, grown.free_pages + 5));
+    fill(&index, 15 * PER_PAGE..entries, FAT);
+    assert_eq!(index.stats().unwrap().free_pages, grown.free_pages);
+    setup.assert_holds(&index, &Model::numbered(0..entries, FAT));
 }
 
 fn compaction_gives_the_disk_space_back(setup: Setup) {
@@ -44,14 +46,17 @@ fn compaction_gives_the_disk_space_back(setup: Setup) {
 
 #[test]
 fn the_overflow_patch_adds_pages_in_batches_and_uses_them_up() {
-    let index = Setup::of(Some(Arm::PatchedOverflow)).hash_mask(0).create();
-    // Three entries fill a page.
-    for (numbers, overflow_pages, free_pages) in
-        [(0..3, 0, 0), (3..4, 1, 63), (4..195, 64, 0), (195..196, 65, 63)]
-    {
-        fill(&index, numbers, 2000);
-        let stats = index.stats().unwrap();
-        assert_eq!((stats.overflow_pages, stats.free_pages), (overflow_pages, free_pages));
+    let index = Setup::of(Some(Arm::PatchedOverflow)).hash_mask(ONE_BUCKET).create();
+    index.reserve(66 * PER_PAGE, 8 + FAT).unwrap();
+    let counted = || u32::from_le_bytes(*read(&index, META)[PAGES_OFFSET..].first_chunk().unwrap());
+    let (first, mut entries) = (counted(), 0);
+    for (overflow_pages, added) in [(0, 0), (1, 64), (64, 64), (65, 128)] {
+        let end = overflow_pages * PER_PAGE + 1;
+        fill(&index, std::mem::replace(&mut entries, end)..end, FAT);
+        assert_eq!(
+            (index.stats().unwrap().overflow_pages, counted()),
+            (overflow_pages, first + added)
+        );
     }
     assert_sound(&index);
 }
@@ -131,18 +136,18 @@ fn every_arm_continues_an_index_that_another_wrote() {
 #[test]
 fn the_tuned_arm_splits_in_time_for_entries_that_the_baseline_counted() {
     let disk = SimDisk::new(1);
-    fill(&Setup::of(Some(Arm::Baseline)).open(&disk), 0..1_000, 500);
+    fill(&Setup::of(Some(Arm::Baseline)).open(&disk), 0..1_000, FAT);
     let index = Setup::tuned().open(&disk);
-    fill(&index, 1_000..2_000, 500);
+    fill(&index, 1_000..2_000, FAT);
     assert!(index.stats().unwrap().lag_bytes < 8_192);
-    Setup::tuned().assert_holds(&index, &Model::numbered(0..2_000, 500));
+    Setup::tuned().assert_holds(&index, &Model::numbered(0..2_000, FAT));
 }
 
 #[test]
 fn handles_keep_splitting_in_time_beside_a_later_opening_and_after_a_promotion() {
     let (disk, baseline) = (SimDisk::new(1), Setup::of(Some(Arm::Baseline)));
     let first = baseline.open(&disk);
-    fill(&first, 0..1_000, 500);
+    fill(&first, 0..1_000, FAT);
     first.store().backup("/copy").unwrap();
     drop(Setup::tuned().open_in(first.store(), hashidx::DEFAULT_NAME).unwrap());
 
@@ -150,24 +155,25 @@ fn handles_keep_splitting_in_time_beside_a_later_opening_and_after_a_promotion()
     let promoted = Setup::tuned().open_in(standby.store(), hashidx::DEFAULT_NAME).unwrap();
     standby.promote().unwrap();
     for index in [first, promoted] {
-        fill(&index, 1_000..1_900, 500);
+        fill(&index, 1_000..1_900, FAT);
         assert!(index.stats().unwrap().lag_bytes < 8_192);
     }
 }
 
 #[test]
-fn an_index_grows_past_its_first_bitmap_and_shrinks_back() {
-    let dir = tempfile::tempdir().unwrap();
-    let options =
-        IndexOptions::new().cache_bytes(640 << 20).fill_percent(10).logging(Logging::Unlogged);
-    let index = options.seed(SEED).durability(Durability::Buffered).open(dir.path()).unwrap();
-    fill(&index, 0..21_000, 2000);
-    assert!(index.stats().unwrap().pages > 66_000);
-    assert_sound(&index);
-    index.retain(|key, _| number(key) < 100).unwrap();
-    index.compact().unwrap();
-    assert!(index.stats().unwrap().pages < 400);
-    Setup::tuned().assert_holds(&index, &Model::numbered(0..100, 2000));
+fn an_index_grows_past_its_second_bitmap_page_and_shrinks_back() {
+    for setup in [Setup::tuned(), Setup::of(Some(Arm::Patched))] {
+        let dir = tempfile::tempdir().unwrap();
+        let options = setup.index_options().cache_bytes(640 << 20).logging(Logging::Unlogged);
+        let index = options.durability(Durability::Buffered).open(dir.path()).unwrap();
+        index.reserve(66_000 * 72, 8 + FAT).unwrap();
+        fill(&index, 0..128, FAT);
+        assert!(index.stats().unwrap().pages > 66_000);
+        assert_sound(&index);
+        index.compact().unwrap();
+        assert!(index.stats().unwrap().pages < 10);
+        setup.assert_holds(&index, &Model::numbered(0..128, FAT));
+    }
 }
 
 #[test]

@@ -4,6 +4,7 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
+use std::io::{self, Read};
 
 use hashidx::{DEFAULT_NAME, Durability, HashIndex, IndexOptions};
 use twox_hash::XxHash3_64;
@@ -47,7 +48,7 @@ fn peak_bytes(work: impl FnOnce()) -> isize {
     HELD.get().1
 }
 
-fn fill_with_a_list(index: &HashIndex) {
+fn fill_with_a_tree(index: &HashIndex) {
     fill(index, (0..3_000).chain([7; 500]), 50);
 }
 
@@ -67,7 +68,7 @@ fn assert_reads_allocate_nothing(index: &HashIndex) {
 #[test]
 fn a_read_allocates_nothing() {
     let index = Setup::tuned().create();
-    fill_with_a_list(&index);
+    fill_with_a_tree(&index);
     assert_reads_allocate_nothing(&index);
 }
 
@@ -78,7 +79,7 @@ fn nor_does_the_first_read_after_an_open() {
     let options = hashidx::store_options(4 << 20).durability(Durability::Buffered);
     let open = |store: &Store| Setup::tuned().open_in(store, DEFAULT_NAME).unwrap();
     let index = open(&options.open(&primary).unwrap());
-    fill_with_a_list(&index);
+    fill_with_a_tree(&index);
     index.store().backup(&standby).unwrap();
     index.close().unwrap();
 
@@ -95,12 +96,14 @@ fn nor_does_a_read_that_evicts_a_page() {
         Setup::tuned().open_in(&store.open(&dir).unwrap(), DEFAULT_NAME).unwrap()
     };
     let index = open(16 << 20);
-    fill_with_a_list(&index);
+    fill_with_a_tree(&index);
     fill(&index, 10_000..50_000, 50);
     index.close().unwrap();
 
     let index = open(1 << 20);
-    assert_reads_allocate_nothing(&index);
+    let keys: Vec<_> = (0..3_000).map(key).collect();
+    let read = |key: &Vec<u8>| assert_eq!(index.get_with(key, <[u8]>::len).unwrap(), Some(50));
+    assert_eq!(peak_bytes(|| keys.iter().for_each(read)), 0);
     assert!(index.store().pool().stats().evictions > 1_000);
 }
 
@@ -120,4 +123,18 @@ fn a_bulk_load_stays_within_its_memory() {
     };
     let peak = peak_bytes(load);
     assert!(peak <= 4 << 20, "{peak}");
+}
+
+#[test]
+fn a_value_of_a_gibibyte_is_written_and_read_in_a_few_mebibytes() {
+    let dir = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let options = IndexOptions::new().cache_bytes(16 << 20).durability(Durability::Buffered);
+    let (index, bytes) = (options.open(dir.path()).unwrap(), hashidx::VALUE_BYTES_MAX as u64);
+    let peak = peak_bytes(|| {
+        index.put_from(b"film", io::repeat(7).take(bytes - 3).chain(&b"end"[..])).unwrap();
+        let mut reader = index.reader(b"film").unwrap().unwrap();
+        assert_eq!(io::copy(&mut reader, &mut io::sink()).unwrap(), bytes);
+        assert_eq!(index.get_range(b"film", bytes - 4..).unwrap().unwrap(), b"\x07end");
+    });
+    assert!(peak < 8 << 20, "{peak}");
 }

@@ -6,9 +6,10 @@ use pagecache::{Body, PageNo};
 pub const META: u32 = 0;
 pub const BITMAP: u32 = 1;
 pub const DIRECTORY: u32 = 2;
+pub const FIRST_PRIMARY: u32 = 3;
 /// Where the metapage says which bits of a hash count.
 pub const HASH_MASK_OFFSET: usize = 24;
-/// Where the metapage counts the pages.
+/// Where the reference arms count their pages in the metapage.
 pub const PAGES_OFFSET: usize = 36;
 
 pub fn read(index: &HashIndex, page: u32) -> Body {

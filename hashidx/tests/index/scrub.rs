@@ -2,11 +2,12 @@
 
 use fastrand::Rng;
 use hashidx::{DEFAULT_NAME, HashIndex};
-use pagecache::fs::{IoKind, Ios, SimDisk, Survivors};
+use pagecache::PageNo;
+use pagecache::fs::{SimDisk, Survivors};
 use wal::LogOptions;
 
-use crate::pages::{read, write};
-use crate::support::{DIR, Model, Setup, assert_sound, fill, key};
+use crate::pages::read;
+use crate::support::{DIR, Model, Setup, assert_sound, fill, key, value};
 
 /// No live entry has a run of this byte.
 const SECRET: u8 = 0xa5;
@@ -27,7 +28,10 @@ fn compaction_leaves_no_byte_of_a_removed_or_replaced_entry(setup: Setup) {
         let (mut rng, disk) = (Rng::with_seed(seed), SimDisk::new(seed));
         let index = setup.open(&disk);
         for number in 0..600 {
-            let secret = vec![SECRET; rng.usize(8..400)];
+            let secret = {
+                let longest = rng.choice([400, 400, 400, 20_000]).unwrap();
+                vec![SECRET; rng.usize(8..longest)]
+            };
             index.insert(&key(number), &secret).unwrap();
             index.insert(&secret_key(number % 50), &secret).unwrap();
             index.insert(b"list", &secret).unwrap();
@@ -58,33 +62,17 @@ fn compaction_leaves_no_byte_of_a_removed_or_replaced_entry(setup: Setup) {
 
 #[test]
 fn a_free_page_that_stays_in_the_file_is_scrubbed() {
-    let disk = SimDisk::new(1);
-    let index = Setup::tuned().open(&disk);
-    for (key, byte) in [(b"list", SECRET), (b"last", 1)] {
-        (0..100).for_each(|_| _ = index.insert(key, &[byte; 200]).unwrap());
-    }
-    index.remove(b"last").unwrap();
-    // At the sync of the cut, when it is too late to fill the pages that this frees.
-    let writer = index.clone();
-    disk.before(Ios::of(IoKind::Sync).take(1), move |_, _| _ = writer.remove(b"list").unwrap());
-    index.compact().unwrap();
-    disk.heal();
-    assert!(index.stats().unwrap().free_pages > 0);
-    assert_eq!(pages_with_secrets(&index), []);
-}
-
-#[test]
-fn values_below_the_floor_of_a_list_are_scrubbed() {
     let index = Setup::tuned().create();
-    (0..12).for_each(|_| _ = index.insert(b"list", &[SECRET; 200]).unwrap());
-    (0..12).for_each(|_| _ = index.insert(b"list", &[1; 200]).unwrap());
-    // As if the key had been removed after its twelfth value, and its list had not been freed.
-    let (stub, count) = ([b"list", &24u64.to_le_bytes()[..]].concat(), 12u64.to_le_bytes());
-    let at = read(&index, 3).windows(stub.len()).position(|it| it == stub).unwrap();
-    write(&index, 3, at + 4, &[count, count].concat());
+    index.insert(b"film", &[SECRET; 30_000]).unwrap();
+    // This keeps the file from being cut.
+    let file = index.store().file(DEFAULT_NAME).unwrap();
+    let (end, mut claim) = (PageNo::new(file.page_count()), file.claim());
+    file.grow_free().unwrap();
+    claim.add_within(end..PageNo::new(u32::MAX)).unwrap();
+    index.remove(b"film").unwrap();
     index.compact().unwrap();
+    assert!(index.stats().unwrap().free_pages > 3);
     assert_eq!(pages_with_secrets(&index), []);
-    assert_eq!(index.values(b"list").unwrap().count(), 12);
 }
 
 #[test]
@@ -97,8 +85,9 @@ fn pages_with_nothing_to_scrub_are_not_written() {
     let before = index.store().pool().stats().writes;
     index.compact().unwrap();
     index.store().checkpoint().unwrap();
-    // The one bucket, and the metapage and the bitmap for the cut.
-    assert!(index.store().pool().stats().writes - before <= 3);
+    // The value page, the one or two that take its records, and the buckets of those.
+    let (writes, stats) = (index.store().pool().stats().writes - before, index.stats().unwrap());
+    assert!(writes <= 4 + stats.buckets + stats.overflow_pages, "{writes}, {stats:?}");
 }
 
 #[test]
@@ -107,7 +96,7 @@ fn upkeep_that_outgrows_the_log_waits_for_checkpoints_and_finishes() {
     let log = LogOptions::new().segment_bytes(64 << 10).ring_bytes(64 << 10).bytes_max(256 << 10);
     let store = setup.store_options(&disk).log(log).open(DIR).unwrap();
     let index = setup.open_in(&store, DEFAULT_NAME).unwrap();
-    (0..1000).for_each(|_| _ = index.insert(b"list", &[SECRET; 2000]).unwrap());
+    (0..10_000).for_each(|number| _ = index.insert(b"list", &value(number, 200)).unwrap());
     index.remove(b"list").unwrap();
     assert!(store.stats().recovery_bytes < 600 << 10);
     let stats = index.stats().unwrap();

@@ -155,3 +155,19 @@ fn a_closed_store_opens_for_reading_only() {
     assert_sound(&index);
     assert_eq!(index.len().unwrap(), 1_000);
 }
+
+#[test]
+fn a_renamed_index_keeps_its_entries_and_its_handles_through_a_power_cut() {
+    let (setup, disk) = (Setup::tuned(), SimDisk::new(1));
+    let store = setup.store_options(&disk).durability(Durability::Sync).open(DIR).unwrap();
+    let [index, _other] = ["old", "other"].map(|name| setup.open_in(&store, name).unwrap());
+    fill(&index, 0..10, 300);
+    assert!(index.rename("other").is_err());
+    index.rename("new").unwrap();
+    fill(&index, 10..20, 300);
+
+    disk.cut_power(Survivors::random());
+    let store = setup.store_options(&disk.restart()).open(DIR).unwrap();
+    assert!(store.file("old").is_none());
+    setup.assert_holds(&setup.open_in(&store, "new").unwrap(), &Model::numbered(0..20, 300));
+}

@@ -45,6 +45,13 @@ macro_rules! when_all_keys_collide {
 pub const DIR: &str = "/db";
 pub const SEED: u64 = 7;
 
+/// The longest value that stays in the bucket beside a [`key`], and how many such fill a page.
+pub const FAT: usize = 56;
+pub const PER_PAGE: u64 = 96;
+
+/// A hash mask that puts all keys in one chain, and leaves them their tags.
+pub const ONE_BUCKET: u64 = 0xffff << 48;
+
 #[derive(Clone, Copy, Debug)]
 pub struct Setup {
     pub arm: Option<Arm>,
@@ -264,4 +271,22 @@ pub fn within_time(test: impl FnOnce() + Send + 'static) {
         "it hangs"
     );
     thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+}
+
+/// Bytes that differ from place to place, and from seed to seed.
+pub fn noise(seed: u64, bytes: usize) -> Vec<u8> {
+    let mut noise = vec![0; bytes];
+    fastrand::Rng::with_seed(seed).fill(&mut noise);
+    noise
+}
+
+/// How many pages `work` asks the cache for.
+pub fn page_requests(index: &HashIndex, work: impl FnOnce()) -> u64 {
+    let requests = || {
+        let stats = index.store().pool().stats();
+        stats.hits + stats.misses
+    };
+    let before = requests();
+    work();
+    requests() - before
 }

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use hashidx::{DEFAULT_NAME, Durability, Error, HashIndex};
 use pagecache::PAGE_BYTES;
 use pagecache::fs::{SimDisk, Survivors};
-use wal::{Standby, Store, StoreError, StoreOptions};
+use wal::{LogOptions, Standby, Store, StoreError, StoreOptions};
 
 use crate::fixtures::{cut_at_every_io, load};
-use crate::support::{DIR, Model, Setup, key, value};
+use crate::support::{DIR, Model, Setup, key, sorted_values, value};
 
 const STREAM: &[u8] = include_bytes!("../fixtures/211beab/stream");
 const FILE: &str = "/db/1.pages";
@@ -167,6 +167,88 @@ fn an_index_of_version_1_stays_whole_wherever_its_upgrade_is_cut() {
             assert_holds(&options(&disk).open(DIR).unwrap(), &model);
             assert_refuses(&disk, 3, &[0; PAGE_BYTES]);
         });
+    }
+}
+
+#[test]
+fn every_read_finds_the_values_of_a_list_that_has_not_been_upgraded() {
+    let (disk, model) = (Fixture::Closed.load(), Fixture::Closed.model());
+    let index = index(&options(&disk).read_only(true).open(DIR).unwrap()).unwrap();
+    let listed = model.values(b"hot");
+    assert!(index.stats().unwrap().list_pages > 0);
+    assert_eq!(sorted_values(&index, b"hot"), listed);
+    assert_eq!(index.count(b"hot").unwrap(), listed.len() as u64);
+    assert!(listed.iter().all(|value| index.contains_value(b"hot", value).unwrap()));
+    assert!(!index.contains_value(b"hot", &value(1, 400)).unwrap());
+    assert!(listed.contains(&index.get_range(b"hot", ..).unwrap().unwrap()));
+}
+
+#[test]
+fn lists_become_trees_and_lose_no_value_wherever_that_is_cut() {
+    let sources = [
+        (Fixture::Closed.load(), Fixture::Closed.model()),
+        (load("version-1", DIR), crate::format::model()),
+    ];
+    for (disk, model) in sources {
+        // A tiny ring writes the log after every step.
+        let log = LogOptions::new().segment_bytes(64 << 10).ring_bytes(4 << 10);
+        let upgrade = |disk: &SimDisk| {
+            let Ok(store) = options(disk).log(log.clone()).open(DIR) else { return };
+            _ = index(&store).and_then(|index| index.remove(b"absent"));
+            _ = store.close();
+        };
+        cut_at_every_io(&disk, upgrade, |disk| {
+            assert_holds(&options(&disk).read_only(true).open(DIR).unwrap(), &model);
+            let (store, mut model) = (options(&disk).open(DIR).unwrap(), model.clone());
+            let index = index(&store).unwrap();
+            for value in model.values(b"hot").iter().step_by(2).cloned().collect::<Vec<_>>() {
+                assert_eq!(index.remove_value(b"hot", &value).unwrap().removed(), 1);
+                model.remove_value(b"hot", &value);
+            }
+            assert_holds(&store, &model);
+        });
+    }
+}
+
+#[test]
+fn an_index_of_version_1_opens_and_is_pruned_on_a_disk_too_full_for_its_trees() {
+    let (source, mut stopped) = (Fixture::Closed.load(), 0);
+    let store = options(&source).open(DIR).unwrap();
+    store.kept_log().keys().for_each(|standby| _ = store.release_log(standby).unwrap());
+    store.close().unwrap();
+    for blocks in 0..16 {
+        let (disk, mut model) = (source.fork(0), Fixture::Closed.model());
+        disk.set_capacity(disk.used_bytes() + blocks * 4096);
+        let index = index(&options(&disk).open(DIR).unwrap()).unwrap();
+        stopped += index.stats().unwrap().failed_upkeep;
+        for key in (0..ALL_STEPS).map(key) {
+            assert_eq!(index.remove(&key).unwrap().removed(), model.remove(&key));
+        }
+        Setup::tuned().assert_holds(&index, &model);
+
+        disk.heal();
+        assert_eq!(index.remove(b"hot").unwrap().removed(), model.remove(b"hot"));
+        index.compact().unwrap();
+        Setup::tuned().assert_holds(&index, &model);
+    }
+    assert!(stopped > 0, "every upgrade found room");
+}
+
+#[test]
+fn a_damaged_page_in_an_index_of_version_1_fails_only_the_writes_that_need_it() {
+    let source = Fixture::Closed.load();
+    let pages = source.contents(FILE).unwrap().len() / PAGE_BYTES;
+    // Every write needs the metapage and the directory.
+    for page in (0..pages).filter(|page| ![0, 2].contains(page)) {
+        let disk = source.fork(0);
+        disk.damage(FILE, (page * PAGE_BYTES + 5000) as u64, b"damage").unwrap();
+        let index = index(&options(&disk).open(DIR).unwrap()).unwrap();
+        let is_stored = |key: &Vec<u8>| match index.put(key, b"new") {
+            Ok(_) => index.get(key).unwrap().unwrap() == b"new",
+            Err(error) if error.is_damage() => false,
+            Err(error) => panic!("page {page}: {error}"),
+        };
+        assert!((0..ALL_STEPS).map(key).filter(is_stored).count() > 100, "page {page}");
     }
 }
 

@@ -1,7 +1,7 @@
 //! Random calls, applied to an index and to a model, which must give the same answers.
 
 use fastrand::Rng;
-use hashidx::{Batch, ENTRY_BYTES_MAX, Error, HashIndex};
+use hashidx::{Batch, Error, HashIndex};
 
 use crate::support::{Model, sorted_values, value};
 
@@ -29,12 +29,13 @@ pub enum Call {
     Checkpoint,
 }
 
-/// A few keys are hot, so that they get lists, and values repeat, so that removals find them.
+/// A few keys are hot, so that they get trees, and values repeat, so that removals find them.
 fn entry(rng: &mut Rng) -> (Bytes, Bytes) {
     let id = if rng.u8(..4) == 0 { rng.u64(..3) } else { rng.u64(..300) };
-    let key = value(id, [8, 3, 8, 200, 8, 0, 8, 17][id as usize % 8]);
-    let variant = rng.u64(..12);
-    let bytes = [0, 1, 8, 8, 8, 40, 127, 128, 300, 300, 900, ENTRY_BYTES_MAX - key.len()];
+    let key =
+        value(id, if id % 97 == 2 { 3000 } else { [8, 3, 8, 200, 8, 0, 8, 17][id as usize % 8] });
+    let variant = rng.u64(..14);
+    let bytes = [0, 1, 8, 8, 8, 40, 127, 128, 300, 300, 900, 2000, 5000, 17_000];
     (key, value(variant + 1, bytes[variant as usize]))
 }
 
@@ -90,8 +91,7 @@ impl Call {
                 Self::Batch((0..rng.usize(..=edits_max / 2)).map(|_| Edit::random(rng)).collect())
             }
             160..175 => {
-                let ((key, old), (_, mut new)) = (entry(rng), entry(rng));
-                new.truncate(ENTRY_BYTES_MAX - key.len());
+                let ((key, old), (_, new)) = (entry(rng), entry(rng));
                 Self::Swap(key, rng.bool().then_some(old), rng.bool().then_some(new))
             }
             175..194 => Self::Read(entry(rng).0),
@@ -139,6 +139,7 @@ impl Call {
             let expected = model.values(key);
             assert!(index.get(key)?.map_or(expected.is_empty(), |value| expected.contains(&value)));
             assert!(sorted_values(index, key) == expected);
+            assert_eq!(index.count(key)?, expected.len() as u64);
         }
         Ok(())
     }

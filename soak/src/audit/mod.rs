@@ -173,10 +173,14 @@ impl Audit<'_> {
     fn expect_again(&self, crashed: &SimDisk, dir: &Path, before: &Contents) -> Result<()> {
         let disk = crashed.restart();
         let store = self.options(&disk).open(dir)?;
-        let after = Database::of(&store)?.contents()?;
+        let database = Database::of(&store)?;
+        let after = database.contents()?;
+        database.expect_all_pages_returned()?;
         disk.kill();
         let (from, to) = (before.position, after.position);
-        ensure!(after == *before, "a power cut changed what it held at {from}; it is now at {to}");
+        // The first open may have logged some upkeep.
+        let is_same = after.entries == before.entries && to >= from;
+        ensure!(is_same, "a power cut changed what it held at {from}; it is now at {to}");
         Ok(())
     }
 

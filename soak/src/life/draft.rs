@@ -78,6 +78,10 @@ impl Draft {
             let index = database.indexes[edit.key().index()].with_durability(durability);
             let key = &edit.key().bytes();
             return match edit {
+                Edit::Insert(entry) if is_streamed(entry) => {
+                    index.insert_from(key, &*entry.value())
+                }
+                Edit::Put(entry) if is_streamed(entry) => index.put_from(key, &*entry.value()),
                 Edit::Insert(entry) => index.insert(key, &entry.value()),
                 Edit::InsertUnique(entry) => index.insert_unique(key, &entry.value()),
                 Edit::Put(entry) => index.put(key, &entry.value()),
@@ -110,4 +114,8 @@ impl Draft {
         }
         batches
     }
+}
+
+fn is_streamed(entry: Entry) -> bool {
+    entry.value().len() % 3 == 1
 }

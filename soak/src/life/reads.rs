@@ -1,8 +1,10 @@
 //! A worker's reads. It checks its own entries at once, and tells the model of the others'.
 
 use std::collections::BTreeSet;
+use std::io::{self, Read as _};
 
 use anyhow::{Result, ensure};
+use hashidx::ValueReader;
 use wal::Durability;
 
 use super::stores::Life;
@@ -14,8 +16,12 @@ use crate::plan::Sabotage;
 #[derive(Clone, Copy, Debug)]
 pub enum Read {
     Get(Key),
+    /// Like `Get`, through a reader.
+    Stream(Key),
     Values(Key),
-    Scan { index: usize },
+    Scan {
+        index: usize,
+    },
 }
 
 impl Read {
@@ -55,9 +61,23 @@ impl Read {
                 Some(value) => (Extent::Nothing, vec![Entry::parse(&key.bytes(), &value)?]),
                 None => (Extent::Key(key), Vec::new()),
             },
+            Self::Stream(key) => match index(key.index()).reader(&key.bytes())? {
+                Some(reader) => (Extent::Nothing, Vec::from_iter(read_unless_gone(key, reader)?)),
+                None => (Extent::Key(key), Vec::new()),
+            },
             Self::Values(key) => (Extent::Key(key), values(&index(key.index()), key)?),
             Self::Scan { index: number } => (Extent::Index(number), scan(&index(number))?),
         })
+    }
+}
+
+/// Another writer may remove the value meanwhile.
+fn read_unless_gone(key: Key, mut reader: ValueReader) -> Result<Option<Entry>> {
+    let mut value = Vec::new();
+    match reader.read_to_end(&mut value).map_err(io::Error::downcast::<hashidx::Error>) {
+        Ok(_) => Entry::parse(&key.bytes(), &value).map(Some),
+        Err(Ok(hashidx::Error::Interrupted)) => Ok(None),
+        Err(error) => Err(error?.into()),
     }
 }
 

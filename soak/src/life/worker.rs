@@ -10,7 +10,7 @@ use wal::{Durability, Lsn};
 use super::draft::{Draft, Edit};
 use super::reads::Read;
 use super::stores::Life;
-use crate::model::{Effect, Entry, Event, INDEXES, Key, LifeNo, WriterId};
+use crate::model::{Effect, Entry, Event, INDEXES, Key, Length, LifeNo, WriterId};
 use crate::plan::{SHARED_KEYS, Sabotage, pick};
 
 pub struct Worker {
@@ -108,7 +108,7 @@ impl Worker {
             1 => self.private_key(life),
             _ => *life.last_written.lock(),
         };
-        let read = pick(&mut self.rng, [Read::Get(key), Read::Values(key), Read::Values(key)]);
+        let read = pick(&mut self.rng, [Read::Get, Read::Stream, Read::Values, Read::Values])(key);
         self.read(life, read)
     }
 
@@ -191,8 +191,15 @@ impl Worker {
 
     fn entry(&mut self, key: Key) -> Entry {
         self.serial = self.serial.checked_add(1).expect("a life ends long before");
-        let value_bytes = pick(&mut self.rng, [8, 8, 8, 41, 127, 128, 300, 300, 900, 1800]);
-        Entry::new(key, self.id, self.life, self.serial, value_bytes)
+        // In the bucket, in one value page, across a few, and beyond the smallest cache.
+        let sizes = match self.rng.u16(..1000) {
+            0..400 => 8..9,
+            400..650 => 8..80,
+            650..960 => 80..1300,
+            960..998 => 1300..20_000,
+            _ => 20_000..300_000,
+        };
+        Entry::new(key, self.id, self.life, self.serial, Length::about(self.rng.usize(sizes)))
     }
 }
 

@@ -40,7 +40,11 @@ impl Key {
     }
 
     pub fn bytes(self) -> Vec<u8> {
-        let repeats = [4, 1, 4, 4, 9, 4, 70][usize::from(self.0 % 7)];
+        let repeats = match self.0 % Self::PER_OWNER {
+            9 => 1500,
+            40 if self.0 / Self::PER_OWNER == 1 => hashidx::KEY_BYTES_MAX / 2,
+            _ => [4, 1, 4, 4, 9, 4, 70][usize::from(self.0 % 7)],
+        };
         self.0.to_le_bytes().repeat(repeats)
     }
 
@@ -51,15 +55,32 @@ impl Key {
     }
 }
 
+/// The length of a value, which keeps twelve bits of precision so that it fits in sixteen.
+#[derive(Clone, Copy, Debug)]
+pub struct Length(u16);
+
+impl Length {
+    const PRECISION: u32 = 12;
+
+    pub fn about(bytes: usize) -> Self {
+        assert!((size_of::<Entry>()..1 << 27).contains(&bytes));
+        let shift = (bytes.ilog2() + 1).saturating_sub(Self::PRECISION);
+        Self((shift << Self::PRECISION) as u16 | (bytes >> shift) as u16)
+    }
+
+    fn bytes(self) -> usize {
+        usize::from(self.0 % (1 << Self::PRECISION)) << (self.0 >> Self::PRECISION)
+    }
+}
+
 /// A key with a value that is inserted at most once in a round. From the top, its bits are the
 /// key (16), the writer (8), the life (8), a serial number (16) and the value's length (16).
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Entry(u64);
 
 impl Entry {
-    pub fn new(key: Key, writer: WriterId, life: LifeNo, serial: u16, value_bytes: u16) -> Self {
-        assert!(usize::from(value_bytes) >= size_of::<Self>());
-        let fields = [key.0, u16::from_be_bytes([writer.0, life.0]), serial, value_bytes];
+    pub fn new(key: Key, writer: WriterId, life: LifeNo, serial: u16, length: Length) -> Self {
+        let fields = [key.0, u16::from_be_bytes([writer.0, life.0]), serial, length.0];
         Self(fields.into_iter().fold(0, |bits, field| bits << 16 | u64::from(field)))
     }
 
@@ -73,7 +94,10 @@ impl Entry {
         let entry = Self::named_by(value).unwrap_or(Self(0));
         ensure!(
             entry.key().bytes() == key && entry.value() == value,
-            "nobody wrote the value {value:02x?} for the key {key:02x?}"
+            "nobody wrote the {} bytes {:02x?}... for the key {:02x?}...",
+            value.len(),
+            &value[..value.len().min(32)],
+            &key[..key.len().min(8)],
         );
         Ok(entry)
     }
@@ -86,9 +110,11 @@ impl Entry {
         WriterId((self.0 >> 40) as u8)
     }
 
+    /// No two of its words are equal, so a part in the wrong place shows.
     pub fn value(self) -> Vec<u8> {
-        let bytes = usize::from(self.0 as u16);
-        let mut value = self.0.to_le_bytes().repeat(bytes.div_ceil(8));
+        let bytes = Length(self.0 as u16).bytes();
+        let words = (0..bytes.div_ceil(8) as u64).map(|at| (self.0 ^ at).to_le_bytes());
+        let mut value = Vec::from_iter(words).into_flattened();
         value.truncate(bytes);
         value
     }

@@ -146,7 +146,8 @@ mod tests {
     use crate::model::LifeNo;
 
     fn entries(serials: &[u16]) -> Vec<Entry> {
-        let entry = |&serial: &u16| Entry::new(Key::shared(0), WriterId(0), LifeNo(0), serial, 8);
+        let (key, length) = (Key::shared(0), crate::model::Length::about(8));
+        let entry = |&serial: &u16| Entry::new(key, WriterId(0), LifeNo(0), serial, length);
         serials.iter().map(entry).collect()
     }
 

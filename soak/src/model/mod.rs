@@ -9,7 +9,7 @@ mod sightings;
 use anyhow::{Context, Result, bail, ensure};
 
 pub use self::contents::{Contents, Effect, Position};
-pub use self::entry::{Entry, INDEXES, Key, LifeNo, WriterId};
+pub use self::entry::{Entry, INDEXES, Key, Length, LifeNo, WriterId};
 pub use self::event::{Chore, Event, Shortage};
 pub use self::history::History;
 use self::sightings::Sighting;

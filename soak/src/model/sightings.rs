@@ -95,7 +95,10 @@ mod tests {
     /// Whether an answer passes, if its entry is added at 10 and removed at 20.
     fn passes(after: u64, is_shown: bool, log_end: u64) -> bool {
         let (writer, key) = (WriterId(0), Key::shared(0));
-        let (entry, mut history) = (Entry::new(key, writer, LifeNo(0), 1, 8), History::default());
+        let (entry, mut history) = (
+            Entry::new(key, writer, LifeNo(0), 1, crate::model::Length::about(8)),
+            History::default(),
+        );
         history.begin(writer, Effect { added: vec![entry], ..Effect::default() }, Position(0));
         history.end(writer, Position(10));
         history.begin(writer, Effect { removed: vec![entry], ..Effect::default() }, Position(10));

@@ -7,6 +7,7 @@ use clap::Parser;
 
 use crate::entries::Key;
 use crate::format::FormatArgs;
+use crate::load::Existing;
 use crate::open::Place;
 
 /// Loads, queries and maintains a durable hash index
@@ -25,10 +26,26 @@ pub enum Command {
         file: Option<PathBuf>,
         #[command(flatten)]
         format: FormatArgs,
+        #[command(flatten)]
+        existing: Existing,
+    },
+    /// Make the bytes of FILE the only value of a key, creating DIR if needed
+    #[command(allow_negative_numbers = true)]
+    Put {
+        #[command(flatten)]
+        key: Key,
+        /// The value, never in hexadecimal; standard input if it is missing or `-`
+        file: Option<PathBuf>,
     },
     /// Print the values of a key, one a line
     #[command(allow_negative_numbers = true)]
-    Get(Key),
+    Get {
+        #[command(flatten)]
+        key: Key,
+        /// Print the key's only value as it is, with no line feed
+        #[arg(long)]
+        raw: bool,
+    },
     /// Remove all values of a key, or one occurrence of VALUE
     #[command(allow_negative_numbers = true)]
     Remove {
@@ -61,6 +78,13 @@ pub enum Command {
         /// Also shrink the file
         #[arg(long)]
         compact: bool,
+    },
+    /// Give the index another name within its directory
+    Rename {
+        #[command(flatten)]
+        place: Place,
+        /// The name that `--index` will find it by
+        name: String,
     },
     /// Copy the directory, verifying its checksums
     Backup {

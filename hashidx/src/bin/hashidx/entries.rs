@@ -1,19 +1,21 @@
-//! `get`, `remove` and `dump`.
+//! `put`, `get`, `remove` and `dump`.
 
 use std::ffi::{OsStr, OsString};
 use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use hashidx::Keys;
 use indicatif::ProgressBar;
 
 use crate::format::{Coding, Format, shown};
+use crate::input::Input;
 use crate::open::Place;
 use crate::output::{Outcome, complain, entry_count, items_bar};
 
 const ENTRIES_PER_TICK: u64 = 4096;
 
-/// A key of an index, as `get` and `remove` take it.
+/// A key of an index, as `put`, `get` and `remove` take it.
 #[derive(Debug, clap::Args)]
 pub struct Key {
     #[command(flatten)]
@@ -24,12 +26,44 @@ pub struct Key {
     coding: Coding,
 }
 
+pub fn put(
+    Key { place, key, coding }: &Key,
+    file: Option<PathBuf>,
+    out: &mut impl Write,
+) -> Result<Outcome> {
+    let key = coding.decode("key", key.as_encoded_bytes())?;
+    // First, so that a mistyped FILE creates no DIR.
+    let mut input = Input::open(file, "put DIR KEY FILE")?;
+    let index = place.create()?;
+    let commit = index.put_from(&key, input.with_progress());
+    let removed = commit.with_context(|| format!("cannot store {}", input.name))?.removed();
+    index.close()?;
+    writeln!(out, "stored 1 entry, and removed {}", entry_count(removed))?;
+    Ok(Outcome::Success)
+}
+
+pub fn get_raw(Key { place, key, coding }: &Key, out: &mut impl Write) -> Result<Outcome> {
+    let (key, index) = (coding.decode("key", key.as_encoded_bytes())?, place.read()?);
+    let count = index.count(&key)?;
+    ensure!(count <= 1, "the key has {count} values, and --raw could not keep them apart");
+    let Some(mut value) = index.reader(&key)? else { return Ok(Outcome::Negative) };
+    match io::copy(&mut value, out).map_err(io::Error::downcast::<hashidx::Error>) {
+        Ok(_) => Ok(Outcome::Success),
+        Err(Ok(of_index)) => Err(of_index.into()),
+        Err(Err(of_output)) => Err(of_output.into()),
+    }
+}
+
 pub fn get(Key { place, key, coding }: &Key, out: &mut impl Write) -> Result<Outcome> {
     let key = coding.decode("key", key.as_encoded_bytes())?;
     let (mut values, mut outcome) = (place.read()?.values(&key)?, Outcome::Negative);
     while let Some(value) = values.try_next()? {
         let value = coding.encode(value);
-        ensure!(!value.contains(&b'\n'), "the value {} has a line feed; use --hex", shown(&value));
+        ensure!(
+            !value.contains(&b'\n'),
+            "the value {} has a line feed; use --hex or --raw",
+            shown(&value)
+        );
         out.write_all(&value)?;
         out.write_all(b"\n")?;
         outcome = Outcome::Success;

@@ -115,6 +115,18 @@ impl Format {
         Ok(())
     }
 
+    /// Checks the start of a long line, which is longer than any key.
+    pub fn check_start(&self, start: &[u8], is_first: bool) -> Result<()> {
+        self.check_encoding(start, is_first)?;
+        let separator = shown(self.delimiter.needle());
+        ensure!(
+            self.split(start).is_some(),
+            "no separator {separator} in {}, within the limit of a key; --delimiter picks another",
+            shown(start)
+        );
+        Ok(())
+    }
+
     /// Refuses what is not text in which a line ends with one byte.
     pub fn check_encoding(&self, line: &[u8], is_first: bool) -> Result<()> {
         const CURE: &str = "save it as UTF-8, or use --hex for binary data";

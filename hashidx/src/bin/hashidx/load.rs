@@ -1,38 +1,50 @@
 //! `load`.
 
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, IsTerminal, Read, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
-use hashidx::{BulkLoad, ENTRY_BYTES_MAX};
-use indicatif::ProgressBar;
+use hashidx::{BulkLoad, ENTRY_BYTES_MAX, KEY_BYTES_MAX, OnExisting, VALUE_BYTES_MAX};
 
 use crate::format::Format;
+use crate::input::Input;
 use crate::open::Place;
-use crate::output::{Outcome, bytes_bar, describe, entry_count, with_spinner};
+use crate::output::{Outcome, describe, entry_count, with_spinner};
 
 const LOAD_MEMORY_BYTES: usize = 128 << 20;
-/// Far more than an entry can take, even in hexadecimal.
-const LINE_BYTES_MAX: usize = 64 << 10;
+
+/// Even in hexadecimal, a key and its separator lie within so many bytes, and an entry within these.
+const KEY_TEXT_BYTES_MAX: usize = 4 * KEY_BYTES_MAX;
+const LINE_BYTES_MAX: usize = 2 * ENTRY_BYTES_MAX + KEY_TEXT_BYTES_MAX;
+
+/// What to do with a key that has a value.
+#[derive(Clone, Copy, Debug, clap::Args)]
+#[group(multiple = false)]
+pub struct Existing {
+    /// Leave each key of the input only the value of its last line
+    #[arg(long)]
+    replace: bool,
+    /// Stop at a key that has a value, in the index or in another line
+    #[arg(long)]
+    unique: bool,
+}
 
 pub fn run(
     place: &Place,
     file: Option<PathBuf>,
-    format: &Format,
+    (format, existing): (&Format, Existing),
     out: &mut impl Write,
 ) -> Result<Outcome> {
     // First, so that a mistyped FILE creates no DIR.
-    let input = Input::open(file)?;
+    let mut input = Input::open(file, "load DIR FILE")?;
     let index = place.create()?;
-    let mut load = index.bulk_load(LOAD_MEMORY_BYTES);
-    let bar = match input.is_typed {
-        true => ProgressBar::hidden(),
-        false => bytes_bar("reading", input.bytes),
-    };
-    let lines = BufReader::with_capacity(256 << 10, bar.wrap_read(input.reader));
-    let read = read_all(lines, format, &mut load);
-    drop(bar);
+    let mut load = index.bulk_load(LOAD_MEMORY_BYTES).on_existing(match existing {
+        Existing { replace: true, .. } => OnExisting::Replace,
+        Existing { unique: true, .. } => OnExisting::Refuse,
+        _ => OnExisting::Add,
+    });
+    let read =
+        read_all(BufReader::with_capacity(256 << 10, input.with_progress()), format, &mut load);
 
     // After a bad line too: all before it is stored, so the user can go on from there.
     let stored = with_spinner("storing", || {
@@ -47,36 +59,19 @@ pub fn run(
     Ok(Outcome::Success)
 }
 
-struct Input {
-    name: String,
-    reader: Box<dyn Read>,
-    bytes: Option<u64>,
-    is_typed: bool,
-}
-
-impl Input {
-    fn open(path: Option<PathBuf>) -> Result<Self> {
-        let Some(path) = path.filter(|path| path.as_os_str() != "-") else {
-            let (name, is_typed) = ("standard input".to_owned(), io::stdin().is_terminal());
-            return Ok(Self { name, reader: Box::new(io::stdin()), bytes: None, is_typed });
-        };
-        let name = path.display().to_string();
-        let opened = File::open(&path).and_then(|file| Ok((file.metadata()?, file)));
-        let (metadata, file) = opened.with_context(|| format!("cannot read {name}"))?;
-        ensure!(!metadata.is_dir(), "{name} is a directory; the order is `load DIR FILE`");
-        let (bytes, is_typed) = (metadata.is_file().then_some(metadata.len()), file.is_terminal());
-        Ok(Self { name, reader: Box::new(file), bytes, is_typed })
-    }
-}
-
 /// Sets aside the entries up to the first bad line.
 fn read_all(mut input: impl BufRead, format: &Format, load: &mut BulkLoad) -> Result<()> {
     let (mut line, mut is_first) = (Vec::new(), true);
     for number in 1u64.. {
         let mut step = || {
             line.clear();
-            if input.by_ref().take(LINE_BYTES_MAX as u64 + 1).read_until(b'\n', &mut line)? == 0 {
+            if input.by_ref().take(KEY_TEXT_BYTES_MAX as u64).read_until(b'\n', &mut line)? == 0 {
                 return Ok(false);
+            }
+            if line.len() == KEY_TEXT_BYTES_MAX && line.last() != Some(&b'\n') {
+                // What is no entry is refused before more of it is read.
+                format.check_start(&line, is_first)?;
+                input.by_ref().take(LINE_BYTES_MAX as u64).read_until(b'\n', &mut line)?;
             }
             if line.pop_if(|last| *last == b'\n').is_none() {
                 format.check_encoding(&line, is_first)?;
@@ -103,8 +98,8 @@ fn check_unended(line: &[u8], is_first: bool) -> Result<()> {
     );
     ensure!(
         line.len() <= LINE_BYTES_MAX,
-        "the line has more than {LINE_BYTES_MAX} bytes; the limit of a key and value is \
-         {ENTRY_BYTES_MAX}"
+        "the line has more than {LINE_BYTES_MAX} bytes; the limit of a value is \
+         {VALUE_BYTES_MAX}"
     );
     Ok(())
 }

@@ -3,6 +3,7 @@
 mod args;
 mod entries;
 mod format;
+mod input;
 mod load;
 mod log;
 mod open;
@@ -44,13 +45,18 @@ fn main() -> ExitCode {
 
 fn run(command: Command, out: &mut impl Write) -> Result<Outcome> {
     match command {
-        Command::Load { place, file, format } => load::run(&place, file, &format.parse()?, out),
-        Command::Get(key) => entries::get(&key, out),
+        Command::Load { place, file, format, existing } => {
+            load::run(&place, file, (&format.parse()?, existing), out)
+        }
+        Command::Put { key, file } => entries::put(&key, file, out),
+        Command::Get { key, raw: false } => entries::get(&key, out),
+        Command::Get { key, raw: true } => entries::get_raw(&key, out),
         Command::Remove { key, value } => entries::remove(&key, value.as_deref(), out),
         Command::Dump { place, format } => entries::dump(&place, &format.parse()?, out),
         Command::Stats { place, json } => upkeep::stats(&place, json, out),
         Command::Check(place) => upkeep::check(&place, out),
         Command::Vacuum { place, compact } => upkeep::vacuum(&place, compact, out),
+        Command::Rename { place, name } => upkeep::rename(&place, &name),
         Command::Backup { place, dest } => upkeep::backup(&place, &dest, out),
         Command::Log { dir, by_kind } => log::run(&dir, by_kind, out),
         Command::Salvage { dir, dest } => salvage::run(&dir, &dest, out),

@@ -60,6 +60,10 @@ fn list_losses(index: &SalvagedIndex, is_log_whole: bool, out: &mut impl Write) 
         let values = counted(index.keyless_values, "value", "values");
         writeln!(out, "  {values} left behind, for want of a readable key")?;
     }
+    if index.unreadable_values > 0 {
+        let values = counted(index.unreadable_values, "value", "values");
+        writeln!(out, "  {values} left behind, with a page that could not be read")?;
+    }
     if index.has_lost_options {
         writeln!(out, "  the metapage is gone, so the copy has exact keys and the default fill")?;
     }

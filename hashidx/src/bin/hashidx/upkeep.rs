@@ -1,4 +1,4 @@
-//! `stats`, `check`, `vacuum` and `backup`.
+//! `stats`, `check`, `vacuum`, `rename` and `backup`.
 
 use std::io::Write;
 use std::path::Path;
@@ -40,13 +40,15 @@ fn as_json(stats: &Stats, keys: &str) -> serde_json::Value {
         "pages": stats.pages,
         "overflow_pages": stats.overflow_pages,
         "list_pages": stats.list_pages,
+        "value_pages": stats.value_pages,
+        "dead_bytes": stats.dead_bytes,
         "free_pages": stats.free_pages,
         "file_bytes": file_bytes(stats),
         "cache_hit_rate": stats.cache_hit_rate,
     })
 }
 
-fn as_rows(stats: &Stats, keys: &str) -> [(&'static str, String); 11] {
+fn as_rows(stats: &Stats, keys: &str) -> [(&'static str, String); 13] {
     let chains = (1..).zip(&stats.chain_lengths).filter(|&(_, &buckets)| buckets > 0);
     let chains: Vec<_> = chains
         .map(|(pages, buckets)| format!("{buckets} of {}", counted(pages, "page", "pages")))
@@ -61,6 +63,8 @@ fn as_rows(stats: &Stats, keys: &str) -> [(&'static str, String); 11] {
         ("pages", stats.pages.to_string()),
         ("overflow pages", stats.overflow_pages.to_string()),
         ("list pages", stats.list_pages.to_string()),
+        ("value pages", stats.value_pages.to_string()),
+        ("dead bytes", HumanBytes(stats.dead_bytes).to_string()),
         ("free pages", stats.free_pages.to_string()),
         ("file size", HumanBytes(file_bytes(stats)).to_string()),
         ("cache hit rate", hit_rate.unwrap_or_else(|| "unknown".to_owned())),
@@ -97,6 +101,13 @@ pub fn vacuum(place: &Place, compact: bool, out: &mut impl Write) -> Result<Outc
     let [old, new] = [&before, &after].map(|stats| HumanBytes(file_bytes(stats)));
     writeln!(out, "free pages: {} (was {})", after.free_pages, before.free_pages)?;
     writeln!(out, "file size: {new} (was {old})")?;
+    Ok(Outcome::Success)
+}
+
+pub fn rename(place: &Place, name: &str) -> Result<Outcome> {
+    let index = place.write()?;
+    index.rename(name)?;
+    index.close()?;
     Ok(Outcome::Success)
 }
 

@@ -1,7 +1,5 @@
-//! A page of a list: values of one key, in the order of their ordinals.
-//!
-//! A value gets the list's next ordinal when it is appended and keeps it wherever it moves, so a
-//! reader that holds no latch can remember its place as one number.
+//! A page of a list: values of one key, in the order of their ordinals. A value got the list's next
+//! ordinal when it was appended.
 
 use std::mem::offset_of;
 use std::ops::Range;
@@ -9,23 +7,19 @@ use std::ops::Range;
 use pagecache::{BODY_BYTES, Body, PageNo};
 use static_assertions::const_assert_eq;
 use zerocopy::little_endian::{U16, U64};
-use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout, Unaligned};
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
-use super::entry::{length_size, put_length, take_length};
-use super::page::{Kind, Link, Malformed, view, view_mut};
+use crate::format::{Kind, Link, Malformed, put_length, take_length, view, view_mut};
 
 const RECORDS_BYTES: usize = BODY_BYTES - size_of::<ListHeader>();
 const GAP_BYTES_MAX: usize = 10;
-
-/// The room in an empty page. A margin stays free for one long gap.
-pub(crate) const LIST_BYTES: usize = RECORDS_BYTES - GAP_BYTES_MAX;
 
 const TRUNCATED: Malformed = Malformed("a value runs past the end of its page");
 const DISORDER: Malformed = Malformed("the values of a list are out of order");
 
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
 #[repr(C)]
-pub(crate) struct ListHeader {
+struct ListHeader {
     kind: u8,
     reserved: u8,
     used_bytes: U16,
@@ -36,14 +30,6 @@ pub(crate) struct ListHeader {
     end: U64,
     /// One past the ordinal of its last value, or `start`.
     after_last: U64,
-}
-
-impl ListHeader {
-    /// An empty page of list `id`, whose first value will get the ordinal `start`.
-    pub fn new(id: u64, start: u64) -> Self {
-        let (kind, id, start) = (Kind::List as u8, id.into(), start.into());
-        Self { kind, id, start, end: start, after_last: start, ..Self::new_zeroed() }
-    }
 }
 
 #[derive(Clone, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
@@ -68,16 +54,6 @@ impl ListPage {
         Kind::List.is(body).then(|| view(body)).ok_or(Malformed("not a page of a list"))
     }
 
-    /// A page whose kind the caller has checked since latching it.
-    pub fn of_checked(body: &Body) -> &Self {
-        view(body)
-    }
-
-    /// The room that appending `value` takes.
-    pub fn size_of(value: &[u8]) -> usize {
-        1 + length_size(value.len()) + value.len()
-    }
-
     pub fn id(&self) -> u64 {
         self.header.id.get()
     }
@@ -92,10 +68,6 @@ impl ListPage {
 
     pub fn used_bytes(&self) -> usize {
         self.header.used_bytes.get().into()
-    }
-
-    pub fn room(&self) -> usize {
-        LIST_BYTES.saturating_sub(self.used_bytes())
     }
 
     /// The values with their ordinals. It ends after the first error.

@@ -1,35 +1,34 @@
-//! One log record of a structural change, and the allocator that it draws on.
+//! One log record of a structural change, and the way in which it gets and frees pages.
 
 use std::any::Any;
 use std::fmt::Debug;
 
-use pagecache::{Body, PageNo};
+use pagecache::PageNo;
+use pagecache::sync::native::Mutex;
 use smallvec::SmallVec;
 use wal::{Change, Held};
 use zerocopy::IntoBytes;
 
 use crate::error::Result;
 use crate::file::{IndexFile, Latched};
-use crate::format::{Bucket, DirectoryPage, Kind, Link, META_PAGE, Meta, Totals, is_fixed, ops};
+use crate::format::{Bucket, DirectoryPage, Link, META_PAGE, Meta, Totals, is_fixed, ops};
 
 /// What a new page is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Role {
     Primary,
-    /// An overflow page or a page of a list.
+    /// An overflow page or a page of a tree.
     Other,
 }
 
-/// An index's way to keep track of its pages, and the order in which it latches the metapage and
-/// the bitmaps for that.
+/// Which of the store's free pages an index takes for its buckets, and what it latches for that.
 pub(crate) trait Space: Any + Debug + Send + Sync {
-    /// Latches a page, and stages that it is in use.
-    fn allocate(&self, step: &mut Step, role: Role) -> Result<PageNo>;
+    /// Latches a page that will be all zero, and stages that it is in use.
+    fn allocate(&self, step: &mut Step, role: Role) -> Result<Latched>;
 
-    fn free(&self, step: &mut Step, page: PageNo) -> Result<()>;
-
-    /// Cuts free pages off an index of `pages` pages. Returns whether another call may cut more.
-    fn shrink(&self, step: Step, pages: u32) -> Result<bool>;
+    fn free(&self, step: &mut Step, page: PageNo) -> Result<()> {
+        step.file.free(step.change, page)
+    }
 
     /// Latches the metapage, a bitmap page or a directory page.
     fn latch<'a>(&self, file: &'a IndexFile, change: &mut Change<'a>, at: PageNo) -> Result<Held> {
@@ -39,6 +38,42 @@ pub(crate) trait Space: Any + Debug + Send + Sync {
     /// Runs a split that follows a commit. Like `latch`, it is here to be measured.
     fn run_split(&self, split: &dyn Fn() -> Result<bool>) -> Result<bool> {
         split()
+    }
+}
+
+/// A smaller file grows by too little at a time to keep two kinds of pages apart.
+const APART_PAGES_MIN: u32 = 4096;
+
+/// What ships: any page serves any role, and nothing else is latched.
+///
+/// Value pages fill what a file has grown by from its start, and buckets from its end. So both are
+/// written in long runs.
+#[derive(Debug, Default)]
+pub(crate) struct Pooled {
+    /// The file's length, and how many pages were taken from that end.
+    taken: Mutex<(u32, u32)>,
+}
+
+impl Pooled {
+    fn next_from_end(&self, file: &IndexFile) -> Option<u32> {
+        let end = file.page_count();
+        let is_growing = end >= APART_PAGES_MIN && file.free_pages() <= end / 32;
+        let mut taken = is_growing.then(|| self.taken.lock())?;
+        *taken = (end, if taken.0 == end { taken.1.saturating_add(1) } else { 1 });
+        end.checked_sub(taken.1)
+    }
+}
+
+impl Space for Pooled {
+    fn allocate(&self, step: &mut Step, _: Role) -> Result<Latched> {
+        step.file.spare_the_cleaner()?;
+        if let Some(page) = self.next_from_end(step.file)
+            && let Some((page, held)) =
+                step.change.allocate_within(step.file, PageNo::new(page)..PageNo::new(page + 1))?
+        {
+            return Ok(Latched { page, held });
+        }
+        step.file.allocate(step.change)
     }
 }
 
@@ -79,6 +114,7 @@ impl<'c, 'a> Step<'c, 'a> {
         Ok(held)
     }
 
+    #[cfg(feature = "reference")]
     pub fn release(&mut self, held: Held) {
         self.released_at_commit.retain(|other| *other != held);
         self.change.release(held);
@@ -102,16 +138,7 @@ impl<'c, 'a> Step<'c, 'a> {
 
     /// A page that will be all zero before this step's ops apply to it.
     pub fn allocate(&mut self, role: Role) -> Result<Latched> {
-        let page = self.space.allocate(self, role)?;
-        self.blank(page)
-    }
-
-    /// Prepares a page that was claimed or added, and so is held already, to be overwritten.
-    pub fn blank(&mut self, page: PageNo) -> Result<Latched> {
-        let latched = self.file.latch(self.change, page)?;
-        expect_free(self.file, page, self.change.page(latched.held))?;
-        self.change.latch_blank(self.file, page)?;
-        Ok(latched)
+        self.space.allocate(self, role)
     }
 
     /// Frees a page that this step unlinks, and releases it with the step.
@@ -120,9 +147,4 @@ impl<'c, 'a> Step<'c, 'a> {
         self.released_at_commit.push(latched.held);
         self.space.free(self, latched.page)
     }
-}
-
-/// Checks a page that a bitmap calls free: one wrong bit must not destroy entries.
-pub(crate) fn expect_free(file: &IndexFile, page: PageNo, body: &Body) -> Result<()> {
-    file.ensure(!is_fixed(page) && Kind::Plain.is(body), page, "it is marked free, but is in use")
 }
