@@ -5,7 +5,6 @@
 #include <rocksdb/table.h>
 #include <rocksdb/version.h>
 
-#include <cstring>
 #include <memory>
 
 #include "store.h"
@@ -43,6 +42,12 @@ void* open_store(const Setup* setup) {
   options.memtable_whole_key_filtering = true;
   options.memtable_prefix_bloom_size_ratio = 0.02;
   options.max_write_buffer_number = 4;
+  options.use_direct_reads = setup->direct_io;
+  options.enable_blob_files = setup->keeps_values_apart;
+  if (setup->write_buffer_bytes > 0) {
+    options.write_buffer_size = setup->write_buffer_bytes;
+    options.max_write_buffer_number = 2;
+  }
   options.table_factory.reset(rocksdb::NewBlockBasedTableFactory(table));
 
   rocksdb::DB* db = nullptr;
@@ -67,20 +72,20 @@ Outcome remove_key(void* handle, Bytes key) {
   return outcome(store(handle).db->Delete(store(handle).write, slice(key)));
 }
 
-Outcome get(void* handle, Bytes key, char* value) {
+Outcome get(void* handle, Bytes key, Found lend, void* context) {
   auto& [db, write, read] = store(handle);
   rocksdb::PinnableSlice found;
   const Outcome result = outcome(db->Get(read, db->DefaultColumnFamily(), slice(key), &found));
-  if (result != kDone) return result;
-  if (found.size() != kValueBytes) return fail("a value has the wrong size");
-  std::memcpy(value, found.data(), kValueBytes);
-  return kDone;
+  if (result == kDone) lend(context, {found.data(), found.size()});
+  return result;
 }
 
 // One sorted run is the quickest to read.
-Outcome settle(void* handle) {
+Outcome compact(void* handle) {
   return outcome(store(handle).db->CompactRange({}, nullptr, nullptr));
 }
+
+Outcome settle(void* handle) { return outcome(store(handle).db->Flush({})); }
 
 Outcome warm(void* handle) {
   std::unique_ptr<rocksdb::Iterator> rows(store(handle).db->NewIterator(store(handle).read));
@@ -94,5 +99,5 @@ Outcome close_store(void* handle) {
 
 }  // namespace
 
-extern "C" const Calls ROCKSDB_CALLS = {version, open_store, insert, remove_key,
-                                        get,     settle,     warm,   close_store};
+extern "C" const Calls ROCKSDB_CALLS = {version, open_store, insert, remove_key, get,
+                                        compact, settle,     warm,   close_store};

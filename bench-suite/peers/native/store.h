@@ -16,20 +16,21 @@ struct Row {
 
 struct Setup {
   Bytes dir;
-  bool logs, syncs;
-  size_t cache_bytes, rows_max;
+  bool logs, syncs, direct_io, keeps_values_apart;
+  size_t cache_bytes, write_buffer_bytes, rows_max;
 };
 
 enum Outcome : int { kDone, kAbsent, kFailed };
 
-constexpr size_t kValueBytes = 8;
+using Found = void (*)(void* context, Bytes value);
 
 struct Calls {
   const char* (*version)();
   void* (*open)(const Setup*);
   Outcome (*insert)(void*, const Row*, size_t count);
   Outcome (*remove)(void*, Bytes key);
-  Outcome (*get)(void*, Bytes key, char value[kValueBytes]);
+  Outcome (*get)(void*, Bytes key, Found, void* context);
+  Outcome (*compact)(void*);
   Outcome (*settle)(void*);
   Outcome (*warm)(void*);
   Outcome (*close)(void*);

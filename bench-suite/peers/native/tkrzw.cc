@@ -1,7 +1,6 @@
 // Tkrzw's HashDBM on a mapped file, with as many buckets as its manual advises.
 #include <tkrzw_dbm_hash.h>
 
-#include <cstring>
 #include <memory>
 
 #include "store.h"
@@ -23,12 +22,13 @@ Outcome outcome(const tkrzw::Status& status) {
 
 // Reads a value in place, where Get would make a string of it.
 struct Reader : tkrzw::DBM::RecordProcessor {
-  char* into = nullptr;
+  Found lend = nullptr;
+  void* context = nullptr;
   Outcome result = kAbsent;
 
   std::string_view ProcessFull(std::string_view, std::string_view value) override {
-    result = value.size() == kValueBytes ? kDone : fail("a value has the wrong size");
-    if (result == kDone) std::memcpy(into, value.data(), kValueBytes);
+    lend(context, {value.data(), value.size()});
+    result = kDone;
     return NOOP;
   }
 };
@@ -60,14 +60,17 @@ Outcome remove_key(void* handle, Bytes key) {
   return status.IsOK() ? commit(store(handle)) : outcome(status);
 }
 
-Outcome get(void* handle, Bytes key, char* value) {
+Outcome get(void* handle, Bytes key, Found lend, void* context) {
   Reader reader;
-  reader.into = value;
+  reader.lend = lend;
+  reader.context = context;
   const auto status = store(handle).db.Process(view(key), &reader, false);
   return status.IsOK() ? reader.result : outcome(status);
 }
 
-Outcome settle(void*) { return kDone; }
+Outcome compact(void*) { return kDone; }
+
+Outcome settle(void* handle) { return outcome(store(handle).db.Synchronize(true)); }
 
 // Maps in every page of the records, and of the buckets.
 Outcome warm(void* handle) {
@@ -85,5 +88,5 @@ Outcome close_store(void* handle) {
 
 }  // namespace
 
-extern "C" const Calls TKRZW_CALLS = {version, open_store, insert, remove_key,
-                                      get,     settle,     warm,   close_store};
+extern "C" const Calls TKRZW_CALLS = {version, open_store, insert, remove_key, get,
+                                      compact, settle,     warm,   close_store};

@@ -36,6 +36,8 @@ fn with_peers(suite: Suite) -> Suite {
         "lockmgr" => suite.with_peers(locks::declare),
         #[cfg(feature = "pagecache")]
         "pagecache" => suite.with_peers(pools::declare),
+        #[cfg(feature = "rows")]
+        "rows" => suite.with_peers(stores::declare_rows),
         #[cfg(feature = "wal")]
         "wal" => suite.with_peers(logs::declare),
         _ => suite,

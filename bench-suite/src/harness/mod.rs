@@ -14,6 +14,7 @@ mod scratch;
 #[cfg_attr(not(feature = "postgres"), expect(dead_code))]
 mod server;
 mod timing;
+mod usage;
 
 pub use case::Case;
 pub use keys::Keys;
@@ -23,6 +24,7 @@ pub use sample::{Latencies, Sample};
 pub use sampler::Sampler;
 pub use scratch::{Run, ScratchDir};
 pub use timing::{Timed, Worker, on_threads, time, wake_memory};
+pub use usage::{Usage, bytes_written_under};
 
 pub(crate) use case::{Arm, Proposal};
 pub(crate) use peer::{Peer, Presence, split_mode};

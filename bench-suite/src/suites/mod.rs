@@ -14,6 +14,8 @@ pub mod lockmgr;
 pub mod pagecache;
 #[cfg(feature = "postgres")]
 pub mod postgres;
+#[cfg(feature = "rows")]
+pub mod rows;
 #[cfg(feature = "wal")]
 pub mod wal;
 
@@ -23,6 +25,8 @@ use crate::harness::Suite;
 pub const ALL: &[Suite] = &[
     #[cfg(feature = "hashidx")]
     hashidx::SUITE,
+    #[cfg(feature = "rows")]
+    rows::SUITE,
     #[cfg(feature = "buftable")]
     buftable::SUITE,
     #[cfg(feature = "pagecache")]

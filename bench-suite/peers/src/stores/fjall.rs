@@ -7,7 +7,7 @@ use dbparts_bench::suites::hashidx::{
     Db, Durability, Engine, Preload, Row, Session, Setup, Workload,
 };
 use fjall::config::{CompressionPolicy, HashRatioPolicy, PartitioningPolicy, PinningPolicy};
-use fjall::{Database, Keyspace, KeyspaceCreateOptions, PersistMode};
+use fjall::{Database, Keyspace, KeyspaceCreateOptions, KvSeparationOptions, PersistMode};
 
 use super::traits::Traits;
 
@@ -25,16 +25,21 @@ impl Engine for Fjall {
     }
 
     fn open(&self, dir: &Path, setup: &Setup) -> Result<Open> {
-        let builder = Database::builder(dir).cache_size(setup.cache_bytes as u64);
+        let builder = Database::builder(dir).cache_size(setup.block_cache_bytes() as u64);
         let db = builder.manual_journal_persist(true).open()?;
         let rows = db.keyspace("rows", || {
-            KeyspaceCreateOptions::default()
+            let options = KeyspaceCreateOptions::default()
+                .with_kv_separation(setup.keeps_values_apart().then(KvSeparationOptions::default))
                 .manual_journal_persist(true)
                 .data_block_hash_ratio_policy(HashRatioPolicy::all(1.33))
                 .data_block_compression_policy(CompressionPolicy::disabled())
                 .index_block_partitioning_policy(PartitioningPolicy::all(false))
                 .index_block_pinning_policy(PinningPolicy::all(true))
-                .expect_point_read_hits(true)
+                .expect_point_read_hits(true);
+            match setup.write_buffer_bytes() {
+                Some(bytes) => options.max_memtable_size(bytes as u64),
+                None => options,
+            }
         })?;
         let persists = match setup.durability {
             Durability::Sync => Some(PersistMode::SyncData),
@@ -75,6 +80,10 @@ impl Db for Open {
         Ok(self.rows.len().map(drop)?)
     }
 
+    fn settle(&self) -> Result<()> {
+        Ok(self.rows.rotate_memtable_and_wait()?)
+    }
+
     fn close(self) -> Result<()> {
         Ok(self.db.persist(PersistMode::Buffer)?)
     }
@@ -87,13 +96,13 @@ impl Open {
 }
 
 impl Session for &Open {
-    fn insert(&mut self, rows: &[Row]) -> Result<()> {
+    fn insert(&mut self, rows: &[Row<impl AsRef<[u8]>>]) -> Result<()> {
         if let [row] = rows {
-            self.rows.insert(&*row.key, row.value)?;
+            self.rows.insert(&*row.key, row.value.as_ref())?;
             return self.persist();
         }
         let mut batch = self.db.batch().durability(self.persists);
-        rows.iter().for_each(|row| batch.insert(&self.rows, &*row.key, row.value));
+        rows.iter().for_each(|row| batch.insert(&self.rows, &*row.key, row.value.as_ref()));
         Ok(batch.commit()?)
     }
 

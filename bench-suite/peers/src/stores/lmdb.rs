@@ -6,11 +6,14 @@ use std::path::Path;
 use anyhow::Result;
 use dbparts_bench::suites::hashidx::{Db, Durability, Engine, Row, Session, Setup, Workload};
 use heed::types::Bytes;
-use heed::{CommitOrAbort, Database, Env, EnvFlags, EnvOpenOptions, RoTxn, RwTxn, WithoutTls};
+use heed::{
+    CommitOrAbort, Database, DatabaseFlags, Env, EnvFlags, EnvOpenOptions, RoTxn, RwTxn, WithoutTls,
+};
 
 use super::traits::Traits;
 
-const MAP_BYTES_PER_ROW: usize = 384;
+/// Besides twice the value.
+const MAP_BYTES_PER_ROW: usize = 368;
 
 pub fn version() -> String {
     let heed::LmdbVersion { major, minor, patch, .. } = heed::lmdb_version();
@@ -33,18 +36,27 @@ impl Engine for Lmdb {
             && (self.maps_writably || workload.setup.durability == Durability::Sync)
     }
 
+    fn can_open(&self, setup: &Setup) -> bool {
+        !setup.direct_io
+    }
+
     fn open(&self, dir: &Path, setup: &Setup) -> Result<Open> {
         let mut flags = EnvFlags::NO_MEM_INIT;
         flags.set(EnvFlags::WRITE_MAP, self.maps_writably);
         flags.set(EnvFlags::NO_SYNC, setup.durability != Durability::Sync);
         let mut options = EnvOpenOptions::new().read_txn_without_tls();
-        let map_bytes = (setup.rows_max * MAP_BYTES_PER_ROW).next_multiple_of(64 << 20);
+        let map_bytes = (setup.rows_max * (MAP_BYTES_PER_ROW + 2 * setup.value_bytes))
+            .next_multiple_of(64 << 20);
         options.map_size(map_bytes).max_readers(8192);
         // SAFETY: nothing else opens or changes this scratch directory, and the flags only risk
         // the data in a crash.
         let env = unsafe { options.flags(flags).open(dir)? };
         let rows = env.create_databases_and_commit(env.write_txn()?, |opener, txn| {
-            opener.create_database::<Bytes, Bytes>(txn, None).map(CommitOrAbort::<_, ()>::Commit)
+            let mut options = opener.database_options().types::<Bytes, Bytes>();
+            if setup.keeps_duplicates {
+                options.flags(DatabaseFlags::DUP_SORT | DatabaseFlags::DUP_FIXED);
+            }
+            options.create(txn).map(CommitOrAbort::<_, ()>::Commit)
         })?;
         Ok(Open { rows: rows.unwrap_commit(), env })
     }
@@ -65,6 +77,10 @@ impl Db for Open {
     fn warm(&mut self) -> Result<()> {
         let txn = self.env.read_txn()?;
         Ok(self.rows.iter(&txn)?.try_for_each(|row| row.map(drop))?)
+    }
+
+    fn settle(&self) -> Result<()> {
+        Ok(self.env.force_sync()?)
     }
 
     fn close(self) -> Result<()> {
@@ -98,14 +114,27 @@ impl Connection<'_> {
 }
 
 impl Session for Connection<'_> {
-    fn insert(&mut self, rows: &[Row]) -> Result<()> {
+    fn insert(&mut self, rows: &[Row<impl AsRef<[u8]>>]) -> Result<()> {
         let table = self.db.rows;
-        self.commit(|txn| rows.iter().try_for_each(|row| table.put(txn, &row.key, &row.value)))
+        self.commit(|txn| {
+            rows.iter().try_for_each(|row| table.put(txn, &row.key, row.value.as_ref()))
+        })
     }
 
     fn remove(&mut self, key: &[u8]) -> Result<()> {
         let table = self.db.rows;
         self.commit(|txn| table.delete(txn, key).map(drop))
+    }
+
+    fn remove_value(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
+        let table = self.db.rows;
+        self.commit(|txn| table.delete_one_duplicate(txn, key, value).map(drop))
+    }
+
+    fn values(&mut self, key: &[u8], mut found: impl FnMut(&[u8])) -> Result<()> {
+        let txn = self.db.env.read_txn()?;
+        let mut values = self.db.rows.get_duplicates(&txn, key)?.into_iter().flatten();
+        Ok(values.try_for_each(|row| row.map(|(_, value)| found(value)))?)
     }
 
     #[inline]

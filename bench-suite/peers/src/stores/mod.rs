@@ -5,6 +5,8 @@ mod lmdb;
 #[cfg(any(rocksdb, tkrzw))]
 mod native;
 mod redb;
+#[cfg(feature = "rows")]
+mod surrealkv;
 mod traits;
 
 use dbparts_bench::harness::Plan;
@@ -47,6 +49,38 @@ pub fn declare(plan: &mut Plan) {
     }
     #[cfg(not(tkrzw))]
     plan.missing_peer("tkrzw", "sudo apt-get install g++ libtkrzw-dev");
+
+    declare_with(plan, &peers);
+}
+
+#[cfg(feature = "rows")]
+pub fn declare_rows(plan: &mut Plan) {
+    use dbparts_bench::suites::rows::{Contender, declare_with};
+
+    plan.peer("lmdb", lmdb::version(), "NO_SYNC; the better of a writable map and writes");
+    plan.peer("redb", version("redb"), "Durability::None");
+    let setup = "hashed data blocks, no compression, large values apart";
+    plan.peer("fjall", version("fjall"), setup);
+    let setup =
+        "4 KiB blocks, no compression, large values apart; its last memtable is only logged";
+    plan.peer("surrealkv", version("surrealkv"), setup);
+    #[allow(unused_mut, reason = "the native peer may be missing")]
+    let mut peers = vec![
+        Contender::new("peer:lmdb:write-map", lmdb::Lmdb { maps_writably: true }),
+        Contender::new("peer:lmdb:writes", lmdb::Lmdb { maps_writably: false }),
+        Contender::new("peer:redb", redb::Redb),
+        Contender::new("peer:fjall", fjall::Fjall),
+        Contender::new("peer:surrealkv", surrealkv::SurrealKv),
+    ];
+
+    #[cfg(rocksdb)]
+    {
+        let setup = "hashed data blocks, Bloom filters, no compression, large values apart, no log";
+        plan.peer("rocksdb", native::ROCKSDB.version(), setup);
+        peers.push(Contender::new("peer:rocksdb", native::ROCKSDB));
+    }
+    #[cfg(not(rocksdb))]
+    plan.missing_peer("rocksdb", "sudo apt-get install g++ librocksdb-dev");
 
     declare_with(plan, &peers);
 }

@@ -31,11 +31,18 @@ struct NativeSetup<'a> {
     dir: Bytes<'a>,
     logs: bool,
     syncs: bool,
+    direct_io: bool,
+    keeps_values_apart: bool,
     cache_bytes: usize,
+    /// Zero leaves the store's default.
+    write_buffer_bytes: usize,
     rows_max: usize,
 }
 
 type Handle = *mut c_void;
+
+/// Is lent a value, with the context that came with it.
+type Found = unsafe extern "C" fn(*mut c_void, Bytes<'_>);
 
 /// None keeps a pointer that it is given. All but `close` may be called from many threads at once.
 #[repr(C)]
@@ -44,7 +51,8 @@ struct Calls {
     open: extern "C" fn(&NativeSetup<'_>) -> Handle,
     insert: unsafe extern "C" fn(Handle, *const [Bytes<'_>; 2], usize) -> c_int,
     remove: unsafe extern "C" fn(Handle, Bytes<'_>) -> c_int,
-    get: unsafe extern "C" fn(Handle, Bytes<'_>, &mut [u8; 8]) -> c_int,
+    get: unsafe extern "C" fn(Handle, Bytes<'_>, Found, *mut c_void) -> c_int,
+    compact: unsafe extern "C" fn(Handle) -> c_int,
     settle: unsafe extern "C" fn(Handle) -> c_int,
     warm: unsafe extern "C" fn(Handle) -> c_int,
     close: unsafe extern "C" fn(Handle) -> c_int,
@@ -95,13 +103,20 @@ impl Engine for Native {
         self.traits.support(workload)
     }
 
+    fn can_open(&self, setup: &Setup) -> bool {
+        !setup.keeps_duplicates && (self.traits.obeys_cache_size || !setup.direct_io)
+    }
+
     fn open(&self, dir: &Path, setup: &Setup) -> Result<Open> {
         let calls = (self.calls)();
         let handle = (calls.open)(&NativeSetup {
             dir: Bytes::of(dir.as_os_str().as_encoded_bytes()),
             logs: setup.durability != Durability::Buffered,
             syncs: setup.durability == Durability::Sync,
-            cache_bytes: setup.cache_bytes,
+            direct_io: setup.direct_io,
+            keeps_values_apart: setup.keeps_values_apart(),
+            cache_bytes: setup.block_cache_bytes(),
+            write_buffer_bytes: setup.write_buffer_bytes().unwrap_or(0),
             rows_max: setup.rows_max,
         });
         ensure!(!handle.is_null(), "cannot open {}", self.name);
@@ -129,12 +144,17 @@ impl Db for Open {
         let mut session = self;
         preload.in_batches(|rows| session.insert(rows))?;
         // SAFETY: the handle is open.
-        is_found(unsafe { (self.calls.settle)(self.handle) }).map(drop)
+        is_found(unsafe { (self.calls.compact)(self.handle) }).map(drop)
     }
 
     fn warm(&mut self) -> Result<()> {
         // SAFETY: the handle is open.
         is_found(unsafe { (self.calls.warm)(self.handle) }).map(drop)
+    }
+
+    fn settle(&self) -> Result<()> {
+        // SAFETY: the handle is open.
+        is_found(unsafe { (self.calls.settle)(self.handle) }).map(drop)
     }
 
     fn close(self) -> Result<()> {
@@ -153,9 +173,9 @@ impl Drop for Open {
 
 impl Session for &Open {
     #[inline]
-    fn insert(&mut self, rows: &[Row]) -> Result<()> {
-        fn pair(row: &Row) -> [Bytes<'_>; 2] {
-            [Bytes::of(&row.key), Bytes::of(&row.value)]
+    fn insert(&mut self, rows: &[Row<impl AsRef<[u8]>>]) -> Result<()> {
+        fn pair(row: &Row<impl AsRef<[u8]>>) -> [Bytes<'_>; 2] {
+            [Bytes::of(&row.key), Bytes::of(row.value.as_ref())]
         }
         let insert = |pairs: &[[Bytes<'_>; 2]]| {
             // SAFETY: the handle is open, and the pairs outlive the call.
@@ -175,10 +195,22 @@ impl Session for &Open {
 
     #[inline]
     fn get<T>(&mut self, key: &[u8], read: impl FnOnce(&[u8]) -> T) -> Result<Option<T>> {
-        let mut value = [0; 8];
-        // SAFETY: the handle is open, the key outlives the call, and only eight bytes are written.
-        let outcome = unsafe { (self.calls.get)(self.handle, Bytes::of(key), &mut value) };
-        Ok(is_found(outcome)?.then(|| read(&value)))
+        let (mut read, mut output) = (Some(read), None);
+        self.lend(key, |value| output = read.take().map(|read| read(value)))?;
+        Ok(output)
+    }
+}
+
+impl Open {
+    #[inline]
+    fn lend<F: FnMut(&[u8])>(&self, key: &[u8], mut read: F) -> Result<()> {
+        unsafe extern "C" fn found<F: FnMut(&[u8])>(read: *mut c_void, value: Bytes<'_>) {
+            // SAFETY: `read` is the closure below, and the store holds the value until this returns.
+            unsafe { (*read.cast::<F>())(std::slice::from_raw_parts(value.data, value.size)) }
+        }
+        let (key, read) = (Bytes::of(key), (&raw mut read).cast());
+        // SAFETY: the handle is open, and the key and the closure outlive the call.
+        is_found(unsafe { (self.calls.get)(self.handle, key, found::<F>, read) }).map(drop)
     }
 }
 

@@ -5,20 +5,31 @@ use std::path::Path;
 use anyhow::Result;
 use dbparts_bench::suites::hashidx::{Db, Durability, Engine, Row, Session, Setup, Workload};
 use redb::{
-    Database, ReadOnlyTable, ReadableDatabase, ReadableTable, TableDefinition, WriteTransaction,
+    Database, MultimapTableDefinition, ReadOnlyTable, ReadableDatabase, ReadableMultimapTable,
+    ReadableTable, TableDefinition, WriteTransaction,
 };
 
 use super::traits::Traits;
 
 type Value = &'static [u8; 8];
-type Snapshot = (ReadOnlyTable<u64, Value>, ReadOnlyTable<&'static [u8], Value>);
+type Bytes = &'static [u8];
+type Snapshot =
+    (ReadOnlyTable<u64, Value>, ReadOnlyTable<Bytes, Value>, ReadOnlyTable<Bytes, Bytes>);
 
 /// For keys of eight bytes, which redb compares and packs best as numbers.
 const NUMBERS: TableDefinition<'_, u64, Value> = TableDefinition::new("numbers");
 const STRINGS: TableDefinition<'_, &[u8], Value> = TableDefinition::new("strings");
+/// For values of other sizes than eight bytes.
+const RECORDS: TableDefinition<'_, Bytes, Bytes> = TableDefinition::new("records");
+const DUPLICATES: MultimapTableDefinition<'_, Bytes, Value> =
+    MultimapTableDefinition::new("duplicates");
 
 fn number(key: &[u8]) -> Option<u64> {
     key.try_into().ok().map(u64::from_be_bytes)
+}
+
+fn word(value: &[u8]) -> Result<&[u8; 8]> {
+    Ok(value.try_into()?)
 }
 
 pub struct Redb;
@@ -34,23 +45,35 @@ impl Engine for Redb {
         Traits { keeps_a_log: false, obeys_cache_size: true }.support(workload)
     }
 
+    fn can_open(&self, setup: &Setup) -> bool {
+        !setup.direct_io
+    }
+
     fn open(&self, dir: &Path, setup: &Setup) -> Result<Open> {
         let db = Database::builder().set_cache_size(setup.cache_bytes).create(dir.join("rows"))?;
         let txn = db.begin_write()?;
         txn.open_table(NUMBERS)?;
         txn.open_table(STRINGS)?;
+        txn.open_table(RECORDS)?;
         txn.commit()?;
         let durability = match setup.durability {
             Durability::Sync => redb::Durability::Immediate,
             _ => redb::Durability::None,
         };
-        Ok(Open { db, durability })
+        Ok(Open {
+            db,
+            durability,
+            has_records: setup.value_bytes != 8,
+            keeps_duplicates: setup.keeps_duplicates,
+        })
     }
 }
 
 pub struct Open {
     db: Database,
     durability: redb::Durability,
+    has_records: bool,
+    keeps_duplicates: bool,
 }
 
 impl Db for Open {
@@ -63,12 +86,17 @@ impl Db for Open {
     fn warm(&mut self) -> Result<()> {
         let txn = self.db.begin_read()?;
         txn.open_table(NUMBERS)?.iter()?.try_for_each(|row| row.map(drop))?;
+        txn.open_table(RECORDS)?.iter()?.try_for_each(|row| row.map(drop))?;
         Ok(txn.open_table(STRINGS)?.iter()?.try_for_each(|row| row.map(drop))?)
     }
 
+    /// The earlier commits last only if a durable one follows them.
+    fn settle(&self) -> Result<()> {
+        Ok(self.db.begin_write()?.commit()?)
+    }
+
     fn close(self) -> Result<()> {
-        // The earlier commits last only if a durable one follows them.
-        self.db.begin_write()?.commit()?;
+        self.settle()?;
         Ok(self.db.close()?)
     }
 }
@@ -90,18 +118,34 @@ impl Connection<'_> {
 }
 
 impl Session for Connection<'_> {
-    fn insert(&mut self, rows: &[Row]) -> Result<()> {
+    fn insert(&mut self, rows: &[Row<impl AsRef<[u8]>>]) -> Result<()> {
+        let db = self.db;
         self.commit(|txn| {
+            if db.keeps_duplicates {
+                let mut table = txn.open_multimap_table(DUPLICATES)?;
+                return rows.iter().try_for_each(|row| {
+                    Ok(table.insert(&*row.key, word(row.value.as_ref())?).map(drop)?)
+                });
+            }
+            if db.has_records {
+                let mut table = txn.open_table(RECORDS)?;
+                return rows.iter().try_for_each(|row| {
+                    Ok(table.insert(&*row.key, row.value.as_ref()).map(drop)?)
+                });
+            }
             for rows in rows.chunk_by(|a, b| a.key.len() == b.key.len()) {
                 if number(&rows[0].key).is_some() {
                     let mut table = txn.open_table(NUMBERS)?;
                     for row in rows {
-                        table.insert(number(&row.key).unwrap_or_default(), &row.value)?;
+                        table.insert(
+                            number(&row.key).unwrap_or_default(),
+                            word(row.value.as_ref())?,
+                        )?;
                     }
                 } else {
                     let mut table = txn.open_table(STRINGS)?;
                     for row in rows {
-                        table.insert(&*row.key, &row.value)?;
+                        table.insert(&*row.key, word(row.value.as_ref())?)?;
                     }
                 }
             }
@@ -116,15 +160,33 @@ impl Session for Connection<'_> {
         })
     }
 
+    fn remove_value(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
+        self.commit(|txn| {
+            Ok(txn.open_multimap_table(DUPLICATES)?.remove(key, word(value)?).map(drop)?)
+        })
+    }
+
+    fn values(&mut self, key: &[u8], mut found: impl FnMut(&[u8])) -> Result<()> {
+        let table = self.db.db.begin_read()?.open_multimap_table(DUPLICATES)?;
+        Ok(table.get(key)?.try_for_each(|value| value.map(|value| found(value.value())))?)
+    }
+
     #[inline]
     fn get<T>(&mut self, key: &[u8], read: impl FnOnce(&[u8]) -> T) -> Result<Option<T>> {
-        let (numbers, strings) = match &self.snapshot {
+        let (numbers, strings, records) = match &self.snapshot {
             Some(snapshot) => snapshot,
             None => {
                 let txn = self.db.db.begin_read()?;
-                &*self.snapshot.insert((txn.open_table(NUMBERS)?, txn.open_table(STRINGS)?))
+                &*self.snapshot.insert((
+                    txn.open_table(NUMBERS)?,
+                    txn.open_table(STRINGS)?,
+                    txn.open_table(RECORDS)?,
+                ))
             }
         };
+        if self.db.has_records {
+            return Ok(records.get(key)?.map(|value| read(value.value())));
+        }
         let found = match number(key) {
             Some(number) => numbers.get(number)?,
             None => strings.get(key)?,

@@ -110,6 +110,10 @@ impl<'a> Cases<'a> {
     fn other_writes(&mut self) {
         let (preload, rows) = (self.preload.clone(), self.preload.growth);
         for threads in self.plan.threads(&[1]) {
+            let mut workload = Workload::new(Work::Insert(1), &preload, rows, threads);
+            workload.setup.is_sized = true;
+            self.contest("insert-sized", "as insert-1, told its size beforehand", TUNED, &workload);
+
             let workload = Workload::new(Work::Remove, &preload, rows / 2, threads);
             self.contest("remove", &format!("{} rows, 1 a commit", rows / 2), TUNED, &workload);
         }

@@ -19,6 +19,11 @@ pub trait Engine: 'static {
     /// values under a key.
     fn supports(&self, workload: &Workload) -> bool;
 
+    /// Whether it can be set up so. Few stores have direct I/O, or several values for a key.
+    fn can_open(&self, setup: &Setup) -> bool {
+        !setup.direct_io && !setup.keeps_duplicates
+    }
+
     /// Opens the store in `dir`, which is empty or holds a copy of one that was closed.
     fn open(&self, dir: &Path, setup: &Setup) -> Result<Self::Db>;
 }
@@ -58,6 +63,9 @@ pub trait Db: Sync + Sized {
         Ok(sample)
     }
 
+    /// Writes all commits to the store's final files, and syncs those.
+    fn settle(&self) -> Result<()>;
+
     /// Closes the store, so that its directory can be copied.
     fn close(self) -> Result<()>;
 }
@@ -65,21 +73,26 @@ pub trait Db: Sync + Sized {
 /// One thread's use of a store. Each call that writes is one commit.
 pub trait Session {
     /// Adds `rows`.
-    fn insert(&mut self, rows: &[Row]) -> Result<()>;
+    fn insert(&mut self, rows: &[Row<impl AsRef<[u8]>>]) -> Result<()>;
 
     /// Replaces the value of a key that is present.
-    fn put(&mut self, row: &Row) -> Result<()> {
+    fn put(&mut self, row: &Row<impl AsRef<[u8]>>) -> Result<()> {
         self.insert(std::slice::from_ref(row))
     }
 
     /// Removes `key`.
     fn remove(&mut self, key: &[u8]) -> Result<()>;
 
+    /// Removes one of the values of `key`.
+    fn remove_value(&mut self, _key: &[u8], _value: &[u8]) -> Result<()> {
+        bail!("this store keeps one value a key")
+    }
+
     /// Lends a value of `key` to `read`.
     fn get<T>(&mut self, key: &[u8], read: impl FnOnce(&[u8]) -> T) -> Result<Option<T>>;
 
     /// Calls `found` with the place and the stored value of each of `rows` that is present.
-    fn get_many(&mut self, rows: &[Row], mut found: impl FnMut(usize, &[u8])) -> Result<()> {
+    fn get_many<V>(&mut self, rows: &[Row<V>], mut found: impl FnMut(usize, &[u8])) -> Result<()> {
         let mut places = rows.iter().enumerate();
         places.try_for_each(|(at, row)| self.get(&row.key, |value| found(at, value)).map(drop))
     }

@@ -26,6 +26,8 @@ pub use preload::{Preload, allocated_bytes};
 pub use rows::{Row, Rows};
 pub use setup::Setup;
 pub use workload::{Work, Workload};
+#[cfg(feature = "rows")]
+pub(super) use {ours::Ours, preload::copy_dir, rows::scramble};
 
 use self::cases::Cases;
 use crate::harness::{Plan, Suite};

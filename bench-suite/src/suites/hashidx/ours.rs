@@ -17,7 +17,7 @@ const DOOMED: [u8; 8] = [0; 8];
 
 /// The index on one arm. The default is the tuned one, as a user gets it.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Ours {
+pub(crate) struct Ours {
     pub arm: Option<Arm>,
     pub is_unlogged: bool,
     pub ring_bytes: Option<usize>,
@@ -29,7 +29,9 @@ pub(super) struct Ours {
 
 impl Ours {
     pub fn store_options(&self, setup: &Setup) -> StoreOptions {
-        let mut options = hashidx::store_options(setup.cache_bytes).durability(setup.durability);
+        let pool = hashidx::pool_options(setup.cache_bytes).direct_io(setup.direct_io);
+        let mut options =
+            hashidx::store_options(setup.cache_bytes).pool(pool).durability(setup.durability);
         if let Some(bytes) = setup.checkpoint_bytes {
             options = options.checkpoint_bytes(bytes);
         }
@@ -59,13 +61,22 @@ impl Engine for Ours {
         true
     }
 
+    fn can_open(&self, _: &Setup) -> bool {
+        true
+    }
+
     fn open(&self, dir: &Path, setup: &Setup) -> Result<Index> {
         let engine = Self { counts_checkpoints: setup.checkpoint_bytes.is_some(), ..*self };
-        engine.open_with(dir, &self.store_options(setup))
+        let db = engine.open_with(dir, &self.store_options(setup))?;
+        if setup.is_sized {
+            db.index.reserve(setup.rows_max as u64, size_of::<u64>() + setup.value_bytes)?;
+            db.settle()?;
+        }
+        Ok(db)
     }
 }
 
-pub(super) struct Index {
+pub(crate) struct Index {
     pub index: HashIndex,
     engine: Ours,
     before: Option<(StoreStats, Stats)>,
@@ -92,6 +103,8 @@ impl Db for Index {
         }
         load.finish()?;
         if preload.is_grown {
+            // Or the buckets would be merged again.
+            index.reserve((preload.count + doomed) as u64, 2 * size_of::<u64>())?;
             index.retain(|_, value| value != DOOMED)?;
         }
         Ok(())
@@ -149,6 +162,10 @@ impl Db for Index {
         Ok(with_times(sample.lower("unused_pages", stats.free_pages as f64), &measured))
     }
 
+    fn settle(&self) -> Result<()> {
+        Ok(self.index.store().checkpoint()?)
+    }
+
     fn close(self) -> Result<()> {
         Ok(self.index.close()?)
     }
@@ -173,32 +190,36 @@ fn with_times(mut sample: Sample, measured: &Measurements) -> Sample {
 }
 
 /// A handle of its own, which on the patched arms stands for a PostgreSQL backend.
-pub(super) struct Backend {
+pub(crate) struct Backend {
     index: HashIndex,
     batch: Batch,
 }
 
 impl Session for Backend {
     #[inline]
-    fn insert(&mut self, rows: &[Row]) -> Result<()> {
+    fn insert(&mut self, rows: &[Row<impl AsRef<[u8]>>]) -> Result<()> {
         if let [row] = rows {
-            self.index.insert(&row.key, &row.value)?;
+            self.index.insert(&row.key, row.value.as_ref())?;
             return Ok(());
         }
         self.batch.clear();
         for row in rows {
-            self.batch.insert(&row.key, &row.value);
+            self.batch.insert(&row.key, row.value.as_ref());
         }
         self.index.commit(&self.batch)?;
         Ok(())
     }
 
-    fn put(&mut self, row: &Row) -> Result<()> {
-        Ok(self.index.put(&row.key, &row.value).map(drop)?)
+    fn put(&mut self, row: &Row<impl AsRef<[u8]>>) -> Result<()> {
+        Ok(self.index.put(&row.key, row.value.as_ref()).map(drop)?)
     }
 
     fn remove(&mut self, key: &[u8]) -> Result<()> {
         Ok(self.index.remove(key).map(drop)?)
+    }
+
+    fn remove_value(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
+        Ok(self.index.remove_value(key, value).map(drop)?)
     }
 
     #[inline]
@@ -206,7 +227,7 @@ impl Session for Backend {
         Ok(self.index.get_with(key, read)?)
     }
 
-    fn get_many(&mut self, rows: &[Row], found: impl FnMut(usize, &[u8])) -> Result<()> {
+    fn get_many<V>(&mut self, rows: &[Row<V>], found: impl FnMut(usize, &[u8])) -> Result<()> {
         Ok(self.index.get_many(rows, found)?)
     }
 

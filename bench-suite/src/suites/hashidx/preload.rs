@@ -8,7 +8,6 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use anyhow::Result;
-use hashidx::Durability;
 
 use super::{Row, Rows, Setup};
 use crate::harness::{Run, ScratchDir};
@@ -44,12 +43,7 @@ impl Preload {
     pub(super) fn setup(&self) -> Setup {
         let bytes_per_row = if matches!(self.rows, Rows::Random) { 64 } else { 256 };
         let rows_max = self.count + self.growth;
-        Setup {
-            durability: Durability::Buffered,
-            cache_bytes: (rows_max * bytes_per_row).max(64 << 20),
-            rows_max,
-            checkpoint_bytes: None,
-        }
+        Setup::new((rows_max * bytes_per_row).max(64 << 20), rows_max)
     }
 
     /// Gives `commit` the rows in batches: as they come, or if they are many, by key.
@@ -89,7 +83,7 @@ impl Preload {
 }
 
 /// Copies the contents of `from` into `to`, durably, so that no timed sync has to write them.
-pub(super) fn copy_dir(from: &Path, to: &Path) -> Result<()> {
+pub(crate) fn copy_dir(from: &Path, to: &Path) -> Result<()> {
     for entry in fs::read_dir(from)? {
         let entry = entry?;
         let copy = to.join(entry.file_name());

@@ -6,14 +6,14 @@ const LONG_KEY_BYTES: usize = 100;
 
 /// A buffer for one key and its value.
 #[derive(Clone, Debug, Default)]
-pub struct Row {
+pub struct Row<V = [u8; 8]> {
     /// The key.
     pub key: Vec<u8>,
     /// The value.
-    pub value: [u8; 8],
+    pub value: V,
 }
 
-impl AsRef<[u8]> for Row {
+impl<V> AsRef<[u8]> for Row<V> {
     #[inline]
     fn as_ref(&self) -> &[u8] {
         &self.key
@@ -66,7 +66,7 @@ impl Rows {
 
 /// A bijection, so distinct numbers give distinct keys.
 #[inline]
-fn scramble(word: u64) -> u64 {
+pub(crate) fn scramble(word: u64) -> u64 {
     let word = word.wrapping_add(1).wrapping_mul(0x9E37_79B9_7F4A_7C15);
     let word = (word ^ word >> 32).wrapping_mul(0xD6E8_FEB8_6659_FD93);
     word ^ word >> 32
