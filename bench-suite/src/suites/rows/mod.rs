@@ -25,7 +25,7 @@ pub const SUITE: Suite =
 
 const MIB: usize = 1 << 20;
 
-/// A round of the full size takes the peers about half an hour.
+/// A round of the full size takes the peers about an hour.
 const ROUNDS_MAX: usize = 3;
 
 /// Declares the suite's cases. Each of `peers` joins those whose setup it can open.
