@@ -8,7 +8,7 @@ use wal::{Durability, Located};
 use super::cycle_guard::CycleGuard;
 use crate::error::{Error, Result};
 use crate::file::IndexFile;
-use crate::format::{ChainPage, Entry, Found, HashRange, KeyHash, Malformed, Tag};
+use crate::format::{ChainPage, Entry, Found, HashRange, KeyHash, Malformed, Pointer, Tag};
 use crate::values::Pages;
 
 pub(crate) struct BucketView<'a> {
@@ -89,6 +89,11 @@ impl<'a> BucketView<'a> {
             Ok(None::<()>)
         });
         walk.map(drop)
+    }
+
+    /// Loads the value pages that `pointers` lead to. It is a hint.
+    pub fn read_records_ahead(&self, pointers: impl Iterator<Item = Pointer>) {
+        self.file.read_ahead(pointers.flat_map(|it| it.extents()).map(|extent| extent.page));
     }
 
     fn read(&self, page: PageNo) -> Result<ReadGuard<'a>> {

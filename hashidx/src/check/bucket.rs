@@ -65,8 +65,7 @@ fn entries_of<'p>(
 ) -> Result<Vec<Found<'p>>> {
     let entries = page.verify().and_then(|()| page.entries().collect::<Result<Vec<_>, _>>());
     let entries = entries.map_err(bucket.file.blame(at))?;
-    let pointers = entries.iter().filter_map(|found| found.entry.key.pointer());
-    bucket.file.read_ahead(pointers.flat_map(|it| it.extents()).map(|extent| extent.page));
+    bucket.read_records_ahead(entries.iter().filter_map(|found| found.entry.key.pointer()));
     Ok(entries)
 }
 
@@ -137,10 +136,10 @@ impl TreeCheck<'_> {
     fn run(mut self, findings: &mut Findings, home: PageNo) -> Result<()> {
         let (file, stub) = (self.bucket.file, self.stub);
         let root = stub.root.get().ok_or_else(|| file.corrupt(home, "a stub has no root"))?;
-        let found_before = findings.problems.len() + findings.suspected.len();
+        let found_before = findings.count();
         findings.empty_trees += i64::from(stub.count == 0);
         self.check_page(findings, root, (stub.pages == 1).then_some(0), Default::default())?;
-        let saw_all = findings.problems.len() + findings.suspected.len() == found_before;
+        let saw_all = findings.count() == found_before;
         let agrees = stub.pages == self.pages && (stub.count == self.count || stub.count == 0);
         file.ensure(agrees || !saw_all, home, "a stub disagrees with its tree")
     }

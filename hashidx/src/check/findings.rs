@@ -53,6 +53,11 @@ pub(super) struct Findings {
 }
 
 impl Findings {
+    /// The problems so far, certain or suspected.
+    pub fn count(&self) -> usize {
+        self.problems.len() + self.suspected.len()
+    }
+
     /// Records that one link owns `page`, unless it cannot.
     pub fn claim(&mut self, page: PageNo, body: &[u8]) -> bool {
         self.add_to_digest(body);

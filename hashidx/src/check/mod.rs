@@ -73,9 +73,9 @@ fn check_index(file: &IndexFile, findings: &mut Findings, has_exact_totals: bool
         first = DirectoryPage::neighbours(Bucket(first)).end;
     }
     // Pages and entries behind a damaged page are out of reach, and not lost in addition.
-    let reached_all = findings.problems.is_empty() && findings.suspected.is_empty();
+    let reached_all = findings.count() == 0;
     let found_dead = check_pages(file, findings, &meta, reached_all)?;
-    if !(findings.problems.is_empty() && findings.suspected.is_empty()) {
+    if findings.count() > 0 {
         return Ok(());
     }
     let seen = findings.totals;

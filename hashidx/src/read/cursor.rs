@@ -7,7 +7,7 @@
 use wal::Durability;
 
 use super::chunk::{CHUNK_BYTES, Chunk};
-use super::group::{Group, read_ahead, size_of_record};
+use super::group::{Group, size_of_record};
 use crate::bucket::{BucketView, Buckets};
 use crate::error::Result;
 use crate::format::{Entry, HashRange, Key, KeyHash, Payload, Pointer, ValueHash};
@@ -92,7 +92,7 @@ impl Cursor {
             self.chunk.clear();
             (pointers, _) = self.copy_inline(bucket, place, stop)?;
         }
-        read_ahead(bucket, pointers.iter().copied());
+        bucket.read_records_ahead(pointers.iter().copied());
         let pages = &mut { bucket };
         for pointer in pointers {
             let record = Record::load(pages, pointer)?;

@@ -18,10 +18,6 @@ pub(super) fn size_of_record(pointer: Pointer) -> usize {
     head + pointer.parts as usize * BODY_BYTES
 }
 
-pub(super) fn read_ahead(bucket: &BucketView<'_>, pointers: impl Iterator<Item = Pointer>) {
-    bucket.file.read_ahead(pointers.flat_map(|it| it.extents()).map(|extent| extent.page));
-}
-
 struct Item {
     hash: ValueHash,
     copies: u64,
@@ -135,7 +131,7 @@ impl<'g> Group<'g> {
             taken += equals.len();
         }
         self.items.truncate(taken);
-        read_ahead(self.bucket, self.items.iter().filter_map(Item::pointer));
+        self.bucket.read_records_ahead(self.items.iter().filter_map(Item::pointer));
         let pages = &mut { self.bucket };
         for Item { copies, content, .. } in self.items {
             let (key, value) = match content {
