@@ -49,17 +49,25 @@ pub fn output(command: &mut Command) -> Result<String> {
     Ok(String::from_utf8(output.stdout)?)
 }
 
+/// How much of the failed tests' output an error repeats.
+const FAILURE_LINES_MAX: usize = 60;
+
 /// Runs tests, and fails also if there were none: a filter that matches nothing checks nothing.
+/// The error says which tests failed and why, so that the end of a long log is enough.
 pub fn run_tests(command: &mut Command) -> Result {
     let mut child = command.stdout(Stdio::piped()).spawn()?;
-    let mut passed = 0;
+    let (mut passed, mut failures, mut is_in_failures) = (0, Vec::new(), false);
     for line in BufReader::new(child.stdout.take().expect("it is piped")).split(b'\n') {
         let line = line?;
         let line = String::from_utf8_lossy(&line);
         println!("{line}");
         passed += tests_passed(&line).unwrap_or(0);
+        is_in_failures = line == "failures:" || is_in_failures && tests_passed(&line).is_none();
+        if is_in_failures && !line.is_empty() && failures.len() < FAILURE_LINES_MAX {
+            failures.push(format!("\n{line}"));
+        }
     }
-    check(command, child.wait()?)?;
+    check(command, child.wait()?).map_err(|error| format!("{error}{}", failures.concat()))?;
     if passed == 0 {
         return Err(format!("`{}` ran no test", describe(command)).into());
     }
@@ -99,5 +107,7 @@ mod tests {
         assert_eq!(outcome(&format!("{some}; {none}")), Ok(()));
         assert!(outcome(none).unwrap_err().ends_with("ran no test"));
         assert!(outcome(&format!("{some}; exit 1")).unwrap_err().ends_with("(exit status: 1)"));
+        let failed = format!("echo 'failures:'; echo '  a::b'; {some}; echo other; exit 1");
+        assert!(outcome(&failed).unwrap_err().ends_with("1)\nfailures:\n  a::b"));
     }
 }
