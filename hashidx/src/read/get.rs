@@ -239,7 +239,6 @@ fn search_bucket<T>(
                 buckets.usage.note_record();
                 let page = prefetch_record(buckets, pointer.first);
                 if page.frame().is_none()
-                    && !page.load_if_worthwhile()
                     && let Some(value) = Peek::new().value_of(settings, (page, pointer), key)
                 {
                     return Ok(Some(take(value.into())));

@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::format::{ChainPage, Entry, KeyHash, Payload, Pointer, Stub, Tag, ValueHash, copies};
 use crate::tree::{MEMBER_BYTES_MAX, Path, copies_of};
 use crate::v1::ListStub;
-use crate::values::{Pages, Record, Value};
+use crate::values::{Pages, Peek, Record, Value};
 
 /// Shows `visit` the entries of `key`, each with its page and its record, until it finds something.
 fn search_entries<T>(
@@ -18,7 +18,11 @@ fn search_entries<T>(
 ) -> Result<Option<T>> {
     bucket.search_key(hash, key, |at, Entry { key: stored, payload }| {
         let Some(pointer) = stored.pointer() else { return visit(at, payload, None) };
-        let record = Record::load(&mut { bucket }, pointer)?;
+        let (file, page) = (bucket.file, bucket.file.locate(pointer.first.page));
+        let record = match Peek::new().value_of(&file.settings, (page, pointer), key) {
+            Some(value) => Record::of_pair(key, value).found_at(pointer),
+            None => Record::load(&mut { bucket }, pointer)?,
+        };
         if record.has_key(&mut { bucket }, key)? {
             visit(at, payload, Some(&record))
         } else {

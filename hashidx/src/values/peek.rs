@@ -22,14 +22,15 @@ impl Peek {
         Self([0; _])
     }
 
-    /// The value, if `record` is sound and is of `key`, and its page is not cached.
+    /// The value, if `record` is sound and is of `key`, and its page is not worth the cache.
     pub fn value_of(
         &mut self,
         settings: &Settings,
         record: RecordAt<'_>,
         key: &[u8],
     ) -> Option<&[u8]> {
-        let (_, pointer) = record;
+        let (page, pointer) = record;
+        (pointer.is_narrow && page.frame().is_none() && !page.load_if_worthwhile()).then_some(())?;
         let (value_bytes, value) = self.after_key(record, key, NARROW_BYTES_MAX)?;
         (value.len() == value_bytes && settings.checksum(value) == pointer.checksum)
             .then_some(value)

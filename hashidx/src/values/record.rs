@@ -71,6 +71,10 @@ impl Record {
         Self::new(&[Shape::new(key.len(), value.len(), 0, 0).as_bytes(), key, value], None)
     }
 
+    pub fn found_at(self, pointer: Pointer) -> Self {
+        Self { origin: Some(pointer), ..self }
+    }
+
     pub fn load(pages: &mut impl Pages, pointer: Pointer) -> Result<Self> {
         let mut record = Self { head: SmallVec::new(), value_hash: None, origin: Some(pointer) };
         if pointer.rest.is_some() {

@@ -1,11 +1,11 @@
 //! Records beyond the cache, which are read without their pages.
 
 use fastrand::Rng;
-use hashidx::{Batch, HashIndex};
+use hashidx::{Batch, DEFAULT_NAME, Durability, HashIndex};
 use pagecache::PAGE_BYTES;
 use pagecache::fs::SimDisk;
 
-use crate::support::{Model, Setup, fill, key, noise, value};
+use crate::support::{DIR, Model, Setup, fill, key, noise, value};
 
 const FILE: &str = "/db/1.pages";
 const ROWS: u64 = 8000;
@@ -18,7 +18,7 @@ fn setup() -> Setup {
 /// Its cache is full, and has the buckets but next to no value page.
 fn open_cold(disk: &SimDisk) -> HashIndex {
     let index = setup().open(disk);
-    (0..2000).for_each(|row| _ = index.contains(&key(row * 61 % 1000 * 7 + 500)).unwrap());
+    (0..2000).for_each(|row| _ = index.get(&key(row * 61 % 1000 * 7 + 500)).unwrap());
     index
 }
 
@@ -33,10 +33,30 @@ fn random_reads_of_many_values_evict_few_pages() {
     let (index, mut rng) = (open_cold(&loaded()), Rng::with_seed(1));
     let before = index.store().pool().stats().evictions;
     for row in (0..5000).map(|_| rng.u64(..ROWS)) {
-        assert_eq!(index.get(&key(row)).unwrap(), Some(value(row, VALUE_BYTES)));
+        let (key, value) = (key(row), value(row, VALUE_BYTES));
+        match row % 5 {
+            0 => assert!(index.contains(&key).unwrap()),
+            1 => assert!(index.contains_value(&key, &value).unwrap()),
+            2 => assert_eq!(index.count(&key).unwrap(), 1),
+            3 => assert_eq!(index.get_range(&key, 7..).unwrap().unwrap(), value[7..]),
+            _ => assert_eq!(index.get(&key).unwrap(), Some(value)),
+        }
     }
     let evictions = index.store().pool().stats().evictions - before;
     assert!(evictions < 250, "{evictions}");
+}
+
+#[test]
+fn a_read_only_open_of_a_crashed_store_reads_records_beyond_its_cache() {
+    let disk = loaded();
+    let index = setup().open(&disk);
+    fill(&index, ROWS..2 * ROWS, VALUE_BYTES);
+    index.store().wait(index.store().position(), Durability::Sync).unwrap();
+    let store = setup().store_options(&disk.fork(0)).read_only(true).open(DIR).unwrap();
+    let index = setup().open_in(&store, DEFAULT_NAME).unwrap();
+    for row in (0..3000).map(|step| step * 61 % (2 * ROWS)) {
+        assert_eq!(index.get(&key(row)).unwrap(), Some(value(row, VALUE_BYTES)));
+    }
 }
 
 #[test]

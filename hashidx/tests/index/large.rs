@@ -1,7 +1,6 @@
 //! Keys and values of any size.
 
 use std::io::{self, Read, Seek, SeekFrom};
-use std::sync::{Arc, Mutex};
 
 use fastrand::Rng;
 use hashidx::{
@@ -180,13 +179,7 @@ fn a_value_larger_than_the_cache_is_whole_or_absent_after_a_power_cut_at_any_io(
     let index = setup.open(&disk).with_durability(Durability::Sync);
     let [old, new] = [1, 2].map(|seed| noise(seed, 300_000));
     index.put(b"film", &old).unwrap();
-    let forks = Arc::new(Mutex::new(Vec::new()));
-    let taken = Arc::clone(&forks);
-    disk.before(Ios::changes(), move |_, disk| {
-        let mut taken = taken.lock().unwrap();
-        let seed = taken.len() as u64;
-        taken.push(disk.fork(seed));
-    });
+    let forks = disk.fork_before(Ios::changes());
     index.put_from(b"film", &new[..]).unwrap();
     let found_new = |fork: SimDisk| {
         fork.cut_power(Survivors::random());
@@ -196,8 +189,7 @@ fn a_value_larger_than_the_cache_is_whole_or_absent_after_a_power_cut_at_any_io(
         assert!(found == old || found == new);
         found == new
     };
-    let forks = std::mem::take(&mut *forks.lock().unwrap());
-    assert!(forks.into_iter().map(found_new).filter(|&is_new| !is_new).count() > 20);
+    assert!(forks.try_iter().map(found_new).filter(|&is_new| !is_new).count() > 20);
     assert!(found_new(disk.fork(0)));
 }
 

@@ -20,6 +20,8 @@ use std::fmt;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::mpsc::{Receiver, channel};
 
 pub use self::faults::{Fault, Injected};
 use self::ios::ProcessId;
@@ -143,8 +145,7 @@ impl SimDisk {
 
     /// Calls `hook` before each chosen I/O, counted from now, on the thread that makes it.
     ///
-    /// The hook may steer or inspect the disk. If it takes a [`fork`](Self::fork), one run of a
-    /// workload yields a crash at each of its I/Os.
+    /// The hook may steer or inspect the disk.
     pub fn before(&self, ios: Ios, hook: impl Fn(&Io, &SimDisk) + Send + Sync + 'static) {
         // Weak, because the machine owns its hooks.
         let machine = Arc::downgrade(&self.machine);
@@ -153,6 +154,15 @@ impl SimDisk {
             hook(io, &Self { machine, process });
         };
         self.machine.lock().script.hook(ios, Arc::new(hook));
+    }
+
+    /// Sends a [`fork`](Self::fork) before each chosen I/O, seeded with its number. So one run of a
+    /// workload yields a crash at each of its I/Os.
+    pub fn fork_before(&self, ios: Ios) -> Receiver<Self> {
+        // Relaxed: it only deals out seeds.
+        let ((sender, forks), seeds) = (channel(), AtomicU64::new(0));
+        self.before(ios, move |_, disk| _ = sender.send(disk.fork(seeds.fetch_add(1, Relaxed))));
+        forks
     }
 
     /// Holds the first chosen I/O, before it has any effect, until the result is resumed or

@@ -41,15 +41,11 @@ impl WriteBehind {
         }
         let pages = std::mem::take(&mut *finished);
         drop(finished);
-        let frames = pages.iter().filter_map(|&page| cache.holder_of(page));
-        let frames = Vec::from_iter(frames.map(|id| (id, &cache.frames[id])));
-        disk.write_frames(
-            cache,
-            frames.iter().copied(),
-            IfBusy::Skip,
-            Some(Event::BackgroundWrite),
-        )?;
-        for (id, frame) in frames {
+        let frame_of = |&page| cache.holder_of(page).map(|id| (id, &cache.frames[id]));
+        let frames = pages.iter().filter_map(frame_of);
+        disk.write_frames(cache, frames, IfBusy::Skip, Some(Event::BackgroundWrite))?;
+        // They are looked up again, as misses may have taken frames meanwhile.
+        for (id, frame) in pages.iter().filter_map(frame_of) {
             if frame.state().credit() <= FILLING_USES_MAX
                 && let Some(_latch) = cache.take(id)
             {

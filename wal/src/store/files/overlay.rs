@@ -50,7 +50,7 @@ impl Overlay {
     }
 }
 
-/// A data file with changes that never reach it. It is read and written in whole pages.
+/// A data file with changes that never reach it. It is written in whole pages.
 #[derive(Debug)]
 pub struct OverlayFile {
     overlay: Arc<Overlay>,
@@ -75,32 +75,30 @@ impl OverlayFile {
     }
 }
 
-fn assert_whole_pages(bytes: &[u8], offset: u64) {
-    assert!(offset.is_multiple_of(PAGE) && bytes.len().is_multiple_of(PAGE_BYTES));
-}
-
 impl File for OverlayFile {
+    /// Stops at the end of a page.
     fn read_at(&self, into: &mut [u8], offset: u64) -> io::Result<usize> {
-        assert_whole_pages(into, offset);
-        let state = self.state.read();
-        let Some(page) = into.get_mut(..PAGE_BYTES).filter(|_| offset < state.size) else {
+        let (state, within) = (self.state.read(), offset % PAGE);
+        if offset >= state.size {
             return Ok(0);
-        };
-        let (file, offset) = match state.written.get(&offset) {
-            Some(Place::Memory(bytes)) => {
-                page.copy_from_slice(bytes);
-                return Ok(PAGE_BYTES);
+        }
+        let bytes = into.len().min(PAGE_BYTES - within as usize);
+        let into = &mut into[..bytes];
+        let (file, offset) = match state.written.get(&(offset - within)) {
+            Some(Place::Memory(page)) => {
+                into.copy_from_slice(&page[within as usize..][..bytes]);
+                return Ok(bytes);
             }
-            Some(&Place::Scratch(offset)) => (self.overlay.scratch(), offset),
+            Some(&Place::Scratch(start)) => (self.overlay.scratch(), start + within),
             None => (self.base.as_deref().filter(|_| offset < state.base_size), offset),
         };
-        let read = file.map_or(Ok(0), |file| file.read_full_at(page, offset))?;
-        page[read..].fill(0);
-        Ok(PAGE_BYTES)
+        let read = file.map_or(Ok(0), |file| file.read_full_at(into, offset))?;
+        into[read..].fill(0);
+        Ok(bytes)
     }
 
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<usize> {
-        assert_whole_pages(bytes, offset);
+        assert!(offset.is_multiple_of(PAGE) && bytes.len().is_multiple_of(PAGE_BYTES));
         let mut state = self.state.write();
         for (page, offset) in bytes.chunks(PAGE_BYTES).zip((offset..).step_by(PAGE_BYTES)) {
             let place = self.overlay.put(page, state.written.get(&offset));
