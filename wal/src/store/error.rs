@@ -143,6 +143,10 @@ pub enum StoreError {
     #[error("file {file} is being truncated")]
     #[non_exhaustive]
     FileBusy { file: FileId },
+    /// A truncation would cut off pages that a [`Claim`](crate::Claim) or an open change has set aside.
+    #[error("file {file} cannot be cut: some of those pages are being allocated")]
+    #[non_exhaustive]
+    PagesClaimed { file: FileId },
     /// A file was used with a store other than its own.
     #[error("the file belongs to another store")]
     ForeignFile,

@@ -1,7 +1,7 @@
 //! Allocating and freeing pages inside a change, and renaming files.
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 use std::thread;
 
 use fastrand::Rng;
@@ -94,6 +94,20 @@ fn claimed_pages_are_nobody_elses_and_a_crash_or_a_drop_leaks_none() {
     assert_eq!(allocate(&store, &file), page(0));
 }
 
+#[test]
+fn a_truncation_refuses_claimed_pages_and_changes_nothing() {
+    let (_disk, store, file) = new_store(200);
+    free(&store, &file, &[1, 2, 150, 199]).unwrap();
+    let mut claim = file.claim();
+    assert_eq!(claim.add_within(page(100)..page(200)), Some(page(150)));
+    assert_fails!(file.truncate(2), StoreError::PagesClaimed { .. });
+    assert_eq!((file.page_count(), file.free_pages()), (200, 3));
+    file.truncate(151).unwrap();
+    drop(claim);
+    file.truncate(2).unwrap();
+    assert_eq!((file.page_count(), file.free_pages()), (2, 1));
+}
+
 struct EveryFourthIsFixed;
 
 impl Redo for EveryFourthIsFixed {
@@ -121,13 +135,7 @@ fn fixed_pages_are_never_allocated_and_do_not_stop_a_trim() {
 #[test]
 fn a_power_cut_at_any_io_leaves_the_pages_of_the_last_commit_or_the_next() {
     let (disk, store, file) = new_store(0);
-    let forks = Arc::new(Mutex::new(Vec::new()));
-    let taken = Arc::clone(&forks);
-    disk.before(Ios::changes(), move |_, disk| {
-        let mut taken = taken.lock().unwrap();
-        let seed = taken.len() as u64;
-        taken.push(disk.fork(seed));
-    });
+    let forks = disk.fork_before(Ios::changes());
     let (mut rng, mut model, mut crashes) = (Rng::with_seed(1), BTreeSet::new(), 0);
     for round in 0..120 {
         let (before, mut change) = (model.clone(), store.change());
@@ -143,7 +151,7 @@ fn a_power_cut_at_any_io_leaves_the_pages_of_the_last_commit_or_the_next() {
             7 => assert_eq!(file.trim().unwrap(), model.last().map_or(0, |last| last + 1)),
             _ => {}
         }
-        for fork in std::mem::take(&mut *forks.lock().unwrap()) {
+        for fork in forks.try_iter() {
             let found = in_use(&open(&reboot(&fork, Survivors::random())).1);
             assert!(found == before || found == model, "round {round}");
             crashes += 1;

@@ -140,7 +140,12 @@ impl FileOps {
         };
         file.check_exists()?;
         if pages < file.pages() {
-            self.commit(file.id, Action::Truncate { pages }, file.logging)?;
+            // A claim that outlived its pages would share them with their next owner.
+            let take_free_pages = || match file.free.claim_all(pages..file.pages()) {
+                true => Ok(()),
+                false => Err(StoreError::PagesClaimed { file: file.id }),
+            };
+            self.commit_if(file.id, Action::Truncate { pages }, file.logging, take_free_pages)?;
         }
         Ok(())
     }
@@ -152,6 +157,17 @@ impl FileOps {
     }
 
     fn commit(&self, file: FileId, action: Action<'_>, logging: Logging) -> Result<()> {
+        self.commit_if(file, action, logging, || Ok(()))
+    }
+
+    /// `check` runs inside the gate, which is closed if pages go.
+    fn commit_if(
+        &self,
+        file: FileId,
+        action: Action<'_>,
+        logging: Logging,
+        check: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
         let (pipeline, op) = (&self.pipeline, FileOp { file, action });
         pipeline.storage.check_writable()?;
         let urgency = match action {
@@ -165,6 +181,7 @@ impl FileOps {
         let claim = claim.transpose()?;
         self.apply(op, || {
             pipeline.storage.check_writable()?;
+            check()?;
             claim.map_or(Ok(Lsn::default()), |claim| pipeline.append(claim, &record))
         })
     }
@@ -193,7 +210,7 @@ impl FileOps {
                 })?;
                 let _inside = gate.enter();
                 let lsn = log()?;
-                // A claim that was given up during a truncation may have left its bit.
+                // The claim of a trim, which ends after its cut, may have left bits.
                 file.free.mark(file.pages()..pages, false);
                 file.free.mark(pages - free..pages, true);
                 if file.is_logged() {

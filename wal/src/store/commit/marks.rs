@@ -81,11 +81,12 @@ impl Marks {
         let mut is_logged = false;
         self.try_for_each(|file, run, free| {
             file.check_has(PageNo::new(run.end - 1))?;
-            match (file.free.are(run.clone(), !free), free) {
-                (false, true) => return Err(invalid("a page that is freed is free already")),
-                (false, false) => return Err(invalid("a claimed page was truncated away")),
-                (true, _) if file.is_logged() => encoder.mark(file.id, run, free),
-                (true, _) => {}
+            if !file.free.are(run.clone(), !free) {
+                assert!(free, "a claimed page stays free");
+                return Err(invalid("a page that is freed is free already"));
+            }
+            if file.is_logged() {
+                encoder.mark(file.id, run, free);
             }
             is_logged |= file.is_logged();
             Ok(())

@@ -83,6 +83,21 @@ impl FreeMap {
         Some(page)
     }
 
+    /// Claims all the free ones of `pages`, or none if one is claimed already. No commit may run.
+    pub fn claim_all(&self, pages: Range<u32>) -> bool {
+        let words = masks(pages).filter_map(|(at, mask)| Some((at, self.words.get(at)?, mask)));
+        let mut won = Vec::new();
+        let has_all = { words }.all(|(at, word, mask)| {
+            let bits = self.claim_bits(word, mask);
+            won.push((at, word, bits));
+            bits == mask & word.free.load(Relaxed)
+        });
+        if !has_all {
+            won.into_iter().for_each(|(at, word, bits)| self.offer_bits(at, word, bits));
+        }
+        has_all
+    }
+
     /// Gives up the claim on pages that no commit took.
     pub fn unclaim(&self, pages: Range<u32>) {
         for (at, mask) in masks(pages) {

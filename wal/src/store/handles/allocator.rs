@@ -21,8 +21,7 @@ const ANYWHERE: Range<PageNo> = PageNo::new(0)..PageNo::new(u32::MAX);
 /// Free pages that are set aside, to be filled by any number of commits and then allocated by one.
 ///
 /// They count as free until [`Change::take`] commits, so a crash leaks none of them. Neither does
-/// dropping the claim. [`StoreFile::trim`] leaves them alone, but [`StoreFile::truncate`] cuts any page:
-/// drop the claim first.
+/// dropping the claim. [`StoreFile::trim`] leaves them alone, and [`StoreFile::truncate`] refuses them.
 ///
 /// ```
 /// # let scratch = tempfile::tempdir()?;

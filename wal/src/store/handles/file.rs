@@ -311,7 +311,7 @@ impl StoreFile {
     ///
     /// # Errors
     ///
-    /// If the store is not writable, or on an I/O error, which poisons it.
+    /// [`StoreError::PagesClaimed`], if the store is not writable, or on an I/O error, which poisons it.
     pub fn truncate(&self, pages: u32) -> Result<()> {
         self.store.check_outside_callback()?;
         self.store.parts.file_ops.truncate(&self.state, pages)
