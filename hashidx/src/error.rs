@@ -59,6 +59,15 @@ pub enum Error {
         name: String,
     },
 
+    /// The directory has no index of the default name, but others: perhaps it was renamed.
+    /// [`IndexOptions::open_in`](crate::IndexOptions::open_in) opens those, or adds one beside them.
+    #[error("the directory has no index of the default name, only {names:?}")]
+    #[non_exhaustive]
+    OnlyNamedIndexes {
+        /// Their names.
+        names: Vec<String>,
+    },
+
     /// The store has a file of this name that is something else.
     #[error("the file {name:?} is not a hash index")]
     #[non_exhaustive]

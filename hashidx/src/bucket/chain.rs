@@ -8,7 +8,7 @@ use super::cycle_guard::CycleGuard;
 use super::table::Buckets;
 use crate::error::{Error, Result};
 use crate::file::{DISK_FULL_RETRIES, IndexFile, Latched};
-use crate::format::{Bucket, ChainPage, KeyHash, Malformed, Room, SlotSet, ops};
+use crate::format::{ChainPage, HashRange, KeyHash, Malformed, Room, SlotSet, ops};
 use crate::space::{Role, Space, Step};
 use crate::values::{Appender, Garbage, Pages, Usage};
 
@@ -34,14 +34,16 @@ impl Buckets {
         Chain { file, change, space, usage, kept: smallvec![(primary, room)], tail: primary }
     }
 
-    /// Latches each bucket in turn, those added meanwhile too.
-    pub fn for_each_chain(
-        &self,
-        mut visit: impl FnMut(&mut Chain, Bucket) -> Result<()>,
-    ) -> Result<()> {
-        self.meta()?;
-        let mut all = (0..).take_while(|&bucket| bucket < self.directory.buckets()).map(Bucket);
-        all.try_for_each(|bucket| self.with_chain(bucket.first_hash(), &mut visit))
+    /// Latches each bucket in turn. It goes in scan order, so no split or merge hides an entry.
+    pub fn for_each_chain(&self, mut visit: impl FnMut(&mut Chain) -> Result<()>) -> Result<()> {
+        let mut next = Some(0);
+        while let Some(place) = next {
+            self.with_chain(KeyHash::at_place(place), |chain, range| {
+                next = range.next_place();
+                visit(chain)
+            })?;
+        }
+        Ok(())
     }
 
     /// Latches the bucket of `hash` for `work`, which must be able to resume where it was stopped.
@@ -49,7 +51,7 @@ impl Buckets {
     pub fn with_chain(
         &self,
         hash: KeyHash,
-        mut work: impl FnMut(&mut Chain, Bucket) -> Result<()>,
+        mut work: impl FnMut(&mut Chain, HashRange) -> Result<()>,
     ) -> Result<()> {
         let (file, mut tries_without_progress) = (&self.file, 0);
         loop {
@@ -57,7 +59,7 @@ impl Buckets {
             let (primary, range) = self.latch(&mut change, hash)?;
             let (before, may_retry) =
                 (file.store.position(), tries_without_progress < DISK_FULL_RETRIES);
-            match work(&mut self.chain(&mut change, primary), range.bucket) {
+            match work(&mut self.chain(&mut change, primary), range) {
                 Err(error) if error.is_back_pressure() => {}
                 Err(error) if may_retry && file.may_find_space(&error) => {
                     // Work that lacks a page may have undone and redone the same steps.

@@ -135,17 +135,17 @@ impl Pages for &BucketView<'_> {
     }
 }
 
-/// Starts fetching what a search for `hash` is sure to read of a chain page. That is all that many
+/// Starts fetching what a search for `tag` is sure to read of a chain page. That is all that many
 /// searches at once should fetch, as they compete for bandwidth.
 #[inline]
-pub(crate) fn prefetch_slots(page: Located<'_>, hash: KeyHash) -> Located<'_> {
-    page.prefetch(&[ChainPage::group_offset(Tag::of(hash)), 0]);
+pub(crate) fn prefetch_slots(page: Located<'_>, tag: impl Into<Tag>) -> Located<'_> {
+    page.prefetch(&[ChainPage::group_offset(tag.into()), 0]);
     page
 }
 
 /// Starts fetching the entry's likely lines too, so that a lone search waits for memory only once.
 #[inline]
-pub(crate) fn prefetch_arena(page: Located<'_>, hash: KeyHash) -> Located<'_> {
-    page.prefetch(&ChainPage::arena_offsets(Tag::of(hash)));
+pub(crate) fn prefetch_arena(page: Located<'_>, tag: impl Into<Tag>) -> Located<'_> {
+    page.prefetch(&ChainPage::arena_offsets(tag.into()));
     page
 }

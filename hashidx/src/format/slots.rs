@@ -45,6 +45,13 @@ impl Tag {
     }
 }
 
+impl From<KeyHash> for Tag {
+    #[inline]
+    fn from(hash: KeyHash) -> Self {
+        Self::of(hash)
+    }
+}
+
 /// A slot's number in its page.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Slot(u16);

@@ -102,8 +102,7 @@ impl HashIndex {
     }
 
     /// Gives the index another name in its store. Its handles go on working. From then on it is opened
-    /// by [`IndexOptions::open_in`](crate::IndexOptions::open_in): [`HashIndex::open`] knows only the default name, and
-    /// would create an empty index beside it.
+    /// by [`IndexOptions::open_in`](crate::IndexOptions::open_in).
     ///
     /// # Errors
     ///

@@ -175,13 +175,18 @@ impl IndexOptions {
     ///
     /// # Errors
     ///
-    /// Those of [`IndexOptions::open_in`], and [`Error::Store`] if the directory is in use, holds
-    /// other files, or is damaged.
+    /// Those of [`IndexOptions::open_in`], [`Error::OnlyNamedIndexes`], and [`Error::Store`] if the
+    /// directory is in use, holds other files, or is damaged.
     pub fn open(&self, dir: impl AsRef<Path>) -> Result<HashIndex> {
         self.settings()?;
         let pool = pool_options(self.cache_bytes).direct_io(self.direct_io);
         let store =
             store_options(self.cache_bytes).pool(pool).create(self.create).open(dir.as_ref())?;
+        let names = index_names(&store);
+        // An empty index beside one that was renamed would look like the loss of its entries.
+        if self.create && !names.is_empty() && store.file(DEFAULT_NAME).is_none() {
+            return Err(Error::OnlyNamedIndexes { names });
+        }
         self.open_in(&store, DEFAULT_NAME)
     }
 

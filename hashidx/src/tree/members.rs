@@ -117,6 +117,8 @@ impl<'v> Members<'v> {
                 done.iter_mut().for_each(|member| member.leaf = leaf);
             } else {
                 split(tree, chain, &path, coming().map(|member| member.hash))?;
+                // A long change would otherwise keep each leaf that it has split.
+                chain.release(leaf);
             }
         }
         Ok(())

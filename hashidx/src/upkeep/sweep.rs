@@ -2,7 +2,7 @@
 
 use crate::bucket::{Buckets, Chain, StubAt};
 use crate::error::Result;
-use crate::format::{Bucket, KeyHash, Payload, ValueHash};
+use crate::format::{Bucket, HashRange, KeyHash, Payload, ValueHash};
 use crate::tree::Tree;
 
 /// Whether a visit is complete.
@@ -58,7 +58,7 @@ impl Sweep {
         let Some(number) = self.next else { return Ok(false) };
         let mut is_bucket_done = false;
         let hash = self.only.unwrap_or(Bucket(number).first_hash());
-        let outcome = buckets.with_chain(hash, |chain, bucket| {
+        let outcome = buckets.with_chain(hash, |chain, HashRange { bucket, .. }| {
             match self.next_tree(chain)? {
                 Some((mut tree, _)) if tree.count() == 0 => _ = tree.free_some(chain)?,
                 Some((mut tree, hash)) => {

@@ -60,7 +60,7 @@ impl Writer {
 
     /// With a [`Tallied`] count and a writable store, makes the splits that a crash left undone.
     pub fn catch_up(&self) {
-        if self.buckets.file.store.is_writable() {
+        if self.buckets.file.store.is_writable() && self.prepare(&[]).is_ok() {
             self.grow(Tallied::backlog(&self.buckets));
         }
     }
@@ -95,12 +95,36 @@ impl Writer {
     /// Removes all values of the key of `edit`, and inserts its own if it is an insert.
     #[inline]
     pub fn replace(&self, edit: Edit<'_>, durability: Durability) -> Result<Commit> {
-        self.prepare(slice::from_ref(&edit))?;
+        match self.prepare(slice::from_ref(&edit)) {
+            Err(error) if error.is_disk_full() && !edit.action.inserts() => {
+                return self.remove_listed(edit, durability);
+            }
+            prepared => prepared?,
+        }
         let tried = replace(&self.buckets, &*self.count, &edit, durability);
         self.conclude(tried).unwrap_or_else(|| {
             let edits = &mut [Edit { action: Action::RemoveKey, ..edit }, edit];
             self.commit_planned(&mut edits[..1 + usize::from(edit.action.inserts())], durability)
         })
+    }
+
+    /// Removes a key whose list of version 1 finds no room to become a tree.
+    #[cold]
+    fn remove_listed(&self, edit: Edit<'_>, durability: Durability) -> Result<Commit> {
+        self.prepare(&[])?;
+        let (buckets, edits) = (&*self.buckets, slice::from_ref(&edit));
+        let commit = buckets.file.retry_for_space(|| {
+            let (mut change, mut plan) = (buckets.file.store.change(), Plan::default());
+            let (primary, _) = buckets.latch(&mut change, edit.hash)?;
+            let chain = &mut buckets.chain(&mut change, primary);
+            plan.add_bucket(chain, edits)?;
+            plan.removed += v1::stage_emptying(chain, edit.key.bytes())?;
+            let commit = commit::carry_out(buckets, &*self.count, change, &mut plan, durability);
+            commit.inspect(|_| self.keep_up(&plan))
+        })?;
+        // This frees the pages of the emptied list.
+        self.janitor.note_failure(self.prepare(edits));
+        Ok(commit)
     }
 
     /// Commits `edits` as one record. Those of one key apply in their order.

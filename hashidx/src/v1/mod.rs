@@ -12,4 +12,4 @@ mod upgrade;
 pub(crate) use bitmap::free_pages;
 pub(crate) use list::{ListCursor, ListStub};
 pub(crate) use list_page::ListPage;
-pub(crate) use upgrade::{upgrade, upgrade_keys};
+pub(crate) use upgrade::{stage_emptying, upgrade, upgrade_keys};

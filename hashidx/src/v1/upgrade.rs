@@ -3,7 +3,7 @@
 use std::mem::offset_of;
 
 use pagecache::{Body, PageNo};
-use wal::Change;
+use wal::{Change, StoreError};
 use zerocopy::IntoBytes;
 
 use super::bitmap;
@@ -26,7 +26,7 @@ pub(crate) fn upgrade(buckets: &Buckets) -> Result<()> {
     if buckets.file.is_current() {
         return Ok(());
     }
-    buckets.for_each_chain(|chain, _| convert_lists(chain))?;
+    buckets.for_each_chain(convert_lists)?;
     with_meta(&buckets.file, |_, meta| {
         meta.is_upgrading = 0;
         Ok(())
@@ -78,7 +78,7 @@ fn free_marked<'a>(
 ) -> Result<()> {
     let marked = look(file, at, |body| Vec::from_iter(bitmap::marked(at, body)))?;
     for page in marked.into_iter().flatten().filter(|page| page.get() < meta.pages.get()) {
-        // One wrong bit must not destroy entries.
+        // One wrong bit must not destroy entries, nor a bad sector in a free page stop all writes.
         if !is_fixed(page) && look(file, page, |body| Kind::Plain.is(body))? != Some(false) {
             file.free(change, page)?;
         }
@@ -86,10 +86,15 @@ fn free_marked<'a>(
     Ok(change.latch_blank(file, at).map(drop)?)
 }
 
-/// `None` if the page is damaged.
+/// `None` if the page is damaged, or is no bitmap and cannot be read.
 fn look<T>(file: &IndexFile, page: PageNo, visit: impl FnOnce(&Body) -> T) -> Result<Option<T>> {
     match file.read(page).map_err(Error::from) {
         Err(error) if error.is_damage() => Ok(None),
+        Err(Error::Store(StoreError::Pool(pagecache::Error::Io { .. })))
+            if !is_fixed(page) && file.store.is_writable() =>
+        {
+            Ok(None)
+        }
         body => Ok(Some(visit(&*body?))),
     }
 }
@@ -162,6 +167,18 @@ fn convert_page(chain: &mut Chain, key: &[u8]) -> Result<bool> {
     step.commit()?;
     chain.reset();
     Ok(page.next().is_some())
+}
+
+/// Stages the removal of all values in the list of `key`, which takes no new page. Returns their number.
+pub(crate) fn stage_emptying(chain: &mut Chain, key: &[u8]) -> Result<u64> {
+    let Some((at, stub)) = find_stub(chain, key)? else { return Ok(0) };
+    let end = chain.look(stub.tail.get().unwrap_or_default(), |body| {
+        Ok(ListPage::of(body, stub.id.get())?.ordinals().end)
+    })?;
+    let emptied = ListStub { count: 0.into(), floor: end.into(), ..stub };
+    chain.change.write(at.held, at.offset, emptied.as_bytes());
+    chain.change.touch(chain.primary().held);
+    Ok(stub.count.get())
 }
 
 /// Keeps the stub's page latched.

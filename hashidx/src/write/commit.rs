@@ -130,6 +130,17 @@ pub(crate) fn commit<'e>(
     if let Err(error) = prepare(buckets, &mut change, edits, plan) {
         return Err(refuse(change, error, durability));
     }
+    carry_out(buckets, count, change, plan, durability)
+}
+
+#[inline]
+pub(crate) fn carry_out<'a>(
+    buckets: &'a Buckets,
+    count: &dyn Count,
+    mut change: Change<'a>,
+    plan: &mut Plan<'_>,
+    durability: Durability,
+) -> Result<Commit> {
     plan.stage(buckets, count, &mut change)?;
     let position = commit_or_wait(change, durability)?;
     Ok(Commit { position, inserted: plan.inserted, removed: plan.removed })

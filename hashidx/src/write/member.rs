@@ -6,7 +6,7 @@ use wal::{Change, Durability, Held};
 use super::count::Count;
 use super::edit::{Action, Edit};
 use super::shortcut::{self, Outcome};
-use crate::bucket::{Buckets, StubAt, covering};
+use crate::bucket::{Buckets, StubAt, covering, prefetch_arena, prefetch_slots};
 use crate::error::{Error, Result};
 use crate::file::{IndexFile, Latched};
 use crate::format::{ChainPage, Entry, Found, Key, Malformed, Tag, Totals, copies, ops};
@@ -31,10 +31,9 @@ pub(crate) fn commit_member(
 
     let hash = file.settings.value_hash(value);
     let path = Path::to(&mut Cached(file), (tree.0.at.page, &tree.0.stub), hash).ok()?;
-    let (located, tag) = (file.locate(path.leaf), Tag::of_member(hash));
-    located.prefetch(&[0, ChainPage::group_offset(tag)]);
-    located.prefetch(&ChainPage::arena_offsets(tag));
-    let leaf = change.latch_now(file, located)?;
+    let tag = Tag::of_member(hash);
+    let leaf =
+        change.latch_now(file, prefetch_arena(prefetch_slots(file.locate(path.leaf), tag), tag))?;
     let entries = stage_member(&mut change, (leaf, tree.id()), edit.action, (tag, value))?;
     tree.set_count(file, &mut change, tree.count().wrapping_add_signed(entries));
     shortcut::finish(buckets, count, change, Totals { entries, load: 0 }, durability)

@@ -253,5 +253,6 @@ fn large_values_go_through_lines_and_through_files() {
 
     sandbox.run("rename db films").exits(0);
     sandbox.run("check db").exits(2).says("films");
+    sandbox.run("load db").exits(2).says("films");
     assert_eq!(sandbox.run("check db --index films").exits(0).out, "ok: 2 entries\n");
 }

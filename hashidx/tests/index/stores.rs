@@ -171,3 +171,11 @@ fn a_renamed_index_keeps_its_entries_and_its_handles_through_a_power_cut() {
     assert!(store.file("old").is_none());
     setup.assert_holds(&setup.open_in(&store, "new").unwrap(), &Model::numbered(0..20, 300));
 }
+
+#[test]
+fn no_empty_index_is_made_in_the_place_of_one_that_was_renamed() {
+    let dir = tempfile::tempdir().unwrap();
+    hashidx::HashIndex::open(&dir).unwrap().rename("films").unwrap();
+    let refusal = hashidx::HashIndex::open(&dir).unwrap_err();
+    assert!(matches!(refusal, Error::OnlyNamedIndexes { names, .. } if names == ["films"]));
+}

@@ -221,13 +221,13 @@ fn an_index_of_version_1_opens_and_is_pruned_on_a_disk_too_full_for_its_trees() 
         disk.set_capacity(disk.used_bytes() + blocks * 4096);
         let index = index(&options(&disk).open(DIR).unwrap()).unwrap();
         stopped += index.stats().unwrap().failed_upkeep;
-        for key in (0..ALL_STEPS).map(key) {
+        for key in (0..ALL_STEPS).step_by(1 + blocks as usize % 2 * 50).map(key) {
             assert_eq!(index.remove(&key).unwrap().removed(), model.remove(&key));
         }
         Setup::tuned().assert_holds(&index, &model);
 
-        disk.heal();
         assert_eq!(index.remove(b"hot").unwrap().removed(), model.remove(b"hot"));
+        Setup::tuned().assert_holds(&index, &model);
         index.compact().unwrap();
         Setup::tuned().assert_holds(&index, &model);
     }

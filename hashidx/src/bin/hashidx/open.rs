@@ -14,9 +14,9 @@ use crate::output::{bytes_bar, complain};
 pub struct Place {
     /// The directory of the index
     dir: PathBuf,
-    /// Which index, if the directory has several
-    #[arg(long, value_name = "NAME", default_value = DEFAULT_NAME)]
-    index: String,
+    /// Which index, if the directory has several [default: index]
+    #[arg(long, value_name = "NAME")]
+    index: Option<String>,
     /// The size of the cache, in MiB
     #[arg(long, value_name = "MIB", default_value_t = (DEFAULT_CACHE_BYTES >> 20) as u32)]
     #[arg(value_parser = clap::value_parser!(u32).range(1..=1 << 20))]
@@ -57,7 +57,10 @@ impl Place {
         let store = options.open(&self.dir).map_err(explain)?;
         store.dropped_tail().into_iter().for_each(complain);
         let names = hashidx::index_names(&store);
-        match IndexOptions::new().create(create).open_in(&store, &self.index) {
+        // Beside others, an index is created only by its name: one of them may have been renamed.
+        let create = create && (names.is_empty() || self.index.is_some());
+        let name = self.index.as_deref().unwrap_or(DEFAULT_NAME);
+        match IndexOptions::new().create(create).open_in(&store, name) {
             Err(error @ Error::NotFound { .. }) if !names.is_empty() => {
                 bail!("{error}; --index picks one of {names:?}")
             }

@@ -8,7 +8,7 @@ use super::upgrade::adopt_page_versions;
 use crate::log::InspectedLog;
 use crate::store::error::{Result, StoreError};
 use crate::store::files::DataFiles;
-use crate::store::format::State;
+use crate::store::format::{Control, State};
 use crate::store::parts::Parts;
 use crate::store::settings::Settings;
 use crate::store::storage::{Mode, Storage};
@@ -89,8 +89,13 @@ impl Start<'_> {
         storage.with_log_space(|| {
             files.versions.open(&storage.dir, storage.log.id())?;
             // An upgrade gets its space here, so one that finds none leaves the old version.
-            let mut upgraded = checkpoint.files.iter().filter(|_| !self.has_versions);
-            upgraded.try_for_each(|file| files.versions.grow(file.id, file.pages))
+            if self.has_versions {
+                return Ok(());
+            }
+            checkpoint.files.iter().try_for_each(|it| files.versions.grow(it.id, it.pages))?;
+            let listed =
+                checkpoint.files.iter().map(|it| Control::file_bytes_max(&it.name, it.pages));
+            control.lock().make_room(listed.sum())
         })?;
         storage.dir.sync()?;
         let mut control = control.lock();
