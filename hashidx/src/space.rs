@@ -84,12 +84,14 @@ pub(crate) struct Step<'c, 'a> {
     pub change: &'c mut Change<'a>,
     space: &'a dyn Space,
     released_at_commit: SmallVec<[Held; 4]>,
+    /// A directory page comes last in the latch order.
+    holds_directory: bool,
 }
 
 impl<'c, 'a> Step<'c, 'a> {
     pub fn new(file: &'a IndexFile, space: &'a dyn Space, change: &'c mut Change<'a>) -> Self {
         assert!(!change.is_staged(), "a step would commit what was staged before it");
-        Self { file, change, space, released_at_commit: SmallVec::new() }
+        Self { file, change, space, released_at_commit: SmallVec::new(), holds_directory: false }
     }
 
     pub fn commit(self) -> Result<()> {
@@ -107,6 +109,7 @@ impl<'c, 'a> Step<'c, 'a> {
     /// Latches the metapage, a bitmap page or a directory page.
     pub fn latch_fixed(&mut self, page: PageNo) -> Result<Held> {
         debug_assert!(is_fixed(page), "a bucket's pages are latched through its chain");
+        assert!(!self.holds_directory, "page {page} is latched after a directory page");
         let held = self.space.latch(self.file, self.change, page)?;
         if !self.released_at_commit.contains(&held) {
             self.released_at_commit.push(held);
@@ -128,6 +131,7 @@ impl<'c, 'a> Step<'c, 'a> {
     /// Lists `primary` as the first page of `bucket`.
     pub fn set_primary(&mut self, bucket: Bucket, primary: Option<PageNo>) -> Result<()> {
         let listing = self.latch_fixed(DirectoryPage::listing(bucket))?;
+        self.holds_directory = true;
         self.change.write(listing, DirectoryPage::offset(bucket), Link::to(primary).as_bytes());
         Ok(())
     }

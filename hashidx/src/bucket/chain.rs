@@ -129,8 +129,9 @@ impl<'a> Chain<'_, 'a> {
         let Some((page, held)) = earlier else { return step.commit().map(|()| old) };
         let body = *step.change.page(old.held);
         step.change.write(held, 0, &body);
-        relink(&mut step, page)?;
+        // Freeing may latch the metapage, which comes before the directory page of a relink.
         step.free(old)?;
+        relink(&mut step, page)?;
         step.commit().map(|()| Latched { page, held })
     }
 
