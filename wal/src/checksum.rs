@@ -3,10 +3,14 @@
 
 use crc_fast::{CrcAlgorithm, Digest};
 
+/// From about here on `crc_fast` is the faster.
+#[cfg(all(target_arch = "x86_64", not(dbparts_portable)))]
+const SHORT_BYTES_MAX: usize = 1536;
+
 #[inline]
 pub(crate) fn crc(bytes: &[u8]) -> u32 {
     #[cfg(all(target_arch = "x86_64", not(dbparts_portable)))]
-    if bytes.len() <= 256 && is_x86_feature_detected!("sse4.2") {
+    if bytes.len() <= SHORT_BYTES_MAX && is_x86_feature_detected!("sse4.2") {
         // SAFETY: the processor has the instructions.
         return unsafe { short_crc(bytes) };
     }
@@ -54,9 +58,9 @@ mod tests {
     #[test]
     fn every_length_and_alignment_gives_the_standard_checksum() {
         assert_eq!(crc(b"123456789"), 0xe306_9283);
-        let mut bytes = [0; 300];
+        let mut bytes = [0; 1600];
         fastrand::Rng::with_seed(1).fill(&mut bytes);
-        for (start, end) in (0..8).flat_map(|start| (start..300).map(move |end| (start, end))) {
+        for (start, end) in (0..8).flat_map(|start| (start..1600).map(move |end| (start, end))) {
             assert_eq!(crc(&bytes[start..end]), any_crc(&bytes[start..end]), "{start}..{end}");
         }
     }

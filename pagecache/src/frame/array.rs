@@ -98,7 +98,7 @@ impl Frames {
 
     #[inline]
     pub(crate) fn prefetch_descriptor(&self, id: FrameId) {
-        memory::prefetch(self.descriptors.as_ptr().wrapping_add(id.index()));
+        memory::prefetch_to_write(self.descriptors.as_ptr().wrapping_add(id.index()));
     }
 
     #[inline]

@@ -13,5 +13,5 @@ pub use mapping::mapped_bytes;
 #[cfg(feature = "_testing")]
 #[doc(hidden)]
 pub use mapping::{mapped_bytes_peak, reset_mapped_bytes_peak};
-pub use prefetch::prefetch;
+pub use prefetch::{prefetch, prefetch_to_write};
 pub use region::{Atomics, Region};

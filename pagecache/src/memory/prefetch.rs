@@ -14,3 +14,16 @@ pub fn prefetch<T>(at: *const T) {
     }
     let _ = at;
 }
+
+/// Like [`prefetch`] for a line that is about to be written. If another core has it, it then moves
+/// once and not twice.
+#[inline]
+pub fn prefetch_to_write<T>(at: *const T) {
+    // The intrinsic gives this instruction only to programs that are built for newer processors.
+    #[cfg(all(target_arch = "x86_64", not(dbparts_portable)))]
+    // SAFETY: it never faults and changes nothing. Processors without it take it for a no-op.
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) at.addr(), options(nomem, nostack, preserves_flags));
+    }
+    let _ = at;
+}

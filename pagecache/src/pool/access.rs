@@ -167,10 +167,11 @@ impl<'a> Located<'a> {
     #[inline]
     pub fn prefetch(self, body_offsets: &[usize]) {
         if self.hint != NOWHERE {
+            // First, as the latch is taken before any byte is read.
+            self.core.cache.frames.prefetch_descriptor(self.hint);
             for offset in body_offsets {
                 self.core.cache.frames.prefetch_byte(self.hint, offset.wrapping_add(HEADER_BYTES));
             }
-            self.core.cache.frames.prefetch_descriptor(self.hint);
         }
     }
 

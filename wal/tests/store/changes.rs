@@ -47,6 +47,35 @@ fn a_blank_page_that_is_released_keeps_its_contents() {
 }
 
 #[test]
+fn an_op_is_never_redirected_to_its_own_source() {
+    let (_disk, store, file) = new_store(2);
+    let mut change = store.change();
+    let [target, source] = [0, 1].map(|at| change.latch(&file, page(at)).unwrap());
+    change.stage_from(target, source, &[b"op"]);
+    change.redirect(target, source);
+    assert_fails!(change.commit(), StoreError::InvalidChange { .. });
+}
+
+#[test]
+fn redirected_edits_change_only_their_new_page_and_do_so_in_replay_too() {
+    let (disk, store, file) = new_store(3);
+    add(&store, &file, &[(0, 1), (1, 1), (2, 1)]).unwrap();
+    let mut change = store.change();
+    let [first, other] = [0, 1].map(|at| change.latch(&file, page(at)).unwrap());
+    change.write(first, BODY_BYTES - 8, &0x505i64.to_le_bytes());
+    change.write(other, BODY_BYTES - 8, &7i64.to_le_bytes());
+    change.write(first, BODY_BYTES - 7, &[0]);
+    let last = change.latch(&file, page(2)).unwrap();
+    change.redirect(first, last);
+    change.commit_with(Durability::Sync).unwrap();
+
+    let (_store, recovered) = open(&reboot(&disk, Survivors::none()));
+    for file in [&file, &recovered] {
+        assert_eq!([0, 1, 2].map(|at| get(file, at)), [1, 7, 5]);
+    }
+}
+
+#[test]
 fn steps_commit_one_by_one_under_the_same_latches() {
     let (disk, store, file) = new_store(1);
     let mut change = store.change();
@@ -141,6 +170,8 @@ fn invalid_changes_are_refused_whole_and_harm_nothing() {
     change.stage_from(logged, logged, &[b"op"]);
     assert_fails!(change.commit_step(), StoreError::InvalidChange { .. });
     change.stage_from(logged, unlogged, &[b"op"]);
+    assert_fails!(change.commit_step(), StoreError::InvalidChange { .. });
+    change.redirect(logged, unlogged);
     assert_fails!(change.commit_step(), StoreError::InvalidChange { .. });
     change.stage(unlogged, &[b"op"]);
     assert_fails!(change.commit_step(), StoreError::NoRedo { .. });

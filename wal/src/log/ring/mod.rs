@@ -14,14 +14,15 @@ use std::ops::Range;
 use std::sync::atomic::AtomicU8;
 
 use crossbeam::utils::CachePadded;
-use pagecache::memory::{Region, prefetch};
+use pagecache::memory::{Region, prefetch_to_write};
 
 use self::lanes::{Lane, Lanes, WhenTaken};
 #[cfg(feature = "reference")]
 use crate::reference::{INSERTION_LOCKS, SpinHead};
 use crate::sync::atomic::{AtomicU64, Ordering};
 
-const PREFETCH_BYTES: u64 = 512;
+const PREFETCH_BYTES: u64 = 1024;
+const LINE_BYTES: u64 = 64;
 
 pub(super) struct Ring {
     head: CachePadded<Head>,
@@ -93,7 +94,9 @@ impl Ring {
         }
         let start = self.head.reserve(bytes);
         // The flusher's core has had these lines since the last lap.
-        prefetch(self.bytes.as_ptr().wrapping_add(self.index(start + PREFETCH_BYTES)));
+        for line in 0..bytes.min(PREFETCH_BYTES).div_ceil(LINE_BYTES) {
+            prefetch_to_write(self.at(self.index(start + PREFETCH_BYTES + line * LINE_BYTES)));
+        }
         Some(Reservation { ring: self, lane, start, next: start, end: start + bytes })
     }
 

@@ -43,7 +43,7 @@ impl Admission {
     }
 
     /// `None` if [`Admission::admit`] might wait or fail.
-    #[inline]
+    #[inline(always)]
     pub fn admit_now(&self) -> Option<Ticket> {
         (!self.schedule.is_behind()).then(|| self.ticket())
     }

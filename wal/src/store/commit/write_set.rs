@@ -1,5 +1,6 @@
 //! What a change holds and has staged.
 
+use std::iter;
 use std::mem::{self, ManuallyDrop};
 
 use pagecache::{PageId, WriteGuard};
@@ -50,7 +51,7 @@ impl<'a> WriteSet<'a> {
         Some(Held { serial: self.slots[slot as usize].as_ref()?.serial, slot })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn insert(&mut self, guard: WriteGuard<'a>, file: &'a FileState, id: PageId) -> Held {
         debug_assert!(guard.id() == id && id.file() == file.id, "a page is held with its own file");
         // Nothing below panics. A guard that might have to be dropped would go through the stack,
@@ -59,20 +60,21 @@ impl<'a> WriteSet<'a> {
         let buffers = &mut **self.buffers;
         buffers.latched += 1;
         let serial = buffers.latched;
-        let at = buffers.free_slots.pop().unwrap_or_else(|| {
-            self.slots.push(None);
-            self.slots.len() as u32 - 1
-        });
         let (role, blank) = (Role::None, false);
-        self.slots[at as usize].get_or_insert_with(|| Slot {
-            guard: ManuallyDrop::into_inner(guard),
-            file,
-            id,
-            serial,
-            place: 0,
-            role,
-            blank,
-        });
+        let slot = || {
+            let guard = ManuallyDrop::into_inner(guard);
+            Some(Slot { guard, file, id, serial, place: 0, role, blank })
+        };
+        let at = match buffers.free_slots.pop() {
+            Some(at) => {
+                self.slots[at as usize] = slot();
+                at
+            }
+            None => {
+                self.slots.extend(iter::once_with(slot));
+                self.slots.len() as u32 - 1
+            }
+        };
         if !buffers.index.is_empty() {
             buffers.index.insert(id, at);
         }
@@ -149,6 +151,21 @@ impl<'a> WriteSet<'a> {
         self.stage(held, None, EditHead::Write { offset: offset as u16 }, &[bytes]);
     }
 
+    pub fn redirect(&mut self, from: Held, to: Held) {
+        if from == to || self.slot(from).id.file() != self.slot(to).id.file() {
+            return self.note_invalid("edits are redirected to no other page of their file");
+        } else if self.buffers.staged.iter().any(|edit| edit.source.is_some()) {
+            return self.note_invalid("edits are redirected after an op with a source");
+        } else if self.slot(from).role != Role::Edited {
+            return;
+        }
+        for edit in self.buffers.staged.iter_mut().filter(|edit| edit.target == from.slot) {
+            (edit.target, edit.last_serial) = (to.slot, to.serial);
+        }
+        self.enlist(from).role = Role::Touched;
+        self.enlist(to).role = Role::Edited;
+    }
+
     pub fn blank(&mut self, held: Held) {
         if self.slot(held).role == Role::Edited {
             self.stage(held, None, EditHead::Clear, &[]);
@@ -216,7 +233,7 @@ impl<'a> WriteSet<'a> {
     }
 
     /// Makes a page part of the next commit.
-    #[inline]
+    #[inline(always)]
     fn enlist(&mut self, held: Held) -> &mut Slot<'a> {
         let slot = self.slots.get_mut(held.slot as usize).and_then(Option::as_mut);
         let slot = slot.filter(|slot| slot.serial == held.serial).unwrap_or_else(|| not_held());
@@ -250,9 +267,11 @@ impl Drop for WriteSet<'_> {
     #[inline]
     fn drop(&mut self) {
         // Releases the latches in fewer instructions than `clear`.
-        while self.slots.pop().is_some() {}
+        while let Some(slot) = self.slots.pop() {
+            drop(slot);
+        }
         let (slots, deltas) = (mem::take(&mut self.slots), mem::take(&mut self.deltas));
-        self.buffers.spare = Some((VecExt::recycle(slots), VecExt::recycle(deltas)));
+        self.buffers.spare.get_or_insert((VecExt::recycle(slots), VecExt::recycle(deltas)));
     }
 }
 

@@ -302,6 +302,14 @@ impl<'a> Change<'a> {
         self.set.touch(held);
     }
 
+    /// Makes the edits that are staged for `from` apply to `to`, and leaves `from` touched. So an
+    /// edit can be staged while the bytes of its likely page are still on their way from memory.
+    ///
+    /// The commit fails unless they are two pages of one file, and no op with a source is staged.
+    pub fn redirect(&mut self, from: Held, to: Held) {
+        self.set.redirect(from, to);
+    }
+
     /// Stages an addition to a tally of `file`. The sum wraps around on overflow.
     #[inline]
     pub fn tally(&mut self, file: &'a StoreFile, tally: Tally, delta: i64) {
@@ -371,27 +379,34 @@ impl<'a> Change<'a> {
     /// # Errors
     ///
     /// As for [`Change::commit`].
-    #[inline]
+    #[inline(always)]
     pub fn commit_with(mut self, durability: Durability) -> Result<Lsn> {
         self.finish(durability)
     }
 
-    #[inline]
+    #[inline(always)]
     fn finish(&mut self, durability: Durability) -> Result<Lsn> {
         self.on_drop = Durability::Buffered;
-        let committed = self.commit_staged();
-        if durability != Durability::Buffered {
-            self.unlatch();
-            match committed {
-                Ok(()) => self.store.wait(self.seen, durability)?,
-                // The refusal tells of a truncation or a removal, which must be as durable.
-                Err(StoreError::OutOfRange { .. } | StoreError::FileRemoved { .. }) => {
-                    self.store.wait(self.store.position(), durability)?;
-                }
-                Err(_) => self.store.wait_quietly(self.seen, durability),
-            }
+        if durability == Durability::Buffered {
+            self.commit_staged()?;
+        } else {
+            self.commit_and_wait(durability)?;
         }
-        committed.map(|()| self.seen)
+        Ok(self.seen)
+    }
+
+    fn commit_and_wait(&mut self, durability: Durability) -> Result<()> {
+        let committed = self.commit_staged();
+        self.unlatch();
+        match committed {
+            Ok(()) => self.store.wait(self.seen, durability)?,
+            // The refusal tells of a truncation or a removal, which must be as durable.
+            Err(StoreError::OutOfRange { .. } | StoreError::FileRemoved { .. }) => {
+                self.store.wait(self.store.position(), durability)?;
+            }
+            Err(_) => self.store.wait_quietly(self.seen, durability),
+        }
+        committed
     }
 
     fn unlatch(&mut self) {
