@@ -61,7 +61,7 @@ pub enum Error {
 
     /// The directory has no index of the default name, but others: perhaps it was renamed.
     /// [`IndexOptions::open_in`](crate::IndexOptions::open_in) opens those, or adds one beside them.
-    #[error("the directory has no index of the default name, only {names:?}")]
+    #[error("the directory has no index of the default name, only {names:?}; use `open_in`")]
     #[non_exhaustive]
     OnlyNamedIndexes {
         /// Their names.

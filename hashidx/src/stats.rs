@@ -28,7 +28,7 @@ pub struct Stats {
     pub pages: u64,
     /// Pages of chains after their first.
     pub overflow_pages: u64,
-    /// Pages that hold the many values of one key.
+    /// Pages of the trees that hold the many values of one key.
     pub list_pages: u64,
     /// Pages that hold the keys and values that are too large for a bucket.
     pub value_pages: u64,

@@ -29,7 +29,7 @@ impl Buckets {
     pub fn chain<'c, 'a>(&'a self, change: &'c mut Change<'a>, primary: Latched) -> Chain<'c, 'a> {
         let body = change.page(primary.held);
         debug_assert!(ChainPage::primary_range(body).is_some(), "a chain starts at a primary page");
-        let room = ChainPage::of(body).room();
+        let room = ChainPage::of(body).room_for_inserts();
         let (file, space, usage) = (&self.file, &*self.space, &self.usage);
         Chain { file, change, space, usage, kept: smallvec![(primary, room)], tail: primary }
     }
@@ -169,7 +169,7 @@ impl<'a> Chain<'_, 'a> {
     pub fn reset(&mut self) {
         self.kept.drain(1..).for_each(|(kept, _)| self.change.release(kept.held));
         self.tail = self.primary();
-        self.kept[0].1 = self.page(self.tail).room();
+        self.kept[0].1 = self.page(self.tail).room_for_inserts();
     }
 
     /// Whether no page is kept but the primary.
@@ -207,7 +207,8 @@ impl<'a> Chain<'_, 'a> {
         self.tail = self.walk(|chain, at| {
             let page = chain.page(at);
             let keep = visit(at, page)? || page.next().is_none();
-            let has_room = |size: &mut usize| !chain.is_kept(at) && page.room().take(*size);
+            let has_room =
+                |size: &mut usize| !chain.is_kept(at) && page.room_for_inserts().take(*size);
             Ok(needed.take_if(has_room).is_some() || keep)
         })?;
         Ok(())
@@ -225,7 +226,7 @@ impl<'a> Chain<'_, 'a> {
             let next = self.page(at).next();
             if !self.is_kept(at) {
                 match keep {
-                    true => self.kept.push((at, self.page(at).room())),
+                    true => self.kept.push((at, self.page(at).room_for_inserts())),
                     false => self.change.release(at.held),
                 }
             }

@@ -141,7 +141,8 @@ impl BulkLoad {
     /// Inserts the entries, and returns once they are as durable as the handle asks.
     ///
     /// It takes many commits, beside any readers and writers. After a crash or an error, the index
-    /// is sound and holds some of the entries.
+    /// is sound and holds some of the entries. One that a later one replaces counts as inserted, and as
+    /// removed.
     ///
     /// # Errors
     ///

@@ -21,6 +21,9 @@ use super::slots::{GROUPS, Group, Probe, Slot, SlotSet, Tag};
 /// Some slots stay empty, so that a search for an absent key ends early.
 const ENTRIES_MAX: usize = 396;
 
+/// About what the ends of the arenas waste of a page of small entries.
+const SLACK_BYTES: usize = 128;
+
 const FULL: Malformed = Malformed("no room for an entry");
 
 /// What an entry of `size` bytes adds to the load. A tiny one fills slots sooner than the heap.
@@ -174,15 +177,24 @@ impl ChainPage {
         }
     }
 
+    /// Less than [`ChainPage::room`]: the last bytes lie between arenas, and are not worth a packing.
+    pub fn room_for_inserts(&self) -> Room {
+        let Room { bytes, entries } = self.room();
+        Room { bytes: bytes.saturating_sub(SLACK_BYTES), entries }
+    }
+
     /// Where in the body the cache lines start that are likely to hold an entry with `tag`.
     #[inline]
     pub fn arena_offsets(tag: Tag) -> [usize; ARENA_BYTES / 64] {
         std::array::from_fn(|line| Self::body_offset(Arenas::home(tag)) + line * 64)
     }
 
-    /// Where in the body a small entry with `tag` would go now.
-    pub fn append_offset(&self, tag: Tag) -> usize {
-        Self::body_offset(self.header.arenas.find(tag, 16).unwrap_or(0))
+    /// Starts fetching the lines that a small entry with `tag` is likely to go to now.
+    #[inline]
+    pub fn prefetch_room(&self, tag: Tag, size: usize) {
+        let start = self.heap.as_ptr().wrapping_add(self.header.arenas.likely_start(tag, size));
+        prefetch(start);
+        prefetch(start.wrapping_add(size));
     }
 
     /// Where in the body the first entry with `tag` lies, without reading it.
@@ -193,7 +205,7 @@ impl ChainPage {
     }
 
     /// Whether the page is sure to have no entry of `key`.
-    #[inline]
+    #[inline(always)]
     pub fn lacks(&self, hash: KeyHash, key: &[u8]) -> bool {
         Probe::new(&self.groups, Tag::of(hash)).next().is_none()
             || self.lacks_despite_tag(hash, key)

@@ -229,6 +229,7 @@ impl<'p> Entry<'p> {
 }
 
 /// A length below 128 takes one byte; any other takes two, big-endian, with the top bit set.
+#[inline]
 pub(crate) fn take_length(bytes: &[u8]) -> Result<(usize, &[u8]), Malformed> {
     match bytes {
         [short @ ..0x80, rest @ ..] => Ok(((*short).into(), rest)),

@@ -16,6 +16,7 @@ pub(super) const KEPT_BITS: u64 = 0xffff_0000_ffff_ffff;
 #[inline]
 pub(super) fn hash(seed: u64, key: &[u8]) -> u64 {
     match key.len() {
+        8 => XxHash3_64::oneshot_with_seed(seed, &key[..8]),
         4..=16 => XxHash3_64::oneshot_with_seed(seed, key),
         _ => hash_any(seed, key),
     }
@@ -55,7 +56,7 @@ impl KeyHash {
     /// The bucket of this hash in an index of `buckets` buckets.
     #[inline]
     pub fn bucket(self, buckets: u32) -> Bucket {
-        let mask = (1 << (2 * u64::from(buckets.max(1)) - 1).ilog2()) - 1;
+        let mask = (2 << (buckets | 1).ilog2()) - 1;
         let wide = self.0 & mask;
         // Which half a hash falls in is a coin toss, so a branch here would often be mispredicted.
         let number = std::hint::select_unpredictable(wide < buckets.into(), wide, wide & mask >> 1);

@@ -35,6 +35,14 @@ impl Arenas {
         Some(start)
     }
 
+    /// A quick guess at what [`Arenas::find`] gives.
+    #[inline]
+    pub fn likely_start(&self, tag: Tag, size: usize) -> usize {
+        let home = Self::home(tag) / ARENA_BYTES;
+        let roomy = (home..ARENAS).find(|&arena| usize::from(self.0[arena]) + size <= ARENA_BYTES);
+        self.first_free(roomy.unwrap_or(0))
+    }
+
     /// Where an entry fits, from the arena of `tag` on. It may reach into arenas that are empty.
     pub fn find(&self, tag: Tag, size: usize) -> Option<usize> {
         let mut arena = Self::home(tag) / ARENA_BYTES;

@@ -95,12 +95,11 @@ pub(crate) fn apply(op: &[u8], page: &mut Body, source: Option<&Body>) -> Result
 }
 
 pub(crate) fn prefetch(op: &[u8], page: &Body) {
-    if let [INSERT, low, high, ..] = *op
+    if let [INSERT, low, high, ref entry @ ..] = *op
         && let Ok(tag) = Tag::parse(u16::from_le_bytes([low, high]))
     {
-        for offset in [ChainPage::group_offset(tag), ChainPage::of(page).append_offset(tag)] {
-            pagecache::memory::prefetch(page.as_ptr().wrapping_add(offset));
-        }
+        pagecache::memory::prefetch(page.as_ptr().wrapping_add(ChainPage::group_offset(tag)));
+        ChainPage::of(page).prefetch_room(tag, entry.len());
     }
 }
 

@@ -130,7 +130,7 @@ impl Pointer {
             let place = u32::from(first.offset) | u32::from(first.bytes) << OFFSET_BITS;
             let [place @ .., _] = place.to_le_bytes();
             let (page, checksum) = (first.page.get().into(), self.checksum.0.into());
-            return Narrow { hash, page, place, checksum }.as_bytes().into();
+            return SmallVec::from_slice(Narrow { hash, page, place, checksum }.as_bytes());
         }
         let none = Extent { page: PageNo::default(), offset: 0, bytes: 0 };
         let both = [first, self.rest.unwrap_or(none)];
@@ -141,6 +141,6 @@ impl Pointer {
             sizes: both.map(|it| it.bytes.into()),
             parts: self.parts.into(),
         };
-        wide.as_bytes().into()
+        SmallVec::from_slice(wide.as_bytes())
     }
 }

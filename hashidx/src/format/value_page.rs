@@ -10,7 +10,7 @@ use static_assertions::const_assert_eq;
 use zerocopy::little_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout, Unaligned};
 
-use super::entry::{Entry, Key, Payload};
+use super::entry::{Entry, Key, Payload, take_length};
 use super::hash::{KeyHash, ValueHash, random};
 use super::page::{Kind, Malformed, ensure, view, view_mut};
 use super::pointer::Extent;
@@ -129,25 +129,32 @@ impl ValuePage {
         (offset_of!(Header, overwrites), self.header.overwrites.get().wrapping_add(1).to_le_bytes())
     }
 
+    #[inline]
     pub fn used_bytes(&self) -> usize {
         usize::from(self.header.used_bytes.get()).min(FRAGMENTS_BYTES)
     }
 
     #[inline]
     pub fn at(&self, extent: Extent) -> Result<Fragment<'_>, Malformed> {
-        let start = usize::from(extent.offset).checked_sub(Self::START).ok_or(NO_FRAGMENT)?;
-        let bytes = self.fragments[..self.used_bytes()].get(start..).ok_or(NO_FRAGMENT)?;
-        let (fragment, size) = Fragment::parse(bytes)?;
+        let (fragment, size) = Fragment::parse(self.bytes_from(extent)?)?;
         (size == extent.bytes.into()).then_some(fragment).ok_or(NO_FRAGMENT)
     }
 
     /// The key and the value of a narrow record.
     #[inline]
     pub fn narrow_at(&self, extent: Extent) -> Result<(&[u8], &[u8]), Malformed> {
-        match self.at(extent)? {
-            Fragment::Narrow { key, value } => Ok((key, value)),
-            Fragment::Wide { .. } => Err(NO_FRAGMENT),
-        }
+        let (key_bytes, rest) = take_length(self.bytes_from(extent)?)?;
+        let (code, rest) = take_length(rest)?;
+        let (key, rest) = rest.split_at_checked(key_bytes).ok_or(NO_FRAGMENT)?;
+        let value = rest.get(..code.wrapping_sub(1)).ok_or(NO_FRAGMENT)?;
+        let is_whole = Entry::of_value(key, value).size() == extent.bytes.into();
+        is_whole.then_some((key, value)).ok_or(NO_FRAGMENT)
+    }
+
+    #[inline]
+    fn bytes_from(&self, extent: Extent) -> Result<&[u8], Malformed> {
+        let start = usize::from(extent.offset).checked_sub(Self::START).ok_or(NO_FRAGMENT)?;
+        self.fragments[..self.used_bytes()].get(start..).ok_or(NO_FRAGMENT)
     }
 
     /// The fragments of this page, whose number is `page`. It ends after the first error.

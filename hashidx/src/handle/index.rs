@@ -11,7 +11,7 @@ use crate::check::{CheckReport, check};
 use crate::error::{Error, Result};
 use crate::file::IndexFile;
 use crate::format::Keys;
-use crate::read::{self, Buffer, Cursor, Scan, ValueReader, Values};
+use crate::read::{self, Cursor, Scan, ValueReader, Values};
 use crate::stats::Stats;
 use crate::upkeep::{self, Writer};
 use crate::values::Placement;
@@ -101,8 +101,8 @@ impl HashIndex {
         Ok(self.file().store.close()?)
     }
 
-    /// Gives the index another name in its store. Its handles go on working. From then on it is opened
-    /// by [`IndexOptions::open_in`](crate::IndexOptions::open_in).
+    /// Gives the index another name in its store, of 1 to 255 bytes. Its handles go on working. From
+    /// then on it is opened by [`IndexOptions::open_in`](crate::IndexOptions::open_in).
     ///
     /// # Errors
     ///
@@ -139,11 +139,11 @@ impl HashIndex {
 impl HashIndex {
     /// One of the values of `key`.
     pub fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
-        read::get(self.buckets(), key, self.durability, |value| value.into_owned(), |value| value)
+        read::get(self.buckets(), key, self.durability)
     }
 
     /// Some bytes of one of the values of `key`, or as many of them as it has. Only their pages are
-    /// read.
+    /// read. A range that ends before it starts is empty.
     pub fn get_range(&self, key: &[u8], bytes: impl RangeBounds<u64>) -> Result<Option<Vec<u8>>> {
         let start = match bytes.start_bound() {
             Bound::Included(&start) => start,
@@ -175,7 +175,7 @@ impl HashIndex {
     /// `read` gets a copy. It runs under no latch, and may use the index and store.
     #[inline]
     pub fn get_with<T>(&self, key: &[u8], read: impl FnOnce(&[u8]) -> T) -> Result<Option<T>> {
-        read::get(self.buckets(), key, self.durability, Buffer::new().copier(), read)
+        read::get_with(self.buckets(), key, self.durability, read)
     }
 
     /// Like [`HashIndex::get_with`] for each of `keys`, but faster, as their cache misses overlap.
@@ -242,21 +242,22 @@ impl HashIndex {
 impl HashIndex {
     /// Adds `value` to the values of `key`.
     pub fn insert(&self, key: &[u8], value: &[u8]) -> Result<Commit> {
-        self.writer.insert(self.edit(Action::Insert, key, value)?, self.durability)
+        self.writer.insert(&self.edit(Action::Insert, key, value)?, self.durability)
     }
 
     /// Gives `key` its first value, or fails with [`Error::KeyExists`].
     pub fn insert_unique(&self, key: &[u8], value: &[u8]) -> Result<Commit> {
-        self.writer.insert(self.edit(Action::InsertUnique, key, value)?, self.durability)
+        self.writer.insert(&self.edit(Action::InsertUnique, key, value)?, self.durability)
     }
 
     /// Makes `value` the only value of `key`.
     pub fn put(&self, key: &[u8], value: &[u8]) -> Result<Commit> {
         self.check_exact_keys()?;
-        self.writer.replace(self.edit(Action::Insert, key, value)?, self.durability)
+        self.writer.replace(&self.edit(Action::Insert, key, value)?, self.durability)
     }
 
-    /// Like [`HashIndex::insert`] for a value that is read to its end, in bounded memory.
+    /// Like [`HashIndex::insert`] for a value that is read to its end, in bounded memory. It
+    /// is written as it comes, so one that fails or proves too long takes disk space for some seconds.
     ///
     /// # Errors
     ///
@@ -278,7 +279,7 @@ impl HashIndex {
 
     /// Removes all values of `key`, however many. [`Commit::removed`] says how many there were.
     pub fn remove(&self, key: &[u8]) -> Result<Commit> {
-        self.writer.replace(self.edit(Action::RemoveKey, key, &[])?, self.durability)
+        self.writer.replace(&self.edit(Action::RemoveKey, key, &[])?, self.durability)
     }
 
     /// Removes one occurrence of `value` from `key`, if there is one. It costs about what an insert
@@ -347,7 +348,7 @@ impl HashIndex {
         BulkLoad::new(&self.store, &self.writer, self.durability, memory_bytes)
     }
 
-    #[inline]
+    #[inline(always)]
     fn edit<'e>(&self, action: Action, key: &'e [u8], value: &'e [u8]) -> Result<Edit<'e>> {
         Edit::new(&self.file().settings, action, key, value)
     }

@@ -16,21 +16,29 @@ use crate::values::{Peek, Value};
 /// How many lookups wait for memory at once: about what a core can have outstanding.
 const LOOKUPS_IN_FLIGHT: usize = 32;
 
-/// Gives `then` what `take` makes of a value, once that is durable. `take` runs under the bucket's
-/// latch and before the wait, so it is never the caller's code.
+/// A copy of one of the values of `key`.
 #[inline]
-pub(crate) fn get<C, T>(
+pub(crate) fn get(
     buckets: &Buckets,
     key: &[u8],
     durability: Durability,
-    take: impl FnOnce(Cow<'_, [u8]>) -> C,
-    then: impl FnOnce(C) -> T,
-) -> Result<Option<T>> {
-    buckets.file.store.check_outside_callback()?;
+) -> Result<Option<Vec<u8>>> {
     let key = buckets.file.settings.stored_key(key);
-    let (key, lookup) = (key.bytes(), Lookup::start(buckets, key.bytes()));
-    prefetch_arena(lookup.guess, lookup.hash);
-    lookup.finish(buckets, key, durability, take, then)
+    let lookup = Lookup::start_alone(buckets, key.bytes())?;
+    lookup.finish(buckets, key.bytes(), durability, |value| value.into_owned(), |value| value)
+}
+
+/// Like [`get`], but lends the copy to `read`.
+#[inline]
+pub(crate) fn get_with<T>(
+    buckets: &Buckets,
+    key: &[u8],
+    durability: Durability,
+    read: impl FnOnce(&[u8]) -> T,
+) -> Result<Option<T>> {
+    let key = buckets.file.settings.stored_key(key);
+    let lookup = Lookup::start_alone(buckets, key.bytes())?;
+    lookup.finish(buckets, key.bytes(), durability, Buffer::new().copier(), read)
 }
 
 /// Like [`get`], for a caller who may not want all of the value.
@@ -67,9 +75,8 @@ fn in_bucket<T>(
     durability: Durability,
     read: impl FnOnce(&BucketView<'_>, (KeyHash, &[u8])) -> Result<T>,
 ) -> Result<T> {
-    buckets.file.store.check_outside_callback()?;
-    let Lookup { hash, guess } = Lookup::start(buckets, key);
-    let bucket = latch(buckets, hash, prefetch_arena(guess, hash).read_now())?;
+    let Lookup { hash, guess } = Lookup::start_alone(buckets, key)?;
+    let bucket = latch(buckets, hash, guess.read_now())?;
     let answer = read(&bucket, (hash, key))?;
     bucket.confirm(durability).map(|()| answer)
 }
@@ -123,6 +130,16 @@ impl<'a> Lookup<'a> {
         Self { hash, guess: buckets.guess_with_frame(hash) }
     }
 
+    /// All else comes after the prefetches: the fewer instructions precede them, the sooner the
+    /// processor gets to them while the last call still waits for memory.
+    #[inline(always)]
+    fn start_alone(buckets: &'a Buckets, stored_key: &[u8]) -> Result<Self> {
+        let lookup = Self::start(buckets, stored_key);
+        prefetch_arena(lookup.guess, lookup.hash);
+        buckets.file.store.check_outside_callback()?;
+        Ok(lookup)
+    }
+
     /// The guessed page, unless it is busy, absent or no primary.
     #[inline]
     fn peek(self) -> Option<ReadGuard<'a>> {
@@ -165,6 +182,9 @@ impl<'a> Lookup<'a> {
         }
     }
 
+    /// Gives `then` what `take` makes of a value, once that is durable. `take` runs under the bucket's
+    /// latch and before the wait, so it is never the caller's code.
+    ///
     /// Answers at once if the entry is in the first place to look, and is durable.
     #[inline]
     fn finish<C, T>(
@@ -175,20 +195,43 @@ impl<'a> Lookup<'a> {
         take: impl FnOnce(Cow<'_, [u8]>) -> C,
         then: impl FnOnce(C) -> T,
     ) -> Result<Option<T>> {
-        let (primary, hash) = (self.guess.read_now(), self.hash);
+        let (primary, hash, mut record) = (self.guess.read_now(), self.hash, None);
         if let Some(body) = &primary
             && buckets.file.is_confirmed(body.lsn(), durability)
             && covering(body, hash).is_some()
             && let Some(entry) = ChainPage::of(body).likely_entry(Tag::of(hash))
-            && let Entry { key: Key::Inline(_), payload: Payload::Value(value) } = entry
             && entry.key.may_be(hash.0, key)
         {
-            let taken = take(value.into());
-            drop(primary);
-            return Ok(Some(then(taken)));
+            if let Entry { key: Key::Inline(_), payload: Payload::Value(value) } = entry {
+                let taken = take(value.into());
+                drop(primary);
+                return Ok(Some(then(taken)));
+            }
+            record = entry.key.pointer().map(|pointer| pointer.first);
         }
-        Ok(search_bucket(buckets, hash, key, primary, durability, take)?.map(then))
+        Ok(look_further(buckets, (hash, key), (primary, record), durability, take)?.map(then))
     }
+}
+
+/// Answers at once if the `record` that the `primary` page suggests is cached, durable and the key's.
+#[inline(never)]
+fn look_further<T>(
+    buckets: &Buckets,
+    (hash, key): (KeyHash, &[u8]),
+    (primary, record): (Option<ReadGuard<'_>>, Option<Extent>),
+    durability: Durability,
+    take: impl FnOnce(Cow<'_, [u8]>) -> T,
+) -> Result<Option<T>> {
+    if let Some(record) = record
+        && let Some(body) = prefetch_record(buckets, record).read_now()
+        && buckets.file.is_confirmed(body.lsn(), durability)
+        && let Ok((stored, value)) = ValuePage::of(&body).and_then(|page| page.narrow_at(record))
+        && stored == key
+    {
+        buckets.usage.note_record();
+        return Ok(Some(take(value.into())));
+    }
+    search_bucket(buckets, hash, key, primary, durability, take)
 }
 
 /// Starts fetching the first lines of a record. The processor foresees the others.
@@ -262,8 +305,8 @@ fn search_bucket<T>(
 }
 
 /// Room on the stack for a value, so that a caller's closure can run after the latch is released.
-pub(crate) struct Buffer {
-    short: [u8; 16],
+struct Buffer {
+    short: [[u8; 8]; 2],
     long: MaybeUninit<[u8; BODY_BYTES]>,
     /// A value that had to be put together.
     owned: Vec<u8>,
@@ -271,32 +314,39 @@ pub(crate) struct Buffer {
 
 impl Buffer {
     #[inline]
-    pub fn new() -> Self {
-        Self { short: [0; _], long: MaybeUninit::uninit(), owned: Vec::new() }
+    fn new() -> Self {
+        Self { short: Default::default(), long: MaybeUninit::uninit(), owned: Vec::new() }
     }
 
     /// A function that copies a value here. The usual short values need no call.
     #[inline]
-    pub fn copier<'b>(&'b mut self) -> impl FnOnce(Cow<'_, [u8]>) -> &'b [u8] {
+    fn copier<'b>(&'b mut self) -> impl FnOnce(Cow<'_, [u8]>) -> &'b [u8] {
         let Self { short, long, owned } = self;
+        #[inline(always)]
         move |value| {
             let (short, long, owned) = (short, long, owned);
             match value {
                 Cow::Borrowed(value) if (8..=16).contains(&value.len()) => {
-                    let len = value.len();
-                    short[len - 8..len].copy_from_slice(&value[len - 8..]);
-                    short[..8].copy_from_slice(&value[..8]);
-                    &short[..len]
+                    // A store whose place depends on the value would hold up the next call's loads.
+                    let (len, word) =
+                        (value.len(), |at| value[at..][..8].try_into().expect("8 bytes"));
+                    let rest =
+                        u64::from_le_bytes(word(len - 8)).unbounded_shr(8 * (16 - len as u32));
+                    *short = [word(0), rest.to_le_bytes()];
+                    &short.as_flattened()[..len]
                 }
                 Cow::Borrowed(value) if value.len() <= BODY_BYTES => {
                     let long: &mut [MaybeUninit<u8>] = long.as_mut();
                     long[..value.len()].write_copy_of_slice(value)
                 }
-                value => {
-                    *owned = value.into_owned();
-                    owned
-                }
+                value => keep(value, owned),
             }
         }
     }
+}
+
+#[cold]
+fn keep<'b>(value: Cow<'_, [u8]>, owned: &'b mut Vec<u8>) -> &'b [u8] {
+    *owned = value.into_owned();
+    owned
 }

@@ -12,6 +12,6 @@ mod search;
 mod streams;
 
 pub(crate) use cursor::Cursor;
-pub(crate) use get::{Buffer, contains_value, count, get, get_many, look_up};
+pub(crate) use get::{contains_value, count, get, get_many, get_with, look_up};
 pub use reader::ValueReader;
 pub use streams::{Scan, Values};

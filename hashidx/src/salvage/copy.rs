@@ -285,7 +285,7 @@ impl Copier<'_> {
 
     fn insert(&self, key: &[u8], value: &[u8]) -> Result<()> {
         let edit = Edit::of_stored(self.new.settings(), Action::Insert, key, value);
-        self.new.insert(edit, Durability::Buffered).map(drop)
+        self.new.insert(&edit, Durability::Buffered).map(drop)
     }
 
     fn holds(&self, key: &[u8], value: &[u8]) -> Result<bool> {

@@ -16,7 +16,7 @@ use crate::format::Settings;
 use crate::space::{Pooled, Space};
 use crate::v1;
 use crate::values::Spilled;
-use crate::write::shortcut::{self, Outcome};
+use crate::write::shortcut::{self, Done};
 use crate::write::{
     Action, Commit, Count, Due, Edit, Plan, Split, Splits, Tallied, commit, commit_member, edit,
     replace,
@@ -61,7 +61,7 @@ impl Writer {
     /// With a [`Tallied`] count and a writable store, makes the splits that a crash left undone.
     pub fn catch_up(&self) {
         if self.buckets.file.store.is_writable() && self.prepare(&[]).is_ok() {
-            self.grow(Tallied::backlog(&self.buckets));
+            self.do_due(Due { splits: Tallied::backlog(&self.buckets), removed_bytes: 0 });
         }
     }
 
@@ -86,33 +86,35 @@ impl Writer {
 
     /// Does what [`Writer::commit`] does for one insert, unique or not.
     #[inline(always)]
-    pub fn insert(&self, edit: Edit<'_>, durability: Durability) -> Result<Commit> {
-        self.prepare(slice::from_ref(&edit))?;
-        let tried = shortcut::insert(&self.buckets, &*self.count, &edit, durability);
-        self.conclude(tried).unwrap_or_else(|| self.commit_planned(&mut [edit], durability))
+    pub fn insert(&self, edit: &Edit<'_>, durability: Durability) -> Result<Commit> {
+        self.prepare(slice::from_ref(edit))?;
+        match shortcut::insert(&self.buckets, &*self.count, edit, durability)? {
+            Some(done) => Ok(self.conclude(done)),
+            None => self.commit_planned(&mut [*edit], durability),
+        }
     }
 
     /// Removes all values of the key of `edit`, and inserts its own if it is an insert.
     #[inline]
-    pub fn replace(&self, edit: Edit<'_>, durability: Durability) -> Result<Commit> {
-        match self.prepare(slice::from_ref(&edit)) {
+    pub fn replace(&self, edit: &Edit<'_>, durability: Durability) -> Result<Commit> {
+        match self.prepare(slice::from_ref(edit)) {
             Err(error) if error.is_disk_full() && !edit.action.inserts() => {
                 return self.remove_listed(edit, durability);
             }
             prepared => prepared?,
         }
-        let tried = replace(&self.buckets, &*self.count, &edit, durability);
-        self.conclude(tried).unwrap_or_else(|| {
-            let edits = &mut [Edit { action: Action::RemoveKey, ..edit }, edit];
-            self.commit_planned(&mut edits[..1 + usize::from(edit.action.inserts())], durability)
-        })
+        if let Some(done) = replace(&self.buckets, &*self.count, edit, durability)? {
+            return Ok(self.conclude(done));
+        }
+        let edits = &mut [Edit { action: Action::RemoveKey, ..*edit }, *edit];
+        self.commit_planned(&mut edits[..1 + usize::from(edit.action.inserts())], durability)
     }
 
     /// Removes a key whose list of version 1 finds no room to become a tree.
     #[cold]
-    fn remove_listed(&self, edit: Edit<'_>, durability: Durability) -> Result<Commit> {
+    fn remove_listed(&self, edit: &Edit<'_>, durability: Durability) -> Result<Commit> {
         self.prepare(&[])?;
-        let (buckets, edits) = (&*self.buckets, slice::from_ref(&edit));
+        let (buckets, edits) = (&*self.buckets, slice::from_ref(edit));
         let commit = buckets.file.retry_for_space(|| {
             let (mut change, mut plan) = (buckets.file.store.change(), Plan::default());
             let (primary, _) = buckets.latch(&mut change, edit.hash)?;
@@ -130,8 +132,10 @@ impl Writer {
     /// Commits `edits` as one record. Those of one key apply in their order.
     pub fn commit(&self, edits: &mut [Edit<'_>], durability: Durability) -> Result<Commit> {
         self.prepare(edits)?;
-        let tried = shortcut::insert_all(&self.buckets, &*self.count, edits, durability);
-        self.conclude(tried).unwrap_or_else(|| self.commit_planned(edits, durability))
+        match shortcut::insert_all(&self.buckets, &*self.count, edits, durability)? {
+            Some(done) => Ok(self.conclude(done)),
+            None => self.commit_planned(edits, durability),
+        }
     }
 
     /// Like [`Writer::commit`] for edits of one key, of which the last inserts what `value` gives.
@@ -158,18 +162,18 @@ impl Writer {
         outcome
     }
 
-    #[inline]
-    fn conclude(&self, tried: Outcome) -> Option<Result<Commit>> {
-        Some(tried?.inspect(|&(_, due)| self.do_due(due)).map(|(commit, _)| commit))
+    #[inline(always)]
+    fn conclude(&self, done: Done) -> Commit {
+        self.do_due(done.due);
+        done.commit
     }
 
     #[inline(never)]
     fn commit_planned(&self, edits: &mut [Edit<'_>], durability: Durability) -> Result<Commit> {
         if let [edit] = edits
-            && let Some(outcome) =
-                self.conclude(commit_member(&self.buckets, &*self.count, edit, durability))
+            && let Some(done) = commit_member(&self.buckets, &*self.count, edit, durability)?
         {
-            return outcome;
+            return Ok(self.conclude(done));
         }
         if edits.iter().any(Edit::needs_parts) {
             return self.spilling(|| {
@@ -213,17 +217,18 @@ impl Writer {
         self.do_due(Due { splits, ..plan.due });
     }
 
-    #[inline]
+    #[inline(always)]
     fn do_due(&self, Due { splits, removed_bytes }: Due) {
-        self.grow(splits);
+        if splits != Splits(0) {
+            self.grow(splits);
+        }
         self.janitor.note_removal(removed_bytes);
     }
 
+    #[inline(never)]
     fn grow(&self, splits: Splits) {
-        if splits != Splits(0) {
-            let (of, space) = (&*self.buckets, &self.buckets.space);
-            let split: Split = &|lock, load| space.run_split(&|| split_if_overfull(of, lock, load));
-            self.janitor.note_failure(self.count.grow(of, splits, split));
-        }
+        let (of, space) = (&*self.buckets, &self.buckets.space);
+        let split: Split = &|lock, load| space.run_split(&|| split_if_overfull(of, lock, load));
+        self.janitor.note_failure(self.count.grow(of, splits, split));
     }
 }

@@ -110,6 +110,12 @@ impl<'a> Appender<'a> {
         Ok(Pointer::narrow(hash.0, first, self.file.settings.checksum(value)))
     }
 
+    /// Whether a narrow record needs no new page. Staging it then leaves no trace outside the change.
+    #[inline]
+    pub fn has_room(&mut self, change: &mut Change<'a>, key: &[u8], value: &[u8]) -> Result<bool> {
+        Ok(self.present_tail_with(change, Entry::of_value(key, value).size())?.is_some())
+    }
+
     /// Lets go of its pages, in a change that has committed them and goes on.
     pub fn release(self, change: &mut Change<'a>) {
         self.filled.into_iter().chain(self.tail).for_each(|tail| change.release(tail.held));
@@ -131,13 +137,15 @@ impl<'a> Appender<'a> {
 
     #[inline]
     fn tail_with(&mut self, change: &mut Change<'a>, room: usize) -> Result<Tail> {
+        self.present_tail_with(change, room)?.map_or_else(|| self.start_page(change), Ok)
+    }
+
+    #[inline]
+    fn present_tail_with(&mut self, change: &mut Change<'a>, room: usize) -> Result<Option<Tail>> {
         if self.tail.is_none() {
             self.tail = self.find_tail(change)?;
         }
-        match self.tail {
-            Some(tail) if tail.used_bytes + room <= FRAGMENTS_BYTES => Ok(tail),
-            _ => self.start_page(change),
-        }
+        Ok(self.tail.filter(|tail| tail.used_bytes + room <= FRAGMENTS_BYTES))
     }
 
     /// Settles on the first lane that nobody is using, and returns its page if it has one.

@@ -12,7 +12,7 @@ use super::plan::Plan;
 use crate::bucket::{Buckets, GUESSES_MAX, covering, prefetch_slots};
 use crate::error::{Error, Result};
 use crate::file::Latched;
-use crate::format::{ChainPage, META_PAGE, Tag};
+use crate::format::{ChainPage, META_PAGE, Pointer, Tag};
 
 /// An edit seldom keeps more latched than its primary page, another page of the chain or a leaf, and
 /// a value page. Reservations take half the cache at most, and the other half covers the exceptions.
@@ -226,7 +226,7 @@ fn latch_guesses<'a, 'e>(
         let page = ChainPage::of(body);
         match page.next() {
             Some(next) => _ = prefetch_slots(file.locate(next), first.hash),
-            None => located.prefetch(&[page.append_offset(Tag::of(first.hash))]),
+            None => page.prefetch_room(Tag::of(first.hash), Pointer::entry_size(true)),
         }
     }
     None

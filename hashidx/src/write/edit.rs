@@ -44,7 +44,7 @@ pub(crate) struct Edit<'e> {
 
 impl<'e> Edit<'e> {
     /// Refuses what this index cannot do or hold.
-    #[inline]
+    #[inline(always)]
     pub fn new(index: &Settings, action: Action, key: &'e [u8], value: &'e [u8]) -> Result<Self> {
         let is_about_a_value = matches!(action, Action::Insert | Action::RemoveValue);
         if index.keys == Keys::HashOnly && !is_about_a_value {
@@ -64,7 +64,7 @@ impl<'e> Edit<'e> {
         Self::of_key(index, action, StoredKey::Exact(key), value)
     }
 
-    #[inline]
+    #[inline(always)]
     fn of_key(index: &Settings, action: Action, key: StoredKey<'e>, value: &'e [u8]) -> Self {
         let (hash, value) = (index.hash(key.bytes()), Value::Bytes(value));
         let placement = value.placement(key.bytes());
@@ -124,8 +124,9 @@ impl<'e> Edit<'e> {
         Ok(())
     }
 
+    /// The same, if it is known to have a record.
     #[inline(never)]
-    fn stage_pointer<'a>(
+    pub fn stage_pointer<'a>(
         &self,
         change: &mut Change<'a>,
         appender: &mut Appender<'a>,

@@ -20,13 +20,19 @@ pub(crate) fn commit_member(
     edit: &Edit<'_>,
     durability: Durability,
 ) -> Outcome {
+    let mut change = buckets.file.store.change();
+    let Some(entries) = stage(buckets, &mut change, edit) else { return Ok(None) };
+    shortcut::finish(buckets, count, change, Totals { entries, load: 0 }, durability)
+}
+
+/// Returns by how much it changes the number of values.
+fn stage<'a>(buckets: &'a Buckets, change: &mut Change<'a>, edit: &Edit<'_>) -> Option<i64> {
     let (Action::Insert | Action::RemoveValue, Value::Bytes(value)) = (edit.action, edit.value)
     else {
         return None;
     };
     (value.len() <= MEMBER_BYTES_MAX).then_some(())?;
-    let (file, mut change) = (&buckets.file, buckets.file.store.change());
-    let mut tree = find_tree(buckets, &mut change, edit)?;
+    let (file, mut tree) = (&buckets.file, find_tree(buckets, change, edit)?);
     (tree.count() > Tree::DISSOLVED_COUNT_MAX + 1).then_some(())?;
 
     let hash = file.settings.value_hash(value);
@@ -34,9 +40,9 @@ pub(crate) fn commit_member(
     let tag = Tag::of_member(hash);
     let leaf =
         change.latch_now(file, prefetch_arena(prefetch_slots(file.locate(path.leaf), tag), tag))?;
-    let entries = stage_member(&mut change, (leaf, tree.id()), edit.action, (tag, value))?;
-    tree.set_count(file, &mut change, tree.count().wrapping_add_signed(entries));
-    shortcut::finish(buckets, count, change, Totals { entries, load: 0 }, durability)
+    let entries = stage_member(change, (leaf, tree.id()), edit.action, (tag, value))?;
+    tree.set_count(file, change, tree.count().wrapping_add_signed(entries));
+    Some(entries)
 }
 
 /// The key's tree, if its stub is in one of the first two pages of the bucket.
@@ -58,7 +64,7 @@ fn find_tree<'a>(buckets: &'a Buckets, change: &mut Change<'a>, edit: &Edit<'_>)
     stub.map(Tree)
 }
 
-/// Returns by how much it changes the number of values.
+/// The same, in the leaf alone.
 fn stage_member(
     change: &mut Change<'_>,
     (leaf, id): (Held, u64),

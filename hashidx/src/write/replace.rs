@@ -1,11 +1,13 @@
 //! A shortcut, like that for inserts, to remove or replace the only value of a key.
 
-use wal::{Change, Durability, Held};
+use wal::{Change, Durability, Held, Located};
 
+use super::commit::Commit;
 use super::count::Count;
+use super::due::Due;
 use super::edit::Edit;
 use super::plan::can_overwrite;
-use super::shortcut::{self, Outcome};
+use super::shortcut::{self, Done, Outcome};
 use crate::bucket::{Buckets, InChain, covering, prefetch_arena, prefetch_slots};
 use crate::format::{ChainPage, Extent, Payload, Pointer, Totals, ValuePage, ops};
 use crate::values::{Appender, Garbage, Peek, Placement};
@@ -17,63 +19,76 @@ pub(crate) fn replace(
     edit: &Edit<'_>,
     durability: Durability,
 ) -> Outcome {
-    let (file, inserts) = (&buckets.file, edit.action.inserts());
     let guess = prefetch_arena(buckets.guess_with_frame(edit.hash), edit.hash);
-    let mut change = file.store.change();
-    let primary = change.latch_now(file, guess)?;
-    covering(change.page(primary), edit.hash)?;
-    let Some(old) = only_value(buckets, &mut change, primary, edit)? else {
-        drop(change);
-        return if inserts { shortcut::insert(buckets, count, edit, durability) } else { None };
+    let (mut change, inserts) = (buckets.file.store.change(), edit.action.inserts());
+    let old = match only_value(buckets, &mut change, guess, edit) {
+        Some(Some(old)) if !inserts || can_overwrite(edit, &old) => old,
+        Some(None) if inserts => {
+            drop(change);
+            return shortcut::insert(buckets, count, edit, durability);
+        }
+        _ => return Ok(None),
     };
-    (!inserts || can_overwrite(edit, &old)).then_some(())?;
-    change.touch(primary);
+    let Some(dead_bytes) = stage(buckets, &mut change, &old, edit) else { return Ok(None) };
+    let delta = if inserts { Totals::default() } else { Totals { entries: -1, load: -old.load } };
+    let done = shortcut::finish(buckets, count, change, delta, durability)?;
+    Ok(done.map(|Done { commit, due }| Done {
+        commit: Commit { inserted: inserts.into(), removed: 1, ..commit },
+        due: Due { removed_bytes: dead_bytes - delta.load, ..due },
+    }))
+}
 
-    let (mut garbage, mut is_in_place) = (Garbage::default(), false);
+/// Returns the bytes of the record that dies, if one does.
+#[inline]
+fn stage<'a>(
+    buckets: &'a Buckets,
+    change: &mut Change<'a>,
+    old: &InChain,
+    edit: &Edit<'_>,
+) -> Option<i64> {
+    let (file, mut dead_bytes) = (&buckets.file, 0);
     if let Some(pointer) = old.pointer {
         pointer.is_narrow.then_some(())?;
         let page = file.locate(pointer.first.page);
         if page.frame().is_some() {
             let page = change.latch_now(file, page)?;
-            is_in_place = overwrite_in_place(&mut change, page, pointer.first, edit)?;
-            if !is_in_place {
-                change.release(page);
+            if overwrite_in_place(change, page, pointer.first, edit)? {
+                let checksum = file.settings.checksum(edit.bytes());
+                let pointer = Pointer { checksum, ..pointer }.encode();
+                change.write(old.held, old.offset - pointer.len(), &pointer);
+                return Some(0);
             }
+            change.release(page);
         } else {
             Peek::new().has_key((page, pointer), edit.key.bytes()).then_some(())?;
         }
-        if is_in_place {
-            let pointer =
-                Pointer { checksum: file.settings.checksum(edit.bytes()), ..pointer }.encode();
-            change.write(old.held, old.offset - pointer.len(), &pointer);
-        } else {
-            garbage.add_head(pointer);
-            garbage.stage(file, &buckets.usage, &mut change).ok()?;
-        }
+        let mut garbage = Garbage::default();
+        garbage.add_head(pointer);
+        garbage.stage(file, &buckets.usage, change).ok()?;
+        dead_bytes = garbage.bytes();
     }
-    if !inserts {
-        ops::remove(&mut change, old.held, old.slot);
-    } else if !is_in_place {
+    if edit.action.inserts() {
         let appender = &mut Appender::new(file, &buckets.usage);
-        edit.stage_overwrite(&mut change, appender, old.held, old.offset + old.bytes).ok()?;
+        edit.stage_overwrite(change, appender, old.held, old.offset + old.bytes).ok()?;
+    } else {
+        ops::remove(change, old.held, old.slot);
     }
-    let delta = if inserts { Totals::default() } else { Totals { entries: -1, load: -old.load } };
-    let mut outcome = shortcut::finish(buckets, count, change, delta, durability)?;
-    if let Ok((commit, due)) = &mut outcome {
-        (commit.inserted, commit.removed) = (inserts.into(), 1);
-        due.removed_bytes = garbage.bytes() - delta.load;
-    }
-    Some(outcome)
+    Some(dead_bytes)
 }
 
-/// The entry that may be the key's, if there is one. `None` if there is more to it.
+/// Latches the bucket, and finds the entry that may be the key's, if there is one. `None` if there
+/// is more to it.
+#[inline]
 fn only_value<'a>(
     buckets: &'a Buckets,
     change: &mut Change<'a>,
-    primary: Held,
+    guess: Located<'a>,
     edit: &Edit<'_>,
 ) -> Option<Option<InChain>> {
     let (file, mut only) = (&buckets.file, None);
+    let primary = change.latch_now(file, guess)?;
+    change.touch(primary);
+    covering(change.page(primary), edit.hash)?;
     let next = ChainPage::of(change.page(primary)).next();
     let next = next.map(|it| prefetch_arena(prefetch_slots(file.locate(it), edit.hash), edit.hash));
     let mut search = |change: &Change, held| {

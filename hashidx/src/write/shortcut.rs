@@ -11,23 +11,32 @@ use super::count::Count;
 use super::due::Due;
 use super::edit::{Action, Edit};
 use crate::bucket::{Buckets, covering, prefetch_arena, prefetch_slots};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::format::{ChainPage, Tag, Totals, load_of};
 use crate::values::{Appender, Placement};
 
 const PAGES_PER_EDIT: usize = 3;
 
 /// A latched primary page that lacks an edit's key, and the next page of its chain.
+#[derive(Clone, Copy)]
 struct Target<'a> {
     primary: Held,
+    has_room: bool,
     next: Option<Located<'a>>,
 }
 
+/// What a shortcut has committed, and the upkeep that this calls for.
+#[derive(Clone, Copy)]
+pub(crate) struct Done {
+    pub commit: Commit,
+    pub due: Due,
+}
+
 /// `None` if nothing was done, and the general path must take over.
-pub(crate) type Outcome = Option<Result<(Commit, Due)>>;
+pub(crate) type Outcome = Result<Option<Done>>;
 
 /// Commits one insert, unique or not.
-#[inline]
+#[inline(always)]
 pub(crate) fn insert(
     buckets: &Buckets,
     count: &dyn Count,
@@ -36,10 +45,36 @@ pub(crate) fn insert(
 ) -> Outcome {
     let guess = prefetch_arena(buckets.guess_with_frame(edit.hash), edit.hash);
     let mut change = buckets.file.store.change();
-    let target = latch(buckets, &mut change, edit, guess)?;
-    let appender = &mut Appender::new(&buckets.file, &buckets.usage);
-    let load = stage(buckets, &mut change, appender, edit, target)?;
+    let Some(load) = stage_one(buckets, &mut change, edit, guess) else { return Ok(None) };
     finish(buckets, count, change, Totals { entries: 1, load }, durability)
+}
+
+/// Returns its load. It is staged before the page is looked at, while that comes from memory, unless
+/// it needs a new value page: that must wait until the bucket is known to be right and to take it.
+#[inline(never)]
+fn stage_one<'a>(
+    buckets: &'a Buckets,
+    change: &mut Change<'a>,
+    edit: &Edit<'_>,
+    guess: Located<'a>,
+) -> Option<i64> {
+    (!edit.needs_parts()).then_some(())?;
+    let primary = change.latch_now(&buckets.file, guess)?;
+    let appender = &mut Appender::new(&buckets.file, &buckets.usage);
+    let is_early = edit.placement == Placement::Bucket
+        || edit.placement == Placement::Narrow
+            && appender.has_room(change, edit.key.bytes(), edit.bytes()).ok()?;
+    if is_early {
+        edit.stage_insert(change, appender, primary).ok()?;
+    }
+    let target = inspect(buckets, change, edit, primary)?;
+    let page = choose_page(buckets, change, edit, target)?;
+    if !is_early {
+        edit.stage_pointer(change, appender, page).ok()?;
+    } else if page != primary {
+        change.redirect(primary, page);
+    }
+    Some(load_of(edit.entry_size()))
 }
 
 /// Commits `edits` if they are all inserts, unique or not.
@@ -50,49 +85,86 @@ pub(crate) fn insert_all(
     edits: &[Edit<'_>],
     durability: Durability,
 ) -> Outcome {
-    let is_insert = |edit: &Edit| matches!(edit.action, Action::Insert | Action::InsertUnique);
+    let is_insert = |edit: &Edit| {
+        matches!(edit.action, Action::Insert | Action::InsertUnique) && !edit.needs_parts()
+    };
     if !(1..=SHORTCUT_EDITS_MAX).contains(&edits.len())
         || !edits.iter().all(is_insert)
         || is_large(&buckets.file.store, edits.len() * PAGES_PER_EDIT)
     {
-        return None;
+        return Ok(None);
     }
-    // Each pass starts the cache misses that the next one would wait for.
-    let mut guesses = SmallVec::<[_; SHORTCUT_EDITS_MAX]>::new();
-    guesses.extend(edits.iter().map(|edit| buckets.guess_with_frame(edit.hash)));
     let mut change = buckets.file.store.change();
+    let Some(load) = stage_all(buckets, &mut change, edits) else { return Ok(None) };
+    finish(buckets, count, change, Totals { entries: edits.len() as i64, load }, durability)
+}
+
+/// Returns their load. Each pass starts the cache misses that the next one would wait for.
+#[inline]
+fn stage_all<'a>(buckets: &'a Buckets, change: &mut Change<'a>, edits: &[Edit<'_>]) -> Option<i64> {
+    let mut guesses = SmallVec::<[_; SHORTCUT_EDITS_MAX]>::new();
+    for edit in edits {
+        let guess = buckets.guess_with_frame(edit.hash);
+        // The arena may lie in another page of memory, whose address takes as long to translate.
+        guess.prefetch(&ChainPage::arena_offsets(Tag::of(edit.hash))[2..3]);
+        guesses.push(guess);
+    }
     let mut targets = SmallVec::<[_; SHORTCUT_EDITS_MAX]>::new();
     for (edit, guess) in edits.iter().zip(&guesses) {
-        let target = latch(buckets, &mut change, edit, *guess)?;
-        let offset = ChainPage::of(change.page(target.primary)).append_offset(Tag::of(edit.hash));
-        guess.prefetch(&[offset]);
-        targets.push(target);
+        let primary = change.latch_now(&buckets.file, *guess)?;
+        targets.push(inspect(buckets, change, edit, primary)?);
+        ChainPage::of(change.page(primary)).prefetch_room(Tag::of(edit.hash), edit.entry_size());
     }
-    let mut delta = Totals { entries: edits.len() as i64, load: 0 };
+    let mut pages = SmallVec::<[_; SHORTCUT_EDITS_MAX]>::new();
+    for (edit, &target) in edits.iter().zip(&targets) {
+        pages.push(choose_page(buckets, change, edit, target)?);
+    }
     let appender = &mut Appender::new(&buckets.file, &buckets.usage);
-    for (edit, target) in edits.iter().zip(targets.drain(..)) {
-        delta.load += stage(buckets, &mut change, appender, edit, target)?;
+    for (edit, &page) in edits.iter().zip(&pages) {
+        edit.stage_insert(change, appender, page).ok()?;
     }
-    finish(buckets, count, change, delta, durability)
+    Some(edits.iter().map(|edit| load_of(edit.entry_size())).sum())
 }
 
 #[inline(always)]
-fn latch<'a>(
+fn inspect<'a>(
     buckets: &'a Buckets,
-    change: &mut Change<'a>,
+    change: &Change<'a>,
     edit: &Edit<'_>,
-    guess: Located<'a>,
+    primary: Held,
 ) -> Option<Target<'a>> {
-    let (primary, hash) = (change.latch_now(&buckets.file, guess)?, edit.hash);
-    let body = change.page(primary);
+    let (body, hash) = (change.page(primary), edit.hash);
     covering(body, hash)?;
     let page = ChainPage::of(body);
     let next = page.next().map(|next| prefetch_slots(buckets.file.locate(next), hash));
     let next = next.map(|next| prefetch_arena(next, hash));
-    page.lacks(hash, edit.key.bytes()).then_some(Target { primary, next })
+    let has_room = page.room_for_inserts().take(edit.entry_size());
+    page.lacks(hash, edit.key.bytes()).then_some(Target { primary, has_room, next })
 }
 
-/// Leaves a commit that finds the disk full to the general path, which tries again.
+/// The page for an insert, if the chain ends with its second page at the latest, lacks the key, and
+/// has room.
+#[inline(always)]
+fn choose_page<'a>(
+    buckets: &'a Buckets,
+    change: &mut Change<'a>,
+    edit: &Edit<'_>,
+    Target { primary, has_room, next }: Target<'a>,
+) -> Option<Held> {
+    let Some(next) = next else { return has_room.then_some(primary) };
+    let overflow = change.latch_now(&buckets.file, next)?;
+    let last = ChainPage::overflow(change.page(overflow)).ok()?;
+    (last.next().is_none() && last.lacks(edit.hash, edit.key.bytes())).then_some(())?;
+    if has_room {
+        return Some(primary);
+    }
+    last.room_for_inserts().take(edit.entry_size()).then_some(())?;
+    // So that a standby shuts out the bucket's readers too.
+    change.touch(primary);
+    Some(overflow)
+}
+
+/// Counts `delta`, and commits.
 #[inline(always)]
 pub(super) fn finish<'a>(
     buckets: &'a Buckets,
@@ -101,41 +173,21 @@ pub(super) fn finish<'a>(
     delta: Totals,
     durability: Durability,
 ) -> Outcome {
-    let splits = count.stage(buckets, &mut change, delta);
-    match splits.and_then(|splits| Ok((change.commit_with(durability)?, splits))) {
-        Ok((position, splits)) => {
-            let [inserted, removed] = [delta.entries, -delta.entries].map(|it| it.max(0) as u64);
-            let commit = Commit { position, inserted, removed };
-            Some(Ok((commit, Due { splits, removed_bytes: 0 })))
-        }
-        Err(error) => (!buckets.file.may_find_space(&error)).then_some(Err(error)),
-    }
+    let splits = match count.stage(buckets, &mut change, delta) {
+        Ok(splits) => splits,
+        Err(error) => return give_up(buckets, error),
+    };
+    let position = match change.commit_with(durability) {
+        Ok(position) => position,
+        Err(error) => return give_up(buckets, error.into()),
+    };
+    let [inserted, removed] = [delta.entries, -delta.entries].map(|it| it.max(0) as u64);
+    let commit = Commit { position, inserted, removed };
+    Ok(Some(Done { commit, due: Due { splits, removed_bytes: 0 } }))
 }
 
-/// Stages an insert and returns its load, if the chain ends with its second page at the latest,
-/// lacks the key, and has room.
-#[inline]
-fn stage<'a>(
-    buckets: &'a Buckets,
-    change: &mut Change<'a>,
-    appender: &mut Appender<'a>,
-    edit: &Edit<'_>,
-    target: Target<'a>,
-) -> Option<i64> {
-    (edit.placement != Placement::Unspilled).then_some(())?;
-    let size = edit.entry_size();
-    let has_room = |change: &Change, page| ChainPage::of(change.page(page)).room().take(size);
-    let mut page = target.primary;
-    if let Some(next) = target.next {
-        let overflow = change.latch_now(&buckets.file, next)?;
-        let last = ChainPage::overflow(change.page(overflow)).ok()?;
-        (last.next().is_none() && last.lacks(edit.hash, edit.key.bytes())).then_some(())?;
-        if !has_room(change, page) {
-            // So that a standby shuts out the bucket's readers too.
-            change.touch(std::mem::replace(&mut page, overflow));
-        }
-    }
-    has_room(change, page).then_some(())?;
-    edit.stage_insert(change, appender, page).ok()?;
-    Some(load_of(size))
+/// Leaves a commit that finds the disk full to the general path, which tries again.
+#[cold]
+fn give_up(buckets: &Buckets, error: Error) -> Outcome {
+    if buckets.file.may_find_space(&error) { Ok(None) } else { Err(error) }
 }

@@ -62,6 +62,19 @@ fn churn_keeps_the_file_near_its_data(setup: Setup) {
 }
 
 #[test]
+fn values_fill_their_pages_though_their_keys_exist_or_refuse_them() {
+    let (index, mut batch) = (Setup::tuned().create(), hashidx::Batch::new());
+    for number in 0..400 {
+        index.insert(&key(number % 200), &value(number, 4200)).unwrap();
+        assert!(index.insert_unique(&key(0), &value(number, 4200)).is_err());
+        batch.clear();
+        index.commit(batch.insert(&key(number % 200), &value(number, 1000))).unwrap();
+    }
+    let stats = index.stats().unwrap();
+    assert!(stats.value_pages * 8192 < 400 * 5200 * 11 / 10, "{stats:?}");
+}
+
+#[test]
 fn keys_that_shrink_to_one_value_give_their_trees_back() {
     let index = Setup::tuned().create();
     for number in 0..30_000 {
@@ -71,7 +84,8 @@ fn keys_that_shrink_to_one_value_give_their_trees_back() {
     for number in 1000..30_000 {
         index.remove_value(&key(number % 1000), &value(number, 50)).unwrap();
     }
-    assert!(pages(&index) < 70, "{:?}", index.stats());
+    // About 40 pages are in use, and a file may keep 32 and a quarter of itself free.
+    assert!(pages(&index) < 100, "{:?}", index.stats());
     Setup::tuned().assert_holds(&index, &Model::numbered(0..1000, 50));
 }
 
@@ -163,7 +177,8 @@ fn what_died_before_the_index_was_opened_is_cleaned_too() {
         }
     }
     let index = setup.open(&disk);
-    assert!(pages(&index) < 110, "{:?}", index.stats());
+    // Of 530. The dead bytes and the free pages that a small file may keep come to 120.
+    assert!(pages(&index) < 140, "{:?}", index.stats());
     setup.assert_holds(&index, &Model::numbered((0..8000).step_by(40), 500));
 }
 

@@ -45,9 +45,9 @@ macro_rules! when_all_keys_collide {
 pub const DIR: &str = "/db";
 pub const SEED: u64 = 7;
 
-/// The longest value that stays in the bucket beside a [`key`], and how many such fill a page.
+/// The longest value that stays in the bucket beside a [`key`], and how many inserts of it fill a page.
 pub const FAT: usize = 56;
-pub const PER_PAGE: u64 = 96;
+pub const PER_PAGE: u64 = 94;
 
 /// A hash mask that puts all keys in one chain, and leaves them their tags.
 pub const ONE_BUCKET: u64 = 0xffff << 48;
