@@ -13,8 +13,8 @@ use super::{Db, Engine, Row, Rows, Session, Work, Workload};
 use crate::harness::{Latencies, Run, Sample, Sampler, Timed, on_threads, time, wake_memory};
 use crate::machine::resident_bytes;
 
-/// About what a row adds to the cache, the file and the log.
-const FRESH_BYTES_PER_ROW: usize = 128;
+/// About what a row adds to the cache, the file and the log, besides a copy of its key in each.
+const FRESH_BYTES_PER_ROW: usize = 104;
 const DISK_SIZES: usize = 16;
 
 /// The numbers that one thread got through, and its latencies.
@@ -103,7 +103,9 @@ pub(super) fn write(workload: &Workload, engine: &impl Engine, run: &Run) -> Res
         time_limit,
         times_every_commit,
     };
-    wake_memory(ops * FRESH_BYTES_PER_ROW)?;
+    let mut row = Row::default();
+    rows.fill(commits.numbers.start, &mut row);
+    wake_memory(ops * (FRESH_BYTES_PER_ROW + 3 * row.key.len()))?;
     let Timed { output, elapsed } = commits.run(&db)?;
     let (done, latencies): (Vec<_>, Vec<_>) = output.into_iter().unzip();
     let written = done.iter().map(Range::len).sum();

@@ -4,6 +4,7 @@
 
 mod contender;
 mod dataset;
+mod limits;
 mod reads;
 mod table;
 mod writes;
@@ -62,7 +63,7 @@ impl Cases<'_> {
             let work = Work::Get { ops, keys_per_call: 1 };
             let case = self.case(&format!("get-{name}"), &table, work, "random hits");
             if name.ends_with("cold") {
-                case.arm("limit:pread", move |run| reads::pread(&table, ops, run));
+                case.arm("limit:pread", move |run| limits::pread(&table, ops, run));
             }
         }
     }
@@ -88,7 +89,8 @@ impl Cases<'_> {
 
     fn documents(&mut self) {
         let table = self.table(Dataset::new(24, 100_000), 10_000, 256);
-        self.case("load-100kb", &table, Work::Load, "1,000 rows a commit");
+        self.case("load-100kb", &table, Work::Load, "1,000 rows a commit")
+            .arm("limit:write-twice", move |run| limits::write_twice(&table, run));
     }
 
     fn tiny_rows(&mut self) {

@@ -1,9 +1,5 @@
 //! Looking up rows at random.
 
-use std::fs::File;
-use std::io::{BufWriter, Write};
-use std::os::unix::fs::FileExt;
-
 use anyhow::{Result, ensure};
 use fastrand::Rng;
 
@@ -50,29 +46,4 @@ pub(super) fn get(
     let sample = before.add_cpu_since(Sample::rate(timed.output, timed.elapsed), timed.output);
     drop(session);
     db.close().map(|()| sample)
-}
-
-/// The ceiling for a cache that holds next to no rows: one `pread` of each, from a file of nothing
-/// else, with no index and no checksum.
-pub(super) fn pread(table: &Table, ops: usize, run: &Run) -> Result<Sample> {
-    let (dir, mut row) = (run.disk_dir()?, Record::default());
-    let mut file = BufWriter::with_capacity(1 << 20, File::create_new(dir.join("rows"))?);
-    for number in 0..table.rows {
-        table.dataset.fill(number, 0, &mut row);
-        file.write_all(&row.key).and_then(|()| file.write_all(row.value))?;
-    }
-    let file = file.into_inner()?;
-    file.sync_data()?;
-    let (mut random, mut bytes) = (Rng::with_seed(1), vec![0; table.bytes_of(1) as usize]);
-    let timed = time(|| {
-        (0..ops).try_for_each(|_| {
-            let number = random.usize(..table.rows);
-            let offset = (number * bytes.len()) as u64;
-            file.read_exact_at(&mut bytes, offset)?;
-            let version = table.dataset.version(number, &bytes[table.dataset.key_bytes..]);
-            ensure!(version == Some(0), "row {number} is wrong");
-            Ok(())
-        })
-    })?;
-    Ok(Sample::rate(ops, timed.elapsed))
 }
