@@ -119,6 +119,11 @@ impl Specimen {
         for (hot, values) in [(250, 60), (251, 30), (252, 10)] {
             (0..values).for_each(|number| _ = index.insert(&key(hot), &value(number)).unwrap());
         }
+        // Enough for chains of several pages, and for merges once a third of them go.
+        for number in 0..720u16 {
+            let [low, high] = number.to_le_bytes();
+            index.insert(&[2 + (number % 3) as u8, low, high, u8::MAX], &[0; 56]).unwrap();
+        }
         store.checkpoint().unwrap();
         store.keep_log("standby", store.position()).unwrap();
         let from = store.backup(BACKUP_DIR).unwrap();
@@ -183,4 +188,19 @@ pub fn records_from(log: &Log, from: Lsn) -> Result<Vec<Vec<u8>>, LogError> {
         records.push(record.bytes().to_vec());
     }
     Ok(records)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_specimen_is_sound_and_has_every_kind_of_op_and_page() {
+        let (disk, dir) = Moment::Closed.copy();
+        let index = open_index(&store_options(&disk).open(dir).unwrap()).unwrap();
+        assert_eq!(index.check().unwrap().problems, []);
+        let stats = index.stats().unwrap();
+        let pages = [stats.overflow_pages, stats.list_pages, stats.value_pages, stats.free_pages];
+        assert!(!pages.contains(&0), "{stats:?}");
+    }
 }

@@ -90,12 +90,14 @@ fn alone() -> Result {
     CRATES.iter().try_for_each(|name| run(&mut clippy(&format!("--package dbparts-{name}"))))
 }
 
-/// Only lints the targets, so that they keep up with the API. Fuzzing takes too long for CI.
+/// Lints the targets, and tests the store that they start from. Fuzzing takes too long for CI.
 fn fuzz() -> Result {
+    const SCOPE: &str = "--manifest-path fuzz/Cargo.toml --no-default-features";
     run(&mut command("fmt --manifest-path fuzz/Cargo.toml --check"))?;
     // In the workspace's target folder, to share the builds of common dependencies.
-    run(clippy("--manifest-path fuzz/Cargo.toml --no-default-features")
-        .env("CARGO_TARGET_DIR", cargo::target_dir()?))
+    let target_dir = cargo::target_dir()?;
+    run(clippy(SCOPE).env("CARGO_TARGET_DIR", &target_dir))?;
+    run_tests(command(&format!("test --locked --lib {SCOPE}")).env("CARGO_TARGET_DIR", &target_dir))
 }
 
 /// A wrapper gives the `cfg` to our crates alone, and cargo keeps their builds apart from the plain
