@@ -31,7 +31,7 @@ mod worker;
 pub use error::{Error, Result};
 pub use ids::{FileId, FrameId, Lsn, PageId, PageNo};
 pub use page::{BODY_BYTES, Body, PAGE_BYTES, PageVersion};
-pub use pool::{Located, Pool, PoolOptions, ReadGuard, Scan, Stats, WriteGuard};
+pub use pool::{Located, PageCopy, Pool, PoolOptions, ReadGuard, Scan, Stats, WriteGuard};
 pub use seams::{LogFlush, PageTable, PageVersions, TableSize};
 pub use verify::{verify_page, verify_page_lsn};
 // For the other dbparts crates.

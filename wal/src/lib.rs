@@ -25,7 +25,7 @@ pub use log::{
 };
 pub use pagecache::{self, Lsn};
 pub use store::{
-    BadOp, Change, Claim, DamagedStore, FileKind, Held, Located, LogStream, Logging, Progress,
-    RawFile, RecordEntry, RecordInfo, Records, Redo, Standby, Store, StoreError, StoreFile,
-    StoreOptions, StorePool, StoreSalvage, StoreStats, StreamFault, Tally,
+    BadOp, Change, Claim, DamagedStore, FileKind, Held, Located, LogStream, Logging, LongChange,
+    Progress, RawFile, RecordEntry, RecordInfo, Records, Redo, Snapshot, Standby, Store,
+    StoreError, StoreFile, StoreOptions, StorePool, StoreSalvage, StoreStats, StreamFault, Tally,
 };

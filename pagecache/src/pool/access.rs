@@ -89,6 +89,20 @@ impl Pool {
         self.replace(page, IfBusy::Skip)
     }
 
+    /// Reads the page after all, if `guard` is one of this pool's that shows the zeros of
+    /// [`Pool::overwrite`].
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Pool::read`] that come from reading the page. The guard then still shows zeros.
+    pub fn fill(&self, guard: &mut WriteGuard<'_>) -> Result<()> {
+        if guard.contents == Contents::Blank {
+            self.core.disk.fill(&mut guard.latch)?;
+            guard.contents = Contents::Consistent;
+        }
+        Ok(())
+    }
+
     fn replace(&self, page: PageId, if_busy: IfBusy) -> Result<Option<WriteGuard<'_>>> {
         let located = self.locate(page);
         let found = match located.hit() {
@@ -179,7 +193,7 @@ impl<'a> Located<'a> {
     /// the page up, waits or fails, and now and then gives `None` just for the pool's bookkeeping.
     #[inline]
     pub fn read_now(self) -> Option<ReadGuard<'a>> {
-        self.hit().map(ReadGuard)
+        self.hit().map(ReadGuard::new)
     }
 
     /// Like [`Located::read_now`], for the exclusive latch.
@@ -218,7 +232,7 @@ impl<'a> Located<'a> {
     /// [`Pool::read`] without a second lookup.
     #[inline]
     pub fn read(self) -> Result<ReadGuard<'a>> {
-        self.latch().map(ReadGuard)
+        self.latch().map(ReadGuard::new)
     }
 
     /// [`Pool::write`] without a second lookup.
@@ -230,7 +244,7 @@ impl<'a> Located<'a> {
     /// [`Pool::try_read`] without a second lookup.
     #[inline]
     pub fn try_read(self) -> Result<Option<ReadGuard<'a>>> {
-        Ok(self.try_latch()?.map(ReadGuard))
+        Ok(self.try_latch()?.map(ReadGuard::new))
     }
 
     /// [`Pool::try_write`] without a second lookup.
@@ -242,7 +256,7 @@ impl<'a> Located<'a> {
     }
 
     pub(super) fn read_once(self) -> Result<ReadGuard<'a>> {
-        Ok(ReadGuard(self.core.fetch(self.page, self.hint, Use::Once).map_err(|error| *error)?))
+        self.core.fetch(self.page, self.hint, Use::Once).map(ReadGuard::new).map_err(|error| *error)
     }
 
     #[inline]

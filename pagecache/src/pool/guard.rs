@@ -3,25 +3,63 @@
 use std::ops::Deref;
 use std::{fmt, thread};
 
+use super::copy::PageCopy;
 use super::core::Cache;
 use crate::frame::{Exclusive, Frame, Shared};
 use crate::{Body, Lsn, PageId, page};
 
-/// A page under a shared latch. It stays in the pool, unchanged, until the guard is dropped.
+/// A page under a shared latch, or a [copy](PageCopy) of one. It stays unchanged until the guard is
+/// dropped.
 #[must_use = "dropping the guard releases the latch"]
-pub struct ReadGuard<'a>(pub(super) Shared<'a>);
+pub struct ReadGuard<'a>(Source<'a>);
 
-impl ReadGuard<'_> {
+enum Source<'a> {
+    Latched(Shared<'a>),
+    Copied(PageCopy),
+}
+
+impl<'a> ReadGuard<'a> {
+    #[inline]
+    pub(super) fn new(latch: Shared<'a>) -> Self {
+        Self(Source::Latched(latch))
+    }
+
     /// Which page this is.
     #[inline]
     pub fn id(&self) -> PageId {
-        self.0.frame().page()
+        match &self.0 {
+            Source::Latched(latch) => latch.frame().page(),
+            Source::Copied(copy) => copy.id(),
+        }
     }
 
     /// The log position of the page's last change.
     #[inline]
     pub fn lsn(&self) -> Lsn {
-        self.0.frame().lsn()
+        match &self.0 {
+            Source::Latched(latch) => latch.frame().lsn(),
+            Source::Copied(copy) => copy.lsn(),
+        }
+    }
+
+    /// Whether it holds a latch, and so keeps writers waiting.
+    #[inline]
+    pub fn is_latched(&self) -> bool {
+        matches!(self.0, Source::Latched(_))
+    }
+
+    /// Copies the page, unless this is a copy already, and releases its latch.
+    pub fn into_copy(self) -> PageCopy {
+        match self.0 {
+            Source::Latched(_) => PageCopy::new(self.id(), self.lsn(), &self),
+            Source::Copied(copy) => copy,
+        }
+    }
+}
+
+impl From<PageCopy> for ReadGuard<'_> {
+    fn from(copy: PageCopy) -> Self {
+        Self(Source::Copied(copy))
     }
 }
 
@@ -30,7 +68,10 @@ impl Deref for ReadGuard<'_> {
 
     #[inline]
     fn deref(&self) -> &Body {
-        page::body(self.0.bytes())
+        match &self.0 {
+            Source::Latched(latch) => page::body(latch.bytes()),
+            Source::Copied(copy) => copy,
+        }
     }
 }
 
@@ -42,9 +83,9 @@ impl Deref for ReadGuard<'_> {
 /// while its thread unwinds is an ordinary one.
 #[must_use = "dropping the guard releases the latch"]
 pub struct WriteGuard<'a> {
-    latch: Exclusive<'a>,
+    pub(super) latch: Exclusive<'a>,
     cache: &'a Cache,
-    contents: Contents,
+    pub(super) contents: Contents,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

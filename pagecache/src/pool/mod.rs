@@ -1,6 +1,7 @@
 //! The buffer pool. `core` has its state, and the other modules have its public calls.
 
 mod access;
+mod copy;
 mod core;
 mod files;
 mod guard;
@@ -11,6 +12,7 @@ mod scan;
 mod stats;
 
 pub use access::Located;
+pub use copy::PageCopy;
 pub use guard::{ReadGuard, WriteGuard};
 pub use handle::Pool;
 pub use options::PoolOptions;

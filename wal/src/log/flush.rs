@@ -116,7 +116,7 @@ impl Shared {
         // the background thread for a write, and is woken from there.
         self.write_in_rounds(self.ring.end(), false)?;
         let unsynced = self.with_tail(|tail, _| tail.take_unsynced(self.synced.position()))?;
-        unsynced.files.iter().try_for_each(|file| file.sync())?;
+        self.syncs.time(|| unsynced.files.iter().try_for_each(|file| file.sync()))?;
         // The tail syncs files too when it holds many, and may have been told of a failure instead.
         self.with_tail(|_, _| Ok(()))?;
         if unsynced.entered_segment {

@@ -237,6 +237,10 @@ impl Log {
         self.shared.quota.wait_for_room(&self.shared.storage, &self.shared.ring)
     }
 
+    pub(crate) fn syncs(&self) -> &super::syncs::Syncs {
+        &self.shared.syncs
+    }
+
     /// Whether the log has reached its size limit.
     pub fn is_full(&self) -> bool {
         self.shared.quota.is_full(&self.shared.storage, &self.shared.ring)

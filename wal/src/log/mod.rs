@@ -27,6 +27,7 @@ mod shared;
 mod space;
 mod status;
 mod storage;
+mod syncs;
 mod tail;
 mod waking;
 mod watermark;

@@ -15,6 +15,7 @@ use super::scan::Scanner;
 use super::space::Space;
 use super::status::{Status, on_failure};
 use super::storage::Storage;
+use super::syncs::Syncs;
 use super::watermark::Watermark;
 use crate::sync::FairMutex;
 use crate::sync::atomic::Ordering;
@@ -25,6 +26,7 @@ pub(super) struct Shared {
     pub(super) space: Space,
     pub(super) written: Watermark,
     pub(super) synced: Watermark,
+    pub(super) syncs: Syncs,
     pub(super) quota: Quota,
     /// `None` without a background thread.
     pub(super) worker: Option<Worker>,
@@ -39,6 +41,7 @@ impl Shared {
             space: Space::new(&storage.segments, options),
             written: Watermark::new(end),
             synced: Watermark::new(end),
+            syncs: Syncs::default(),
             quota: Quota::new(options, storage.start()..end),
             worker: (options.background && !options.read_only).then(|| Worker::new("wal-flush")),
             maintenance: FairMutex::new(Some(lock)),

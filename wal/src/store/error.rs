@@ -100,7 +100,7 @@ pub enum StoreError {
     #[non_exhaustive]
     ReplayDiffers { page: PageId, end: Lsn },
 
-    /// The store was opened read-only, or is a standby.
+    /// The store was opened read-only or is a standby, or the handle is a snapshot's.
     #[error("the store is read-only")]
     ReadOnly,
     /// The store has been closed through one of its handles.
@@ -162,6 +162,21 @@ pub enum StoreError {
     #[error("invalid change: {reason}")]
     #[non_exhaustive]
     InvalidChange { reason: &'static str },
+    /// A page changed while [`Change::lengthen`](crate::Change::lengthen) had let go of it. Nothing
+    /// was changed, and another try may succeed.
+    #[error("{page} was changed while the change that held it became a long one")]
+    #[non_exhaustive]
+    PageChanged { page: PageId },
+    /// [`Change::lengthen`](crate::Change::lengthen) was called on a change that it does not take.
+    #[error("only a change of the whole store, without edits or shared latches, can be lengthened")]
+    CannotLengthen,
+    /// The handle is of a long change that has been committed or rolled back.
+    #[error("the long change has ended")]
+    LongChangeEnded,
+    /// A commit could not keep a page that this snapshot needs, as on a full disk. A new one will do.
+    #[error("the snapshot has lost {page}: {cause}")]
+    #[non_exhaustive]
+    SnapshotLost { page: PageId, cause: String },
     /// A fixed limit of the format has been reached.
     #[error("the limit of {limit} {what} is reached")]
     #[non_exhaustive]
@@ -171,6 +186,10 @@ pub enum StoreError {
     #[error("position {wanted} is outside the log, which spans {start} to {end}")]
     #[non_exhaustive]
     LogUnavailable { wanted: Lsn, start: Lsn, end: Lsn },
+    /// A replay cannot stop at `wanted`: it is past that already, or its log ends earlier.
+    #[error("cannot restore to position {wanted}, as the copy {} {reached}", if reached > wanted { "is already at" } else { "has log only up to" })]
+    #[non_exhaustive]
+    PositionMissed { wanted: Lsn, reached: Lsn },
     /// A stream could not be applied in full. The standby is sound, and can take another.
     #[error("cannot apply the log stream: {0}")]
     Stream(#[from] StreamFault),

@@ -8,7 +8,8 @@ use pagecache::{FileId, Lsn, PageId, PageNo};
 
 use super::error::Result;
 use super::format::{
-    Action, Basis, ControlFile, Edit, FileEntry, FileOp, Item, Items, Malformed, Record,
+    Action, Basis, ControlFile, Edit, FileEntry, FileOp, Item, Items, Joined, Long, Malformed,
+    Record,
 };
 use super::recovery::{Opening, Purpose};
 use super::redo::{FileKind, Handlers};
@@ -40,7 +41,7 @@ impl RecordInfo {
 pub struct RecordEntry {
     /// For an op, its [`Redo::name`](crate::Redo::name). Otherwise `image`, `blank`, `write`,
     /// `tally`, `allocate`, `free`, `check`, `create`, `rename`, `grow`, `truncate`, `remove` or
-    /// `checkpoint`.
+    /// `checkpoint`; or for a long change `join`, `commit` or `rollback`.
     pub name: &'static str,
     /// The file that it concerns.
     pub file: Option<FileId>,
@@ -121,6 +122,9 @@ impl Names {
             Record::Change(items) => return self.change(items),
             Record::FileOp(op) => (self.file_op(op), Some(op.file)),
             Record::Checkpoint => ("checkpoint", None),
+            Record::Long(Long::Join(bytes)) => ("join", Some(Joined::decode(bytes)?.file)),
+            Record::Long(Long::Commit) => ("commit", None),
+            Record::Long(Long::RollBack) => ("rollback", None),
         };
         Ok(vec![RecordEntry { name, file, page: None, bytes: record.len() }])
     }

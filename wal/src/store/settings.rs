@@ -22,6 +22,7 @@ pub struct Settings {
     pub checkpoint_bytes: u64,
     pub checkpoint_interval: Duration,
     pub standby_log_bytes: u64,
+    pub snapshot_memory_bytes: u64,
     pub background: bool,
     pub create: bool,
     pub read_only: bool,

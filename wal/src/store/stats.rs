@@ -1,9 +1,10 @@
 //! What a store reports of itself.
 
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use crossbeam::utils::CachePadded;
-use pagecache::Lsn;
+use pagecache::{Counter, Lsn};
 
 /// What a store has done since it was opened.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -23,6 +24,24 @@ pub struct StoreStats {
     pub recovery_bytes: u64,
     /// Times that a writer was paused for a running checkpoint, because the next was due.
     pub writer_pauses: u64,
+    /// Changes and long changes that committed. Their steps do not count.
+    pub commits: u64,
+    /// Transactions that lost a race, as [`Store::count_conflict`](crate::Store::count_conflict) was told.
+    pub conflicts: u64,
+    /// Syncs of the log.
+    pub syncs: u64,
+    /// How long those took together.
+    pub sync_time: Duration,
+    /// How long the slowest took.
+    pub sync_time_max: Duration,
+    /// How far the log would survive a power cut now.
+    pub durable_position: Lsn,
+    /// The snapshots that are open now. Each file of a long change counts as one.
+    pub snapshots: u64,
+    /// The memory of the pages that are kept for them.
+    pub snapshot_memory_bytes: u64,
+    /// The size of the scratch file that has the others.
+    pub snapshot_disk_bytes: u64,
 }
 
 /// How far recovery has come.
@@ -63,18 +82,11 @@ pub struct Counters {
     pub records_replayed: Count,
     pub pages_checked: Count,
     pub writer_pauses: Count,
+    pub conflicts: Counter,
 }
 
 impl Counters {
-    pub fn read(&self, log_end: Lsn) -> StoreStats {
-        StoreStats {
-            log_bytes: log_end.get() - self.opened_at.get(),
-            image_bytes: self.image_bytes.get(),
-            checkpoints: self.checkpoints.get(),
-            records_replayed: self.records_replayed.get(),
-            pages_checked: self.pages_checked.get(),
-            recovery_bytes: log_end.get().saturating_sub(self.recovery_from.get()),
-            writer_pauses: self.writer_pauses.get(),
-        }
+    pub fn recovery_bytes(&self, log_end: Lsn) -> u64 {
+        log_end.get().saturating_sub(self.recovery_from.get())
     }
 }

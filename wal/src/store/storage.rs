@@ -9,6 +9,7 @@ use scopeguard::ScopeGuard;
 use super::error::{Result, StoreError};
 use super::format::Dir;
 use super::settings::Settings;
+use super::snapshot::Vault;
 use super::stats::{Counters, StoreStats};
 use crate::log::{Claim, Urgency};
 use crate::{Durability, Log, LogError};
@@ -31,6 +32,7 @@ pub struct Storage {
     pub dir: Dir,
     pub settings: Settings,
     pub counters: Counters,
+    pub vault: Arc<Vault>,
     /// Relaxed: it changes behind the closed gate where the order matters. Poison may reach a
     /// running commit late, which is harmless, since that commit's pages and record are whole.
     mode: AtomicU8,
@@ -51,6 +53,7 @@ impl Storage {
         Ok(Self {
             pool: pool.page_versions(versions).build()?,
             counters: Counters { opened_at: log.end(), ..Counters::default() },
+            vault: Vault::new(&dir, &settings),
             log,
             dir,
             settings,
@@ -174,8 +177,30 @@ impl Storage {
         }
     }
 
-    pub fn stats(&self) -> StoreStats {
-        self.counters.read(self.log.end())
+    pub fn recovery_bytes(&self) -> u64 {
+        self.counters.recovery_bytes(self.log.end())
+    }
+
+    pub fn stats(&self, commits: u64) -> StoreStats {
+        let (Self { counters, log, vault, .. }, syncs) = (self, self.log.syncs());
+        StoreStats {
+            log_bytes: log.end().get() - counters.opened_at.get(),
+            image_bytes: counters.image_bytes.get(),
+            checkpoints: counters.checkpoints.get(),
+            records_replayed: counters.records_replayed.get(),
+            pages_checked: counters.pages_checked.get(),
+            recovery_bytes: self.recovery_bytes(),
+            writer_pauses: counters.writer_pauses.get(),
+            commits,
+            conflicts: counters.conflicts.sum() as u64,
+            syncs: syncs.count(),
+            sync_time: syncs.total(),
+            sync_time_max: syncs.longest(),
+            durable_position: log.synced(),
+            snapshots: vault.snapshots(),
+            snapshot_memory_bytes: vault.memory_bytes(),
+            snapshot_disk_bytes: vault.disk_bytes(),
+        }
     }
 
     /// Makes everything that has been appended durable, and returns its end.

@@ -65,6 +65,14 @@ impl Disk {
         Ok(lsn)
     }
 
+    /// Reads the page of a frame that holds zeros in its place, and leaves those after a failure.
+    pub(crate) fn fill(&self, latch: &mut Exclusive<'_>) -> Result<()> {
+        let (frame, page) = (latch.frame(), latch.frame().page());
+        let read = self.files.get(page.file())?.read(page.page(), latch.bytes_mut());
+        let lsn = read.and_then(|()| self.verify(latch.bytes(), page));
+        lsn.map(|lsn| frame.set_lsn(lsn)).inspect_err(|_| latch.bytes_mut().fill(0))
+    }
+
     /// Lowers a file's page count, and returns once no frame holds or writes a page past it.
     pub(crate) fn discard_from(&self, cache: &Cache, file: &OpenFile, pages: u32) {
         self.files.lower_page_count(file, pages);

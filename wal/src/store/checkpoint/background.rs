@@ -24,7 +24,7 @@ pub fn start_worker(storage: &Arc<Storage>, checkpointer: &Arc<Checkpointer>) {
     };
     let schedule = &checkpointer.schedule;
     schedule.worker.start(move || job.run());
-    if schedule.is_behind() || storage.stats().recovery_bytes > 0 {
+    if schedule.is_behind() || storage.recovery_bytes() > 0 {
         // Without a thread now, the first commit asks again.
         _ = schedule.worker.wake();
     }
@@ -50,7 +50,7 @@ impl Job {
         if storage.log.end() != self.log_end {
             (self.log_end, self.grew_at) = (storage.log.end(), now);
         }
-        let (is_resting, backlog) = (now - self.grew_at >= REST, storage.stats().recovery_bytes);
+        let (is_resting, backlog) = (now - self.grew_at >= REST, storage.recovery_bytes());
         let is_time = now - self.checkpointed_at >= interval;
         if schedule.is_due() || is_time || is_resting && backlog > RESTING_BYTES_MAX {
             // A log can be full on open with nothing to recover, and only a checkpoint trims it.

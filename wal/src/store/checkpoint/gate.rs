@@ -1,4 +1,5 @@
-//! The gate that every commit passes, and that a checkpoint closes to move the redo point.
+//! The gate that every commit passes. A checkpoint closes it to move the redo point, and a snapshot
+//! to find the files between two commits.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -14,13 +15,16 @@ pub struct Gate {
 
 struct Shard {
     redo: Lsn,
+    /// The redo point, or where a file joined the running long change if that is later.
+    images_to: Lsn,
     /// Relaxed: any value that it has ever had is true.
     reached: AtomicU64,
 }
 
 impl Gate {
     pub fn new(redo: Lsn) -> Self {
-        let shard = |_| CachePadded::new(RwLock::new(Shard { redo, reached: 0.into() }));
+        let shard =
+            |_| CachePadded::new(RwLock::new(Shard { redo, images_to: redo, reached: 0.into() }));
         Self { shards: Box::new(std::array::from_fn(shard)) }
     }
 
@@ -38,10 +42,10 @@ impl Gate {
 pub struct Inside<'a>(RwLockReadGuard<'a, Shard>);
 
 impl Inside<'_> {
-    /// The latest redo point. A page that has not changed since needs an image.
+    /// A page that has not changed since here needs an image.
     #[inline]
-    pub fn redo(&self) -> Lsn {
-        self.0.redo
+    pub fn images_to(&self) -> Lsn {
+        self.0.images_to
     }
 
     /// A position that the log has reached, known without reading the log's busy end.
@@ -52,7 +56,7 @@ impl Inside<'_> {
 
     #[inline]
     pub fn note_reached(&self, lsn: Lsn) {
-        debug_assert!(lsn > self.redo(), "a record from inside the gate follows the marker");
+        debug_assert!(lsn > self.0.redo, "a record from inside the gate follows the marker");
         self.0.reached.store(lsn.get(), Ordering::Relaxed);
     }
 }
@@ -66,6 +70,11 @@ impl Closed<'_> {
 
     pub fn move_redo(&mut self, redo: Lsn) {
         assert!(redo >= self.redo(), "the redo point never moves back");
-        self.0.iter_mut().for_each(|shard| shard.redo = redo);
+        self.0.iter_mut().for_each(|shard| (shard.redo, shard.images_to) = (redo, redo));
+    }
+
+    /// Has pages that did not change after `position`, or after the redo point, log their images.
+    pub fn require_images_to(&mut self, position: Lsn) {
+        self.0.iter_mut().for_each(|shard| shard.images_to = position.max(shard.redo));
     }
 }

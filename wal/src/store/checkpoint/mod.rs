@@ -9,6 +9,6 @@ mod schedule;
 
 pub use background::start_worker;
 pub use control::{OpenControl, SharedControl};
-pub use gate::{Gate, Inside};
+pub use gate::{Closed, Gate, Inside};
 pub use run::{Checkpointer, Turn};
 pub use schedule::Schedule;

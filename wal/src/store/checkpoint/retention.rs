@@ -1,4 +1,4 @@
-//! How much log is kept: what recovery, running backups and standbys need.
+//! How much log is kept: what recovery, a long change, running backups and standbys need.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -31,12 +31,14 @@ impl Retention {
 
     /// Drops the log that nobody needs.
     pub fn trim(&self, control: &OpenControl) -> Result<()> {
-        let (storage, redo) = (&*self.storage, control.saved().checkpoint.redo);
-        let oldest_allowed = redo.get().saturating_sub(storage.settings.kept_bytes_max());
+        let (storage, checkpoint) = (&*self.storage, &control.saved().checkpoint);
+        let oldest_allowed =
+            checkpoint.redo.get().saturating_sub(storage.settings.kept_bytes_max());
         let start = storage.log.start().max(Lsn::new(oldest_allowed));
         // A standby that has lost any of its log has no use for the rest.
         let standbys = control.saved().kept.values().filter(|&&from| from >= start);
-        let needed = standbys.chain(&*self.backups.lock()).fold(redo, |min, &from| min.min(from));
+        let backups = self.backups.lock().iter().min().copied();
+        let needed = standbys.copied().chain(backups).fold(checkpoint.log_start(), Lsn::min);
         assert!(needed >= storage.log.start(), "log that is needed is never trimmed");
         storage.log.trim_front(needed).map_err(|error| storage.log_failed(error))
     }
@@ -46,7 +48,7 @@ impl Retention {
         self.storage.check_process()?;
         let control = self.control.lock();
         self.storage.check_open()?;
-        let from = control.saved().checkpoint.redo;
+        let from = control.saved().checkpoint.log_start();
         self.backups.lock().push(from);
         Ok((scopeguard::guard(from, |from| self.release_backup(from)), control.saved().clone()))
     }

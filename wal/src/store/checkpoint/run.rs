@@ -83,7 +83,7 @@ impl Checkpointer {
     fn move_redo(&self, closed: &mut Closed<'_>, redo: Lsn) -> Checkpoint {
         assert_eq!(redo, self.storage.log.end(), "nothing is appended behind the closed gate");
         closed.move_redo(redo);
-        self.files.catalog.read().snapshot(redo)
+        self.files.catalog.read().checkpoint(redo)
     }
 
     fn finish(&self, checkpoint: Checkpoint, state: State) -> Result<()> {

@@ -11,7 +11,7 @@ use std::time::Duration;
 use pagecache::sync::native::{Condvar, Mutex};
 use pagecache::{Lsn, PAGE_BYTES, Worker};
 
-use crate::store::storage::Storage;
+use crate::store::storage::{Mode, Storage};
 
 /// The longest that a change waits for a checkpoint that has fallen behind, but is not overdue.
 const PAUSE_MAX: Duration = Duration::from_millis(10);
@@ -115,6 +115,13 @@ impl Schedule {
         self.worker.wake()
     }
 
+    /// A long change has ended, whose log the last checkpoint could not trim.
+    pub fn note_log_released(&self) {
+        if self.storage.is(Mode::Primary) {
+            self.request();
+        }
+    }
+
     pub fn withdraw_request(&self) {
         self.is_due.store(false, Ordering::Relaxed);
     }
@@ -122,7 +129,7 @@ impl Schedule {
     /// Asks for a checkpoint once the log since the last takes half of the space that it could have.
     /// From three quarters on, writers wait for it.
     pub fn check_space(&self) {
-        let (used, left) = (self.storage.stats().recovery_bytes, self.storage.log_bytes_left());
+        let (used, left) = (self.storage.recovery_bytes(), self.storage.log_bytes_left());
         if used > 0 && used / 3 >= left {
             self.lacks_space.store(true, Ordering::Relaxed);
         } else if used > 0 && used >= left && !self.is_due() && !*self.is_running.lock() {

@@ -4,7 +4,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::holds::Latches;
+use super::exclusion::{Caller, Exclusion, Pass, Scope};
+use super::holds::{Latches, holds_anything};
 use crate::LogError;
 use crate::store::checkpoint::{Checkpointer, Schedule};
 use crate::store::error::{Result, StoreError};
@@ -16,10 +17,10 @@ const STEP_BYTES_MIN: u64 = 256 << 10;
 
 /// Lets a change latch pages of one store, and commit to it. While it lives, its thread counts as
 /// holding latches there.
-#[derive(Debug)]
-pub struct Ticket {
+pub struct Ticket<'a> {
     /// What has been committed under it.
     pub logged_bytes: u64,
+    pub pass: Pass<'a>,
     _latches: Latches,
 }
 
@@ -27,36 +28,58 @@ pub struct Admission {
     storage: Arc<Storage>,
     schedule: Arc<Schedule>,
     checkpointer: Arc<Checkpointer>,
+    pub exclusion: Exclusion,
 }
 
 impl Admission {
     pub fn new(storage: Arc<Storage>, checkpointer: Arc<Checkpointer>) -> Self {
-        Self { storage, schedule: Arc::clone(&checkpointer.schedule), checkpointer }
+        let (schedule, exclusion) = (Arc::clone(&checkpointer.schedule), Exclusion::new());
+        Self { storage, schedule, checkpointer, exclusion }
     }
 
     #[inline]
-    pub fn admit(&self) -> Result<Ticket> {
+    pub fn admit(&self, scope: Scope) -> Result<Ticket<'_>> {
         if self.schedule.is_behind() {
             self.hold_back()?;
         }
-        Ok(self.ticket())
+        Ok(self.ticket(self.pass(scope)?))
     }
 
     /// `None` if [`Admission::admit`] might wait or fail.
     #[inline(always)]
-    pub fn admit_now(&self) -> Option<Ticket> {
-        (!self.schedule.is_behind()).then(|| self.ticket())
+    pub fn admit_now(&self, scope: Scope) -> Option<Ticket<'_>> {
+        if self.schedule.is_behind() {
+            return None;
+        }
+        let pass = self.exclusion.enter_quickly(scope);
+        Some(self.ticket(pass.or_else(|| self.pass_slowly(scope, Caller::GivesUp).ok())?))
     }
 
+    /// Waits for a long change that is in the way.
     #[inline]
-    fn ticket(&self) -> Ticket {
-        Ticket { logged_bytes: 0, _latches: Latches::new(&self.storage) }
+    pub fn pass(&self, scope: Scope) -> Result<Pass<'_>> {
+        self.exclusion
+            .enter_quickly(scope)
+            .map_or_else(|| self.pass_slowly(scope, Caller::Waits), Ok)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn pass_slowly(&self, scope: Scope, caller: Caller) -> Result<Pass<'_>> {
+        self.storage.check_open()?;
+        let caller = if holds_anything(&self.storage) { Caller::IsNested } else { caller };
+        self.exclusion.enter(scope, caller)
+    }
+
+    #[inline(always)]
+    fn ticket<'a>(&self, pass: Pass<'a>) -> Ticket<'a> {
+        Ticket { logged_bytes: 0, pass, _latches: Latches::new(&self.storage) }
     }
 
     /// Comes before each commit. An admitted change may finish, unless it goes on for so long that
     /// it alone would call for a checkpoint.
     #[inline]
-    pub fn check_step(&self, ticket: &Ticket) -> Result<()> {
+    pub fn check_step(&self, ticket: &Ticket<'_>) -> Result<()> {
         let settings = &self.storage.settings;
         let trigger = || settings.checkpoint_bytes.min(settings.log_quarter());
         let is_long = ticket.logged_bytes > STEP_BYTES_MIN && ticket.logged_bytes > trigger();

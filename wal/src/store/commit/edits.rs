@@ -23,7 +23,7 @@ pub struct Commit<'s, 'a> {
 impl<'s, 'a> Commit<'s, 'a> {
     #[inline]
     pub fn new(storage: &'s Storage, set: &'s mut WriteSet<'a>) -> Self {
-        let WriteSet { slots, deltas, buffers } = set;
+        let WriteSet { slots, deltas, buffers, .. } = set;
         Self { storage, slots, deltas, buffers, has_blanks: false }
     }
 
@@ -49,8 +49,9 @@ impl<'s, 'a> Commit<'s, 'a> {
                 page.place = encoder.pages();
                 is_logged |= page.is_stamped();
                 let (lsn, is_read) = (page.guard.lsn(), page.role == Role::Edited && !page.blank);
-                if is_read && lsn <= inside.redo() {
-                    // Replay could not rebuild it from the records since the redo point.
+                if is_read && lsn <= inside.images_to() {
+                    // Replay could not rebuild it from the records since the redo point, or
+                    // could not roll it back.
                     let bytes = encoder.imaged_page(page.id, &page.guard) as u64;
                     self.storage.counters.image_bytes.add(bytes);
                     schedule.discount_images(bytes);

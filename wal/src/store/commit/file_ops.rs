@@ -264,14 +264,18 @@ impl FileOps {
         assert!(kept <= Some(file.pages()), "a truncation adds nothing");
         // Commits check their pages inside the gate, so none that follows this record names one
         // that is gone.
-        let closed = self.pipeline.gate.close();
+        let (closed, before) = (self.pipeline.gate.close(), file.pages());
         let lsn = log()?;
         match kept {
             Some(pages) => file.set_pages(pages, lsn),
             None => self.files.catalog.write().remove(id, lsn),
         }
         drop(closed);
-        self.pipeline.storage.wait(lsn, Durability::Sync)?;
+        let storage = &*self.pipeline.storage;
+        storage.wait(lsn, Durability::Sync)?;
+        if let Some(pages) = kept {
+            file.keep_cut_pages(storage, pages..before)?;
+        }
         self.files.cut(&file, kept)
     }
 }

@@ -1,6 +1,6 @@
 //! Shares out the pool among large changes, so that they cannot all stall with half their frames.
 
-use super::holds::{Frames, Latches};
+use super::holds::{Frames, holds_anything};
 use crate::store::error::{Result, StoreError};
 use crate::store::storage::Storage;
 use crate::sync::{Condvar, Mutex};
@@ -31,7 +31,7 @@ impl FrameQuota {
         let (limit, mut state) = (Self::limit(storage), self.state.lock());
         // The pool may have shrunk below a single reservation.
         let fits = |state: &State| state.taken == 0 || state.taken + frames <= limit;
-        if !Latches::is_held(storage) && !Frames::is_held(storage) {
+        if !holds_anything(storage) {
             let place = state.arrivals;
             state.arrivals += 1;
             self.changed.wait_while(&mut state, |state| state.served != place || !fits(state));

@@ -34,6 +34,20 @@ pub fn check_holds_no_latch(store: &Storage) -> Result<()> {
     Ok(())
 }
 
+/// Whether the thread has a pass for a change.
+pub fn holds_anything(store: &Storage) -> bool {
+    Latches::is_held(store) || Frames::is_held(store)
+}
+
+/// Comes before whatever waits for every change.
+pub fn check_holds_nothing(store: &Storage) -> Result<()> {
+    check_holds_no_latch(store)?;
+    if Frames::is_held(store) {
+        return Err(StoreError::WouldDeadlock { reason: "the thread has reserved frames" });
+    }
+    Ok(())
+}
+
 /// A store's address.
 type Key = NonZeroUsize;
 

@@ -14,11 +14,22 @@ use crate::store::format::Encoder;
 pub struct Claimed {
     pub file: Arc<FileState>,
     runs: Mutex<Vec<Range<u32>>>,
+    /// For a claim of a long change, how many of those the file had seen rolled back.
+    rollbacks: Option<u32>,
 }
 
 impl Claimed {
     pub fn new(file: &Arc<FileState>) -> Self {
-        Self { file: Arc::clone(file), runs: Mutex::default() }
+        Self { file: Arc::clone(file), runs: Mutex::default(), rollbacks: None }
+    }
+
+    pub fn of_long_change(file: &Arc<FileState>) -> Self {
+        Self { file: Arc::clone(file), runs: Mutex::default(), rollbacks: Some(file.rollbacks()) }
+    }
+
+    /// After a rollback its pages may be in use again, gone, or somebody else's.
+    fn is_void(&self) -> bool {
+        self.rollbacks.is_some_and(|seen| seen != self.file.rollbacks())
     }
 
     /// Claims one more page, out of those in `within`.
@@ -37,7 +48,9 @@ impl Claimed {
 
 impl Drop for Claimed {
     fn drop(&mut self) {
-        self.runs.lock().drain(..).for_each(|run| self.file.free.unclaim(run));
+        if !self.is_void() {
+            self.runs.lock().drain(..).for_each(|run| self.file.free.unclaim(run));
+        }
     }
 }
 
@@ -77,6 +90,9 @@ impl Marks {
         self.freed.sort_unstable_by_key(|(file, run)| (file.id, run.start));
         if !self.freed.is_sorted_by(|a, b| (a.0.id, a.1.end) <= (b.0.id, b.1.start)) {
             return Err(invalid("a page is freed twice"));
+        }
+        if self.taken.iter().any(|claimed| claimed.is_void()) {
+            return Err(StoreError::LongChangeEnded);
         }
         let mut is_logged = false;
         self.try_for_each(|file, run, free| {

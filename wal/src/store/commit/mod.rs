@@ -6,19 +6,25 @@
 mod admission;
 mod buffers;
 mod edits;
+mod exclusion;
 mod file_ops;
 mod frame_quota;
 mod holds;
+mod keep;
 mod marks;
 mod pipeline;
+mod shared_latches;
 mod staged;
 mod write_set;
 
 pub use admission::{Admission, Ticket};
+pub use exclusion::{LongId, Pass, Scope};
 pub use file_ops::FileOps;
 pub use frame_quota::{FrameQuota, Reservation};
-pub use holds::{Callback, check_holds_no_latch, check_outside_callback};
+pub use holds::{
+    Callback, check_holds_no_latch, check_holds_nothing, check_outside_callback, holds_anything,
+};
 pub use marks::{Claimed, Marks};
-pub use pipeline::Pipeline;
+pub use pipeline::{Kind, Pipeline};
 pub use staged::Held;
 pub use write_set::WriteSet;

@@ -1,6 +1,6 @@
 //! Turns what a change has staged into changed pages and one log record.
 //!
-//! All of it happens inside the gate: encode, claim, apply, append, stamp. Whatever can be
+//! All of it happens inside the gate: keep, encode, claim, apply, append, stamp. Whatever can be
 //! refused is refused before a page changes. From then on a failure poisons the store.
 
 use std::sync::Arc;
@@ -9,12 +9,20 @@ use pagecache::Lsn;
 
 use super::admission::Ticket;
 use super::edits::Commit;
+use super::keep::{keep_pages, note_commit};
 use super::write_set::WriteSet;
 use crate::RECORD_BYTES_MAX;
 use crate::log::{Claim, Urgency};
 use crate::store::checkpoint::{Gate, Schedule};
 use crate::store::error::{Result, StoreError};
 use crate::store::storage::{Mode, Storage};
+
+/// Whether a record ends its change.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Step,
+    Commit,
+}
 
 #[derive(Clone)]
 pub struct Pipeline {
@@ -26,10 +34,21 @@ pub struct Pipeline {
 impl Pipeline {
     /// Returns the record's end, or `None` if nothing had to be logged. Leaves the set staged.
     #[inline]
-    pub fn commit(&self, ticket: &mut Ticket, set: &mut WriteSet<'_>) -> Result<Option<Lsn>> {
+    pub fn commit(
+        &self,
+        ticket: &mut Ticket,
+        set: &mut WriteSet<'_>,
+        kind: Kind,
+    ) -> Result<Option<Lsn>> {
         set.check()?;
         let (storage, inside) = (&*self.storage, self.gate.enter());
         storage.check_writable()?;
+        if storage.vault.snapshots() > 0 {
+            keep_pages(storage, set)?;
+            if kind == Kind::Commit {
+                note_commit(set);
+            }
+        }
         let mut commit = Commit::new(storage, set);
         let claim = match commit.encode(&inside, &self.schedule)? {
             Some(size @ ..=RECORD_BYTES_MAX) => Some(self.claim(size)?),
@@ -49,6 +68,9 @@ impl Pipeline {
             commit.stamp(lsn);
         }
         commit.update_files();
+        if kind == Kind::Commit {
+            ticket.pass.count_commit();
+        }
         Ok(end)
     }
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use pagecache::{PageId, WriteGuard};
+use pagecache::{PageCopy, PageId, WriteGuard};
 
 use crate::store::files::FileState;
 use crate::store::format::{EditHead, Tally};
@@ -27,6 +27,15 @@ pub struct Slot<'a> {
     pub role: Role,
     /// Whether the next commit zeroes it first.
     pub blank: bool,
+}
+
+/// A page that a change has let go of, and will latch again.
+pub struct Parked<'a> {
+    pub held: Held,
+    pub file: &'a FileState,
+    pub id: PageId,
+    /// `None` if it is to be blanked.
+    pub contents: Option<PageCopy>,
 }
 
 const STAYS_LATCHED: &str = "a page stays latched while it is in a commit";

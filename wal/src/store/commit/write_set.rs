@@ -3,12 +3,13 @@
 use std::iter;
 use std::mem::{self, ManuallyDrop};
 
-use pagecache::{PageId, WriteGuard};
+use pagecache::{Body, PageCopy, PageId, ReadGuard, WriteGuard};
 use recycle_vec::VecExt;
 
 use super::buffers::{Buffers, Reused, reuse};
 use super::marks::Marks;
-use super::staged::{Delta, Held, Role, Slot, Staged};
+use super::shared_latches::SharedLatches;
+use super::staged::{Delta, Held, Parked, Role, Slot, Staged};
 use crate::store::error::{Result, StoreError};
 use crate::store::files::FileState;
 use crate::store::format::{EditHead, Tally, write_fits};
@@ -21,6 +22,7 @@ pub struct WriteSet<'a> {
     pub(super) slots: Vec<Option<Slot<'a>>>,
     pub(super) deltas: Vec<Delta<'a>>,
     pub(super) buffers: Reused,
+    shared: Option<Box<SharedLatches<'a>>>,
 }
 
 impl<'a> WriteSet<'a> {
@@ -28,13 +30,64 @@ impl<'a> WriteSet<'a> {
     pub fn new() -> Self {
         let mut buffers = reuse();
         let (slots, deltas) = buffers.spare.take().unwrap_or_default();
-        Self { slots, deltas, buffers }
+        Self { slots, deltas, buffers, shared: None }
     }
 
     /// How many pages it holds.
     #[inline]
     pub fn held(&self) -> usize {
-        self.slots.len() - self.buffers.free_slots.len()
+        let shared = self.shared.as_ref().map_or(0, |shared| shared.len());
+        self.slots.len() - self.buffers.free_slots.len() + shared
+    }
+
+    pub fn has_shared(&self) -> bool {
+        self.shared.as_ref().is_some_and(|shared| shared.len() > 0)
+    }
+
+    #[inline]
+    pub fn find_shared(&self, id: PageId) -> Option<Held> {
+        self.shared.as_ref()?.find(id)
+    }
+
+    pub fn insert_shared(&mut self, guard: ReadGuard<'a>) -> Held {
+        self.buffers.latched += 1;
+        self.shared.get_or_insert_default().insert(guard, self.buffers.latched)
+    }
+
+    /// The page, under a latch of either kind.
+    #[inline]
+    pub fn page(&self, held: Held) -> &Body {
+        match self.get(held) {
+            Some(slot) => &slot.guard,
+            None => self.shared_page(held).unwrap_or_else(|| not_held()),
+        }
+    }
+
+    #[cold]
+    pub fn shared_page(&self, held: Held) -> Option<&Body> {
+        self.shared.as_ref()?.get(held).map(|guard| &**guard)
+    }
+
+    /// Releases all pages, of which none has edits, and keeps their slots. They come in latch order.
+    pub fn park(&mut self) -> Vec<Parked<'a>> {
+        let slots = (0..).zip(&mut self.slots).filter_map(|(at, slot)| Some((at, slot.take()?)));
+        let mut parked = Vec::from_iter(slots.map(|(slot, page)| {
+            let Slot { guard, file, id, serial, blank, .. } = page;
+            let contents = (!blank).then(|| PageCopy::new(id, guard.lsn(), &guard));
+            Parked { held: Held { serial, slot }, file, id, contents }
+        }));
+        parked.sort_unstable_by_key(|page| page.held.serial);
+        parked
+    }
+
+    pub fn unpark(
+        &mut self,
+        Parked { held, file, id, contents }: Parked<'a>,
+        guard: WriteGuard<'a>,
+    ) {
+        let (serial, role, blank) = (held.serial, Role::None, contents.is_none());
+        self.slots[held.slot as usize] =
+            Some(Slot { guard, file, id, serial, place: 0, role, blank });
     }
 
     pub fn find(&mut self, id: PageId) -> Option<Held> {
@@ -84,7 +137,9 @@ impl<'a> WriteSet<'a> {
     /// Releases a page, unless an edit or a touch has been staged for it.
     #[inline]
     pub fn release(&mut self, held: Held) {
-        let Slot { id, role, blank, .. } = *self.slot(held);
+        let Some(&Slot { id, role, blank, .. }) = self.get(held) else {
+            return self.release_shared(held);
+        };
         if role != Role::None {
             return;
         }
@@ -104,9 +159,17 @@ impl<'a> WriteSet<'a> {
         }
     }
 
+    #[cold]
+    fn release_shared(&mut self, held: Held) {
+        if !self.shared.as_mut().is_some_and(|shared| shared.release(held)) {
+            not_held();
+        }
+    }
+
     /// Only dropping it may follow.
     #[inline]
     pub fn release_all(&mut self) {
+        self.shared = None;
         self.slots.clear();
     }
 
@@ -172,6 +235,13 @@ impl<'a> WriteSet<'a> {
         } else {
             self.enlist(held).blank = true;
         }
+    }
+
+    /// Has a page that was to be blanked zeroed by the first edit instead, so that it gets an image.
+    pub fn clear_by_edit(&mut self, held: Held) {
+        self.stage(held, None, EditHead::Clear, &[]);
+        self.buffers.staged.rotate_right(1);
+        self.enlist(held).blank = false;
     }
 
     /// Takes the pages that are only to be zeroed out of the next commit.
@@ -277,5 +347,5 @@ impl Drop for WriteSet<'_> {
 
 #[cold]
 fn not_held() -> ! {
-    panic!("the change does not hold this page")
+    panic!("the change does not hold this page, or not exclusively")
 }

@@ -18,11 +18,14 @@ pub struct Catalog {
     removed: BTreeSet<FileId>,
     /// The end of the last record that removed or renamed a file.
     last_unnamed: Lsn,
+    /// Where the first record of the running long change starts.
+    pub long_from: Option<Lsn>,
 }
 
 impl Catalog {
-    pub fn new(last_file: FileId) -> Self {
-        Self { last_file, ..Self::default() }
+    /// Without its files yet.
+    pub fn new(&Checkpoint { last_file, long_from, .. }: &Checkpoint) -> Self {
+        Self { last_file, long_from, ..Self::default() }
     }
 
     pub fn last_file(&self) -> FileId {
@@ -77,8 +80,9 @@ impl Catalog {
     }
 
     /// The files as they are, which is as of `redo` if the gate has been closed since.
-    pub fn snapshot(&self, redo: Lsn) -> Checkpoint {
+    pub fn checkpoint(&self, redo: Lsn) -> Checkpoint {
         let files = self.files().map(|file| file.entry()).collect();
-        Checkpoint { redo, last_file: self.last_file, files, removed: self.removed.clone() }
+        let (last_file, long_from) = (self.last_file, self.long_from);
+        Checkpoint { redo, last_file, files, removed: self.removed.clone(), long_from }
     }
 }

@@ -11,6 +11,7 @@ use super::free_map::FreeMap;
 use crate::store::error::{Result, StoreError};
 use crate::store::format::{FileEntry, Logging, Tally};
 use crate::store::redo::{FileKind, Handlers, Redo};
+use crate::store::snapshot::{FileHistory, Pin, Revision};
 
 /// One file. Its name, length, tallies and free pages change only inside the gate, together with the log.
 pub struct FileState {
@@ -40,6 +41,17 @@ pub struct FileState {
     removed: AtomicBool,
     /// Whoever sees a commit counted finds it in the log.
     tallies: Counter<{ Tally::COUNT }>,
+    pub history: Arc<FileHistory>,
+    pub revision: Revision,
+    /// The file before the long change that it is in. It changes behind the closed gate.
+    base: Mutex<Option<Arc<Pin>>>,
+    /// Whether it has a base. Released and acquired, so that whoever finds it cleared sees all that
+    /// the long change or its rollback did.
+    is_hidden: AtomicBool,
+    /// The end of its last long change. Released and acquired, and stored before `is_hidden`.
+    long_ended_at: AtomicU64,
+    /// Relaxed: it changes behind the closed gate, while nobody has a pass for the file.
+    rollbacks: AtomicU32,
 }
 
 impl FileState {
@@ -63,6 +75,12 @@ impl FileState {
             durable_counts: std::array::from_fn(|_| DurableCounts::new(entry)),
             removed: AtomicBool::new(false),
             tallies,
+            history: Arc::new(FileHistory::new()),
+            revision: Revision::default(),
+            base: Mutex::default(),
+            is_hidden: AtomicBool::new(false),
+            long_ended_at: AtomicU64::new(0),
+            rollbacks: AtomicU32::new(0),
         }
     }
 
@@ -110,10 +128,44 @@ impl FileState {
         Lsn::new(self.resized_at.load(Ordering::Relaxed))
     }
 
-    /// A position that covers a page with this stamp. One without any may come from a recent growth.
+    /// A position that covers a page with this stamp. One without any may come from a recent growth,
+    /// and a step counts only from the end of its long change.
     #[inline]
     pub fn position_of(&self, stamp: Lsn) -> Lsn {
-        if stamp == Lsn::default() { self.resized_at() } else { stamp }
+        if stamp == Lsn::default() { self.resized_at() } else { stamp }.max(self.long_ended_at())
+    }
+
+    #[inline]
+    pub fn is_hidden(&self) -> bool {
+        self.is_hidden.load(Ordering::Acquire)
+    }
+
+    #[inline]
+    pub fn long_ended_at(&self) -> Lsn {
+        Lsn::new(self.long_ended_at.load(Ordering::Acquire))
+    }
+
+    pub fn base(&self) -> Option<Arc<Pin>> {
+        self.is_hidden().then(|| self.base.lock().clone())?
+    }
+
+    pub fn hide(&self, base: Arc<Pin>) {
+        *self.base.lock() = Some(base);
+        self.is_hidden.store(true, Ordering::Release);
+    }
+
+    pub fn show(&self, long_ended_at: Lsn) {
+        self.long_ended_at.store(long_ended_at.get(), Ordering::Release);
+        self.is_hidden.store(false, Ordering::Release);
+        *self.base.lock() = None;
+    }
+
+    pub fn rollbacks(&self) -> u32 {
+        self.rollbacks.load(Ordering::Relaxed)
+    }
+
+    pub fn note_rollback(&self) {
+        self.rollbacks.fetch_add(1, Ordering::Relaxed);
     }
 
     #[inline]

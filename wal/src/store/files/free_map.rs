@@ -6,9 +6,11 @@
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicI64, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU32, AtomicU64};
+use std::sync::{Arc, OnceLock, Weak};
 
 use pagecache::memory::Growing;
+use pagecache::sync::native::Mutex;
 
 use crate::store::format::FreePages;
 
@@ -16,8 +18,9 @@ const WORD_PAGES: u32 = u64::BITS;
 
 #[derive(Default)]
 struct Word {
-    /// Cleared with Release and tested with Acquire, so that whoever sees a truncation's bits gone sees
-    /// its length. Otherwise Relaxed: the gate, `unclaimed` or a latch orders it.
+    /// Changed with Release and tested with Acquire, so that whoever sees a truncation's bits gone sees
+    /// its length, and whoever sees a step's sees the file hidden. Otherwise Relaxed: the gate,
+    /// `unclaimed` or a latch orders it.
     free: AtomicU64,
     /// A part of `free`. Set with Release and cleared with Acquire, so that the record that takes a
     /// page follows the one that freed it.
@@ -31,6 +34,10 @@ pub struct FreeMap {
     unclaimed: AtomicI64,
     /// The page at which a search starts. Relaxed: a search that finds nothing wraps around.
     hint: AtomicU32,
+    /// Where the snapshots since the last change expect a copy of the map.
+    promised: Mutex<Weak<OnceLock<FreePages>>>,
+    /// Whether there is such a place. Cleared (Release) once it is filled, and tested with Acquire.
+    is_frozen: AtomicBool,
 }
 
 impl FreeMap {
@@ -42,6 +49,39 @@ impl FreeMap {
 
     pub fn save(&self) -> FreePages {
         self.words.iter().map(|(at, word)| (at, word.free.load(Relaxed))).collect()
+    }
+
+    /// Promises a copy of the map as it is, which most snapshots never need. No commit may run.
+    pub fn freeze(&self) -> Arc<OnceLock<FreePages>> {
+        let mut promised = self.promised.lock();
+        let copy = promised.upgrade().unwrap_or_default();
+        *promised = Arc::downgrade(&copy);
+        self.is_frozen.store(true, Relaxed);
+        copy
+    }
+
+    /// What [`FreeMap::freeze`] promised. A change waits while this copies.
+    pub fn frozen<'c>(&self, copy: &'c OnceLock<FreePages>) -> &'c FreePages {
+        copy.get_or_init(|| self.save())
+    }
+
+    /// Comes before each change.
+    fn thaw(&self) {
+        if self.is_frozen.load(Acquire) {
+            let mut promised = self.promised.lock();
+            std::mem::take(&mut *promised).upgrade().inspect(|copy| _ = self.frozen(copy));
+            self.is_frozen.store(false, Release);
+        }
+    }
+
+    /// Makes just the pages of `saved` free. Those that are free already keep their claims.
+    pub fn reset_to(&self, saved: &FreePages) {
+        self.thaw();
+        for (at, word) in self.words.iter() {
+            let in_use = !saved.word(at);
+            self.claim_bits(word, word.free.fetch_and(!in_use, Release) & in_use);
+        }
+        saved.words().for_each(|(at, bits)| self.free_bits(at, bits));
     }
 
     /// The free pages that nobody has claimed.
@@ -58,6 +98,7 @@ impl FreeMap {
     }
 
     pub fn mark(&self, pages: Range<u32>, free: bool) {
+        self.thaw();
         for (at, mask) in masks(pages) {
             if free {
                 self.free_bits(at, mask);
@@ -131,7 +172,7 @@ impl FreeMap {
 
     fn free_bits(&self, at: u32, bits: u64) {
         let word = self.words.get_or_new(at);
-        self.offer_bits(at, word, bits & !word.free.fetch_or(bits, Relaxed));
+        self.offer_bits(at, word, bits & !word.free.fetch_or(bits, Release));
     }
 
     fn offer_bits(&self, at: u32, word: &Word, bits: u64) {

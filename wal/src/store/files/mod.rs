@@ -8,6 +8,7 @@ mod durable;
 mod file;
 mod free_map;
 mod overlay;
+mod past;
 mod versions;
 mod versions_file;
 
@@ -80,7 +81,7 @@ impl Files {
         for file in &checkpoint.files {
             self.versions.table.cut(file.id, file.pages);
         }
-        let mut catalog = Catalog::new(checkpoint.last_file);
+        let mut catalog = Catalog::new(checkpoint);
         for file in &checkpoint.files {
             catalog.insert(self.attach(file, Access::Create)?);
         }

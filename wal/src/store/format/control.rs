@@ -36,9 +36,16 @@ pub struct Checkpoint {
     pub files: Vec<FileEntry>,
     /// Removed files that may still have their name in the directory.
     pub removed: BTreeSet<FileId>,
+    /// Where the first record starts of a long change that had not ended.
+    pub long_from: Option<Lsn>,
 }
 
 impl Checkpoint {
+    /// From where on recovery needs the log.
+    pub fn log_start(&self) -> Lsn {
+        self.long_from.unwrap_or(self.redo)
+    }
+
     pub fn lists(&self, file: FileId) -> bool {
         self.files.binary_search_by_key(&file, |entry| entry.id).is_ok()
     }
@@ -145,6 +152,9 @@ impl Control {
         put_number(&mut out, self.checkpoint.removed.len() as u64);
         self.checkpoint.removed.iter().for_each(|file| put_number(&mut out, file.get().into()));
         self.checkpoint.files.iter().for_each(|file| file.free.encode(&mut out));
+        // Always as wide, for a checkpoint must find room on a full disk.
+        let long_bytes = self.checkpoint.redo.get() - self.checkpoint.log_start().get();
+        out.extend_from_slice(&long_bytes.to_le_bytes());
         // Each open adds a timeline, and must be able to on a full disk.
         out.resize(out.len() + self.timelines.spare_bytes(), 0);
         out
@@ -163,7 +173,7 @@ impl Control {
         let kept = (0..input.number::<u32>()?)
             .map(|_| Ok((input.text()?.to_owned(), Lsn::new(input.number()?))))
             .collect::<Result<_, _>>()?;
-        let (mut versions, mut removed) = (None, BTreeSet::new());
+        let (mut versions, mut removed, mut long_from) = (None, BTreeSet::new(), None);
         // Version 1 ends here, which is all that sets it apart.
         if format_version > 1 {
             versions = (input.byte()? != 0).then_some(input.fixed()?);
@@ -172,13 +182,17 @@ impl Control {
             for file in &mut files {
                 file.free = FreePages::decode(&mut input, file.pages)?;
             }
+            let long_bytes = input.fixed::<U64>()?.get();
+            let from = head.redo.get().checked_sub(long_bytes);
+            let from = from.ok_or(Malformed("a long change starts before the log"))?;
+            long_from = (long_bytes > 0).then_some(Lsn::new(from));
         }
         let (redo, last_file) = (Lsn::new(head.redo.get()), FileId::new(head.last_file.get()));
         Ok(Self {
             state,
             log_id: LogId::new(head.log_id.get()),
             log_end_min: Lsn::new(head.log_end_min.get()),
-            checkpoint: Checkpoint { redo, last_file, files, removed },
+            checkpoint: Checkpoint { redo, last_file, files, removed, long_from },
             timelines,
             kept,
             versions,

@@ -1,5 +1,6 @@
 //! A file's free pages, as a checkpoint saves them.
 
+use pagecache::PageNo;
 use zerocopy::little_endian::U64;
 
 use super::wire::{Input, Malformed, NUMBER_BYTES_MAX, put_number};
@@ -20,6 +21,19 @@ impl FreePages {
 
     pub fn words(&self) -> impl Iterator<Item = (u32, u64)> {
         self.0.iter().copied()
+    }
+
+    /// The bits of the word numbered `at`.
+    pub fn word(&self, at: u32) -> u64 {
+        self.0.binary_search_by_key(&at, |word| word.0).map_or(0, |place| self.0[place].1)
+    }
+
+    pub fn contains(&self, page: PageNo) -> bool {
+        self.word(page.get() / u64::BITS) >> (page.get() % u64::BITS) & 1 == 1
+    }
+
+    pub fn count(&self) -> u32 {
+        self.words().map(|(_, bits)| bits.count_ones()).sum()
     }
 
     pub fn encode(&self, out: &mut Vec<u8>) {

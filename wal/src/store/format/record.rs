@@ -1,11 +1,12 @@
 //! The format of the store's log records.
 //!
-//! A record is one [`FileOp`], a checkpoint marker, or the [`Item`]s of a change. Each begins with
-//! a tag byte, and the commonest items keep their operands in it.
+//! A record is one [`FileOp`], a checkpoint marker, a mark of a [`Long`] change, or the [`Item`]s of
+//! a change. Each begins with a tag byte, and the commonest items keep their operands in it.
 
 use pagecache::{BODY_BYTES, Body, FileId, PageId, PageNo};
 
 use super::file::{Logging, Tally};
+use super::long::Long;
 use super::wire::{Input, Malformed, put_number, put_string};
 use crate::store::redo::{BadOp, FileKind, Redo};
 
@@ -30,6 +31,7 @@ pub mod tag {
     pub const REMOVE: u8 = 37;
     pub const GROW_FREE: u8 = 38;
     pub const RENAME: u8 = 39;
+    // 40 to 42 are those of long changes.
 
     /// Two bits of tally, and four of delta.
     pub const TALLY: u8 = 0x40;
@@ -49,6 +51,7 @@ pub enum Record<'a> {
     Change(Items<'a>),
     FileOp(FileOp<'a>),
     Checkpoint,
+    Long(Long<'a>),
 }
 
 impl<'a> Record<'a> {
@@ -57,7 +60,7 @@ impl<'a> Record<'a> {
         match bytes {
             CHECKPOINT_MARKER => Ok(Self::Checkpoint),
             [tag::CREATE..=tag::RENAME, ..] => FileOp::decode(Input(bytes)).map(Self::FileOp),
-            _ => Ok(Self::Change(Items(Input(bytes)))),
+            _ => Ok(Long::decode(bytes).map_or(Self::Change(Items(Input(bytes))), Self::Long)),
         }
     }
 }

@@ -9,6 +9,8 @@ use crate::store::error::StoreError;
 pub struct Malformed(pub &'static str);
 
 impl Malformed {
+    pub const ENDS_NOTHING: Self = Self("it ends a long change that has not begun");
+
     /// The error for a malformed record that ends at `end`.
     pub fn at(self, end: Lsn) -> StoreError {
         StoreError::BadRecord { end, reason: self.0 }

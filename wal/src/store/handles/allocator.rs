@@ -8,7 +8,7 @@ use pagecache::PageNo;
 
 use super::change::Change;
 use super::file::StoreFile;
-use crate::store::commit::{Claimed, Held};
+use crate::store::commit::{Claimed, Held, Scope};
 use crate::store::error::{Result, StoreError};
 
 /// By how much a file of `pages` pages grows: an eighth up to 512 KiB, then a 128th up to 16 MiB.
@@ -43,10 +43,19 @@ const ANYWHERE: Range<PageNo> = PageNo::new(0)..PageNo::new(u32::MAX);
 /// ```
 pub struct Claim<'a> {
     file: &'a StoreFile,
+    scope: Scope,
     claimed: Arc<Claimed>,
 }
 
-impl Claim<'_> {
+impl<'a> Claim<'a> {
+    fn new(file: &'a StoreFile, scope: Scope) -> Self {
+        let claimed = match scope {
+            Scope::Long(_) => Claimed::of_long_change(&file.state),
+            _ => Claimed::new(&file.state),
+        };
+        Self { file, scope, claimed: Arc::new(claimed) }
+    }
+
     /// Sets aside one more page, the first that is free, and grows the file if none is.
     ///
     /// # Errors
@@ -58,12 +67,14 @@ impl Claim<'_> {
             if let Some(page) = self.add_within(ANYWHERE) {
                 return Ok(page);
             }
-            self.file.grow_if_still(pages)?;
+            self.file.grow_if_still(pages, self.scope)?;
         }
     }
 
     /// Sets aside the first free page of `pages`, if there is one.
     pub fn add_within(&mut self, pages: Range<PageNo>) -> Option<PageNo> {
+        // A page that a long change has freed may come back into use.
+        let _pass = self.file.store.parts.admission.pass(self.scope).ok()?;
         self.claimed.add(pages.start.get()..pages.end.get())
     }
 }
@@ -105,7 +116,7 @@ impl<'a> Change<'a> {
             if let Some(allocated) = self.allocate_within(file, ANYWHERE)? {
                 return Ok(allocated);
             }
-            file.grow_if_still(pages)?;
+            file.grow_if_still(pages, self.scope_for(file)?)?;
         }
     }
 
@@ -122,7 +133,7 @@ impl<'a> Change<'a> {
         // A page that is latched stays claimed for now, so that the search passes over it.
         let mut busy = Vec::new();
         loop {
-            let mut claim = file.claim();
+            let mut claim = Claim::new(file, self.scope_for(file)?);
             let Some(page) = claim.add_within(pages.clone()) else { return Ok(None) };
             if let Some(held) = self.try_latch_blank(file, page)? {
                 self.take(&claim);
@@ -156,22 +167,11 @@ impl<'a> Change<'a> {
     }
 }
 
-/// Free pages. Answers show every commit at once, whatever the handle's durability.
+/// Free pages.
 impl StoreFile {
     /// An empty claim on this file's free pages.
     pub fn claim(&self) -> Claim<'_> {
-        Claim { file: self, claimed: Arc::new(Claimed::new(&self.state)) }
-    }
-
-    /// Whether the file has `page`, and it is not free. While its latch is held, that changes only by
-    /// a commit that frees it unlatched or takes a [`Claim`], or by a truncation.
-    pub fn is_in_use(&self, page: PageNo) -> bool {
-        self.state.is_in_use(page)
-    }
-
-    /// The number of free pages that no [`Claim`] or change has set aside.
-    pub fn free_pages(&self) -> u32 {
-        self.state.free.unclaimed()
+        Claim::new(self, self.scope())
     }
 
     /// Adds some free pages to the end of the file, as [`Change::allocate`] does when it finds none.
@@ -180,7 +180,7 @@ impl StoreFile {
     ///
     /// As for [`StoreFile::grow_to`], or past 2<sup>32</sup> - 1 pages.
     pub fn grow_free(&self) -> Result<()> {
-        self.grow_if_still(self.state.pages())
+        self.grow_if_still(self.state.pages(), self.scope())
     }
 
     /// Cuts the free pages off the end of the file, as [`StoreFile::truncate`] does, and returns its
@@ -190,13 +190,13 @@ impl StoreFile {
     ///
     /// As for [`StoreFile::truncate`].
     pub fn trim(&self) -> Result<u32> {
-        self.store.check_outside_callback()?;
+        let _pass = self.pass_to_shrink()?;
         self.store.parts.file_ops.trim(&self.state)
     }
 
     /// Grows the file, unless another thread has changed its length since it had `pages`.
-    fn grow_if_still(&self, pages: u32) -> Result<()> {
-        let step = growth(pages);
+    fn grow_if_still(&self, pages: u32, scope: Scope) -> Result<()> {
+        let (_pass, step) = (self.store.parts.admission.pass(scope)?, growth(pages));
         let grow = |count| {
             let count_for = |now| if now == pages { count } else { 0 };
             self.store.parts.file_ops.grow_free(&self.state, count_for)

@@ -5,11 +5,14 @@ use std::{fmt, mem, thread};
 
 use pagecache::{Body, Lsn, PageId, PageNo, WriteGuard};
 
-use super::file::StoreFile;
+use super::file::{StoreFile, View};
+use super::long::LongChange;
 use super::pool::Located;
 use super::store::Store;
 use crate::Durability;
-use crate::store::commit::{Callback, Held, Marks, Reservation, Ticket, WriteSet};
+use crate::store::commit::{
+    Callback, Held, Kind, Marks, Pass, Reservation, Scope, Ticket, WriteSet,
+};
 use crate::store::error::{Result, StoreError};
 use crate::store::format::Tally;
 
@@ -52,14 +55,18 @@ const LENT_PAUSE: Duration = Duration::from_millis(1);
 /// # Panics
 ///
 /// Each method that takes a [`Held`], except [`Change::holds`], panics if the change does not hold
-/// that page.
+/// that page. One that stages something also panics if it holds the page [shared](Change::latch_shared).
 #[must_use = "nothing happens until a change is committed"]
 pub struct Change<'a> {
-    store: &'a Store,
-    set: WriteSet<'a>,
+    pub(super) store: &'a Store,
+    pub(super) scope: Scope,
+    pub(super) set: WriteSet<'a>,
     /// Present while it holds a page.
-    ticket: Option<Ticket>,
-    reservation: Option<Reservation<'a>>,
+    ticket: Option<Ticket<'a>>,
+    /// With a pass, or it could keep its frames from a long change that it waits for.
+    reservation: Option<Box<(Reservation<'a>, Pass<'a>)>>,
+    /// The long change that it is the last step of. Dropped after all that it holds.
+    pub(super) long: Option<Box<LongChange>>,
     /// Covers every commit that its pages have shown, and its own.
     seen: Lsn,
     /// What its drop waits for. A commit does its own waiting, and turns this off.
@@ -69,15 +76,32 @@ pub struct Change<'a> {
 }
 
 impl Store {
-    /// Begins a change.
+    /// Begins a change of any files. Its first latch waits while a [`LongChange`] has any.
     #[inline]
     pub fn change(&self) -> Change<'_> {
-        let (set, seen, on_drop) = (WriteSet::new(), Lsn::default(), self.durability());
-        Change { store: self, set, ticket: None, reservation: None, seen, on_drop, is_lent: false }
+        Change::new(self, Scope::Store)
+    }
+}
+
+impl StoreFile {
+    /// Begins a change of this file alone, which waits for no [`LongChange`] of others. If the handle
+    /// is a long change's, this begins a step of that.
+    #[inline]
+    pub fn change(&self) -> Change<'_> {
+        Change::new(&self.store, self.scope())
     }
 }
 
 impl<'a> Change<'a> {
+    #[inline]
+    pub(super) fn new(store: &'a Store, scope: Scope) -> Self {
+        let is_step = matches!(scope, Scope::Long(_));
+        let on_drop = if is_step { Durability::Buffered } else { store.durability() };
+        let (set, seen, (ticket, reservation, long)) =
+            (WriteSet::new(), Lsn::default(), Default::default());
+        Self { store, scope, set, ticket, reservation, long, seen, on_drop, is_lent: false }
+    }
+
     /// Waits until `pages` frames of the pool are free of other large changes, and keeps them for
     /// this one. A change of more than a few pages calls this before its first latch.
     ///
@@ -95,8 +119,10 @@ impl<'a> Change<'a> {
             return Err(StoreError::InvalidChange { reason: "reserve must come first, and once" });
         }
         self.store.check_outside_callback()?;
-        let reservation = self.store.parts.quota.reserve(&self.store.storage, pages)?;
-        self.reservation = (pages > 0).then_some(reservation);
+        let parts = &*self.store.parts;
+        let pass = parts.admission.pass(self.scope)?;
+        let reservation = parts.quota.reserve(&parts.storage, pages)?;
+        self.reservation = (pages > 0).then(|| Box::new((reservation, pass)));
         Ok(())
     }
 
@@ -110,6 +136,26 @@ impl<'a> Change<'a> {
     #[inline]
     pub fn latch(&mut self, file: &'a StoreFile, page: PageNo) -> Result<Held> {
         self.latch_at(file, file.locate(page))
+    }
+
+    /// Latches a page for reading, as other readers and changes may at the same time. So what the
+    /// change has seen there stays true until it commits. Nothing can be staged for the page, and to
+    /// latch it exclusively, the change must first release it.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Change::latch`].
+    pub fn latch_shared(&mut self, file: &'a StoreFile, page: PageNo) -> Result<Held> {
+        let located = file.locate(page);
+        if let Some(held) = self.set.find_shared(located.id()).filter(|_| self.may_change(file)) {
+            return Ok(held);
+        }
+        if let Some(held) = self.prepare_to_hold(file, located.id())? {
+            return Ok(held);
+        }
+        let guard = self.wait_for_latch(file, page, || located.read(), || located.try_read())?;
+        self.seen = self.seen.max(file.state.position_of(guard.lsn()));
+        Ok(self.set.insert_shared(guard))
     }
 
     /// Like [`Change::latch`], but returns `None` rather than wait for the latch, so the page may
@@ -156,14 +202,14 @@ impl<'a> Change<'a> {
     /// has moved since it was located.
     #[inline(always)]
     pub fn latch_now(&mut self, file: &'a StoreFile, page: Located<'a>) -> Option<Held> {
-        if !file.has(page) || !file.belongs_to(self.store) {
+        if !file.has(page) || !self.may_change(file) {
             return None;
         }
         if self.ticket.is_none() {
             if !self.is_lent && Callback::is_held(&self.store.storage) {
                 return None;
             }
-            self.ticket = Some(self.store.parts.admission.admit_now()?);
+            self.ticket = Some(self.store.parts.admission.admit_now(self.scope)?);
         }
         let Some(guard) = page.0.write_now() else {
             self.drop_idle_ticket();
@@ -255,7 +301,7 @@ impl<'a> Change<'a> {
     /// Whether the page is still latched.
     #[inline]
     pub fn holds(&self, held: Held) -> bool {
-        self.set.get(held).is_some()
+        self.set.get(held).is_some() || self.set.shared_page(held).is_some()
     }
 
     /// Whether a commit would have anything to do.
@@ -267,13 +313,14 @@ impl<'a> Change<'a> {
     /// The page as it is. Staged edits do not show until they are committed.
     #[inline]
     pub fn page(&self, held: Held) -> &Body {
-        &self.set.slot(held).guard
+        self.set.page(held)
     }
 
     /// Whether an edit of the page would now log its image, as the first since a checkpoint does.
     pub fn needs_image(&self, held: Held) -> bool {
         let slot = self.set.slot(held);
-        slot.file.is_logged() && slot.guard.lsn() <= self.store.parts.pipeline.gate.enter().redo()
+        let images_to = || self.store.parts.pipeline.gate.enter().images_to();
+        slot.file.is_logged() && slot.guard.lsn() <= images_to()
     }
 
     /// Stages one op, made of `parts` joined, for the [`Redo`](crate::Redo) of the page's file.
@@ -313,19 +360,52 @@ impl<'a> Change<'a> {
     /// Stages an addition to a tally of `file`. The sum wraps around on overflow.
     #[inline]
     pub fn tally(&mut self, file: &'a StoreFile, tally: Tally, delta: i64) {
-        match file.belongs_to(self.store) {
+        match self.may_change(file) {
             true => self.set.tally(&file.state, tally, delta),
-            false => self.set.note_mistake(StoreError::ForeignFile),
+            false => self.set.note_mistake(self.refusal_of(file)),
         }
     }
 
-    /// `None`, and the commit will fail, if the file is another store's.
+    /// `None`, and the commit will fail, if it may not change the file.
     pub(super) fn marks_of(&mut self, file: &StoreFile) -> Option<&mut Marks> {
-        if !file.belongs_to(self.store) {
-            self.note_mistake(StoreError::ForeignFile);
+        if !self.may_change(file) {
+            self.note_mistake(self.refusal_of(file));
             return None;
         }
         Some(self.set.marks())
+    }
+
+    #[inline(always)]
+    fn may_change(&self, file: &StoreFile) -> bool {
+        let is_within = match (self.scope, &file.view) {
+            (Scope::File(id), View::Present) => id == file.id(),
+            (Scope::Store, View::Present) => true,
+            (Scope::Long(_), View::Present | View::Long(_)) => file.state.is_hidden(),
+            _ => false,
+        };
+        is_within && file.belongs_to(self.store)
+    }
+
+    #[cold]
+    fn refusal_of(&self, file: &StoreFile) -> StoreError {
+        let reason = match (self.scope, &file.view) {
+            _ if !file.belongs_to(self.store) => return StoreError::ForeignFile,
+            (Scope::Past, _) | (_, View::Past(_)) => return StoreError::ReadOnly,
+            (_, View::Long(_)) if !file.state.is_hidden() => return StoreError::LongChangeEnded,
+            (_, View::Long(_)) => "a handle of a long change is used outside its steps",
+            (Scope::Long(_), _) => "a step uses a file that has not joined its long change",
+            (Scope::File(_) | Scope::Store, _) => "a change of one file uses another",
+        };
+        StoreError::InvalidChange { reason }
+    }
+
+    /// For what the change does to `file` besides latching its pages.
+    pub(super) fn scope_for(&self, file: &StoreFile) -> Result<Scope> {
+        match self.scope {
+            _ if !self.may_change(file) => Err(self.refusal_of(file)),
+            Scope::Long(_) => Ok(self.scope),
+            _ => Ok(file.scope()),
+        }
     }
 
     pub(super) fn note_mistake(&mut self, mistake: StoreError) {
@@ -350,7 +430,7 @@ impl<'a> Change<'a> {
     /// enough to call for one, it is refused whenever the log is full or a checkpoint overdue.
     #[inline]
     pub fn commit_step(&mut self) -> Result<Lsn> {
-        let committed = self.commit_staged();
+        let committed = self.commit_staged(Kind::Step);
         if committed.is_ok() {
             self.on_drop = Durability::Buffered;
         }
@@ -371,7 +451,8 @@ impl<'a> Change<'a> {
     /// store is poisoned, and only reopening it tells whether the commit took place.
     #[inline]
     pub fn commit(mut self) -> Result<Lsn> {
-        self.finish(self.store.durability())
+        let is_step = matches!(self.scope, Scope::Long(_)) && self.long.is_none();
+        self.finish(if is_step { Durability::Buffered } else { self.store.durability() })
     }
 
     /// Like [`Change::commit`], at the given durability.
@@ -387,8 +468,8 @@ impl<'a> Change<'a> {
     #[inline(always)]
     fn finish(&mut self, durability: Durability) -> Result<Lsn> {
         self.on_drop = Durability::Buffered;
-        if durability == Durability::Buffered {
-            self.commit_staged()?;
+        if durability == Durability::Buffered && self.long.is_none() {
+            self.commit_staged(Kind::Commit)?;
         } else {
             self.commit_and_wait(durability)?;
         }
@@ -396,8 +477,11 @@ impl<'a> Change<'a> {
     }
 
     fn commit_and_wait(&mut self, durability: Durability) -> Result<()> {
-        let committed = self.commit_staged();
+        let mut committed = self.commit_staged(Kind::Commit);
         self.unlatch();
+        if let Some(long) = self.long.take().filter(|_| committed.is_ok()) {
+            committed = long.commit_with(Durability::Buffered).map(|end| self.seen = end);
+        }
         match committed {
             Ok(()) => self.store.wait(self.seen, durability)?,
             // The refusal tells of a truncation or a removal, which must be as durable.
@@ -411,11 +495,19 @@ impl<'a> Change<'a> {
 
     fn unlatch(&mut self) {
         self.set.release_all();
+        self.give_up_admission();
+    }
+
+    pub(super) fn give_up_admission(&mut self) {
         (self.ticket, self.reservation) = (None, None);
     }
 
+    pub(super) fn readmit(&mut self) -> Result<()> {
+        self.admit().map(|ticket| self.ticket = Some(ticket))
+    }
+
     #[inline(never)]
-    fn commit_staged(&mut self) -> Result<()> {
+    fn commit_staged(&mut self, kind: Kind) -> Result<()> {
         if !self.is_staged() {
             return self.set.check();
         }
@@ -424,7 +516,7 @@ impl<'a> Change<'a> {
             None => self.ticket.insert(self.admit()?),
         };
         self.store.parts.admission.check_step(ticket)?;
-        let end = self.store.parts.pipeline.commit(ticket, &mut self.set)?;
+        let end = self.store.parts.pipeline.commit(ticket, &mut self.set, kind)?;
         self.seen = end.unwrap_or(self.seen);
         Ok(())
     }
@@ -437,20 +529,34 @@ impl<'a> Change<'a> {
         latch: impl FnOnce() -> pagecache::Result<WriteGuard<'a>>,
         try_latch: impl Fn() -> pagecache::Result<Option<WriteGuard<'a>>>,
     ) -> Result<Held> {
-        let explain = move |error| file.explain(id.page(), error);
+        let guard = self.wait_for_latch(file, id.page(), latch, try_latch)?;
+        Ok(self.insert(guard, file, id))
+    }
+
+    #[inline]
+    fn wait_for_latch<G>(
+        &mut self,
+        file: &StoreFile,
+        page: PageNo,
+        latch: impl FnOnce() -> pagecache::Result<G>,
+        try_latch: impl Fn() -> pagecache::Result<Option<G>>,
+    ) -> Result<G> {
+        let explain = move |error| file.explain(page, error);
         let guard = match self.is_lent {
             false => latch().map_err(explain),
             true => latch_out_of_order(move || try_latch().map_err(explain)),
         };
-        let guard = guard.inspect_err(|_| self.drop_idle_ticket())?;
-        Ok(self.insert(guard, file, id))
+        guard.inspect_err(|_| self.drop_idle_ticket())
     }
 
     /// Returns the page if the change holds it already.
     #[inline]
     fn prepare_to_hold(&mut self, file: &StoreFile, id: PageId) -> Result<Option<Held>> {
-        if !file.belongs_to(self.store) {
-            return Err(StoreError::ForeignFile);
+        if !self.may_change(file) {
+            return Err(self.refusal_of(file));
+        }
+        if self.set.find_shared(id).is_some() {
+            return Err(StoreError::InvalidChange { reason: "a shared latch is not upgraded" });
         }
         if self.ticket.is_some() {
             return Ok(self.set.find(id));
@@ -460,11 +566,11 @@ impl<'a> Change<'a> {
     }
 
     #[inline]
-    fn admit(&self) -> Result<Ticket> {
+    fn admit(&self) -> Result<Ticket<'a>> {
         if !self.is_lent {
             self.store.check_outside_callback()?;
         }
-        self.store.parts.admission.admit()
+        self.store.parts.admission.admit(self.scope)
     }
 
     #[inline(always)]
@@ -485,9 +591,7 @@ impl<'a> Change<'a> {
 
 /// Repeats `attempt` for a while. The page's holder may be waiting for this thread.
 #[cold]
-fn latch_out_of_order<'a>(
-    attempt: impl Fn() -> Result<Option<WriteGuard<'a>>>,
-) -> Result<WriteGuard<'a>> {
+fn latch_out_of_order<G>(attempt: impl Fn() -> Result<Option<G>>) -> Result<G> {
     for _ in 0..LENT_ATTEMPTS {
         match attempt()? {
             Some(guard) => return Ok(guard),

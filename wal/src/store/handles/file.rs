@@ -2,27 +2,41 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
-use pagecache::{FileId, FrameId, Lsn, PageId, PageNo, ReadGuard};
+use pagecache::{FileId, PageNo};
 
-use super::pool::Located;
 use super::store::Store;
 use crate::Durability;
+use crate::store::commit::{LongId, Pass, Scope};
 use crate::store::error::{Result, StoreError};
 use crate::store::files::FileState;
-use crate::store::format::{Logging, Tally};
+use crate::store::format::Logging;
 use crate::store::redo::FileKind;
+use crate::store::snapshot::Pin;
 
 /// A named array of pages in a [`Store`]. Like a clone of the store, it keeps the store open.
 ///
 /// It has the durability of the handle that it came from, and answers only from commits that are
 /// that durable. A call that meets a newer one waits for the log.
+///
+/// A [snapshot](StoreFile::snapshot) and a [`LongChange`](crate::LongChange) give out handles too, so
+/// a structure that is written for one works in both.
 #[derive(Clone)]
 pub struct StoreFile {
     pub(super) store: Store,
     pub(super) state: Arc<FileState>,
-    name: Arc<str>,
+    pub(super) name: Arc<str>,
+    pub(super) view: View,
+}
+
+/// Which state of its file a handle shows.
+#[derive(Clone)]
+pub(super) enum View {
+    /// All that has been committed.
+    Present,
+    /// Also the steps of this long change.
+    Long(LongId),
+    Past(Arc<Pin>),
 }
 
 impl Store {
@@ -66,7 +80,8 @@ impl Store {
     }
 
     fn handle_to(&self, state: &Arc<FileState>) -> StoreFile {
-        StoreFile { store: self.clone(), state: Arc::clone(state), name: state.name() }
+        let (name, view) = (state.name(), View::Present);
+        StoreFile { store: self.clone(), state: Arc::clone(state), name, view }
     }
 
     /// Gives a file another name, at the handle's durability, and returns a handle that shows it.
@@ -79,6 +94,9 @@ impl Store {
     pub fn rename_file(&self, file: &StoreFile, name: &str) -> Result<StoreFile> {
         if !file.belongs_to(self) {
             return Err(StoreError::ForeignFile);
+        }
+        if file.is_snapshot() {
+            return Err(StoreError::ReadOnly);
         }
         let renamed = self.parts.file_ops.rename(&file.state, name);
         if let Ok(()) | Err(StoreError::FileExists { .. } | StoreError::FileRemoved { .. }) =
@@ -100,7 +118,7 @@ impl Store {
         if !file.belongs_to(self) {
             return Err(StoreError::ForeignFile);
         }
-        self.check_outside_callback()?;
+        let _pass = file.pass_to_shrink()?;
         self.parts.file_ops.remove(&file.state)
     }
 }
@@ -156,125 +174,9 @@ impl StoreFile {
         self.state.check_exists()
     }
 
-    /// The number of pages; zero once the file has been removed.
-    ///
-    /// If the log fails, which poisons the store, it gives the last number that it found durable.
-    #[inline]
-    pub fn page_count(&self) -> u32 {
-        let (pages, durability) = (self.state.pages(), self.store.durability());
-        if durability == Durability::Buffered {
-            return pages;
-        }
-        let last = &self.state.durable_counts[durability as usize].pages;
-        if self.confirm(self.state.resized_at(), durability).is_err() {
-            return last.load(Ordering::Relaxed);
-        }
-        if last.load(Ordering::Relaxed) != pages {
-            last.store(pages, Ordering::Relaxed);
-        }
-        pages
-    }
-
-    /// The sum of all that commits have added to `tally`. Exact while nobody commits to it.
-    ///
-    /// If the log fails, which poisons the store, it gives the last sum that it found durable.
-    pub fn tally(&self, tally: Tally) -> i64 {
-        let (sum, durability) = (self.state.sum(tally), self.store.durability());
-        if durability == Durability::Buffered || !self.state.is_logged() {
-            return sum;
-        }
-        let last = &self.state.durable_counts[durability as usize].tallies[tally.index()];
-        if self.confirm(self.store.position(), durability).is_err() {
-            return last.load(Ordering::Relaxed);
-        }
-        last.store(sum, Ordering::Relaxed);
-        sum
-    }
-
-    /// Latches a page for reading, once what it shows is as durable as the handle asks.
-    ///
-    /// # Errors
-    ///
-    /// If the page does not exist or cannot be read, the log fails, or the store is closed or
-    /// poisoned.
-    #[inline]
-    pub fn read(&self, page: PageNo) -> Result<ReadGuard<'_>> {
-        self.store.check_outside_callback()?;
-        let (guard, lsn) = self.read_latest(page)?;
-        if self.is_confirmed(lsn, self.store.durability()) {
-            return Ok(guard);
-        }
-        self.read_when_durable(guard, lsn)
-    }
-
-    /// Also gives a position that covers what the page shows.
-    #[inline]
-    fn read_latest(&self, page: PageNo) -> Result<(ReadGuard<'_>, Lsn)> {
-        let read = self.store.storage.pool.read(PageId::new(self.id(), page));
-        let guard = read.map_err(|error| self.explain(page, error))?;
-        let lsn = self.state.position_of(guard.lsn());
-        Ok((guard, lsn))
-    }
-
-    #[cold]
-    fn read_when_durable<'a>(&'a self, guard: ReadGuard<'a>, lsn: Lsn) -> Result<ReadGuard<'a>> {
-        let (page, durability) = (guard.id().page(), self.store.durability());
-        if self.state.durable_end.catch_up(&self.store.storage, lsn, durability) {
-            return Ok(guard);
-        }
-        drop(guard);
-        self.confirm(lsn, durability)?;
-        // Writers could keep ahead of the log for ever, so a second wait shuts them out. The log
-        // needs no latch to get there.
-        let (guard, lsn) = self.read_latest(page)?;
-        self.confirm(lsn, durability).map(|()| guard)
-    }
-
-    /// Whether [`StoreFile::confirm`] would return at once. It is one comparison, on a cache line
-    /// that commits do not write, and `false` only means that this file's readers do not know yet.
-    #[inline]
-    pub fn is_confirmed(&self, lsn: Lsn, durability: Durability) -> bool {
-        self.state.durable_end.covers(lsn, durability)
-    }
-
-    /// Returns once the commit at `lsn` has reached `durability`.
-    ///
-    /// It is for a reader that latches pages by [`StoreFile::locate`] or through a `Buffered`
-    /// handle: copy the answer, release the pages, and confirm the newest of their positions.
-    ///
-    /// # Errors
-    ///
-    /// If the log fails, which poisons the store.
-    #[inline]
-    pub fn confirm(&self, lsn: Lsn, durability: Durability) -> Result<()> {
-        if self.is_confirmed(lsn, durability) {
-            return Ok(());
-        }
-        self.state.durable_end.wait(&self.store.storage, lsn, durability)
-    }
-
-    /// Loads those of `pages` that are not cached, with their reads in flight together. It is a hint: what
-    /// cannot be read is left for the call that needs it to report.
-    pub fn read_ahead(&self, pages: impl IntoIterator<Item = PageNo>) {
-        _ = self.store.storage.pool.read_ahead_each(self.id(), pages);
-    }
-
     /// Like [`Pool::write_behind`](pagecache::Pool::write_behind).
     pub fn write_behind(&self, pages: impl IntoIterator<Item = PageNo>) {
         self.store.storage.pool.write_behind(self.id(), pages);
-    }
-
-    /// Looks a page up without latching it, so that it can be prefetched first. A latch taken
-    /// through the result shows every commit at once: see [`StoreFile::confirm`].
-    #[inline]
-    pub fn locate(&self, page: PageNo) -> Located<'_> {
-        Located(self.store.storage.pool.locate(PageId::new(self.id(), page)))
-    }
-
-    /// Like [`Pool::locate_at`](pagecache::Pool::locate_at).
-    #[inline]
-    pub fn locate_at(&self, page: PageNo, frame: FrameId) -> Located<'_> {
-        Located(self.store.storage.pool.locate_at(PageId::new(self.id(), page), frame))
     }
 
     /// Grows the file to at least `pages` pages, and secures their disk space. New pages read as
@@ -286,6 +188,7 @@ impl StoreFile {
     /// If the disk is full, which changes nothing and leaves the store usable, or if the store is
     /// not writable.
     pub fn grow_to(&self, pages: u32) -> Result<()> {
+        let _pass = self.pass()?;
         if pages <= self.state.pages() {
             return Ok(());
         }
@@ -300,6 +203,7 @@ impl StoreFile {
     /// As for [`StoreFile::grow_to`], or past 2<sup>32</sup> - 1 pages.
     pub fn allocate(&self, count: u32) -> Result<PageNo> {
         let limit = StoreError::LimitReached { what: "pages in a file", limit: u32::MAX.into() };
+        let _pass = self.pass()?;
         let grown = |pages: u32| pages.checked_add(count).ok_or(limit);
         self.store.parts.file_ops.grow(&self.state, grown).map(PageNo::new)
     }
@@ -313,23 +217,46 @@ impl StoreFile {
     ///
     /// [`StoreError::PagesClaimed`], if the store is not writable, or on an I/O error, which poisons it.
     pub fn truncate(&self, pages: u32) -> Result<()> {
-        self.store.check_outside_callback()?;
+        let _pass = self.pass_to_shrink()?;
         self.store.parts.file_ops.truncate(&self.state, pages)
     }
 
-    /// Whether `page` was located in this file.
-    #[inline]
-    pub(super) fn has(&self, page: Located<'_>) -> bool {
-        page.id().file() == self.id() && page.0.is_in(&self.store.storage.pool)
+    /// Returns once no long change keeps this handle's writers waiting. It is for a structure that is
+    /// about to take a lock of its own, whose holder may be such a writer.
+    ///
+    /// # Errors
+    ///
+    /// `WouldDeadlock` if the thread holds pages in a change, or has that long change open.
+    pub fn wait_for_long_change(&self) -> Result<()> {
+        if self.is_hidden() && self.store.is_writable() { self.pass().map(drop) } else { Ok(()) }
     }
 
-    /// Puts a pool's failure to latch `page` in the store's terms.
-    #[cold]
-    pub(super) fn explain(&self, page: PageNo, error: pagecache::Error) -> StoreError {
-        let Err(missing) = self.state.check_has(page) else {
-            return self.store.storage.explain(error);
-        };
-        self.confirm(self.state.resized_at(), self.store.durability()).err().unwrap_or(missing)
+    /// What a change through this handle may write.
+    #[inline]
+    pub(super) fn scope(&self) -> Scope {
+        match self.view {
+            View::Present => Scope::File(self.id()),
+            View::Long(id) => Scope::Long(id),
+            View::Past(_) => Scope::Past,
+        }
+    }
+
+    pub(super) fn pass(&self) -> Result<Pass<'_>> {
+        self.store.parts.admission.pass(self.scope())
+    }
+
+    /// A rollback could not count on getting the space back.
+    pub(super) fn pass_to_shrink(&self) -> Result<Pass<'_>> {
+        self.store.check_outside_callback()?;
+        if let View::Long(_) = self.view {
+            return Err(StoreError::InvalidChange { reason: "a long change cannot cut a file" });
+        }
+        self.pass()
+    }
+
+    pub(super) fn with_view(&self, view: View) -> Self {
+        let (state, name) = (Arc::clone(&self.state), Arc::clone(&self.name));
+        Self { store: self.store.clone(), state, name, view }
     }
 }
 

@@ -3,16 +3,22 @@
 mod allocator;
 mod change;
 mod file;
+mod lengthen;
+mod long;
 mod options;
 mod owner;
 mod pool;
+mod reads;
+mod snapshot;
 mod standby;
 mod store;
 
 pub use allocator::Claim;
 pub use change::Change;
 pub use file::StoreFile;
+pub use long::LongChange;
 pub use options::StoreOptions;
 pub use pool::{Located, StorePool};
+pub use snapshot::Snapshot;
 pub use standby::Standby;
 pub use store::Store;

@@ -1,11 +1,12 @@
 //! How a store is opened.
 
+use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use pagecache::PoolOptions;
 use pagecache::fs::{FileSystem, OsFileSystem};
+use pagecache::{Lsn, PoolOptions};
 
 use super::standby::Standby;
 use super::store::Store;
@@ -57,6 +58,7 @@ impl StoreOptions {
             checkpoint_bytes: 256 << 20,
             checkpoint_interval: Duration::from_secs(300),
             standby_log_bytes: 4 << 30,
+            snapshot_memory_bytes: 64 << 20,
             background: true,
             create: true,
             read_only: false,
@@ -117,6 +119,14 @@ impl StoreOptions {
     /// is 4 GiB. If the log has a size limit, a quarter of that is the most.
     pub fn standby_log_bytes(mut self, bytes: u64) -> Self {
         self.0.standby_log_bytes = bytes;
+        self
+    }
+
+    /// The most memory for the old pages that snapshots and a long change keep, besides the pool.
+    /// The default is 64 MiB. Further ones go to a scratch file in the store's directory, and take
+    /// about 150 bytes of memory each.
+    pub fn snapshot_memory_bytes(mut self, bytes: u64) -> Self {
+        self.0.snapshot_memory_bytes = bytes;
         self
     }
 
@@ -188,6 +198,37 @@ impl StoreOptions {
     /// As for [`StoreOptions::open`], or if `dir` holds neither.
     pub fn open_standby(&self, dir: impl AsRef<Path>) -> Result<Standby> {
         recovery::open(&self.0, dir.as_ref(), Purpose::Follow).map(Store::new).map(Standby::new)
+    }
+
+    /// Makes the backup or standby in `dir` a store of its own, as the original was after the last
+    /// commit that ends at or before `position`. `log` has the bytes of a [`Store::ship`] from the
+    /// backup's position or an earlier one, live or saved.
+    ///
+    /// ```
+    /// # let scratch = tempfile::tempdir()?;
+    /// # use wal::{FileKind, Logging};
+    /// # let copy = scratch.path().join("copy");
+    /// # let store = wal::Store::open(scratch.path().join("db"))?;
+    /// store.keep_log("restore", store.position())?;
+    /// let start = store.backup(&copy)?;
+    /// let rows = store.create_file("rows", FileKind::PLAIN, Logging::Logged)?;
+    /// let before_the_mistake = store.position();
+    /// store.remove_file(&rows)?;
+    ///
+    /// let options = wal::StoreOptions::new();
+    /// let restored = options.restore(&copy, store.ship(start)?, before_the_mistake)?;
+    /// assert!(restored.file("rows").is_some());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Those of [`StoreOptions::open_standby`] and [`Standby::apply_until`]. `dir` is then a standby,
+    /// and can be restored again to any position that it has not passed.
+    pub fn restore(&self, dir: impl AsRef<Path>, log: impl Read, position: Lsn) -> Result<Store> {
+        let standby = self.open_standby(dir)?;
+        standby.apply_until(log, position)?;
+        standby.promote()
     }
 
     /// Lists the log of the store in `dir`, which need not have been closed cleanly. Changes

@@ -75,11 +75,22 @@ impl Standby {
     /// the standby is sound, and resumes with a new stream. A failed write, a bad op or a page that
     /// differs poisons it.
     pub fn apply(&self, stream: impl Read) -> Result<Lsn> {
-        self.following.apply(stream)
+        self.following.apply(stream, None)
+    }
+
+    /// Like [`Standby::apply`], but stops after the last commit that ends at or before `position`.
+    /// To go on from there as a primary, [`promote`](Standby::promote) the standby.
+    ///
+    /// # Errors
+    ///
+    /// Also [`PositionMissed`](crate::StoreError::PositionMissed) if the standby is past `position`
+    /// already, or the stream ends before it.
+    pub fn apply_until(&self, stream: impl Read, position: Lsn) -> Result<Lsn> {
+        self.following.apply(stream, Some(position))
     }
 
     /// Makes the standby a primary, durably, and returns it. Handles from [`Standby::store`]
-    /// become writable too. Stop the old primary first: nothing here keeps it from writing.
+    /// become writable too. A long change that has not ended is rolled back. Stop the old primary first: nothing here keeps it from writing.
     ///
     /// # Errors
     ///

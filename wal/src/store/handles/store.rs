@@ -290,11 +290,17 @@ impl Store {
 
     /// What the store has done since it was opened.
     pub fn stats(&self) -> StoreStats {
-        self.storage.stats()
+        self.storage.stats(self.parts.admission.exclusion.commits())
+    }
+
+    /// Adds one to [`StoreStats::conflicts`], for a structure whose transaction has lost a race.
+    pub fn count_conflict(&self) {
+        self.storage.counters.conflicts.add(1);
     }
 
     /// Writes everything, marks the store as cleanly closed, and releases the directory. All its
-    /// handles fail from then on, and closing again does nothing. The caller must hold no latch.
+    /// handles fail from then on, and closing again does nothing. A long change that is open is
+    /// rolled back. The caller must hold no latch.
     ///
     /// # Errors
     ///

@@ -112,8 +112,8 @@ impl Opening {
         let Control { log_end_min, ref checkpoint, state, .. } = self.control;
         let Range { start, end } = log.span();
         self.check_log_id(log.id())?;
-        if start > checkpoint.redo {
-            let lacks = log.place(checkpoint.redo);
+        if start > checkpoint.log_start() {
+            let lacks = log.place(checkpoint.log_start());
             Err(self.mismatch("it starts after the last checkpoint", Some(lacks)))
         } else if end < log_end_min.max(checkpoint.redo) {
             Err(self.mismatch("it ends too early", Some(log.place(end))))
@@ -143,7 +143,7 @@ impl Opening {
             checkpoint.empty_unlogged_files();
         }
         let unlisted = Unlisted::find(&self.dir, &checkpoint, self.was_closed, log)?;
-        let mut missing = MissingData::default();
+        let mut missing = MissingData::since(checkpoint.redo);
         let is_read_as_it_is = self.settings.read_only && self.was_closed;
         for file in &checkpoint.files {
             let found = pages_on_disk(&self.dir, file.id)?;
@@ -159,8 +159,8 @@ impl Opening {
             }
         }
         if !missing.is_empty() {
-            log.for_each_record(checkpoint.redo, |record, end| {
-                missing.note_record(record).map_err(|why| why.at(end))
+            log.for_each_record(checkpoint.log_start(), |record, end| {
+                missing.note_record(record, end).map_err(|why| why.at(end))
             })?;
         }
         unlisted.ahead.iter().for_each(|&(page, lsn)| missing.note_ahead(page, lsn));

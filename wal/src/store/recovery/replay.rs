@@ -87,6 +87,7 @@ impl<'a> Replay<'a> {
         let catalog = self.open_files.catalog.read();
         let file = catalog.get(op.file);
         let pages_now = file.filter(|file| file.is_logged()).map(|file| file.pages());
+        let may_shrink = file.is_some_and(|file| !file.is_hidden());
         let fits = match op.action {
             Action::Create { name, .. } => {
                 op.file > catalog.last_file() && catalog.named(name).is_none()
@@ -95,8 +96,8 @@ impl<'a> Replay<'a> {
                 pages_now.is_some_and(|now| pages >= now && pages - now >= free)
             }
             Action::Rename { name } => file.is_some() && catalog.named(name).is_none(),
-            Action::Truncate { pages } => pages_now.is_some_and(|now| pages <= now),
-            Action::Remove => file.is_some(),
+            Action::Truncate { pages } => may_shrink && pages_now.is_some_and(|now| pages <= now),
+            Action::Remove => may_shrink,
         };
         drop(catalog);
         if !fits {
@@ -130,6 +131,19 @@ impl<'a> Replay<'a> {
                     self.files[self.selected(current)?.file].state.check_has_redo()?;
                 }
                 Item::Edit(..) | Item::Tally(..) | Item::Mark { .. } | Item::Check(_) => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Keeps the pages that [`Replay::latch_all`] has latched, for the snapshots that need them.
+    pub fn keep_pages(&mut self, mut items: Items<'_>) -> Result<()> {
+        let mut places = self.listed.iter();
+        while let Some(item) = items.next().map_err(|why| why.at(self.end))? {
+            if let Item::Page(id, basis) = item {
+                let file = &self.files[places.next().expect("it has been listed").file].state;
+                let keep = |page: &mut _| file.keep(self.storage, page, basis == Basis::Blank);
+                self.latches.with(id, Contents::Replaced, keep)??;
             }
         }
         Ok(())

@@ -5,11 +5,12 @@ use std::ops::Range;
 use pagecache::Lsn;
 
 use super::replay::{PREFETCH_RECORDS, Replay};
-use crate::Reader;
 use crate::store::error::Result;
-use crate::store::format::Record;
+use crate::store::format::{Long, Malformed, Record};
+use crate::store::long::{Images, resume};
 use crate::store::parts::Parts;
 use crate::store::stats::Progress;
+use crate::{FRAMING_BYTES, Reader};
 
 const BATCH_BYTES: usize = 64 << 10;
 const PROGRESS_STEP_BYTES: u64 = 1 << 20;
@@ -42,8 +43,15 @@ impl Batch {
     }
 }
 
-/// Replays the log from `redo` on. It writes no checkpoint, so it needs no new disk space.
-pub fn roll_forward(parts: &Parts, redo: Lsn) -> Result<()> {
+/// Replays the log from `redo` on. It writes no checkpoint, so it needs no new disk space. A long
+/// change that has no end is left running.
+pub fn roll_forward(parts: &Parts, redo: Lsn, images: Images) -> Result<()> {
+    replay_all(parts, redo)?;
+    let (storage, from) = (&*parts.storage, parts.files.catalog.read().long_from);
+    from.map_or(Ok(()), |from| resume(storage, &parts.long_files, from..storage.log.end(), images))
+}
+
+fn replay_all(parts: &Parts, redo: Lsn) -> Result<()> {
     let storage = &*parts.storage;
     let total_bytes = storage.log.end().get() - redo.get();
     if total_bytes == 0 {
@@ -77,8 +85,28 @@ fn replay_batch(parts: &Parts, replay: &mut Replay<'_>, batch: &Batch) -> Result
             Record::FileOp(op) => replay.file_op(&parts.file_ops, op, end, || Ok(end))?,
             // That checkpoint never finished here, but a standby may have finished it.
             Record::Checkpoint => parts.checkpointer.gate.close().move_redo(end),
+            Record::Long(mark) => {
+                replay.release();
+                let start = Lsn::new(end.get() - (FRAMING_BYTES + record.len()) as u64);
+                replay_long(parts, mark, start..end)?;
+            }
         }
     }
     parts.storage.counters.records_replayed.add(batch.records.len() as u64);
+    Ok(())
+}
+
+/// Nobody reads yet, so only a rollback needs to know more of a long change than where it began.
+fn replay_long(parts: &Parts, mark: Long<'_>, Range { start, end }: Range<Lsn>) -> Result<()> {
+    let from = parts.files.catalog.read().long_from;
+    match (mark, from) {
+        (Long::Join(_), _) => parts.files.catalog.write().long_from = from.or(Some(start)),
+        (Long::Commit, Some(_)) => parts.files.catalog.write().long_from = None,
+        (Long::RollBack, Some(from)) => {
+            resume(&parts.storage, &parts.long_files, from..start, Images::PutBack)?;
+            parts.long_files.roll_back(|| Ok(end))?;
+        }
+        (Long::Commit | Long::RollBack, None) => return Err(Malformed::ENDS_NOTHING.at(end)),
+    }
     Ok(())
 }

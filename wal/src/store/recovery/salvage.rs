@@ -7,7 +7,7 @@ use pagecache::{Lsn, PageId, PageNo, PageVersions};
 use super::open::{Opening, Purpose};
 use super::start::start;
 use crate::log::InspectedLog;
-use crate::store::commit::WriteSet;
+use crate::store::commit::{Kind, Scope, WriteSet};
 use crate::store::error::{Result, StoreError};
 use crate::store::files::FileState;
 use crate::store::format::State;
@@ -37,6 +37,8 @@ pub struct StoreSalvage {
     /// The record of what each page should hold was lost, and has been made anew from the pages. A
     /// lost write from before now passes for the page's contents.
     pub has_lost_versions: bool,
+    /// The log of a long change that had not ended was lost. Its steps up to `end` stay.
+    pub has_lost_rollback: bool,
     /// An earlier salvage was interrupted. What that one gave up may be missing from this report.
     pub resumed: bool,
 }
@@ -46,6 +48,7 @@ impl StoreSalvage {
     pub fn is_whole(&self) -> bool {
         !self.resumed
             && !self.has_lost_versions
+            && !self.has_lost_rollback
             && self.lost_log_bytes == 0
             && self.log_damage.is_none()
             && self.short_files.is_empty()
@@ -94,7 +97,7 @@ impl Opening {
         }
         self.file.save(&self.control)?;
 
-        let log = match options.salvage_from(dir.clone(), redo) {
+        let log = match options.salvage_from(dir.clone(), self.control.checkpoint.log_start()) {
             Ok(salvage) => {
                 durable = durable.max(Lsn::new(salvage.end.get() + salvage.lost_bytes));
                 report.log_damage = salvage.damage;
@@ -113,6 +116,9 @@ impl Opening {
         let log = match log.filter(|log| self.check_fit(log).is_ok()) {
             Some(log) => log,
             None => {
+                // Its before-images go with the log.
+                report.has_lost_rollback = self.control.checkpoint.long_from.take().is_some();
+                self.file.save(&self.control)?;
                 LogOptions::discard(dir.clone(), self.control.log_id)?;
                 options.create(true).create_at(self.control.log_id, redo).inspect(dir)?
             }
@@ -159,10 +165,10 @@ fn check_pages(parts: &Parts, file: &FileState, report: &mut StoreSalvage) -> Re
 /// to hand out.
 fn restamp(parts: &Parts, page: PageId) -> Result<()> {
     let (storage, file) = (&*parts.storage, parts.files.get(page.file())?);
-    let (mut ticket, mut set) = (parts.admission.admit()?, WriteSet::new());
+    let (mut ticket, mut set) = (parts.admission.admit(Scope::Store)?, WriteSet::new());
     let mut guard = storage.pool.write(page).map_err(|error| storage.explain(error))?;
     guard.set_lsn(Lsn::default());
     let held = set.insert(guard, &file, page);
     set.write(held, 0, &[]);
-    parts.pipeline.commit(&mut ticket, &mut set).map(drop)
+    parts.pipeline.commit(&mut ticket, &mut set, Kind::Step).map(drop)
 }

@@ -9,6 +9,7 @@ use crate::log::InspectedLog;
 use crate::store::error::{Result, StoreError};
 use crate::store::files::DataFiles;
 use crate::store::format::{Control, State};
+use crate::store::long::Images;
 use crate::store::parts::Parts;
 use crate::store::settings::Settings;
 use crate::store::storage::{Mode, Storage};
@@ -56,7 +57,7 @@ impl Start<'_> {
         let Parts { storage, files, control, checkpointer, .. } = parts;
         if purpose == Purpose::Read {
             files.attach_all(checkpoint)?;
-            return roll_forward(parts, checkpoint.redo);
+            return roll_forward(parts, checkpoint.redo, Images::Keep);
         }
         self.clean_directory()?;
         files.attach_all(checkpoint)?;
@@ -65,7 +66,8 @@ impl Start<'_> {
             checkpoint.files.iter().try_for_each(adopt)?;
             control.lock().save_with_versions(|_| {})?;
         }
-        roll_forward(parts, checkpoint.redo)?;
+        let images = if purpose == Purpose::Follow { Images::Keep } else { Images::PutBack };
+        roll_forward(parts, checkpoint.redo, images)?;
         self.secure_space();
         match purpose {
             Purpose::Follow => {

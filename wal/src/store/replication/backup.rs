@@ -25,10 +25,13 @@ pub fn backup(parts: &Parts, dest: &Path) -> Result<Lsn> {
 
     let versions = VersionsFile::new(&dest, control.log_id, Versions::default());
     versions.open(&dest, control.log_id)?;
-    let (current, missing) = (&*parts.files.versions.table, MissingData::default());
+    let (current, missing) =
+        (&*parts.files.versions.table, MissingData::since(control.checkpoint.redo));
     let mut copy = Copier { storage, current, dest, versions, missing };
     control.checkpoint.files.iter().try_for_each(|file| copy.file(file))?;
-    // Whatever was copied had been logged before it was written, so this end covers it.
+    // Whatever was copied had been logged before it was written, or by the end of its rollback. So
+    // this end covers it.
+    parts.long_files.wait_for_rollback();
     let end = storage.sync_log()?;
     copy.log(&control, end)?;
     copy.missing.check(&storage.dir)?;
@@ -102,17 +105,19 @@ impl Copier<'_> {
 
     fn log(&mut self, control: &Control, end: Lsn) -> Result<()> {
         let Self { storage, dest, missing, .. } = self;
-        let redo = control.checkpoint.redo;
-        let options = storage.settings.bare_log_options().create_at(control.log_id, redo);
+        let start = control.checkpoint.log_start();
+        let options = storage.settings.bare_log_options().create_at(control.log_id, start);
         let copy = options.inspect(dest.log_or_create()?)?.open()?;
-        let mut reader = storage.log.read_from(redo)?;
+        let mut reader = storage.log.read_from(start)?;
         while copy.end() < end {
             let Some(record) = reader.next()? else {
                 let (wanted, start) = (end, storage.log.start());
                 return Err(StoreError::LogUnavailable { wanted, start, end: copy.end() });
             };
             if !missing.is_empty() {
-                missing.note_record(record.bytes()).map_err(|why| why.at(record.end()))?;
+                missing
+                    .note_record(record.bytes(), record.end())
+                    .map_err(|why| why.at(record.end()))?;
             }
             copy.append_ignoring_limit(record.bytes())?;
         }

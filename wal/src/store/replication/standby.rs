@@ -12,10 +12,10 @@ use pagecache::sync::native::{Condvar, FairMutex, Mutex};
 
 use crate::FRAMING_BYTES;
 use crate::store::checkpoint::Turn;
-use crate::store::error::{Result, StreamFault};
+use crate::store::error::{Result, StoreError, StreamFault};
 use crate::store::format::stream::{Kind, Message, Messages};
 use crate::store::format::wire::Input;
-use crate::store::format::{Malformed, Record, State, Timelines};
+use crate::store::format::{Items, Long, Malformed, Record, State, Timelines};
 use crate::store::parts::Parts;
 use crate::store::recovery::Replay;
 use crate::store::storage::Mode;
@@ -27,6 +27,13 @@ pub struct Following {
     /// The end of the last batch applied.
     applied: Mutex<Lsn>,
     advanced: Condvar,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Batch {
+    Applied,
+    /// The replay has come as far as it should.
+    Stopped,
 }
 
 impl Following {
@@ -42,9 +49,16 @@ impl Following {
         *applied >= lsn
     }
 
-    pub fn apply(&self, stream: impl Read) -> Result<Lsn> {
+    /// Applies no record that ends after `until`, and returns once it has come that far.
+    pub fn apply(&self, stream: impl Read, until: Option<Lsn>) -> Result<Lsn> {
         let storage = &*self.parts.storage;
         storage.check_process()?;
+        let missed = |wanted| StoreError::PositionMissed { wanted, reached: storage.log.end() };
+        match until {
+            Some(wanted) if wanted < storage.log.end() => return Err(missed(wanted)),
+            Some(wanted) if wanted == storage.log.end() => return storage.sync_log(),
+            _ => {}
+        }
         let mut messages = Messages::new(stream);
         let (number, mut replay) = self.greet(&mut messages)?;
         loop {
@@ -54,14 +68,17 @@ impl Following {
             match message.kind {
                 Kind::Greeting => return Err(messages.damaged().into()),
                 Kind::Batch => {
-                    let applied = self.apply_batch(&mut replay, message.position, &messages);
+                    let applied = self.apply_batch(&mut replay, message.position, &messages, until);
                     *self.applied.lock() = storage.log.end();
                     self.advanced.notify_all();
-                    applied?;
+                    if applied? == Batch::Stopped {
+                        return storage.sync_log();
+                    }
                 }
                 Kind::Farewell => {
                     self.check_no_gap(message.position)?;
-                    return storage.sync_log();
+                    let end = storage.sync_log()?;
+                    return until.map_or(Ok(end), |wanted| Err(missed(wanted)));
                 }
             }
         }
@@ -123,7 +140,8 @@ impl Following {
         replay: &mut Replay<'_>,
         mut start: Lsn,
         messages: &Messages<impl Read>,
-    ) -> Result<()> {
+        until: Option<Lsn>,
+    ) -> Result<Batch> {
         let Parts { storage, checkpointer, .. } = &*self.parts;
         // Closing takes this too, and so never comes in the middle of a record.
         let turn = checkpointer.turn.lock();
@@ -135,6 +153,9 @@ impl Following {
             let end = Lsn::new(start.get() + FRAMING_BYTES as u64 + record.len() as u64);
             let position = storage.log.end();
             if start == position {
+                if until.is_some_and(|until| end > until) {
+                    return Ok(Batch::Stopped);
+                }
                 self.apply_record(&turn, replay, record, end)?;
                 storage.counters.records_replayed.add(1);
             } else if end > position {
@@ -142,7 +163,7 @@ impl Following {
             }
             start = end;
         }
-        Ok(())
+        Ok(if until == Some(storage.log.end()) { Batch::Stopped } else { Batch::Applied })
     }
 
     fn apply_record(
@@ -152,24 +173,47 @@ impl Following {
         record: &[u8],
         end: Lsn,
     ) -> Result<()> {
-        let Parts { storage, checkpointer, pipeline, file_ops, .. } = &*self.parts;
+        let Parts { storage, checkpointer, pipeline, file_ops, long_files, .. } = &*self.parts;
         let claim = pipeline.claim(record.len())?;
         let log = || match pipeline.append(claim, record)? {
             lsn if lsn == end => Ok(end),
             _ => Err(storage.poison(Malformed("it has another position here").at(end))),
         };
         match Record::decode(record).map_err(|why| why.at(end))? {
-            Record::Change(items) => {
-                let applied = replay.latch_all(items, end).and_then(|()| {
-                    // Logged only once it has applied, so that a bad one cannot stop the next recovery.
-                    let applied = storage.poison_on_panic(|| replay.change(items, end));
-                    applied.and_then(|()| log()).map_err(|error| storage.poison(error))
-                });
-                replay.release();
-                applied.map(drop)
-            }
+            Record::Change(items) => self.apply_change(replay, items, end, log),
             Record::FileOp(op) => replay.file_op(file_ops, op, end, log),
             Record::Checkpoint => checkpointer.follow(turn, log()?),
+            Record::Long(Long::Join(bytes)) => {
+                long_files.replay_join(bytes, (storage.log.end(), end), log).map(drop)
+            }
+            Record::Long(_) if !long_files.is_running() => Err(Malformed::ENDS_NOTHING.at(end)),
+            Record::Long(Long::Commit) => long_files.commit(log).map(drop),
+            Record::Long(Long::RollBack) => {
+                long_files.roll_back(log).map(drop).map_err(|error| storage.poison(error))
+            }
         }
+    }
+
+    fn apply_change(
+        &self,
+        replay: &mut Replay<'_>,
+        items: Items<'_>,
+        end: Lsn,
+        log: impl FnOnce() -> Result<Lsn>,
+    ) -> Result<()> {
+        let Parts { storage, pipeline, .. } = &*self.parts;
+        let latched = replay.latch_all(items, end);
+        // Snapshots are taken between records.
+        let _inside = pipeline.gate.enter();
+        let applied = latched.and_then(|()| {
+            if storage.vault.snapshots() > 0 {
+                replay.keep_pages(items)?;
+            }
+            // Logged only once it has applied, so that a bad one cannot stop the next recovery.
+            let applied = storage.poison_on_panic(|| replay.change(items, end));
+            applied.and_then(|()| log()).map_err(|error| storage.poison(error))
+        });
+        replay.release();
+        applied.map(drop)
     }
 }
