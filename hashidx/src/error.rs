@@ -25,11 +25,21 @@ pub enum Error {
         bytes_max: usize,
     },
 
-    /// A batch is larger than [`HashIndex::batch_max`](crate::HashIndex::batch_max).
-    #[error("a batch of {edits} edits is past the limit of {edits_max} that this cache allows")]
+    /// Something that a transaction has read was changed before its commit. It has been rolled
+    /// back, and may succeed if it runs again.
+    #[error("the transaction conflicts with another commit, and must run again")]
+    Conflict,
+
+    /// An earlier call failed in a way that rolled the transaction back.
+    #[error("the transaction was rolled back after an earlier error")]
+    RolledBack,
+
+    /// A [`commit_together`](crate::commit_together) is past
+    /// [`HashIndex::batch_max`](crate::HashIndex::batch_max), and its change cannot become a long one.
+    #[error("a change with {edits} edits cannot be lengthened, and one record holds {edits_max}")]
     #[non_exhaustive]
     BatchTooLarge {
-        /// The size of the batch.
+        /// The size of the batches.
         edits: usize,
         /// The limit.
         edits_max: usize,
@@ -107,9 +117,9 @@ pub enum Error {
         problem: &'static str,
     },
 
-    /// A stream cannot go on: the value that a [`ValueReader`](crate::ValueReader) was reading has
-    /// been removed, or the primary of this standby has upgraded the index. Start it again.
-    #[error("what this stream had yet to read was removed, replaced or upgraded")]
+    /// The value that a [`ValueReader`](crate::ValueReader) was reading has been removed. That cannot
+    /// happen to one of a [`Snapshot`](crate::Snapshot).
+    #[error("what this stream had yet to read was removed or replaced")]
     Interrupted,
 
     /// The reader that a value was to come from failed. Nothing was inserted.

@@ -4,7 +4,7 @@ use std::ops::Deref;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use pagecache::{Body, PageId, PageNo, ReadGuard};
-use wal::{Change, Claim, Durability, Held, Logging, Store, StoreError, StoreFile};
+use wal::{Change, Claim, Durability, Held, Logging, Snapshot, Store, StoreError, StoreFile};
 use zerocopy::IntoBytes;
 
 use crate::error::{Error, Result};
@@ -95,13 +95,30 @@ impl IndexFile {
         Ok(Self { settings: file.meta()?.settings(), ..file })
     }
 
+    /// The same index through another handle of its file.
+    pub fn with_handle(&self, file: StoreFile) -> Self {
+        let (store, is_current) = (self.store.clone(), AtomicBool::new(false));
+        Self { store, file, settings: self.settings, is_current }
+    }
+
+    /// One that goes on showing what this one shows now.
+    pub fn snapshot(&self) -> Self {
+        self.with_handle(self.file.snapshot())
+    }
+
+    /// `None` if the index was not there yet.
+    pub fn in_snapshot(&self, snapshot: &Snapshot) -> Option<Self> {
+        let file = snapshot.of(&self.file).filter(|file| file.tally(INITIALISED) != 0);
+        file.map(|file| self.with_handle(file))
+    }
+
     fn initialise(&self, durability: Durability) -> Result<()> {
         if !self.store.is_writable() {
             return Err(Error::NotFound { name: self.name().to_owned() });
         }
         let pages = FIRST_PRIMARY.get() + 1;
         self.grow_to(pages)?;
-        let mut change = self.store.change();
+        let mut change = self.change();
         let meta = change.latch(self, META_PAGE)?;
         if self.tally(INITIALISED) != 0 {
             return Ok(());
@@ -146,10 +163,11 @@ impl IndexFile {
     }
 
     /// Comes before the wait for a lock. Its holder may be waiting for the latches of a callback,
-    /// or be a thread that a forked child lacks.
+    /// or for a long change of this thread, or be a thread that a forked child lacks.
     pub fn check_may_wait(&self) -> Result<()> {
         self.store.check_open()?;
-        Ok(self.store.check_outside_callback()?)
+        self.store.check_outside_callback()?;
+        Ok(self.wait_for_long_change()?)
     }
 
     pub fn totals(&self) -> Result<Totals> {

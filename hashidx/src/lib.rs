@@ -8,6 +8,7 @@
 //! - Latch order: the caller's own pages; then index by index, primary pages by ascending page
 //!   number, and the other pages of those buckets; then metapage and directory. Nobody who holds
 //!   a value page waits for a latch.
+//! - Each call answers from one state, which has no step of a long change that is not its own.
 //! - An answer, a refusal included, waits until the pages behind it are as durable as its handle.
 //! - Any bytes in a page give an answer or an error, never a panic or an endless walk.
 
@@ -27,6 +28,7 @@ mod salvage;
 mod space;
 mod stats;
 mod tree;
+mod txn;
 mod upkeep;
 mod v1;
 mod values;
@@ -39,7 +41,7 @@ pub use format::{ENTRY_BYTES_MAX, KEY_BYTES_MAX, Keys, VALUE_BYTES_MAX};
 pub use handle::options::{
     DEFAULT_CACHE_BYTES, DEFAULT_NAME, IndexOptions, index_names, pool_options, store_options,
 };
-pub use handle::{HashIndex, commit_together};
+pub use handle::{HashIndex, Snapshot, Transaction, TransactionIndex, commit_together};
 pub use read::{Scan, ValueReader, Values};
 pub use salvage::{Salvage, SalvagedIndex, salvage, salvage_on};
 pub use stats::Stats;
@@ -51,3 +53,5 @@ static_assertions::assert_impl_all!(Scan: Send);
 static_assertions::assert_impl_all!(ValueReader: Send);
 static_assertions::assert_impl_all!(BulkLoad: Send);
 static_assertions::assert_impl_all!(Error: Send, Sync);
+static_assertions::assert_impl_all!(Snapshot: Send, Sync, Clone);
+static_assertions::assert_impl_all!(Transaction<'static>: Send);

@@ -27,6 +27,11 @@ impl Pairs {
         self.bytes.len() + size_of_val(&self.ends[..])
     }
 
+    /// The memory that it holds.
+    pub fn capacity_bytes(&self) -> usize {
+        self.bytes.capacity() + self.ends.capacity() * size_of::<(usize, usize)>()
+    }
+
     pub fn len(&self) -> usize {
         self.ends.len()
     }

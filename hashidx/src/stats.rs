@@ -2,13 +2,12 @@
 
 use pagecache::PageNo;
 
-use crate::bucket::Buckets;
 use crate::error::Result;
 use crate::format::{Bucket, DEAD_BYTES, HEAP_BYTES, Payload, is_fixed};
+use crate::read::IndexView;
 use crate::v1;
 
-/// What [`HashIndex::stats`](crate::HashIndex::stats) measured. Beside writers, its figures come
-/// from slightly different moments.
+/// What [`HashIndex::stats`](crate::HashIndex::stats) measured, in one state of the index.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Stats {
@@ -44,15 +43,15 @@ pub struct Stats {
 }
 
 impl Stats {
-    pub(crate) fn measure(index: &Buckets, failed_upkeep: u64) -> Result<Self> {
-        let file = &index.file;
+    pub(crate) fn measure(index: IndexView<'_>, failed_upkeep: u64) -> Result<Self> {
+        let file = index.file;
         let cache = file.store.pool().stats();
-        let (meta, totals) = (index.meta()?, file.totals()?);
+        let (meta, totals) = (file.meta()?, file.totals()?);
         let (buckets, pages) = (meta.buckets.get(), file.page_count());
         let (mut chain_lengths, mut overflow_pages, mut tree_pages) = (Vec::new(), 0, 0);
         for bucket in (0..buckets).map(Bucket) {
             let mut length = 0;
-            index.read(bucket.first_hash())?.search(|at, page| {
+            index.buckets.read_in(file, bucket.first_hash())?.search(|at, page| {
                 for found in page.entries() {
                     if let Payload::Tree(stub) = found.map_err(file.blame(at))?.entry.payload {
                         tree_pages += u64::from(stub.pages.get());

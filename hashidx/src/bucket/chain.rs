@@ -55,7 +55,7 @@ impl Buckets {
     ) -> Result<()> {
         let (file, mut tries_without_progress) = (&self.file, 0);
         loop {
-            let mut change = file.store.change();
+            let mut change = file.change();
             let (primary, range) = self.latch(&mut change, hash)?;
             let (before, may_retry) =
                 (file.store.position(), tries_without_progress < DISK_FULL_RETRIES);

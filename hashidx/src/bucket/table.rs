@@ -1,12 +1,13 @@
 //! Finding and latching the bucket of a hash. Only a wrong guess needs the metapage.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, AtomicU32, Ordering};
 use std::time::Duration;
 
 use pagecache::sync::native::{FairGuard, FairMutex};
-use pagecache::{Body, PageNo};
+use pagecache::{Body, PageCopy, PageNo};
 use smallvec::SmallVec;
-use wal::{Change, Located};
+use wal::{Change, Located, StoreFile};
 
 use super::directory::Directory;
 use super::view::{BucketView, prefetch_arena, prefetch_slots};
@@ -25,14 +26,12 @@ pub(crate) const GUESSES_MAX: usize = 100;
 pub(crate) struct Buckets {
     pub file: IndexFile,
     pub directory: Directory,
-    pub space: Box<dyn Space>,
-    pub usage: Usage,
+    pub space: Arc<dyn Space>,
+    pub usage: Arc<Usage>,
     /// The metapage's part of the load, as last read. Relaxed: it only times the splits.
     cached_load: AtomicI64,
     /// Likewise, and it only times the merges.
     cached_buckets_min: AtomicU32,
-    /// Bulk loads that are filling the buckets they have made. Relaxed, for the same reason.
-    fillers: AtomicU32,
     reshaping: FairMutex<()>,
 }
 
@@ -47,22 +46,18 @@ pub(crate) fn covering(body: &Body, hash: KeyHash) -> Option<HashRange> {
 }
 
 impl Buckets {
-    pub fn open(file: IndexFile, space: Box<dyn Space>) -> Result<Self> {
+    pub fn open(file: IndexFile, space: Arc<dyn Space>, usage: Arc<Usage>) -> Result<Self> {
         let meta = file.meta()?;
-        let (directory, cached_load) =
-            (Directory::new(meta.buckets.get()), meta.totals().load.into());
-        let cached_buckets_min = meta.buckets_min.get().into();
-        let (usage, fillers, reshaping) = Default::default();
-        Ok(Self {
-            file,
-            directory,
-            space,
-            usage,
-            cached_load,
-            cached_buckets_min,
-            fillers,
-            reshaping,
-        })
+        let directory = Directory::new(meta.buckets.get());
+        let (cached_load, cached_buckets_min) =
+            (meta.totals().load.into(), meta.buckets_min.get().into());
+        let reshaping = FairMutex::default();
+        Ok(Self { file, directory, space, usage, cached_load, cached_buckets_min, reshaping })
+    }
+
+    /// The same index through another handle of its file, with guesses and a lock of its own.
+    pub fn reopen(&self, file: StoreFile) -> Result<Self> {
+        Self::open(self.file.with_handle(file), Arc::clone(&self.space), Arc::clone(&self.usage))
     }
 
     /// A copy of the metapage. It also brings what is cached of it up to date, under its latch, or
@@ -90,22 +85,7 @@ impl Buckets {
         let (fewer, min) =
             (self.directory.buckets() - 1, self.cached_buckets_min.load(Ordering::Relaxed));
         fewer >= min.max(1)
-            && self.fillers.load(Ordering::Relaxed) == 0
             && load <= self.file.settings.bucket_load() * i64::from(fewer) * percent / 100
-    }
-
-    /// Lets no buckets be merged until the guard is dropped.
-    pub fn keep_buckets(&self) -> impl Drop {
-        struct Kept<'a>(&'a AtomicU32);
-
-        impl Drop for Kept<'_> {
-            fn drop(&mut self) {
-                self.0.fetch_sub(1, Ordering::Relaxed);
-            }
-        }
-
-        self.fillers.fetch_add(1, Ordering::Relaxed);
-        Kept(&self.fillers)
     }
 
     pub fn lock_reshaping(&self) -> Result<Reshaping<'_>> {
@@ -131,6 +111,12 @@ impl Buckets {
         prefetch_slots(self.file.locate_at(page, frame), hash)
     }
 
+    /// Like [`Buckets::guess_with_frame`], for a call that has no other key to work on meanwhile.
+    #[inline(always)]
+    pub fn guess_alone(&self, hash: KeyHash) -> Located<'_> {
+        prefetch_arena(self.guess_with_frame(hash), hash)
+    }
+
     /// Loads the primary pages of `hashes`. It is a hint.
     pub fn read_ahead(&self, hashes: impl Iterator<Item = KeyHash>) {
         let primary = |hash| {
@@ -145,11 +131,54 @@ impl Buckets {
 
     /// Latches the bucket of `hash` for reading.
     pub fn read(&self, hash: KeyHash) -> Result<BucketView<'_>> {
-        self.file.store.check_outside_callback()?;
-        self.guess_until_right(hash, |guess| {
-            let body = guess.read()?;
-            Ok(covering(&body, hash).map(|range| BucketView::new(&self.file, body, range)))
-        })
+        self.read_in(&self.file, hash)
+    }
+
+    /// The same in `file`, which is this index's or a snapshot of it.
+    pub fn read_in<'a>(&'a self, file: &'a IndexFile, hash: KeyHash) -> Result<BucketView<'a>> {
+        file.store.check_outside_callback()?;
+        if file.is_snapshot() {
+            let (primary, range) = self.copy_primary(file, hash)?;
+            return Ok(BucketView::new(file, primary.into(), range));
+        }
+        let present = self.guess_until_right(hash, |guess| {
+            let body = guess.read();
+            // Under the latch: from here on no long change can get at the bucket.
+            if file.is_hidden() {
+                return Ok(Some(None));
+            }
+            let body = body?;
+            Ok(covering(&body, hash).map(|range| Some(BucketView::new(file, body, range))))
+        })?;
+        present.map_or_else(|| self.read_hidden(file, hash), Ok)
+    }
+
+    #[cold]
+    fn read_hidden<'a>(&self, file: &'a IndexFile, hash: KeyHash) -> Result<BucketView<'a>> {
+        let past = Box::new(file.snapshot());
+        let (primary, range) = self.copy_primary(&past, hash)?;
+        Ok(BucketView::in_snapshot(file, past, primary, range))
+    }
+
+    /// The guesses are for the present, so a snapshot may have to read its own directory.
+    fn copy_primary(&self, past: &IndexFile, hash: KeyHash) -> Result<(PageCopy, HashRange)> {
+        let copy_if_right = |page| -> Result<_> {
+            let body = past.read_now(past.locate(page)).map_or_else(|| past.read(page), Ok)?;
+            Ok(covering(&body, hash).map(|range| (body.into_copy(), range)))
+        };
+        if let Ok(Some(found)) = copy_if_right(self.directory.guess(hash).0) {
+            return Ok(found);
+        }
+        let buckets = past.meta()?.buckets.get();
+        if buckets >= self.directory.buckets() || self.directory.guess(hash).0 == META_PAGE {
+            // Then the guesses may be what is out of date.
+            _ = self.correct_guess(hash, META_PAGE, None);
+        }
+        let (bucket, listing) =
+            (hash.bucket(buckets), DirectoryPage::listing(hash.bucket(buckets)));
+        let page = DirectoryPage::of(&*past.read(listing)?).primary(bucket).unwrap_or(META_PAGE);
+        past.check_link(listing, page)?;
+        copy_if_right(page)?.ok_or_else(|| self.wrong_primary(page))
     }
 
     /// Latches the bucket of `hash` in a change that holds no other page of this index.

@@ -1,15 +1,18 @@
-//! A bucket under a shared latch: walking its chain, and reading what it points to.
+//! A bucket under a shared latch, or in a snapshot: walking its chain, and reading what it points to.
+//!
+//! A snapshot's links may lead to pages that now belong elsewhere, and so anywhere in the latch
+//! order. Its reader therefore never waits for a page while it holds another.
 
 use std::cell::Cell;
 
-use pagecache::{Body, Lsn, PageNo, ReadGuard};
+use pagecache::{Body, Lsn, PageCopy, PageNo, ReadGuard};
 use wal::{Durability, Located};
 
 use super::cycle_guard::CycleGuard;
 use crate::error::{Error, Result};
 use crate::file::IndexFile;
 use crate::format::{ChainPage, Entry, Found, HashRange, KeyHash, Malformed, Pointer, Tag};
-use crate::values::Pages;
+use crate::values::{Pages, Peek};
 
 pub(crate) struct BucketView<'a> {
     pub file: &'a IndexFile,
@@ -18,19 +21,50 @@ pub(crate) struct BucketView<'a> {
     /// The newest position among the pages read. The primary's alone would not do: a commit stamps
     /// only the pages that it changes.
     newest: Cell<Lsn>,
+    /// Stands in for `file` while a long change hides that.
+    past: Option<Box<IndexFile>>,
 }
 
 impl<'a> BucketView<'a> {
     #[inline]
     pub fn new(file: &'a IndexFile, primary: ReadGuard<'a>, range: HashRange) -> Self {
-        Self { file, newest: primary.lsn().into(), primary, range }
+        Self { file, newest: primary.lsn().into(), primary, range, past: None }
     }
 
-    /// Releases the bucket, and waits until the pages that were read have `durability`.
+    pub fn in_snapshot(
+        file: &'a IndexFile,
+        past: Box<IndexFile>,
+        primary: PageCopy,
+        range: HashRange,
+    ) -> Self {
+        Self { past: Some(past), ..Self::new(file, primary.into(), range) }
+    }
+
+    /// Where its pages come from.
     #[inline]
-    pub fn confirm(self, durability: Durability) -> Result<()> {
+    fn pages(&self) -> &IndexFile {
+        self.past.as_deref().unwrap_or(self.file)
+    }
+
+    /// Whether a page that cannot be had at once fails with [`Error::Interrupted`].
+    #[inline]
+    pub fn may_not_wait(&self) -> bool {
+        self.file.is_snapshot() && self.primary.is_latched()
+    }
+
+    /// The same bucket of a snapshot, free to wait.
+    #[cold]
+    pub fn unlatch(self) -> Self {
+        Self { primary: self.primary.into_copy().into(), ..self }
+    }
+
+    /// Releases the bucket, and waits until the pages that were read have `durability`. Returns a
+    /// position since which they have not changed.
+    #[inline]
+    pub fn confirm(self, durability: Durability) -> Result<Lsn> {
         drop(self.primary);
-        Ok(self.file.confirm(self.newest.get(), durability)?)
+        self.file.confirm(self.newest.get(), durability)?;
+        Ok(if self.past.is_some() { Lsn::new(u64::MAX) } else { self.newest.get() })
     }
 
     pub fn primary_page(&self) -> PageNo {
@@ -55,8 +89,9 @@ impl<'a> BucketView<'a> {
             }
             let Some(next) = page.next() else { return Ok(None) };
             drop(overflow);
-            at = guard.follow(self.file, next)?;
-            overflow = Some(self.read(at)?);
+            at = guard.follow(self.pages(), next)?;
+            let body = self.read(at)?;
+            overflow = Some(if self.primary.is_latched() { body } else { body.into_copy().into() });
         }
     }
 
@@ -96,17 +131,33 @@ impl<'a> BucketView<'a> {
         self.file.read_ahead(pointers.flat_map(|it| it.extents()).map(|extent| extent.page));
     }
 
-    fn read(&self, page: PageNo) -> Result<ReadGuard<'a>> {
+    /// Shows `take` the value of a narrow record of `key`, if that is better read without its page.
+    #[inline]
+    pub fn peek<T>(
+        &self,
+        (page, pointer): (Located<'_>, Pointer),
+        key: &[u8],
+        take: impl FnOnce(&[u8]) -> T,
+    ) -> Option<T> {
+        // The disk has only the present.
+        (page.frame().is_none() && !self.pages().is_snapshot()).then_some(())?;
+        Peek::new().value_of(&self.file.settings, (page, pointer), key).map(take)
+    }
+
+    fn read(&self, page: PageNo) -> Result<ReadGuard<'_>> {
         self.read_at(self.file.locate(page))
     }
 
     /// Latches a page that the bucket leads to.
     #[inline]
-    pub fn read_at(&self, page: Located<'a>) -> Result<ReadGuard<'a>> {
-        let (number, primary) = (page.id().page(), self.primary_page());
-        self.file.ensure(number != primary, primary, "it links to itself")?;
-        self.file.check_link(primary, number)?;
-        let body = page.read_now().map_or_else(|| self.file.read(number), Ok)?;
+    pub fn read_at<'s>(&'s self, page: Located<'s>) -> Result<ReadGuard<'s>> {
+        let (file, number, primary) = (self.pages(), page.id().page(), self.primary_page());
+        file.ensure(number != primary, primary, "it links to itself")?;
+        let body = match file.read_now(page) {
+            Some(body) => body,
+            None if self.may_not_wait() => return Err(Error::Interrupted),
+            None => file.check_link(primary, number).and_then(|()| Ok(file.read(number)?))?,
+        };
         self.newest.set(self.newest.get().max(body.lsn()));
         Ok(body)
     }
@@ -114,7 +165,7 @@ impl<'a> BucketView<'a> {
 
 impl Pages for &BucketView<'_> {
     fn page_count(&self) -> u32 {
-        self.file.page_count()
+        self.pages().page_count()
     }
 
     fn corrupt(&self, page: PageNo, problem: &'static str) -> Error {

@@ -12,14 +12,11 @@ use crate::error::{Error, Result};
 use crate::format::{KeyHash, Keys};
 use crate::upkeep::{Writer, make_room_for};
 use crate::values::Placement;
-use crate::write::commit::{batch_max, wait_for_all};
 use crate::write::{Action, Commit, Edit};
 
 /// Leaves each partition room for the largest entry.
 const MEMORY_BYTES_MIN: usize = 4 << 20;
 const RECENT_KEYS: usize = 1024;
-/// Enough to spread the cost of a commit, and few enough to stay in the CPU's cache.
-const EDITS_PER_COMMIT: usize = 512;
 
 /// What a [`BulkLoad`] does with an entry whose key has a value, in the index or from earlier in the
 /// load.
@@ -31,7 +28,7 @@ pub enum OnExisting {
     Add,
     /// Makes its value the only one, as [`HashIndex::put`](crate::HashIndex::put) does.
     Replace,
-    /// Stops with [`Error::KeyExists`].
+    /// Fails the whole load with [`Error::KeyExists`].
     Refuse,
 }
 
@@ -138,11 +135,11 @@ impl BulkLoad {
         self.load += if earlier <= WEIGHT_MAX { load } else { 0 };
     }
 
-    /// Inserts the entries, and returns once they are as durable as the handle asks.
+    /// Inserts all of the entries or none, and returns once they are as durable as the handle asks.
+    /// One that a later one replaces counts as inserted, and as removed.
     ///
-    /// It takes many commits, beside any readers and writers. After a crash or an error, the index
-    /// is sound and holds some of the entries. One that a later one replaces counts as inserted, and as
-    /// removed.
+    /// It is a [`wal::LongChange`]. Until it ends, readers see the index without the entries, its
+    /// writers wait, and the log takes about as much disk space as the entries do.
     ///
     /// # Errors
     ///
@@ -152,29 +149,30 @@ impl BulkLoad {
         if self.on_existing != OnExisting::Add && self.writer.settings().keys != Keys::Exact {
             return Err(Error::NeedsExactKeys);
         }
-        self.writer.prepare(&[])?;
-        let (buckets, file) = (&self.writer.buckets, &self.writer.buckets.file);
+        self.writer.clone().atomically(self.durability, |writer| self.insert_all(writer))
+    }
+
+    fn insert_all(&mut self, writer: &Writer) -> Result<Commit> {
         // Replacing may add nothing.
-        let replaced =
-            if self.on_existing == OnExisting::Replace { file.totals()?.load } else { 0 };
-        let _kept = buckets.keep_buckets();
-        make_room_for(buckets, self.load.saturating_sub(replaced))?;
+        let replaces = self.on_existing == OnExisting::Replace;
+        let replaced = if replaces { writer.buckets.file.totals()?.load } else { 0 };
+        make_room_for(&writer.buckets, self.load.saturating_sub(replaced))?;
         let (mut run, mut done) = (Vec::new(), Commit::default());
         for partition in 0..PARTITIONS {
             let mut has_more = true;
             while has_more {
                 has_more = self.spool.pop(partition, &mut run).map_err(Error::Scratch)?;
                 if !has_more || run.len() >= self.run_bytes {
-                    self.insert_run(&run, &mut done)?;
+                    self.insert_run(writer, &run, &mut done)?;
                     run.clear();
                 }
             }
         }
-        Ok(Commit { position: wait_for_all(&file.store, self.durability)?, ..done })
+        Ok(done)
     }
 
-    fn insert_run(&self, run: &[u8], done: &mut Commit) -> Result<()> {
-        let (settings, buckets) = (self.writer.settings(), self.writer.buckets.directory.buckets());
+    fn insert_run(&self, writer: &Writer, run: &[u8], done: &mut Commit) -> Result<()> {
+        let (settings, buckets) = (writer.settings(), writer.buckets.directory.buckets());
         // Room for the smallest entries, since growing would need up to three times as much.
         let (mut order, mut at) = (Vec::with_capacity(run.len() / 4), 0);
         while at < run.len() {
@@ -187,34 +185,34 @@ impl BulkLoad {
             at += size;
         }
         order.sort_unstable();
-        let edits_max = batch_max(&self.writer.buckets.file.store).min(EDITS_PER_COMMIT);
+        let edits_max = writer.edits_per_step();
         let mut edits = Vec::new();
         for (_, at) in order {
             let (entry, _) = Spooled::parse(&run[at..]);
             if edits.len() + 2 > edits_max || matches!(entry, Spooled::Large(_)) {
-                self.commit(&mut edits, done)?;
+                Self::commit(writer, &mut edits, done)?;
             }
             match entry {
                 Spooled::Small { key, value } => edits.extend(self.edits_for(key, value)),
-                Spooled::Large(large) => done.add(self.insert_large(large)?),
+                Spooled::Large(large) => done.add(self.insert_large(writer, large)?),
             }
         }
-        self.commit(&mut edits, done)
+        Self::commit(writer, &mut edits, done)
     }
 
-    fn commit(&self, edits: &mut Vec<Edit<'_>>, done: &mut Commit) -> Result<()> {
+    fn commit(writer: &Writer, edits: &mut Vec<Edit<'_>>, done: &mut Commit) -> Result<()> {
         if !edits.is_empty() {
-            done.add(self.writer.commit(edits, Durability::Buffered)?);
+            done.add(writer.commit(edits, Durability::Buffered)?);
             edits.clear();
         }
         Ok(())
     }
 
-    fn insert_large(&self, large: Large) -> Result<Commit> {
+    fn insert_large(&self, writer: &Writer, large: Large) -> Result<Commit> {
         let (mut source, mut key) = (self.spool.read(large), vec![0; large.key_bytes as usize]);
         source.read_exact(&mut key).map_err(Error::Scratch)?;
         let edits: Vec<_> = self.edits_for(&key, &[]).collect();
-        match self.writer.commit_from(&edits, source, Durability::Buffered) {
+        match writer.commit_from(&edits, source, Durability::Buffered) {
             Err(Error::Source(error)) => Err(Error::Scratch(error)),
             outcome => outcome,
         }

@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 
 use pagecache::PageNo;
-use zerocopy::IntoBytes;
 
 use super::findings::Findings;
 use crate::bucket::BucketView;
@@ -21,7 +20,7 @@ const HASHED_BYTES: usize = 64 * PART_BYTES;
 pub(super) fn check(bucket: &BucketView<'_>, findings: &mut Findings) -> Result<()> {
     let (file, mut trees, mut lists) = (bucket.file, HashSet::new(), HashSet::new());
     let walk = bucket.search(|at, page| {
-        if !findings.claim(at, page.as_bytes()) {
+        if !findings.claim(at) {
             return Ok(Some(()));
         }
         for found in entries_of(bucket, at, page)? {
@@ -46,8 +45,7 @@ pub(super) fn check(bucket: &BucketView<'_>, findings: &mut Findings) -> Result<
                     }
                     Payload::List(stub) => {
                         file.ensure(lists.insert(key), at, "a key has two lists")?;
-                        ListStub::of(stub)
-                            .verify(bucket, at, |page, body| findings.claim(page, body))
+                        ListStub::of(stub).verify(bucket, at, |page| findings.claim(page))
                     }
                 }
             })?;
@@ -94,7 +92,6 @@ fn check_record(
     let (file, pages, at) = (bucket.file, &mut bucket, pointer.first.page);
     let record = Record::load(pages, pointer)?;
     pointer.extents().for_each(|extent| findings.claim_fragment(extent));
-    findings.add_to_digest(record.head_bytes());
     let key = record.key(pages)?.into_owned();
     file.ensure(file.settings.hash(&key) == hash, at, "a pointer leads to another key's record")?;
 
@@ -115,7 +112,7 @@ fn check_record(
     }
     record.for_each_link(pages, |pages, link| {
         pages.look(link.to, |body| PartPage::of(body, link.header).map(drop))?;
-        findings.claim(link.to, link.header.as_bytes());
+        findings.claim(link.to);
         Ok(())
     })?;
     Ok((key, expected.value))
@@ -153,7 +150,7 @@ impl TreeCheck<'_> {
     ) -> Result<()> {
         let (file, id) = (self.bucket.file, self.stub.id.get());
         let body = Box::new({ self.bucket }.look(at, |body| Ok(*body))?);
-        if !findings.claim(at, &*body) {
+        if !findings.claim(at) {
             return Ok(());
         }
         self.pages += 1;

@@ -1,9 +1,8 @@
-//! What one pass of a check has seen so far.
+//! What a check has seen so far.
 
 use std::fmt;
 
 use pagecache::PageNo;
-use twox_hash::XxHash3_64;
 use wal::StoreError;
 
 use crate::error::{Error, Result};
@@ -42,10 +41,6 @@ pub(super) enum Use {
 #[derive(Default)]
 pub(super) struct Findings {
     pub problems: Vec<Problem>,
-    /// Problems that a writer could have caused by changing the index during the pass.
-    pub suspected: Vec<Problem>,
-    /// Of everything that the pass read.
-    pub digest: u64,
     pub totals: Totals,
     pub empty_trees: i64,
     /// By page.
@@ -53,14 +48,12 @@ pub(super) struct Findings {
 }
 
 impl Findings {
-    /// The problems so far, certain or suspected.
     pub fn count(&self) -> usize {
-        self.problems.len() + self.suspected.len()
+        self.problems.len()
     }
 
     /// Records that one link owns `page`, unless it cannot.
-    pub fn claim(&mut self, page: PageNo, body: &[u8]) -> bool {
-        self.add_to_digest(body);
+    pub fn claim(&mut self, page: PageNo) -> bool {
         self.note_use(page, |before| (before == Use::None).then_some(Use::Owned))
     }
 
@@ -75,19 +68,17 @@ impl Findings {
     fn note_use(&mut self, page: PageNo, add: impl FnOnce(Use) -> Option<Use>) -> bool {
         match self.uses.get_mut(page.get() as usize).map(|it| add(*it).map(|after| *it = after)) {
             Some(Some(())) => return true,
-            Some(None) => self.suspect(page, "two links lead to it"),
-            None => self.suspect(page, "it is in use, but lies past the end of the index"),
+            Some(None) => self.note(page, "two links lead to it"),
+            None => self.note(page, "it is in use, but lies past the end of the index"),
         }
         false
     }
 
-    pub fn add_to_digest(&mut self, bytes: &[u8]) {
-        self.digest = XxHash3_64::oneshot_with_seed(self.digest, bytes);
-    }
-
-    pub fn suspect(&mut self, page: PageNo, description: impl Into<String>) {
-        if self.suspected.len() < PROBLEMS_MAX {
-            self.suspected.push(Problem { page, description: description.into() });
+    pub fn note(&mut self, page: PageNo, description: impl Into<String>) {
+        let problem = Problem { page, description: description.into() };
+        // Each record of a damaged value page finds the same.
+        if self.problems.len() < PROBLEMS_MAX && !self.problems.contains(&problem) {
+            self.problems.push(problem);
         }
     }
 
@@ -105,16 +96,11 @@ impl Findings {
                 error => return Err(error.into()),
             },
             Err(Error::Store(StoreError::OutOfRange { page, .. })) => {
-                self.suspect(page.page(), "it lies past the end of the file");
-                return Ok(());
+                (page, "it lies past the end of the file")
             }
             Err(error) => return Err(error),
         };
-        // Each record of a damaged value page finds the same.
-        let problem = Problem { page: page.page(), description: description.into() };
-        if self.problems.len() < PROBLEMS_MAX && !self.problems.contains(&problem) {
-            self.problems.push(problem);
-        }
+        self.note(page.page(), description);
         Ok(())
     }
 }

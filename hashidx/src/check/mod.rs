@@ -1,14 +1,9 @@
-//! Verifying an index.
-//!
-//! What one latched bucket shows is certain. What spans buckets (each page has one owner, the
-//! totals add up) can only be judged of an index at rest. A suspected problem of that kind is
-//! reported only if a second pass reads the very same bytes, and nothing was logged meanwhile.
+//! Verifying an index, in a snapshot.
 
 mod bucket;
 mod findings;
 
 use pagecache::PageNo;
-use zerocopy::IntoBytes;
 
 pub use self::findings::Problem;
 use self::findings::{Findings, PROBLEMS_MAX, Use};
@@ -25,20 +20,11 @@ use crate::v1;
 const PAGES_AHEAD: u32 = 32;
 
 pub(crate) fn check(file: &IndexFile, has_exact_totals: bool) -> Result<CheckReport> {
-    let position = file.store.position();
-    let mut pass = run_pass(file, has_exact_totals)?;
-    let mut is_complete = pass.suspected.is_empty();
-    if !is_complete {
-        let first = std::mem::replace(&mut pass, run_pass(file, has_exact_totals)?);
-        let is_at_rest = pass.digest == first.digest && file.store.position() == position;
-        is_complete = pass.suspected.is_empty() || is_at_rest;
-    }
-    let mut problems = pass.problems;
-    if is_complete {
-        problems.append(&mut pass.suspected);
-        problems.truncate(PROBLEMS_MAX);
-    }
-    Ok(CheckReport { problems, entries: pass.totals.entries.max(0) as u64, is_complete })
+    let mut findings = Findings::default();
+    findings.attempt(|findings| check_index(file, findings, has_exact_totals))?;
+    let Findings { problems, totals, .. } = findings;
+    let is_complete = problems.len() < PROBLEMS_MAX;
+    Ok(CheckReport { problems, entries: totals.entries.max(0) as u64, is_complete })
 }
 
 /// What [`HashIndex::check`](crate::HashIndex::check) found.
@@ -50,31 +36,21 @@ pub struct CheckReport {
     pub problems: Vec<Problem>,
     /// The entries that it read.
     pub entries: u64,
-    /// False if writers kept it from verifying the totals and that each page has one owner.
+    /// False if there may be more problems than it lists.
     pub is_complete: bool,
-}
-
-fn run_pass(file: &IndexFile, has_exact_totals: bool) -> Result<Findings> {
-    let mut findings = Findings::default();
-    findings.attempt(|findings| check_index(file, findings, has_exact_totals)).map(|()| findings)
 }
 
 fn check_index(file: &IndexFile, findings: &mut Findings, has_exact_totals: bool) -> Result<()> {
     let (meta, totals, pages) = (file.meta()?, file.totals()?, file.page_count());
     let (dead_bytes, empty_trees) =
         (file.tally(DEAD_BYTES), file.tally(EMPTY_TREES).wrapping_sub(1));
-    findings.add_to_digest(meta.as_bytes());
-    findings.add_to_digest(totals.encode().as_bytes());
-    findings.add_to_digest([dead_bytes, empty_trees, pages.into()].as_bytes());
     findings.uses = vec![Use::None; pages as usize];
     let mut first = 0;
     while DirectoryPage::listing(Bucket(first)).get() < pages {
         findings.attempt(|it| check_directory_page(file, it, Bucket(first), meta.buckets.get()))?;
         first = DirectoryPage::neighbours(Bucket(first)).end;
     }
-    // Pages and entries behind a damaged page are out of reach, and not lost in addition.
-    let reached_all = findings.count() == 0;
-    let found_dead = check_pages(file, findings, &meta, reached_all)?;
+    let found_dead = check_pages(file, findings, &meta)?;
     if findings.count() > 0 {
         return Ok(());
     }
@@ -82,7 +58,7 @@ fn check_index(file: &IndexFile, findings: &mut Findings, has_exact_totals: bool
     if has_exact_totals && totals != seen {
         let counted = format!("{} entries of {} bytes", totals.entries, totals.load);
         let held = format!("{} of {}", seen.entries, seen.load);
-        findings.suspect(META_PAGE, format!("the index counts {counted}, but holds {held}"));
+        findings.note(META_PAGE, format!("the index counts {counted}, but holds {held}"));
     }
     let others = [
         ("dead bytes", dead_bytes, found_dead),
@@ -90,7 +66,7 @@ fn check_index(file: &IndexFile, findings: &mut Findings, has_exact_totals: bool
     ];
     for (what, counted, found) in others.into_iter().filter(|it| it.1 != it.2 && meta.version != 1)
     {
-        findings.suspect(META_PAGE, format!("the index counts {counted} {what}, but has {found}"));
+        findings.note(META_PAGE, format!("the index counts {counted} {what}, but has {found}"));
     }
     Ok(())
 }
@@ -103,7 +79,6 @@ fn check_directory_page(
 ) -> Result<()> {
     let at = DirectoryPage::listing(first);
     let body = *file.read(at)?;
-    findings.add_to_digest(&body);
     let primary = |number| DirectoryPage::of(&body).primary(Bucket(number));
     let numbers = DirectoryPage::neighbours(first);
     for number in numbers.clone() {
@@ -116,10 +91,10 @@ fn check_directory_page(
                 findings.attempt(|findings| check_bucket(file, findings, page, range))?;
             }
             (_, true) => {
-                findings.suspect(at, format!("it lists no page of the index for bucket {number}"))
+                findings.note(at, format!("it lists no page of the index for bucket {number}"))
             }
             (Some(_), false) => {
-                findings.suspect(at, format!("it lists bucket {number}, which does not exist"))
+                findings.note(at, format!("it lists bucket {number}, which does not exist"))
             }
             (None, false) => {}
         }
@@ -136,33 +111,26 @@ fn check_bucket(
     let bucket = BucketView::new(file, file.read(page)?, range);
     if ChainPage::primary_range(&bucket.primary) != Some(range) {
         let Bucket(number) = range.bucket;
-        findings.add_to_digest(&bucket.primary[..]);
-        findings.suspect(page, format!("it should be the primary page of bucket {number}"));
+        findings.note(page, format!("it should be the primary page of bucket {number}"));
         return Ok(());
     }
     bucket::check(&bucket, findings)
 }
 
 /// Checks that each page is free or has its owner, and returns the dead bytes of the value pages.
-fn check_pages(
-    file: &IndexFile,
-    findings: &mut Findings,
-    meta: &Meta,
-    reached_all: bool,
-) -> Result<i64> {
+fn check_pages(file: &IndexFile, findings: &mut Findings, meta: &Meta) -> Result<i64> {
     let (mut free_in_v1, mut dead_bytes) = (Vec::new(), 0);
     findings.attempt(|_| v1::free_pages(file, meta).map(|free| free_in_v1 = free))?;
-    let (uses, reached_all) =
-        (std::mem::take(&mut findings.uses), reached_all && findings.problems.is_empty());
+    // Pages and entries behind a damaged page are out of reach, and not lost in addition.
+    let (uses, reached_all) = (std::mem::take(&mut findings.uses), findings.count() == 0);
     for (page, &usage) in (0..).map(PageNo::new).zip(&uses) {
         if page.get() % PAGES_AHEAD == 0 {
             let next = (page.get()..).zip(&uses[page.get() as usize..]).take(PAGES_AHEAD as usize);
             file.read_ahead(next.filter(|it| *it.1 != Use::Owned).map(|it| PageNo::new(it.0)));
         }
         let is_free = !file.is_in_use(page) || free_in_v1.binary_search(&page).is_ok();
-        findings.add_to_digest(&[is_free.into()]);
         if is_free && (usage != Use::None || is_fixed(page)) {
-            findings.suspect(page, "it is marked free, but is in use");
+            findings.note(page, "it is marked free, but is in use");
         } else if usage != Use::Owned {
             findings.attempt(|findings| {
                 let body = file.read(page)?;
@@ -170,7 +138,7 @@ fn check_pages(
                     _ if is_fixed(page) => {}
                     // A stale guess would take it for its bucket.
                     (true, _) if Kind::Primary.is(&body) => {
-                        findings.suspect(page, "it is marked free, but is in use");
+                        findings.note(page, "it is marked free, but is in use");
                     }
                     (true, _) => {}
                     (false, Ok(values)) => {
@@ -182,7 +150,7 @@ fn check_pages(
                         dead_bytes += FRAGMENTS_BYTES as i64 - i64::from(live);
                     }
                     (false, Err(_)) if reached_all => {
-                        findings.suspect(page, "it is neither free nor part of a bucket");
+                        findings.note(page, "it is neither free nor part of a bucket");
                     }
                     (false, Err(_)) => {}
                 }

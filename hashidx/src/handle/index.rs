@@ -1,9 +1,9 @@
 //! The handle of an index.
 
 use std::io::Read;
-use std::ops::{Bound, RangeBounds};
+use std::ops::RangeBounds;
 
-use wal::{Durability, Logging, Store};
+use wal::{Durability, LongChange, Store};
 
 use crate::bucket::Buckets;
 use crate::bulk::BulkLoad;
@@ -11,7 +11,7 @@ use crate::check::{CheckReport, check};
 use crate::error::{Error, Result};
 use crate::file::IndexFile;
 use crate::format::Keys;
-use crate::read::{self, Cursor, Scan, ValueReader, Values};
+use crate::read::{Cursor, IndexView, OwnedView, Scan, ValueReader, Values};
 use crate::stats::Stats;
 use crate::upkeep::{self, Writer};
 use crate::values::Placement;
@@ -67,6 +67,39 @@ impl HashIndex {
 
     pub(super) fn file(&self) -> &IndexFile {
         &self.buckets().file
+    }
+
+    #[inline]
+    fn view(&self) -> IndexView<'_> {
+        IndexView::of(self.buckets(), self.durability)
+    }
+
+    pub(super) fn owned_view(&self) -> OwnedView {
+        OwnedView::new(&self.store, &self.writer.buckets, self.durability)
+    }
+
+    /// Another handle of this index, whose commits are steps of `long` and whose reads show those.
+    /// It joins indexes and your own pages in one commit of any size.
+    ///
+    /// A large batch or a bulk load that fails through it leaves its steps so far, so roll `long` back
+    /// then. It cannot compact the index, or begin a transaction.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir()?;
+    /// # let index = hashidx::HashIndex::open(&dir)?;
+    /// let long = index.store().long_change()?;
+    /// index.within(&long)?.insert(b"ada", b"1815")?;
+    /// assert!(index.is_empty()?);
+    /// long.commit()?;
+    /// assert_eq!(index.len()?, 1);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Those of [`LongChange::join`].
+    pub fn within(&self, long: &LongChange) -> Result<Self> {
+        Ok(Self::new(&self.store, self.writer.within(long)?, Durability::Buffered))
     }
 
     /// Another handle of this index, whose commits and answers return once they are that durable.
@@ -139,31 +172,18 @@ impl HashIndex {
 impl HashIndex {
     /// One of the values of `key`.
     pub fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
-        read::get(self.buckets(), key, self.durability)
+        self.view().get(key)
     }
 
     /// Some bytes of one of the values of `key`, or as many of them as it has. Only their pages are
     /// read. A range that ends before it starts is empty.
     pub fn get_range(&self, key: &[u8], bytes: impl RangeBounds<u64>) -> Result<Option<Vec<u8>>> {
-        let start = match bytes.start_bound() {
-            Bound::Included(&start) => start,
-            Bound::Excluded(&before) => before.saturating_add(1),
-            Bound::Unbounded => 0,
-        };
-        let end = match bytes.end_bound() {
-            Bound::Included(&last) => last.saturating_add(1),
-            Bound::Excluded(&end) => end,
-            Bound::Unbounded => u64::MAX,
-        };
-        read::look_up(self.buckets(), key, self.durability, |pages, value| {
-            let end = end.min(value.len() as u64);
-            Ok(value.range(pages, start.min(end) as usize..end as usize)?.into_owned())
-        })
+        self.view().get_range(key, bytes)
     }
 
     /// One of the values of `key`, as a stream that can seek.
     pub fn reader(&self, key: &[u8]) -> Result<Option<ValueReader>> {
-        ValueReader::open(&self.store, &self.writer.buckets, key, self.durability)
+        ValueReader::open(self.owned_view(), key)
     }
 
     /// Lends one of the values of `key` to `read`, and allocates nothing for an entry of up to 2 KiB.
@@ -175,11 +195,12 @@ impl HashIndex {
     /// `read` gets a copy. It runs under no latch, and may use the index and store.
     #[inline]
     pub fn get_with<T>(&self, key: &[u8], read: impl FnOnce(&[u8]) -> T) -> Result<Option<T>> {
-        read::get_with(self.buckets(), key, self.durability, read)
+        self.view().get_with(key, read)
     }
 
     /// Like [`HashIndex::get_with`] for each of `keys`, but faster, as their cache misses overlap.
-    /// `found` gets the place in `keys` of each key that has a value, in order, and one value.
+    /// `found` gets the place in `keys` of each key that has a value, in order, and one value. All
+    /// come from one state of the index.
     ///
     /// ```
     /// # let dir = tempfile::tempdir()?;
@@ -195,40 +216,37 @@ impl HashIndex {
         keys: &[K],
         found: impl FnMut(usize, &[u8]),
     ) -> Result<()> {
-        read::get_many(self.buckets(), keys, self.durability, found)
+        self.view().get_many(keys, found)
     }
 
     /// Whether `key` has a value.
     pub fn contains(&self, key: &[u8]) -> Result<bool> {
-        Ok(read::look_up(self.buckets(), key, self.durability, |_, _| Ok(()))?.is_some())
+        self.view().contains(key)
     }
 
     /// Whether `value` is one of the values of `key`. It costs about the same however many those are.
     pub fn contains_value(&self, key: &[u8], value: &[u8]) -> Result<bool> {
-        let key = self.file().settings.stored_key(key);
-        read::contains_value(self.buckets(), (key.bytes(), value), self.durability)
+        self.view().contains_value(key, value)
     }
 
     /// The number of values of `key`. It costs about the same however many those are.
     pub fn count(&self, key: &[u8]) -> Result<u64> {
-        read::count(self.buckets(), self.file().settings.stored_key(key).bytes(), self.durability)
+        self.view().count(key)
     }
 
-    /// All values of `key`, as a stream.
+    /// All values that `key` has now, as a stream.
     pub fn values(&self, key: &[u8]) -> Result<Values> {
-        let key = self.file().settings.stored_key(key);
-        let cursor = Cursor::over_key(self.buckets(), key.bytes(), self.durability)?;
-        Ok(Values(Scan::new(&self.store, &self.writer.buckets, cursor)))
+        Values::open(self.owned_view(), key)
     }
 
-    /// All entries, as a stream in no useful order.
+    /// All entries that the index has now, as a stream in no useful order.
     pub fn scan(&self) -> Scan {
-        Scan::new(&self.store, &self.writer.buckets, Cursor::over_all(self.durability))
+        Scan::new(self.owned_view().frozen(), Cursor::over_all())
     }
 
     /// The number of entries, without reading them: exact, apart from commits in progress.
     pub fn len(&self) -> Result<u64> {
-        self.confirmed(self.file().len()?)
+        self.view().len()
     }
 
     /// Whether [`HashIndex::len`] is zero.
@@ -326,18 +344,23 @@ impl HashIndex {
         Ok((swapped.removed() == 1).then_some(swapped))
     }
 
-    /// Applies `batch` whole or not at all. Fails with [`Error::BatchTooLarge`] past
-    /// [`HashIndex::batch_max`], and with the error of any one of its edits.
+    /// Applies `batch` whole or not at all, whatever its size. Fails with the error of any one of its
+    /// edits.
     pub fn commit(&self, batch: &Batch) -> Result<Commit> {
         self.commit_with(batch, self.durability)
     }
 
     /// Like [`HashIndex::commit`], at another durability than the handle's.
     pub fn commit_with(&self, batch: &Batch, durability: Durability) -> Result<Commit> {
-        self.writer.commit(&mut batch.edits(self.file())?, durability)
+        if batch.len() <= self.batch_max() {
+            return self.writer.commit(&mut batch.edits(self.writer.settings())?, durability);
+        }
+        batch.check(self.writer.settings())?;
+        self.writer.atomically(durability, |writer| writer.apply_batch(batch))
     }
 
-    /// The most edits in a batch. A commit keeps its pages in the cache, so this grows with it.
+    /// The most edits that commit as one log record, beside other writers: 2,046 with a cache of
+    /// 96 MiB or more. A larger batch is a [`LongChange`], which the index's other writers wait for.
     pub fn batch_max(&self) -> usize {
         batch_max(&self.store)
     }
@@ -359,14 +382,6 @@ impl HashIndex {
 
     fn apply(&self, edits: &mut [Edit<'_>]) -> Result<Commit> {
         self.writer.commit(edits, self.durability)
-    }
-
-    /// Waits for an answer that may rest on any commit so far, such as a count.
-    fn confirmed<T>(&self, answer: T) -> Result<T> {
-        if self.file().logging() == Logging::Logged {
-            self.file().confirm(self.store.position(), self.durability)?;
-        }
-        Ok(answer)
     }
 }
 
@@ -407,16 +422,17 @@ impl HashIndex {
         Ok(self.file().store.shrink_log()?)
     }
 
-    /// Reads the whole index and verifies its structure. What it finds is in the report; an error
+    /// Reads the whole index, in one state, and verifies its structure. What it finds is in the report; an error
     /// means that it could not look.
     pub fn check(&self) -> Result<CheckReport> {
-        let _at_rest = self.writer.janitor.pause()?;
-        self.confirmed(check(self.file(), self.writer.count.is_exact())?)
+        let has_exact_totals = self.writer.count.is_exact();
+        self.view().in_snapshot(|past| past.confirmed(check(past.file, has_exact_totals)?))
     }
 
     /// Measures the index, reading every page in a chain.
     pub fn stats(&self) -> Result<Stats> {
-        self.confirmed(Stats::measure(self.buckets(), self.writer.janitor.failures.sum() as u64)?)
+        let failed_upkeep = self.writer.janitor.failures.sum() as u64;
+        self.view().in_snapshot(|past| past.confirmed(Stats::measure(past, failed_upkeep)?))
     }
 
     /// What was measured since the last call. Times need

@@ -1,21 +1,26 @@
 //! One commit over several indexes and the caller's own pages.
 
 use smallvec::SmallVec;
-use wal::Change;
+use wal::{Change, StoreError};
 
 use super::index::HashIndex;
 use crate::error::{Error, Result};
-use crate::write::commit::{commit_or_wait, pages_for, prepare, refuse, reserve};
-use crate::write::{Batch, Commit, Edit, Plan, edit};
+use crate::upkeep;
+use crate::write::commit::batch_max;
+use crate::write::{Batch, Commit};
 
 /// Commits a batch for each of several indexes of one store, and whatever `stage` adds to
-/// `change`, as one log record: after a crash, all of it is there or none.
+/// `change`, atomically: after a crash, all of it is there or none.
 ///
 /// Latch your own pages in `change` first, and stage their ops only in `stage`, which runs once
 /// the batches are sure to apply. Every thread thus latches its own pages before any of an index.
 /// If the batches are large and you latch pages of your own, first call [`Change::reserve`] for
 /// those and for each [`Batch::pages`]. The commit is as durable as the [`wal::Store`] handle that
 /// began `change` asks, and so is a refusal; that of the indexes' handles does not count.
+///
+/// Past [`HashIndex::batch_max`] edits in all, it [lengthens](Change::lengthen) the change, and all
+/// other writers of the store wait. Your pages are released for that time, and if one has changed, the
+/// call fails with [`Error::Conflict`]. [`HashIndex::within`] does without both.
 ///
 /// `stage` runs under the latches of the batches' buckets. Any call from there that could wait for
 /// them, on any index or file of the store, fails with [`wal::StoreError::WouldDeadlock`].
@@ -47,8 +52,8 @@ use crate::write::{Batch, Commit, Edit, Plan, edit};
 /// # Errors
 ///
 /// Those of [`HashIndex::commit`], and [`Error::Invalid`] if `change` has ops staged already, or
-/// an index is named twice or belongs to another store. Batches that are too large only in sum
-/// give [`wal::StoreError::ChangeTooLarge`].
+/// an index is named twice or belongs to another store. [`Error::BatchTooLarge`] if the change
+/// would have to be lengthened, and cannot be.
 pub fn commit_together<'a>(
     mut change: Change<'a>,
     batches: &[(&'a HashIndex, &Batch)],
@@ -65,42 +70,37 @@ pub fn commit_together<'a>(
     if batches.windows(2).any(|pair| pair[0].0.file().id() == pair[1].0.file().id()) {
         return Err(Error::Invalid("an index is named twice in one commit"));
     }
-    let (mut spilled, mut edits) = (Vec::new(), SmallVec::<[_; 2]>::new());
-    for (index, batch) in &batches {
-        let of_batch = batch.edits(index.file())?;
-        index.writer.prepare(&of_batch)?;
-        edits.push(of_batch);
-    }
-    if edits.iter().flatten().any(Edit::needs_parts) {
-        let spill = |((index, _), edits): (&(&'a HashIndex, _), &SmallVec<_>)| {
-            edit::spill(index.file(), edits)
-        };
-        spilled = batches.iter().zip(&edits).map(spill).collect::<Result<_>>()?;
-    }
-    edits.iter_mut().zip(&spilled).for_each(|(edits, spilled)| edit::attach(edits, spilled));
-    reserve(&mut change, pages_for(batches.iter().map(|(_, batch)| batch.len()).sum()))?;
-    let mut plans = SmallVec::<[_; 2]>::new();
-    plans.resize_with(batches.len(), Plan::default);
-    let writers = || batches.iter().map(|(index, _)| &index.writer);
     let durability = change.store().durability();
-    // Preparing commits its structural steps, so nothing may be staged until all plans are ready.
-    let prepared = change.postpone_blanks(|change| {
-        let mut parts = writers().zip(&mut edits).zip(&mut plans);
-        parts.try_for_each(|((writer, edits), plan)| prepare(&writer.buckets, change, edits, plan))
-    });
-    if let Err(error) = prepared {
-        return Err(refuse(change, error, durability));
+    let edits = batches.iter().map(|(_, batch)| batch.len()).sum();
+    // The smallest batches need no reservation, and always fit.
+    let edits_max = batch_max(change.store()).max(2 * batches.len());
+    if edits <= edits_max {
+        let edits = |&(index, batch): &(&'a HashIndex, _)| {
+            Ok((&index.writer, Batch::edits(batch, index.writer.settings())?))
+        };
+        return upkeep::commit_together(change, batches.iter().map(edits), stage, durability);
     }
-    for (writer, plan) in writers().zip(&mut plans) {
-        plan.stage(&writer.buckets, &*writer.count, &mut change)?;
-    }
+    batches.iter().try_for_each(|(index, batch)| batch.check(index.writer.settings()))?;
+    commit_long(change, &batches, stage).map_err(|error| match error {
+        Error::Store(StoreError::PageChanged { .. }) => Error::Conflict,
+        Error::Store(StoreError::CannotLengthen) => Error::BatchTooLarge { edits, edits_max },
+        error => error,
+    })
+}
+
+fn commit_long<'a>(
+    change: Change<'a>,
+    batches: &[(&HashIndex, &Batch)],
+    stage: impl FnOnce(&mut Change<'a>),
+) -> Result<Commit> {
+    let (mut change, done) = change.lengthen(|long| {
+        batches.iter().try_fold(Commit::default(), |mut done, (index, batch)| {
+            done.add(index.writer.within(long)?.apply_batch(batch)?);
+            Ok::<_, Error>(done)
+        })
+    })?;
     change.lend(stage);
-    let position = commit_or_wait(change, durability)?;
-    let mut commit = Commit { position, inserted: 0, removed: 0 };
-    for (writer, plan) in writers().zip(&plans) {
-        writer.keep_up(plan);
-        commit.inserted += plan.inserted;
-        commit.removed = commit.removed.wrapping_add(plan.removed);
-    }
-    Ok(commit)
+    let position = change.commit()?;
+    batches.iter().for_each(|(index, _)| index.writer.janitor.look_for_work());
+    Ok(Commit { position, ..done })
 }

@@ -63,6 +63,17 @@ impl Chunk {
         self.next == self.rows.len()
     }
 
+    /// The values that are left, each with its number of copies.
+    pub fn values(&self) -> impl Iterator<Item = (&[u8], u64)> {
+        self.rows[self.next..].iter().map(|row| (&self.bytes[row.value.clone()], row.copies))
+    }
+
+    /// What [`Chunk::pop`] would give.
+    pub(super) fn peek(&self) -> Option<(&[u8], &[u8])> {
+        let row = self.rows.get(self.next)?;
+        Some((&self.bytes[row.key.clone()], &self.bytes[row.value.clone()]))
+    }
+
     /// The next key and value.
     #[inline]
     pub fn pop(&mut self) -> Option<(&[u8], &[u8])> {

@@ -1,13 +1,14 @@
 //! Reading any number of entries a chunk at a time, with no latch held between chunks.
 //!
 //! Entries come in the scan order of their keys' hashes, and then in that of their values' hashes.
-//! Neither changes when an entry moves, so each that is present throughout comes exactly once. A
-//! chunk is handed out once the pages that it came from are as durable as the cursor asks.
+//! Neither changes when an entry moves, so even outside a snapshot, each that is present throughout
+//! comes exactly once. A chunk is handed out once the pages that it came from are durable.
 
-use wal::Durability;
+use pagecache::Lsn;
 
 use super::chunk::{CHUNK_BYTES, Chunk};
 use super::group::{Group, size_of_record};
+use super::view::{IndexView, Seen};
 use crate::bucket::{BucketView, Buckets};
 use crate::error::Result;
 use crate::format::{Entry, HashRange, Key, KeyHash, Payload, Pointer, ValueHash};
@@ -19,7 +20,6 @@ const BUCKETS_AHEAD: usize = 32;
 
 #[derive(Debug, Default)]
 pub(crate) struct Cursor {
-    durability: Durability,
     /// The key whose values it reads, unless it reads the whole index.
     only: Option<Vec<u8>>,
     /// The place in scan order of the next key, unless the cursor is done.
@@ -30,20 +30,28 @@ pub(crate) struct Cursor {
     ahead: u64,
     is_within_bucket: bool,
     lists: Vec<ListCursor>,
+    /// The newest position among the pages of the chunk.
+    newest: Lsn,
     pub chunk: Chunk,
 }
 
 impl Cursor {
     /// A cursor before the first chunk of the whole index.
-    pub fn over_all(durability: Durability) -> Self {
-        Self { durability, place: Some(0), ..Self::default() }
+    pub fn over_all() -> Self {
+        Self { place: Some(0), ..Self::default() }
     }
 
     /// A cursor at the first chunk of the values of a stored key.
-    pub fn over_key(buckets: &Buckets, key: &[u8], durability: Durability) -> Result<Self> {
-        let (only, place) = (Some(key.to_vec()), Some(buckets.file.settings.hash(key).place()));
-        let mut cursor = Self { durability, only, place, ..Self::default() };
-        cursor.advance(buckets).map(|_| cursor)
+    pub fn over_key(view: IndexView<'_>, key: &[u8]) -> Result<Seen<Self>> {
+        let (only, place) = (Some(key.to_vec()), Some(view.file.settings.hash(key).place()));
+        let mut cursor = Self { only, place, ..Self::default() };
+        cursor.advance(view)?;
+        let newest = cursor.newest;
+        Ok((cursor, newest))
+    }
+
+    pub fn is_at_last_chunk(&self) -> bool {
+        self.place.is_none() && self.lists.is_empty()
     }
 
     /// Whether the next chunk comes from the same bucket as this one.
@@ -52,17 +60,18 @@ impl Cursor {
     }
 
     /// Moves to the next chunk, which may be empty. Returns `false` at the end.
-    pub fn advance(&mut self, buckets: &Buckets) -> Result<bool> {
+    pub fn advance(&mut self, view: IndexView<'_>) -> Result<bool> {
         self.chunk.clear();
         // A list comes after the key's other values, to which an upgrade may be moving it.
         if self.value.is_none() && !self.lists.is_empty() {
-            return self.copy_list_page(buckets).map(|()| true);
+            return self.copy_list_page(view).map(|()| true);
         }
         let Some(place) = self.place else { return Ok(false) };
         if self.only.is_none() && place >= self.ahead {
-            self.read_buckets_ahead(buckets, place);
+            self.read_buckets_ahead(view.buckets, place);
         }
-        let (hash, bucket) = (KeyHash::at_place(place), buckets.read(KeyHash::at_place(place))?);
+        let hash = KeyHash::at_place(place);
+        let bucket = view.buckets.read_in(view.file, hash)?;
         let takes_turns = self.only.is_some() || self.value.is_some();
         if takes_turns || !self.copy_bucket(&bucket, place)? {
             let group = Group::new(&bucket, &mut self.chunk, self.value.unwrap_or_default());
@@ -73,7 +82,8 @@ impl Cursor {
         }
         self.is_within_bucket =
             self.place.is_some_and(|it| bucket.range.covers(KeyHash::at_place(it)));
-        bucket.confirm(self.durability).map(|()| true)
+        self.newest = bucket.confirm(view.durability)?;
+        Ok(true)
     }
 
     /// Copies the bucket's entries from `place` on, up to a key that needs chunks of its own.
@@ -146,17 +156,17 @@ impl Cursor {
         self.ahead = next.unwrap_or(u64::MAX);
     }
 
-    fn copy_list_page(&mut self, buckets: &Buckets) -> Result<()> {
+    fn copy_list_page(&mut self, view: IndexView<'_>) -> Result<()> {
         let (list, chunk) =
             (self.lists.last_mut().expect("the caller saw a list"), &mut self.chunk);
         let key = chunk.keep(&list.key);
-        let bucket = list.advance(buckets, |value| {
+        let bucket = list.advance((view.buckets, view.file), |value| {
             let value = chunk.keep(value);
             chunk.push(key.clone(), value, 1);
         })?;
         if bucket.is_none() {
             self.lists.pop();
         }
-        bucket.map_or(Ok(()), |bucket| bucket.confirm(self.durability))
+        bucket.map_or(Ok(()), |bucket| bucket.confirm(view.durability).map(drop))
     }
 }

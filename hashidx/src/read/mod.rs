@@ -7,11 +7,15 @@ mod chunk;
 mod cursor;
 mod get;
 mod group;
+mod many;
+mod overlay;
 mod reader;
 mod search;
 mod streams;
+mod view;
 
 pub(crate) use cursor::Cursor;
-pub(crate) use get::{contains_value, count, get, get_many, get_with, look_up};
+pub(crate) use overlay::{KeyDelta, Multiset, Overlay};
 pub use reader::ValueReader;
 pub use streams::{Scan, Values};
+pub(crate) use view::{IndexView, OwnedView, Seen};

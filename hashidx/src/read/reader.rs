@@ -2,16 +2,12 @@
 
 use std::io::{self, BufRead, Read, Seek, SeekFrom};
 use std::ops::Range;
-use std::sync::Arc;
 
-use wal::{Durability, Store};
-
-use super::get::look_up;
 use super::search::record_by_id;
-use crate::bucket::Buckets;
+use super::view::OwnedView;
 use crate::error::{Error, Result};
 use crate::format::{PART_BYTES, ValueHash};
-use crate::values::Value;
+use crate::values::{Record, Value};
 
 /// A reader copies one page after a seek, and twice as many each time that it goes on, up to this.
 const PIECE_BYTES_MAX: usize = 64 * PART_BYTES;
@@ -19,7 +15,8 @@ const PIECE_BYTES_MAX: usize = 64 * PART_BYTES;
 /// One value as a stream, from [`HashIndex::reader`](crate::HashIndex::reader).
 ///
 /// It holds no latch between calls, and half a megabyte at most. If the value is removed, replaced
-/// or merged with an equal one of its key meanwhile, a read may fail with [`Error::Interrupted`], but never gives bytes of another. An
+/// or merged with an equal one of its key meanwhile, a read may fail with [`Error::Interrupted`], but never gives bytes of another.
+/// One of a [`Snapshot`](crate::Snapshot) always reaches its end. An
 /// [`io::Error`] from it holds the [`Error`], which [`io::Error::downcast`] gives back.
 ///
 /// ```
@@ -35,9 +32,7 @@ const PIECE_BYTES_MAX: usize = 64 * PART_BYTES;
 /// ```
 #[derive(Debug)]
 pub struct ValueReader {
-    _keeps_open: Store,
-    buckets: Arc<Buckets>,
-    durability: Durability,
+    index: OwnedView,
     key: Vec<u8>,
     /// What finds the record again. A short value is copied whole, and needs none.
     record: (ValueHash, u64),
@@ -48,23 +43,16 @@ pub struct ValueReader {
 }
 
 impl ValueReader {
-    pub(crate) fn open(
-        store: &Store,
-        buckets: &Arc<Buckets>,
-        key: &[u8],
-        durability: Durability,
-    ) -> Result<Option<Self>> {
-        let settings = &buckets.file.settings;
-        let found = look_up(buckets, key, durability, |pages, value| match value {
+    pub(crate) fn open(index: OwnedView, key: &[u8]) -> Result<Option<Self>> {
+        let settings = &{ index.view().file.settings };
+        let found = index.view().look_up(key, |pages, value| match value {
             Value::Stored(record) if record.shape().parts() > 0 && value.len() > PART_BYTES => {
                 Ok(((record.value_hash(settings), record.shape().id()), value.len(), Vec::new()))
             }
             _ => Ok((Default::default(), value.len(), value.bytes(pages)?.into_owned())),
         })?;
         Ok(found.map(|(record, len, piece)| Self {
-            _keeps_open: store.clone(),
-            buckets: Arc::clone(buckets),
-            durability,
+            index,
             key: settings.stored_key(key).bytes().to_vec(),
             record,
             len,
@@ -85,13 +73,12 @@ impl ValueReader {
     }
 
     fn copy(&self, bytes: Range<usize>) -> Result<Vec<u8>> {
-        let hash = self.buckets.file.settings.hash(&self.key);
-        let bucket = self.buckets.read(hash)?;
-        let record = record_by_id(&bucket, (hash, &self.key), self.record)?;
-        let record = record.filter(|record| record.shape().value_bytes() == self.len);
-        let piece = record.map(|it| Result::<_>::Ok(it.value(&mut &bucket, bytes)?.into_owned()));
-        let piece = piece.transpose()?;
-        bucket.confirm(self.durability)?;
+        let (piece, _) = self.index.view().with_key(&self.key, |bucket, key| {
+            let record = record_by_id(bucket, key, self.record)?;
+            let record = record.filter(|record| record.shape().value_bytes() == self.len);
+            let copy = |it: Record| Ok(it.value(&mut { bucket }, bytes.clone())?.into_owned());
+            record.map(copy).transpose()
+        })?;
         piece.ok_or(Error::Interrupted)
     }
 }

@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::format::{ChainPage, Entry, KeyHash, Payload, Pointer, Stub, Tag, ValueHash, copies};
 use crate::tree::{MEMBER_BYTES_MAX, Path, copies_of};
 use crate::v1::ListStub;
-use crate::values::{Pages, Peek, Record, Value};
+use crate::values::{Pages, Record, Value};
 
 /// Shows `visit` the entries of `key`, each with its page and its record, until it finds something.
 fn search_entries<T>(
@@ -18,9 +18,9 @@ fn search_entries<T>(
 ) -> Result<Option<T>> {
     bucket.search_key(hash, key, |at, Entry { key: stored, payload }| {
         let Some(pointer) = stored.pointer() else { return visit(at, payload, None) };
-        let (file, page) = (bucket.file, bucket.file.locate(pointer.first.page));
-        let record = match Peek::new().value_of(&file.settings, (page, pointer), key) {
-            Some(value) => Record::of_pair(key, value).found_at(pointer),
+        let page = bucket.file.locate(pointer.first.page);
+        let record = match bucket.peek((page, pointer), key, |value| Record::of_pair(key, value)) {
+            Some(record) => record.found_at(pointer),
             None => Record::load(&mut { bucket }, pointer)?,
         };
         if record.has_key(&mut { bucket }, key)? {
@@ -82,26 +82,35 @@ fn first_member(mut bucket: &BucketView<'_>, tree: (PageNo, &Stub)) -> Result<Op
     Ok(None)
 }
 
-pub(super) fn has_value(
+/// It may stop counting at `enough`.
+pub(super) fn copies_of_value(
     bucket: &BucketView<'_>,
     key: (KeyHash, &[u8]),
     value: &[u8],
-) -> Result<bool> {
-    let pages = &mut { bucket };
-    let found = search_entries(bucket, key, |at, payload, record| {
-        let is_here = match payload {
+    enough: u64,
+) -> Result<u64> {
+    let (pages, mut copies) = (&mut { bucket }, 0u64);
+    search_entries(bucket, key, |at, payload, record| {
+        copies = copies.saturating_add(match payload {
             Payload::Value(stored) => {
                 let stored = record.map_or(Value::Bytes(stored), Value::Stored);
-                stored.equals(pages, Value::Bytes(value))?
+                stored.equals(pages, Value::Bytes(value))?.into()
             }
             Payload::Tree(stub) => {
-                copies_of(pages, (at, stub), (bucket.file.settings.value_hash(value), value))? > 0
+                copies_of(pages, (at, stub), (bucket.file.settings.value_hash(value), value))?
             }
-            Payload::List(stub) => ListStub::of(stub).find(bucket, at, |it| it == value)?.is_some(),
-        };
-        Ok(is_here.then_some(()))
-    });
-    Ok(found?.is_some())
+            Payload::List(stub) => {
+                let mut met = 0;
+                ListStub::of(stub).find(bucket, at, |it| {
+                    met += u64::from(it == value);
+                    met >= enough
+                })?;
+                met
+            }
+        });
+        Ok((copies >= enough).then_some(()))
+    })?;
+    Ok(copies)
 }
 
 pub(super) fn count_values(bucket: &BucketView<'_>, key: (KeyHash, &[u8])) -> Result<u64> {

@@ -93,9 +93,9 @@ impl Count for InMetapage {
             return Ok(());
         }
         file.retry_for_space(|| {
-            let mut change = file.store.change();
+            let mut change = file.change();
             file.add_totals(&mut change, drift);
-            Ok(change.commit().map(drop)?)
+            Ok(change.commit_step().map(drop)?)
         })
     }
 

@@ -11,7 +11,7 @@ use crate::bulk::BulkLoad;
 use crate::error::Result;
 use crate::file::{self, IndexFile};
 use crate::format::{ChainPage, Entry, Key, Payload, Pointer, Settings, Stub, copies};
-use crate::read::contains_value;
+use crate::read::IndexView;
 use crate::upkeep::Writer;
 use crate::v1::{ListPage, ListStub};
 use crate::values::{Record, Value};
@@ -289,7 +289,7 @@ impl Copier<'_> {
     }
 
     fn holds(&self, key: &[u8], value: &[u8]) -> Result<bool> {
-        contains_value(&self.new.buckets, (key, value), Durability::Buffered)
+        Ok(IndexView::of(&self.new.buckets, Durability::Buffered).copies(key, value, 1)?.0 > 0)
     }
 }
 

@@ -62,7 +62,7 @@ fn copy_of(buckets: &Buckets, page: PageNo) -> Result<Option<ValuePage>> {
 /// A record gets its pointer in the commit that adds it, and never another. So if the page is still
 /// like `copy`, and none of those in it lived when it was looked up, none does now.
 fn free_if_unchanged(buckets: &Buckets, page: PageNo, copy: &ValuePage) -> Result<bool> {
-    let (file, mut change) = (&buckets.file, buckets.file.store.change());
+    let (file, mut change) = (&buckets.file, buckets.file.change());
     let Some(held) = unless_cut_off(change.latch(file, page))? else { return Ok(false) };
     let is_same = ValuePage::of(change.page(held)).is_ok_and(|now| now.state() == copy.state());
     if !is_same || !file.is_in_use(page) {
@@ -70,7 +70,7 @@ fn free_if_unchanged(buckets: &Buckets, page: PageNo, copy: &ValuePage) -> Resul
     }
     file.free(&mut change, page)?;
     change.tally(file, DEAD_BYTES, -(FRAGMENTS_BYTES as i64));
-    Ok(change.commit().map(|_| true)?)
+    Ok(change.commit_step().map(|_| true)?)
 }
 
 /// The entry that points to a fragment, in a page that is latched.

@@ -59,6 +59,8 @@ pub(crate) struct Janitor {
     turn: FairMutex<Jobs>,
     worker: Worker,
     pub failures: Counter,
+    /// Set if its writers are in a long change. It then leaves all work to this one, for later.
+    superior: Option<Arc<Janitor>>,
 }
 
 /// The work that is under way.
@@ -83,7 +85,25 @@ enum Progress {
 
 impl Janitor {
     pub fn new(buckets: &Arc<Buckets>) -> Arc<Self> {
-        let janitor = Arc::new(Self {
+        let janitor = Arc::new(Self::idle(buckets));
+        let weak = Arc::downgrade(&janitor);
+        janitor.worker.start(move || run(&weak));
+        janitor
+    }
+
+    /// For the writers of a long change. Moving what a rollback must put back would gain nothing.
+    pub fn deputy(buckets: &Arc<Buckets>, of: &Arc<Self>) -> Arc<Self> {
+        let superior = Arc::clone(of.superior.as_ref().unwrap_or(of));
+        Arc::new(Self { superior: Some(superior), ..Self::idle(buckets) })
+    }
+
+    #[inline]
+    pub fn is_deputy(&self) -> bool {
+        self.superior.is_some()
+    }
+
+    fn idle(buckets: &Arc<Buckets>) -> Self {
+        Self {
             buckets: Arc::clone(buckets),
             removed_bytes: Counter::new(),
             is_cleaning: AtomicBool::new(false),
@@ -93,10 +113,8 @@ impl Janitor {
             turn: FairMutex::default(),
             worker: Worker::new("hashidx-janitor"),
             failures: Counter::new(),
-        });
-        let weak = Arc::downgrade(&janitor);
-        janitor.worker.start(move || run(&weak));
-        janitor
+            superior: None,
+        }
     }
 
     /// Stops all but the cleaning that writers do, until the guard is dropped.
@@ -130,6 +148,11 @@ impl Janitor {
     /// Sees to it that whatever is due gets done.
     #[cold]
     pub fn look_for_work(&self) {
+        if let Some(superior) = &self.superior {
+            // It looks again each second, until the change has ended.
+            _ = self.buckets.file.store.has_background() && superior.worker.wake();
+            return;
+        }
         if !self.may_have_work() {
             return;
         }
@@ -140,7 +163,7 @@ impl Janitor {
 
     /// Takes up to `steps` steps on this thread, without the usual patience.
     pub fn work_now(&self, steps: usize) {
-        for _ in 0..steps {
+        for _ in (0..steps).take_while(|_| !self.is_deputy() && !self.buckets.file.is_hidden()) {
             let Ok(mut jobs) = self.pause() else { return };
             match self.step(&mut jobs, Duration::ZERO) {
                 Ok(Progress::More) => {}
@@ -152,7 +175,7 @@ impl Janitor {
     /// Counts a failure of any upkeep.
     pub fn note_failure(&self, outcome: Result<()>) {
         if let Err(error) = outcome {
-            self.failures.add(1);
+            self.superior.as_deref().unwrap_or(self).failures.add(1);
             tracing::warn!(index = self.buckets.file.name(), %error, "upkeep failed");
         }
     }
@@ -168,7 +191,7 @@ impl Janitor {
 
     fn help(&self, removed_bytes: i64) {
         for _ in 0..(removed_bytes / HELP_BYTES_PER_PAGE).min(HELP_PAGES_MAX) {
-            if !self.is_dead_past(DEAD_PERCENT_MAX) {
+            if self.is_deputy() || !self.is_dead_past(DEAD_PERCENT_MAX) {
                 return;
             }
             if let Err(error) = self.clean_one() {
@@ -181,6 +204,9 @@ impl Janitor {
         let (buckets, file) = (&*self.buckets, &self.buckets.file);
         if !file.store.is_writable() || file.page_count() == 0 || file.is_of_version_1()? {
             return Ok(Progress::Done);
+        }
+        if file.is_hidden() {
+            return Ok(Progress::Later(Instant::now() + PATIENCE));
         }
         jobs.sweep = jobs.sweep.take().or_else(|| self.emptied.lock().pop().map(Sweep::of_one));
         let percent =

@@ -6,7 +6,7 @@ use super::compact::unless_disk_full;
 use super::writer::Writer;
 use crate::error::Result;
 use crate::pairs::Pairs;
-use crate::read::Cursor;
+use crate::read::{Cursor, IndexView};
 use crate::write::commit::batch_max;
 use crate::write::{Action, Edit};
 
@@ -24,9 +24,10 @@ pub(crate) fn remove_rejected(
     // Changing a list would interrupt the scan of it.
     unless_disk_full(writer.upgrade())?;
     writer.prepare(&[])?;
-    let (mut cursor, mut rejected, mut removed) =
-        (Cursor::over_all(durability), Pairs::default(), 0);
-    while cursor.advance(&writer.buckets)? {
+    // Not in a snapshot, which would keep each page that this changes, even on a full disk.
+    let view = IndexView::of(&writer.buckets, durability);
+    let (mut cursor, mut rejected, mut removed) = (Cursor::over_all(), Pairs::default(), 0);
+    while cursor.advance(view)? {
         while let Some((key, value)) = cursor.chunk.pop() {
             if !keep(key, value) {
                 rejected.push(key, value);

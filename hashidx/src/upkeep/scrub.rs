@@ -21,9 +21,9 @@ pub(super) fn scrub_free_pages(file: &IndexFile) -> Result<()> {
         };
         if !is_blank {
             file.retry_for_space(|| {
-                let mut change = file.store.change();
+                let mut change = file.change();
                 change.latch_blank(file, page)?;
-                Ok(change.commit()?)
+                Ok(change.commit_step()?)
             })?;
         }
     }

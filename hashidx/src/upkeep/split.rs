@@ -36,10 +36,10 @@ pub(crate) fn expect_load(buckets: &Buckets, load: u128) -> Result<()> {
     while split_if_overfull(buckets, &reshaping, load as i64)? {}
     if buckets.meta()?.buckets_min != count {
         file.retry_for_space(|| {
-            let mut change = file.store.change();
+            let mut change = file.change();
             let held = change.latch(file, META_PAGE)?;
             change.write(held, Meta::BUCKETS_MIN_OFFSET, &count.to_le_bytes());
-            Ok(change.commit()?)
+            Ok(change.commit_step()?)
         })?;
     }
     buckets.meta().map(drop)
@@ -53,7 +53,7 @@ pub(super) fn split_if_overfull(buckets: &Buckets, _: &Reshaping<'_>, load: i64)
         return Ok(false);
     }
     check_load_fits(file)?;
-    let (new, mut change) = (Bucket(count).first_range(), file.store.change());
+    let (new, mut change) = (Bucket(count).first_range(), file.change());
     let (primary, old) = buckets.latch(&mut change, new.bucket.first_hash())?;
     if old != new.parent() {
         return Ok(false);
@@ -143,7 +143,7 @@ pub(super) fn merge_if_underfull(buckets: &Buckets, percent: i64) -> Result<bool
     if count == 1 || !buckets.may_merge(file.totals()?.load, percent) {
         return Ok(false);
     }
-    let (gone, mut change) = (Bucket(count - 1).first_range(), file.store.change());
+    let (gone, mut change) = (Bucket(count - 1).first_range(), file.change());
     let ranges = [gone.parent().lower_half(), gone];
     let Some([kept, spare]) = latch_pair(buckets, &mut change, ranges)? else { return Ok(false) };
     let chain = &mut buckets.chain(&mut change, kept);

@@ -48,9 +48,9 @@ impl Writer {
 
     /// In a writable store it upgrades the index, and takes up what the janitor had left.
     pub fn new(file: IndexFile, space: Box<dyn Space>, count: Box<dyn Count>) -> Result<Self> {
-        let buckets = Arc::new(Buckets::open(file, space)?);
+        let buckets = Arc::new(Buckets::open(file, space.into(), Arc::default())?);
         let writer = Self { janitor: Janitor::new(&buckets), buckets, count };
-        if writer.buckets.file.store.is_writable() {
+        if writer.may_write_now() {
             writer.janitor.note_failure(writer.upgrade());
             writer.janitor.work_now(STEPS_AT_OPEN);
             writer.janitor.look_for_work();
@@ -58,9 +58,14 @@ impl Writer {
         Ok(writer)
     }
 
+    /// An open does not wait for a long change.
+    fn may_write_now(&self) -> bool {
+        self.buckets.file.store.is_writable() && !self.buckets.file.is_hidden()
+    }
+
     /// With a [`Tallied`] count and a writable store, makes the splits that a crash left undone.
     pub fn catch_up(&self) {
-        if self.buckets.file.store.is_writable() && self.prepare(&[]).is_ok() {
+        if self.may_write_now() && self.prepare(&[]).is_ok() {
             self.do_due(Due { splits: Tallied::backlog(&self.buckets), removed_bytes: 0 });
         }
     }
@@ -116,7 +121,7 @@ impl Writer {
         self.prepare(&[])?;
         let (buckets, edits) = (&*self.buckets, slice::from_ref(edit));
         let commit = buckets.file.retry_for_space(|| {
-            let (mut change, mut plan) = (buckets.file.store.change(), Plan::default());
+            let (mut change, mut plan) = (buckets.file.change(), Plan::default());
             let (primary, _) = buckets.latch(&mut change, edit.hash)?;
             let chain = &mut buckets.chain(&mut change, primary);
             plan.add_bucket(chain, edits)?;

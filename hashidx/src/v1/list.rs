@@ -7,6 +7,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 use super::list_page::ListPage;
 use crate::bucket::{BucketView, Buckets, CycleGuard};
 use crate::error::{Error, Result};
+use crate::file::IndexFile;
 use crate::format::{LIST_STUB_BYTES, Link, Malformed, Payload, ensure};
 use crate::values::Pages;
 
@@ -55,11 +56,11 @@ impl ListStub {
         &self,
         bucket: &BucketView<'_>,
         home: PageNo,
-        mut claim: impl FnMut(PageNo, &[u8]) -> bool,
+        mut claim: impl FnMut(PageNo) -> bool,
     ) -> Result<()> {
         let (mut last, mut end, mut live) = (None, 0, 0);
         let stopped = self.search(bucket, home, |at, page| {
-            if !claim(at, page.as_bytes()) {
+            if !claim(at) {
                 return Ok(Some(()));
             }
             page.verify()?;
@@ -78,7 +79,7 @@ impl ListStub {
         &self,
         bucket: &BucketView<'_>,
         home: PageNo,
-        wanted: impl Fn(&[u8]) -> bool,
+        mut wanted: impl FnMut(&[u8]) -> bool,
     ) -> Result<Option<Vec<u8>>> {
         if self.count == 0 {
             return Ok(None);
@@ -91,7 +92,7 @@ impl ListStub {
     }
 }
 
-/// Reads a list a page at a time. Only a standby's lists can change, and that interrupts it.
+/// Reads a list a page at a time. Outside a snapshot, a change to the list interrupts it.
 #[derive(Debug)]
 pub(crate) struct ListCursor {
     pub key: Vec<u8>,
@@ -109,12 +110,12 @@ impl ListCursor {
     /// Shows `visit` the values of the next page, and returns the bucket. `None` at the end.
     pub fn advance<'b>(
         &mut self,
-        buckets: &'b Buckets,
+        (buckets, file): (&'b Buckets, &'b IndexFile),
         mut visit: impl FnMut(&[u8]),
     ) -> Result<Option<BucketView<'b>>> {
         let Some(at) = self.next else { return Ok(None) };
         let hash = buckets.file.settings.hash(&self.key);
-        let bucket = buckets.read(hash)?;
+        let bucket = buckets.read_in(file, hash)?;
         let is_same =
             |payload: Payload| matches!(payload, Payload::List(it) if it == self.stub.as_bytes());
         let same =

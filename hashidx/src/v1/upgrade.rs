@@ -105,12 +105,12 @@ fn with_meta<'a>(
     stage: impl Fn(&mut Change<'a>, &mut Meta) -> Result<()>,
 ) -> Result<()> {
     file.retry_for_space(|| {
-        let mut change = file.store.change();
+        let mut change = file.change();
         let held = change.latch(file, META_PAGE)?;
         let mut meta = *Meta::of(change.page(held)).map_err(file.blame(META_PAGE))?;
         stage(&mut change, &mut meta)?;
         change.write(held, 0, meta.as_bytes());
-        Ok(change.commit().map(drop)?)
+        Ok(change.commit_step().map(drop)?)
     })
 }
 

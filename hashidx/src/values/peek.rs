@@ -22,7 +22,7 @@ impl Peek {
         Self([0; _])
     }
 
-    /// The value, if `record` is sound and is of `key`, and its page is not worth the cache.
+    /// The value, if `record` is sound and is of `key`, and its page, which is not cached, is not worth that.
     pub fn value_of(
         &mut self,
         settings: &Settings,
@@ -30,7 +30,7 @@ impl Peek {
         key: &[u8],
     ) -> Option<&[u8]> {
         let (page, pointer) = record;
-        (pointer.is_narrow && page.frame().is_none() && !page.load_if_worthwhile()).then_some(())?;
+        (pointer.is_narrow && !page.load_if_worthwhile()).then_some(())?;
         let (value_bytes, value) = self.after_key(record, key, NARROW_BYTES_MAX)?;
         (value.len() == value_bytes && settings.checksum(value) == pointer.checksum)
             .then_some(value)

@@ -83,13 +83,13 @@ impl PartWriter<'_> {
         let add = |_| file.retry_for_space(|| file.add_to_claim(&mut self.claim));
         let pages = bytes.chunks(PART_BYTES).map(add).collect::<Result<Vec<PageNo>>>()?;
         file.retry_for_space(|| {
-            let mut change = file.store.change();
+            let mut change = file.change();
             for ((number, &page), bytes) in (first..).zip(&pages).zip(bytes.chunks(PART_BYTES)) {
                 let held = change.latch_blank(file, page)?;
                 change.write(held, 0, header(self.id, number).as_bytes());
                 change.write(held, size_of::<PartHeader>(), bytes);
             }
-            Ok(change.commit()?)
+            Ok(change.commit_step()?)
         })?;
         file.write_behind(pages.iter().copied());
         links.extend(pages.into_iter().map(|page| Link::to(Some(page))));

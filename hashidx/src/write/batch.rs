@@ -1,15 +1,19 @@
 //! Edits collected for one commit.
 
-use smallvec::SmallVec;
+use std::cell::RefCell;
+use std::ops::{Deref, DerefMut};
 
-use super::commit::{batch_max, pages_for};
-use super::edit::{Action, Edit};
-use crate::error::{Error, Result};
-use crate::file::IndexFile;
+use super::commit::pages_for;
+use super::edit::{Action, Edit, Edits};
+use crate::error::Result;
+use crate::format::Settings;
 use crate::pairs::Pairs;
 
 /// Inserts and removes that [`HashIndex::commit`](crate::HashIndex::commit) applies whole or not
 /// at all, in the order in which they were added. A batch belongs to no index and can be reused.
+///
+/// It may have any size, and holds its edits in memory. For more than that can hold, use a
+/// [`Transaction`](crate::Transaction) or a [`BulkLoad`](crate::BulkLoad).
 ///
 /// ```
 /// # let dir = tempfile::tempdir()?;
@@ -80,22 +84,84 @@ impl Batch {
     }
 
     #[inline]
-    fn push(&mut self, action: Action, key: &[u8], value: &[u8]) -> &mut Self {
+    pub(crate) fn push(&mut self, action: Action, key: &[u8], value: &[u8]) -> &mut Self {
         self.actions.push(action);
         self.pairs.push(key, value);
         self
     }
 
-    pub(crate) fn edits(&self, file: &IndexFile) -> Result<SmallVec<[Edit<'_>; 16]>> {
-        let edits_max = batch_max(&file.store);
-        if self.len() > edits_max {
-            return Err(Error::BatchTooLarge { edits: self.len(), edits_max });
-        }
-        let mut edits = SmallVec::with_capacity(self.len());
-        for (at, &action) in self.actions.iter().enumerate() {
-            let (key, value) = self.pairs.get(at);
-            edits.push(Edit::new(&file.settings, action, key, value)?);
+    #[inline]
+    pub(crate) fn get(&self, at: usize) -> (Action, &[u8], &[u8]) {
+        let (key, value) = self.pairs.get(at);
+        (self.actions[at], key, value)
+    }
+
+    #[inline]
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (Action, &[u8], &[u8])> {
+        (0..self.len()).map(|at| self.get(at))
+    }
+
+    /// The memory that its edits take.
+    #[inline]
+    pub(crate) fn bytes(&self) -> usize {
+        self.pairs.bytes() + size_of_val(&self.actions[..])
+    }
+
+    pub(crate) fn check(&self, settings: &Settings) -> Result<()> {
+        self.iter().try_for_each(|(action, key, value)| Edit::check(settings, action, key, value))
+    }
+
+    pub(crate) fn edits(&self, settings: &Settings) -> Result<Edits<'_>> {
+        let mut edits = Edits::with_capacity(self.len());
+        for (action, key, value) in self.iter() {
+            edits.push(Edit::new(settings, action, key, value)?);
         }
         Ok(edits)
+    }
+}
+
+/// A thread keeps so many batches of up to so many bytes.
+const SPARES_MAX: usize = 8;
+const SPARE_BYTES_MAX: usize = 64 << 10;
+
+thread_local!(static SPARES: RefCell<Vec<Batch>> = const { RefCell::new(Vec::new()) });
+
+/// A batch whose memory goes back to the thread, so that small transactions allocate nothing.
+pub(crate) struct SpareBatch(Batch);
+
+impl SpareBatch {
+    #[inline]
+    pub fn new() -> Self {
+        Self(SPARES.try_with(|spares| spares.borrow_mut().pop()).ok().flatten().unwrap_or_default())
+    }
+}
+
+impl Deref for SpareBatch {
+    type Target = Batch;
+
+    fn deref(&self) -> &Batch {
+        &self.0
+    }
+}
+
+impl DerefMut for SpareBatch {
+    fn deref_mut(&mut self) -> &mut Batch {
+        &mut self.0
+    }
+}
+
+impl Drop for SpareBatch {
+    #[inline]
+    fn drop(&mut self) {
+        if self.pairs.capacity_bytes() <= SPARE_BYTES_MAX {
+            self.clear();
+            // This fails only while the thread ends.
+            _ = SPARES.try_with(|spares| {
+                let mut spares = spares.borrow_mut();
+                if spares.len() < SPARES_MAX {
+                    spares.push(std::mem::take(&mut self.0));
+                }
+            });
+        }
     }
 }

@@ -51,6 +51,7 @@ impl Commit {
 
     /// Counts what `other` did too.
     pub(crate) fn add(&mut self, other: Self) {
+        self.position = self.position.max(other.position);
         self.inserted += other.inserted;
         self.removed = self.removed.wrapping_add(other.removed);
     }
@@ -125,7 +126,7 @@ pub(crate) fn commit<'e>(
         // A frame that is out of date may be why the shortcut failed.
         edits.iter().for_each(|edit| buckets.directory.refresh_frame(&buckets.file, edit.hash));
     }
-    let mut change = buckets.file.store.change();
+    let mut change = buckets.file.change();
     reserve(&mut change, pages_for(edits.len()))?;
     if let Err(error) = prepare(buckets, &mut change, edits, plan) {
         return Err(refuse(change, error, durability));

@@ -1,8 +1,10 @@
 //! One requested change to one key.
 
 use pagecache::PageNo;
+use smallvec::SmallVec;
 use wal::{Change, Held};
 
+use super::fact::Fact;
 use crate::bucket::RECORD_WEIGHT;
 use crate::error::{Error, Result};
 use crate::file::IndexFile;
@@ -20,6 +22,9 @@ pub(crate) enum Action {
     InsertIfRemoved,
     RemoveKey,
     RemoveValue,
+    /// Fails the whole commit unless this is true of the stored values. It comes before the key's
+    /// other edits.
+    Expect(Fact),
 }
 
 impl Action {
@@ -27,6 +32,8 @@ impl Action {
         matches!(self, Self::Insert | Self::InsertUnique | Self::InsertIfRemoved)
     }
 }
+
+pub(crate) type Edits<'e> = SmallVec<[Edit<'e>; 16]>;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Edit<'e> {
@@ -45,21 +52,28 @@ pub(crate) struct Edit<'e> {
 impl<'e> Edit<'e> {
     /// Refuses what this index cannot do or hold.
     #[inline(always)]
-    pub fn new(index: &Settings, action: Action, key: &'e [u8], value: &'e [u8]) -> Result<Self> {
+    pub fn check(index: &Settings, action: Action, key: &[u8], value: &[u8]) -> Result<()> {
         let is_about_a_value = matches!(action, Action::Insert | Action::RemoveValue);
         if index.keys == Keys::HashOnly && !is_about_a_value {
             return Err(Error::NeedsExactKeys);
         }
-        let key = index.stored_key(key);
-        let edit = Self::of_key(index, action, key, value);
-        if action.inserts() && edit.placement == Placement::Unspilled {
-            Error::check_size("key", key.bytes().len(), KEY_BYTES_MAX)?;
+        if action.inserts() {
+            if index.keys == Keys::Exact {
+                Error::check_size("key", key.len(), KEY_BYTES_MAX)?;
+            }
             Error::check_size("value", value.len(), VALUE_BYTES_MAX)?;
         }
-        Ok(edit)
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub fn new(index: &Settings, action: Action, key: &'e [u8], value: &'e [u8]) -> Result<Self> {
+        Self::check(index, action, key, value)?;
+        Ok(Self::of_key(index, action, index.stored_key(key), value))
     }
 
     /// For a key as a page stores it, which a hash-only index must not hash again.
+    #[inline]
     pub fn of_stored(index: &Settings, action: Action, key: &'e [u8], value: &'e [u8]) -> Self {
         Self::of_key(index, action, StoredKey::Exact(key), value)
     }
@@ -156,9 +170,15 @@ impl<'e> Edit<'e> {
         Ok(())
     }
 
-    pub fn may_remove(&self, value: &[u8]) -> bool {
-        self.action == Action::RemoveKey
-            || self.action == Action::RemoveValue && self.bytes() == value
+    /// Whether it may remove a stored `value`, or counts it.
+    pub fn concerns(&self, value: &[u8]) -> bool {
+        match self.action {
+            Action::RemoveKey => true,
+            Action::RemoveValue | Action::Expect(Fact { is_of_value: true, .. }) => {
+                self.bytes() == value
+            }
+            _ => false,
+        }
     }
 
     pub fn has_key_of(&self, other: &Self) -> bool {

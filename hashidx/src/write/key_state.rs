@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 
 use super::edit::Edit;
+use super::fact::Fact;
 use crate::bucket::{Chain, InChain, KeyEntries};
 use crate::error::Result;
 use crate::format::ValueHash;
@@ -28,6 +29,22 @@ impl<'e> KeyState<'e> {
 
     pub fn is_empty(&self) -> bool {
         self.stored.count + self.added.len() == 0 && self.left_in_tree() == 0
+    }
+
+    /// Whether `fact` is true, before any edit.
+    pub fn bears_out(&self, chain: &mut Chain, fact: Fact, value: &[u8]) -> Result<bool> {
+        if !fact.is_of_value {
+            return Ok(fact.holds(self.left_in_tree().saturating_add(self.stored.count as u64)));
+        }
+        let mut copies = 0;
+        for &stored in &self.stored.values {
+            copies += u64::from(copies < fact.enough() && is_equal(chain, stored, value)?);
+        }
+        if let Some(tree) = self.stored.tree {
+            let member = (chain.file.settings.value_hash(value), value);
+            copies = copies.saturating_add(copies_of(chain, (tree.at.page, &tree.stub), member)?);
+        }
+        Ok(fact.holds(copies))
     }
 
     /// Returns how many values there were.

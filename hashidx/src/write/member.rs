@@ -20,7 +20,7 @@ pub(crate) fn commit_member(
     edit: &Edit<'_>,
     durability: Durability,
 ) -> Outcome {
-    let mut change = buckets.file.store.change();
+    let mut change = buckets.file.change();
     let Some(entries) = stage(buckets, &mut change, edit) else { return Ok(None) };
     shortcut::finish(buckets, count, change, Totals { entries, load: 0 }, durability)
 }

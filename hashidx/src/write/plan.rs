@@ -112,7 +112,7 @@ impl<'e> Plan<'e> {
         let room = edits.iter().find(|edit| edit.action.inserts()).map(Edit::entry_size);
         let wanted = match edits.iter().all(|edit| edit.action == Action::Insert) {
             true => Wanted::Nothing,
-            false => Wanted::Values(|value: &[u8]| edits.iter().any(|it| it.may_remove(value))),
+            false => Wanted::Values(|value: &[u8]| edits.iter().any(|it| it.concerns(value))),
         };
         let mut key = KeyState::default();
         key.stored.find(chain, (first.hash, first.key.bytes()), room, wanted)?;
@@ -126,6 +126,8 @@ impl<'e> Plan<'e> {
                 Action::InsertUnique if !key.is_empty() => {
                     return Err(Error::KeyExists { key: edit.key.bytes().to_vec() });
                 }
+                Action::Expect(fact) if key.bears_out(chain, fact, edit.bytes())? => {}
+                Action::Expect(_) => return Err(Error::Conflict),
                 Action::InsertIfRemoved if self.removed == 0 => {}
                 Action::Insert | Action::InsertUnique | Action::InsertIfRemoved => {
                     key.added.push(edit);

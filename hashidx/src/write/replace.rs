@@ -19,8 +19,8 @@ pub(crate) fn replace(
     edit: &Edit<'_>,
     durability: Durability,
 ) -> Outcome {
-    let guess = prefetch_arena(buckets.guess_with_frame(edit.hash), edit.hash);
-    let (mut change, inserts) = (buckets.file.store.change(), edit.action.inserts());
+    let guess = buckets.guess_alone(edit.hash);
+    let (mut change, inserts) = (buckets.file.change(), edit.action.inserts());
     let old = match only_value(buckets, &mut change, guess, edit) {
         Some(Some(old)) if !inserts || can_overwrite(edit, &old) => old,
         Some(None) if inserts => {
@@ -79,7 +79,7 @@ fn stage<'a>(
 /// Latches the bucket, and finds the entry that may be the key's, if there is one. `None` if there
 /// is more to it.
 #[inline]
-fn only_value<'a>(
+pub(super) fn only_value<'a>(
     buckets: &'a Buckets,
     change: &mut Change<'a>,
     guess: Located<'a>,

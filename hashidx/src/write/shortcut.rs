@@ -43,8 +43,8 @@ pub(crate) fn insert(
     edit: &Edit<'_>,
     durability: Durability,
 ) -> Outcome {
-    let guess = prefetch_arena(buckets.guess_with_frame(edit.hash), edit.hash);
-    let mut change = buckets.file.store.change();
+    let guess = buckets.guess_alone(edit.hash);
+    let mut change = buckets.file.change();
     let Some(load) = stage_one(buckets, &mut change, edit, guess) else { return Ok(None) };
     finish(buckets, count, change, Totals { entries: 1, load }, durability)
 }
@@ -94,7 +94,7 @@ pub(crate) fn insert_all(
     {
         return Ok(None);
     }
-    let mut change = buckets.file.store.change();
+    let mut change = buckets.file.change();
     let Some(load) = stage_all(buckets, &mut change, edits) else { return Ok(None) };
     finish(buckets, count, change, Totals { entries: edits.len() as i64, load }, durability)
 }

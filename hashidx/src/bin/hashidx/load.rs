@@ -45,16 +45,13 @@ pub fn run(
     });
     let read =
         read_all(BufReader::with_capacity(256 << 10, input.with_progress()), format, &mut load);
-
-    // After a bad line too: all before it is stored, so the user can go on from there.
-    let stored = with_spinner("storing", || {
-        let stored = load.finish()?.inserted();
-        index.close().map(|()| stored)
-    });
-    let stored = entry_count(stored.context("the load failed, and may have stored some entries")?);
     if let Err(error) = read {
-        bail!("{}, {} (stored {stored} before this line)", input.name, describe(&error));
+        bail!("{}, {} (nothing was stored)", input.name, describe(&error));
     }
+    let stored = with_spinner("storing", || load.finish());
+    let stored = entry_count(stored.context("the load failed")?.inserted());
+    with_spinner("closing", || index.close())
+        .context("the entries are stored, but closing failed")?;
     writeln!(out, "stored {stored}")?;
     Ok(Outcome::Success)
 }
