@@ -1,5 +1,6 @@
 //! Ending a wait from another thread.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -34,8 +35,18 @@ pub struct CancelToken(Arc<State>);
 #[derive(Debug, Default)]
 struct State {
     cancelled: AtomicBool,
-    watchers: Mutex<Vec<Arc<Signal>>>,
+    watchers: Mutex<Watchers>,
 }
+
+/// Numbered, so that one of many leaves without a walk and they wake in the order that they came.
+#[derive(Debug, Default)]
+struct Watchers {
+    signals: BTreeMap<WatchNo, Arc<Signal>>,
+    last: WatchNo,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct WatchNo(u64);
 
 impl CancelToken {
     /// A token that is not cancelled.
@@ -48,8 +59,8 @@ impl CancelToken {
     pub fn cancel(&self) {
         // Release: the cancelled thread may read why it was cancelled.
         self.0.cancelled.store(true, Ordering::Release);
-        let watchers = std::mem::take(&mut *self.0.watchers.lock());
-        for signal in watchers {
+        let watchers = std::mem::take(&mut self.0.watchers.lock().signals);
+        for signal in watchers.into_values() {
             signal.wake();
         }
     }
@@ -61,19 +72,21 @@ impl CancelToken {
     }
 
     pub(crate) fn watch(&self, signal: &Arc<Signal>) -> Watch {
-        self.0.watchers.lock().push(Arc::clone(signal));
-        Watch { token: self.clone(), signal: Arc::clone(signal) }
+        let Watchers { signals, last } = &mut *self.0.watchers.lock();
+        last.0 += 1;
+        signals.insert(*last, Arc::clone(signal));
+        Watch { token: self.clone(), number: *last }
     }
 }
 
 /// While this lives, cancelling the token wakes the signal's waiter.
 pub(crate) struct Watch {
     pub(crate) token: CancelToken,
-    signal: Arc<Signal>,
+    number: WatchNo,
 }
 
 impl Drop for Watch {
     fn drop(&mut self) {
-        self.token.0.watchers.lock().retain(|signal| !Arc::ptr_eq(signal, &self.signal));
+        self.token.0.watchers.lock().signals.remove(&self.number);
     }
 }
