@@ -5,7 +5,7 @@ use std::ops::{BitAnd, BitOrAssign};
 use crate::{LockMode, MODES_MAX, ModeError};
 
 /// A mode's place in [`LockMode::ALL`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct ModeNo(u8);
 
 impl ModeNo {
@@ -29,6 +29,8 @@ impl ModeNo {
 pub(crate) struct ModeSet(u16);
 
 impl ModeSet {
+    pub(crate) const ALL: Self = Self(u16::MAX);
+
     #[inline]
     pub(crate) fn is_empty(self) -> bool {
         self.0 == 0
@@ -64,6 +66,12 @@ impl<S: Into<ModeSet>> BitOrAssign<S> for ModeSet {
     #[inline]
     fn bitor_assign(&mut self, other: S) {
         self.0 |= other.into().0;
+    }
+}
+
+impl<S: Into<ModeSet>> FromIterator<S> for ModeSet {
+    fn from_iter<I: IntoIterator<Item = S>>(sets: I) -> Self {
+        Self(sets.into_iter().fold(0, |union, set| union | set.into().0))
     }
 }
 

@@ -21,11 +21,12 @@ pub enum LockError<T = Tag, M = Mode> {
     },
     /// The request's [`CancelToken`](crate::CancelToken) was cancelled.
     Cancelled,
-    /// Waiting would have closed a cycle that no order of the queues avoids. The others wait on
-    /// until this transaction releases its locks: abort it, and try again.
+    /// The request was on a cycle of waits that no order of the queues avoids, and was chosen as
+    /// its [victim](crate::Handle#deadlocks), at once or while it waited. The others wait on until
+    /// this transaction releases its locks: abort it, and try again.
     #[non_exhaustive]
     Deadlock {
-        /// The waits in order, from the refused one to one that the requester's group blocks.
+        /// The waits in order, from the refused one to one that its group blocks.
         cycle: Vec<Wait<T, M>>,
     },
     /// The manager has as many locks as [`locks_max`](crate::LockOptions::locks_max) allows.

@@ -15,6 +15,7 @@ use crate::held::{Held, Key, STRIPES_MAX};
 use crate::ids::LockerId;
 use crate::quota::Allowance;
 use crate::slots::Slots;
+use crate::standing::Standing;
 use crate::sync::atomic::AtomicUsize;
 use crate::sync::{Mutex, RwLock};
 use crate::table::Table;
@@ -26,6 +27,7 @@ pub(crate) struct Member<T> {
     pub(crate) locker: LockerId,
     pub(crate) slots: Mutex<Slots<T>>,
     pub(crate) allowance: Allowance,
+    pub(crate) standing: Standing,
 }
 
 /// Every live handle.
@@ -49,7 +51,8 @@ impl<T: LockTag> FastPath<T> {
 
     pub(crate) fn join(&self, locker: LockerId) -> Arc<Member<T>> {
         let slots = Mutex::new(Slots::new());
-        let member = Arc::new(Member { locker, slots, allowance: Allowance::default() });
+        let (allowance, standing) = (Allowance::default(), Standing::default());
+        let member = Arc::new(Member { locker, slots, allowance, standing });
         self.members.write().insert(locker.handle, Arc::clone(&member));
         member
     }
@@ -80,7 +83,12 @@ impl<T: LockTag> FastPath<T> {
     /// Keeps `key` off the fast path until [`Self::reopen`], and moves its weak locks to `table`.
     pub(crate) fn close(&self, key: &Key<T>, table: &Table<T>) {
         // Relaxed: the latches taken below publish the count.
-        self.strong_count(key).fetch_add(1, Ordering::Relaxed);
+        let others = self.strong_count(key).fetch_add(1, Ordering::Relaxed);
+        // A strong claim enters the table after its tag's weak locks, and lowers the count only
+        // after it has left. So if one is there now, the fast paths have none and can get none.
+        if others > 0 && table.is_claimed(key, table.conflicts.strong) {
+            return;
+        }
         for member in self.members.read().values() {
             // The latch is kept until the lock is in the table, where its holder will look next.
             let mut slots = member.slots.lock();

@@ -38,9 +38,20 @@ impl fmt::Display for GroupId {
 }
 
 /// Who holds or awaits a lock. Locks belong to handles, while conflicts and deadlocks are between
-/// groups.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// groups. The handles of a group sort together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct LockerId {
-    pub(crate) handle: HandleId,
     pub(crate) group: GroupId,
+    pub(crate) handle: HandleId,
+}
+
+impl LockerId {
+    /// The least and the greatest id.
+    pub(crate) const BOUNDS: [Self; 2] =
+        [Self::bounds_of(GroupId(0))[0], Self::bounds_of(GroupId(u64::MAX))[1]];
+
+    /// The least and the greatest id in `group`.
+    pub(crate) const fn bounds_of(group: GroupId) -> [Self; 2] {
+        [Self { group, handle: HandleId(0) }, Self { group, handle: HandleId(u64::MAX) }]
+    }
 }

@@ -5,9 +5,11 @@
 //! - Two groups never hold one tag in conflicting modes. A handle without workers is a group of one.
 //! - A waiter is granted as soon as it conflicts with no holder and with no waiter ahead of it.
 //! - Between requests the waits-for graph has no cycle, so a new one passes through the requester.
+//! - A deadlock's victim has the lowest rank on its cycle: by priority, then age, then locks.
 //! - While a strong lock on a hot tag is held or awaited, no fast path has a lock on that tag.
-//! - Latch order: the quota, the list of handles, the detector, fast paths, partitions. Only the
-//!   detector's holder takes more than one fast path or partition. Wakers run under no latch.
+//! - Latch order: the quota, the list of handles, the detector, fast paths, partitions, a handle's
+//!   standing. Only the detector's holder takes more than one fast path or partition. Wakers run
+//!   under no latch.
 //! - The crate starts no thread, sets no timer and has no `unsafe` code.
 
 #![forbid(unsafe_code)]
@@ -27,6 +29,7 @@ mod loom_models;
 mod manager;
 mod mode;
 mod options;
+mod priority;
 mod quota;
 #[cfg(feature = "reference")]
 pub mod reference;
@@ -36,6 +39,7 @@ mod signal;
 mod slots;
 mod snapshot;
 mod stack;
+mod standing;
 mod stats;
 mod sync;
 mod table;
@@ -49,6 +53,7 @@ pub use manager::LockManager;
 pub use mode::{Intent, LockMode, MODES_MAX, Mode};
 pub use options::LockOptions;
 pub use pagecache::{FileId, PageId, PageNo};
+pub use priority::{Age, Priority};
 pub use snapshot::{LockInfo, Snapshot};
 pub use stats::Stats;
 pub use tag::{LockTag, Tag, Target};

@@ -1,13 +1,17 @@
 //! The protocols that span more than one latch, in every interleaving with a few preemptions.
 
+use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Poll, Waker};
 
 use loom::cell::Cell;
 use loom::sync::atomic::AtomicUsize;
 use loom::thread;
 
-use crate::{CancelToken, FileId, Handle, LockError, LockManager, LockOptions, Mode, Tag};
+use crate::{
+    CancelToken, FileId, Handle, LockError, LockManager, LockOptions, Mode, Priority, Tag,
+};
 
 const TABLE: Tag = Tag::relation(FileId::new(1));
 const ROWS: [Tag; 2] = [Tag::advisory(0), Tag::advisory(1)];
@@ -122,6 +126,98 @@ fn two_requests_that_close_a_cycle_together_make_one_victim() {
         });
         threads.collect::<Vec<_>>().into_iter().for_each(|thread| drop(thread.join().unwrap()));
         assert_eq!(victims.load(Relaxed), 1);
+    });
+}
+
+/// Gives each of two handles its row, and the second the rank to survive a deadlock.
+fn low_and_high(locks: &LockManager) -> [Handle; 2] {
+    let mut handles = [locks.handle(), locks.handle()];
+    for (handle, row) in handles.iter_mut().zip(ROWS) {
+        handle.lock(row, Mode::Exclusive).unwrap();
+    }
+    handles[1].set_priority(Priority::new(1));
+    handles
+}
+
+#[test]
+fn the_lower_of_two_is_the_victim_whoever_closes_the_cycle() {
+    model(4, None, |locks| {
+        let [low, mut high] = low_and_high(locks);
+        let low = spawn(low, |low| {
+            let result = low.lock(ROWS[1], Mode::Exclusive);
+            low.unlock_all_lasting();
+            result
+        });
+        high.lock(ROWS[0], Mode::Exclusive).unwrap();
+        let (result, _low) = low.join().unwrap();
+        assert!(matches!(result, Err(LockError::Deadlock { cycle }) if cycle.len() == 2));
+    });
+}
+
+#[test]
+fn a_refusal_that_races_with_a_withdrawal_is_counted_once() {
+    model(4, None, |locks| {
+        let [low, mut high] = low_and_high(locks);
+        let low = spawn(low, |low| {
+            let token = CancelToken::new();
+            let mut future = low.request(ROWS[1], Mode::Exclusive).cancel_on(&token).into_future();
+            let mut poll = || Pin::new(&mut future).poll(&mut Context::from_waker(Waker::noop()));
+            let mut result = poll();
+            token.cancel();
+            if result.is_pending() {
+                result = poll();
+            }
+            drop(future);
+            low.unlock_all_lasting();
+            result
+        });
+        high.lock(ROWS[0], Mode::Exclusive).unwrap();
+        let (result, _low) = low.join().unwrap();
+        let counts = (locks.stats().deadlocks, locks.stats().cancellations);
+        match result {
+            Poll::Ready(Err(LockError::Deadlock { .. })) => assert_eq!(counts, (1, 0)),
+            Poll::Ready(Err(LockError::Cancelled)) => assert_eq!(counts, (0, 1)),
+            other => panic!("got {other:?}"),
+        }
+    });
+}
+
+#[test]
+fn a_cycle_through_a_waiter_that_is_being_granted_is_found() {
+    model(3, None, |locks| {
+        let (mut holder, mut leader, mut other) = (locks.handle(), locks.handle(), locks.handle());
+        let mut worker = leader.worker();
+        holder.lock(ROWS[0], Mode::Exclusive).unwrap();
+        other.lock(ROWS[1], Mode::Exclusive).unwrap();
+        let mut context = Context::from_waker(Waker::noop());
+        let mut waits = [(&mut leader, ROWS[0]), (&mut worker, ROWS[1])]
+            .map(|(handle, row)| handle.request(row, Mode::Exclusive).into_future());
+        assert!(waits.iter_mut().all(|wait| Pin::new(wait).poll(&mut context).is_pending()));
+
+        let holder = spawn(holder, Handle::unlock_all_lasting);
+        let mut request = other.request(ROWS[0], Mode::Exclusive).into_future();
+        let first_poll = Pin::new(&mut request).poll(&mut context);
+        holder.join().unwrap();
+        // Before the grant the cycle is soft, and the request goes first. After it, it is hard.
+        let stats = locks.stats();
+        assert_eq!(stats.deadlocks + stats.reorderings, 1);
+        assert_eq!(matches!(first_poll, Poll::Ready(Err(_))), stats.deadlocks == 1);
+    });
+}
+
+#[test]
+fn a_strong_request_behind_another_misses_no_weak_lock() {
+    model(3, None, |locks| {
+        let data = Rc::new(Cell::new(0));
+        let (mut first, mut second) = (locks.handle(), locks.handle());
+        first.lock(TABLE, Mode::Share).unwrap();
+        let shared = Rc::clone(&data);
+        let weak =
+            spawn(locks.handle(), move |weak| write_under(weak, Mode::RowExclusive, &shared));
+        let first = spawn(first, Handle::unlock_all_lasting);
+        write_under(&mut second, Mode::Share, &data);
+        drop([weak, first].map(|thread| thread.join().unwrap()));
+        assert_eq!(data.get(), 2);
     });
 }
 

@@ -91,13 +91,13 @@ impl<T: LockTag, M: LockMode> LockManager<T, M> {
 
     /// Counts of waits and of how they ended.
     pub fn stats(&self) -> Stats {
-        self.shared.counters.read()
+        self.shared.stats()
     }
 }
 
 impl<T, M> fmt::Debug for LockManager<T, M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let stats = self.shared.counters.read();
+        let stats = self.shared.stats();
         f.debug_struct("LockManager").field("stats", &stats).finish_non_exhaustive()
     }
 }

@@ -57,7 +57,7 @@ impl<'a, T: LockTag> Release<'a, T> {
 
     #[inline(always)]
     fn in_partition(&mut self, partition: &mut Partition<T>, held: &Held<T>) {
-        let mut releaser = self.shared.table.releaser(self.member.locker.handle, &mut self.wakeups);
+        let mut releaser = self.shared.table.releaser(&self.member.locker, &mut self.wakeups);
         partition.release(&held.key, held.mode, &mut releaser);
         self.never_granted(held);
     }
@@ -85,6 +85,7 @@ impl<T: LockTag> Drop for Release<'_, T> {
     #[inline]
     fn drop(&mut self) {
         self.unlatch();
+        self.member.standing.remove_locks(self.released);
         if self.shared.quota.is_some() {
             self.member.allowance.refund(self.released);
         }

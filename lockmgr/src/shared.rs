@@ -11,7 +11,7 @@ use crate::quota::Quota;
 use crate::stats::Counters;
 use crate::sync::IS_MODEL;
 use crate::table::Table;
-use crate::{HandleId, LockTag};
+use crate::{HandleId, LockTag, Stats};
 
 /// Whatever changes here is padded, so that the fast path only reads lines that nobody writes.
 pub(crate) struct Shared<T> {
@@ -23,6 +23,12 @@ pub(crate) struct Shared<T> {
     pub(crate) quota: Option<Quota>,
     pub(crate) counters: CachePadded<Counters>,
     handles_made: CachePadded<AtomicU64>,
+}
+
+impl<T> Shared<T> {
+    pub(crate) fn stats(&self) -> Stats {
+        self.counters.read(&self.table.steps)
+    }
 }
 
 impl<T: LockTag> Shared<T> {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use crate::conflicts::ModeNo;
 use crate::ids::LockerId;
 use crate::shared::Shared;
-use crate::table::Lock;
+use crate::table::{Claim, Lock, Waiter};
 use crate::{GroupId, HandleId, LockMode, LockTag, Mode, Tag};
 
 /// Every lock that was held or awaited at one instant. It displays as one line for each.
@@ -53,18 +53,11 @@ impl<T: LockTag, M: LockMode> Snapshot<T, M> {
     }
 
     fn add_queue(&mut self, lock: &Lock<T>, now: Instant) {
-        for holder in lock.holders() {
-            for mode in holder.modes.iter() {
-                self.add(&lock.key.tag, mode, holder.locker, Status::Held);
-            }
+        for Claim { mode, locker } in lock.holders() {
+            self.add(&lock.key.tag, mode, locker, Status::Held);
         }
-        for waiter in lock.waiters() {
-            self.add(
-                &lock.key.tag,
-                waiter.mode,
-                waiter.locker,
-                Status::Waiting(now - waiter.since),
-            );
+        for &Waiter { claim: Claim { mode, locker }, since, .. } in lock.waiters() {
+            self.add(&lock.key.tag, mode, locker, Status::Waiting(now - since));
         }
     }
 

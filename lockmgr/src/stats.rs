@@ -19,6 +19,9 @@ pub struct Stats {
     pub deadlocks: u64,
     /// Requests that closed a cycle which a new order of the queues solved.
     pub reorderings: u64,
+    /// Holders, waiters and tags that were looked at to search for deadlocks and to grant waiters.
+    /// It measures the work that waiting causes; how it is counted may change.
+    pub steps: u64,
 }
 
 /// Relaxed throughout: a count publishes no other data.
@@ -46,7 +49,7 @@ pub(crate) struct Counters {
 }
 
 impl Counters {
-    pub(crate) fn read(&self) -> Stats {
+    pub(crate) fn read(&self, steps: &Count) -> Stats {
         Stats {
             waits: self.waits.get(),
             wait_time: Duration::from_micros(self.wait_micros.get()),
@@ -54,6 +57,7 @@ impl Counters {
             cancellations: self.cancellations.get(),
             deadlocks: self.deadlocks.get(),
             reorderings: self.reorderings.get(),
+            steps: steps.get(),
         }
     }
 }

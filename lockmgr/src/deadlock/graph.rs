@@ -1,4 +1,4 @@
-//! The waits-for graph of a set of queues, and what to do about its cycles.
+//! The waits-for graph of a set of queues, and the new order that breaks its soft cycles.
 //!
 //! A waiter has a *hard* edge to each group that holds a conflicting mode, and a *soft* edge to
 //! each that waits for one further ahead. Edges are derived from the queues, never stored.
@@ -13,8 +13,14 @@ use smallvec::SmallVec;
 
 use crate::conflicts::{Conflicts, ModeNo};
 use crate::ids::LockerId;
-use crate::table::Queue;
+use crate::table::Claim;
 use crate::{GroupId, MODES_MAX};
+
+/// A latched queue as plain lists.
+pub(super) struct QueueCopy {
+    pub(super) holders: Vec<Claim>,
+    pub(super) waiters: Vec<Claim>,
+}
 
 #[derive(Clone, Copy)]
 pub(super) struct Edge {
@@ -23,52 +29,38 @@ pub(super) struct Edge {
     /// The queue's place among those of the graph.
     pub(super) queue: usize,
     pub(super) blocker: LockerId,
-    kind: Kind,
+    pub(super) kind: Kind,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Kind {
+pub(super) enum Kind {
     Hard,
     Soft,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Follow {
+pub(super) enum Follow {
     HardEdges,
     AllEdges,
 }
 
-pub(super) enum SearchResult {
-    NoCycle,
-    Reordered,
-    /// A cycle of hard edges, beginning at the requester's group.
-    Deadlock(Vec<Edge>),
-}
-
-/// Breaks every cycle by reordering `queues`, or else changes nothing and reports a deadlock.
+/// Breaks every cycle by reordering `queues`, and says whether there was one.
 ///
-/// Every cycle must pass through `requester`, and `queues` must have every wait of every group
-/// that appears in them.
-pub(super) fn resolve_cycles(
-    queues: &mut [Queue],
-    conflicts: &Conflicts,
-    requester: GroupId,
-) -> SearchResult {
-    let mut result = SearchResult::NoCycle;
+/// Every cycle must pass through `requester` and have a soft edge, and `queues` must have every
+/// wait of every group that appears in them.
+pub(super) fn reorder(queues: &mut [QueueCopy], conflicts: &Conflicts, requester: GroupId) -> bool {
+    let mut reordered = false;
     // Each round leaves fewer groups that wait for the requester, so the loop ends.
     let mut waiting_before = usize::MAX;
     loop {
         let graph = Graph::new(queues, conflicts);
-        let Some(cycle) = graph.cycle(requester, Follow::AllEdges) else { return result };
-        if let Some(cycle) = graph.cycle(requester, Follow::HardEdges) {
-            return SearchResult::Deadlock(cycle);
-        }
+        let Some(cycle) = graph.cycle(requester, Follow::AllEdges) else { return reordered };
         let promoted = graph.choose_promoted(&cycle, requester);
         let waiting = graph.waiting_for(requester);
         debug_assert!(waiting.len() < waiting_before, "a reordering made no progress");
         waiting_before = waiting.len();
         promote(queues, &promoted, &waiting, requester);
-        result = SearchResult::Reordered;
+        reordered = true;
     }
 }
 
@@ -78,7 +70,7 @@ pub(super) fn resolve_cycles(
 /// Afterwards they wait only for each other and for groups that do not wait for the requester.
 /// If the requester is among them, it depends on all the others, and so comes after them.
 fn promote(
-    queues: &mut [Queue],
+    queues: &mut [QueueCopy],
     promoted: &HashSet<GroupId>,
     waiting: &HashSet<GroupId>,
     requester: GroupId,
@@ -88,39 +80,50 @@ fn promote(
         (true, _) | (false, false) => 0,
         (false, true) => 2,
     };
-    for Queue { waiters, .. } in queues {
+    for QueueCopy { waiters, .. } in queues {
         if waiters.iter().any(|waiter| promoted.contains(&waiter.locker.group)) {
             waiters.sort_by_key(|waiter| rank(waiter.locker.group));
         }
     }
 }
 
-/// A place in a queue: the queue's number, and a position among its waiters.
-type Place = (usize, usize);
+/// A queue's number, and a position among its waiters.
+type Spot = (usize, usize);
 
-struct Graph<'a> {
-    queues: &'a [Queue],
-    conflicts: &'a Conflicts,
-    waits: HashMap<GroupId, SmallVec<[Place; 1]>>,
+pub(super) struct Graph<'a> {
+    pub(super) queues: &'a [QueueCopy],
+    pub(super) conflicts: &'a Conflicts,
+    waits: HashMap<GroupId, SmallVec<[Spot; 1]>>,
 }
 
 impl<'a> Graph<'a> {
-    fn new(queues: &'a [Queue], conflicts: &'a Conflicts) -> Self {
+    pub(super) fn new(queues: &'a [QueueCopy], conflicts: &'a Conflicts) -> Self {
+        Self::among(queues, conflicts, |_| true)
+    }
+
+    /// The graph in which only the `included` groups wait.
+    pub(super) fn among(
+        queues: &'a [QueueCopy],
+        conflicts: &'a Conflicts,
+        included: impl Fn(GroupId) -> bool,
+    ) -> Self {
         let mut waits = HashMap::<_, SmallVec<_>>::default();
         for (number, queue) in queues.iter().enumerate() {
             for (position, waiter) in queue.waiters.iter().enumerate() {
-                waits.entry(waiter.locker.group).or_default().push((number, position));
+                if included(waiter.locker.group) {
+                    waits.entry(waiter.locker.group).or_default().push((number, position));
+                }
             }
         }
         Self { queues, conflicts, waits }
     }
 
-    fn waits_of(&self, group: GroupId) -> impl Iterator<Item = Place> {
-        self.waits.get(&group).into_iter().flatten().copied()
+    pub(super) fn waits_of(&self, group: GroupId) -> &[Spot] {
+        self.waits.get(&group).map_or(&[], |waits| waits)
     }
 
     /// A shortest cycle through `group`, beginning there.
-    fn cycle(&self, group: GroupId, follow: Follow) -> Option<Vec<Edge>> {
+    pub(super) fn cycle(&self, group: GroupId, follow: Follow) -> Option<Vec<Edge>> {
         let reached = self.reach(group, follow);
         let previous =
             |edge: &Edge| (edge.waiter.group != group).then(|| reached[&edge.waiter.group]);
@@ -138,7 +141,7 @@ impl<'a> Graph<'a> {
         // same blockers, so this keeps a long queue from costing the square of its length.
         let mut searched = vec![[None; MODES_MAX]; self.queues.len()];
         while let Some(group) = unexplored.pop_front() {
-            for (queue, position) in self.waits_of(group) {
+            for &(queue, position) in self.waits_of(group) {
                 let mode = self.queues[queue].waiters[position].mode;
                 let searched = &mut searched[queue][mode.index()];
                 for edge in self.edges((queue, position), *searched, follow) {
@@ -160,33 +163,30 @@ impl<'a> Graph<'a> {
     /// A waiter's edges, less those to the holders and to the first `searched` waiters, if given.
     fn edges(
         &self,
-        (queue, position): Place,
+        (queue, position): Spot,
         searched: Option<usize>,
         follow: Follow,
     ) -> impl Iterator<Item = Edge> {
-        let Queue { holders, waiters } = &self.queues[queue];
+        let QueueCopy { holders, waiters } = &self.queues[queue];
         let (waiter, mode) = (waiters[position].locker, waiters[position].mode);
         let holders = if searched.is_none() { &holders[..] } else { &[] };
         let end = if follow == Follow::AllEdges { position } else { 0 };
         let ahead = waiters.get(searched.unwrap_or(0)..end).unwrap_or_default();
-        let hard = holders.iter().map(|holder| (holder.locker, holder.modes, Kind::Hard));
-        let soft = ahead.iter().map(|other| (other.locker, other.mode.into(), Kind::Soft));
+        let hard = holders.iter().map(|holder| (holder.locker, holder.mode, Kind::Hard));
+        let soft = ahead.iter().map(|other| (other.locker, other.mode, Kind::Soft));
         let conflicting = self.conflicts.of(mode);
         hard.chain(soft)
-            .filter(move |(other, modes, _)| {
-                other.group != waiter.group && conflicting.meets(*modes)
-            })
+            .filter(move |(other, mode, _)| other.group != waiter.group && conflicting.meets(*mode))
             .map(move |(blocker, _, kind)| Edge { waiter, mode, queue, blocker, kind })
     }
 
     /// `target` and the groups that wait for it, however indirectly.
     fn waiting_for(&self, target: GroupId) -> HashSet<GroupId> {
         // A claim blocks the conflicting waiters from a position on: a holder's blocks them all.
-        let mut claims = HashMap::<GroupId, Vec<(Place, ModeNo)>>::default();
+        let mut claims = HashMap::<GroupId, Vec<(Spot, ModeNo)>>::default();
         for (number, queue) in self.queues.iter().enumerate() {
             for holder in &queue.holders {
-                let held = holder.modes.iter().map(|mode| ((number, 0), mode));
-                claims.entry(holder.locker.group).or_default().extend(held);
+                claims.entry(holder.locker.group).or_default().push(((number, 0), holder.mode));
             }
             for (position, waiter) in queue.waiters.iter().enumerate() {
                 let awaited = ((number, position), waiter.mode);

@@ -1,36 +1,64 @@
 //! The queues that one search for a deadlock depends on, latched while it runs.
 
-use ahash::{HashMap, HashSet};
+use ahash::{HashSet, HashSetExt};
 use hashbrown::HashTable;
 
-use super::graph::{self, SearchResult};
-use super::waits::Waits;
+use super::graph::QueueCopy;
+use super::groups::Groups;
+use crate::LockTag;
+use crate::conflicts::ModeSet;
 use crate::held::Key;
-use crate::signal::Wakeups;
 use crate::sync::MutexGuard;
 use crate::table::{Partition, Queue, Table};
-use crate::{GroupId, LockTag};
+
+/// A partition and its number.
+type Latch<'a, T> = (usize, MutexGuard<'a, Partition<T>>);
 
 /// Latches partitions as it comes to them, and keeps them. No order is needed: the detector's
 /// latch admits one search at a time, and nobody else holds two partitions.
 pub(super) struct LatchedQueues<'a, T> {
     table: &'a Table<T>,
-    partitions: HashMap<usize, MutexGuard<'a, Partition<T>>>,
-    /// The tags of the queues in the search, in the order that its edges refer to.
-    pub(super) keys: Vec<&'a Key<T>>,
+    /// The requester's, which is all that most searches need.
+    first: Latch<'a, T>,
+    others: HashTable<Latch<'a, T>>,
 }
 
 impl<'a, T: LockTag> LatchedQueues<'a, T> {
-    /// Latches the queue of `key`, which is in `partition`, and every queue that it leads to.
-    pub(super) fn reachable_from(
-        key: &'a Key<T>,
-        partition: MutexGuard<'a, Partition<T>>,
+    /// `partition` is that of `key`.
+    pub(super) fn new(
         table: &'a Table<T>,
-        waits: &'a Waits<T>,
+        key: &Key<T>,
+        partition: MutexGuard<'a, Partition<T>>,
     ) -> Self {
-        let partitions = HashMap::from_iter([(table.partition_of(key), partition)]);
-        let mut latched = Self { table, partitions, keys: Vec::new() };
-        let mut seen_groups = HashSet::default();
+        Self { table, first: (table.partition_of(key), partition), others: HashTable::new() }
+    }
+
+    /// `None` if the wait or the lock that led here ended before its partition was latched.
+    pub(super) fn find(&mut self, key: &Key<T>) -> Option<&mut Queue> {
+        let number = self.table.partition_of(key);
+        if number == self.first.0 {
+            return self.first.1.find(key)?.existing_queue();
+        }
+        // The numbers are bits of a hash already, but the table also wants its highest bits.
+        let hash = |number: usize| (number as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let entry = self.others.entry(hash(number), |it| it.0 == number, |it| hash(it.0));
+        let (_, partition) = entry.or_insert_with(|| (number, self.table.latch(key))).into_mut();
+        partition.find(key)?.existing_queue()
+    }
+
+    /// A queue that was found before.
+    pub(super) fn queue(&mut self, key: &Key<T>) -> &mut Queue {
+        self.find(key).expect("a latched lock stays in the table")
+    }
+
+    /// Copies the queue of `key` and every queue that it leads to, and returns their tags as well.
+    pub(super) fn copy_reachable<'k>(
+        &mut self,
+        key: &'k Key<T>,
+        groups: &'k Groups<T>,
+    ) -> (Vec<&'k Key<T>>, Vec<QueueCopy>) {
+        let (mut keys, mut copies) = (Vec::new(), Vec::new());
+        let mut seen_groups = HashSet::new();
         let mut seen_keys = HashTable::<&Key<T>>::new();
         let mut unexplored = vec![key];
         while let Some(key) = unexplored.pop() {
@@ -38,43 +66,17 @@ impl<'a, T: LockTag> LatchedQueues<'a, T> {
                 continue;
             }
             seen_keys.insert_unique(key.hash, key, |seen| seen.hash);
-            // The wait that led here may have ended before its partition was latched.
-            let Some(queue) = latched.queue(key) else { continue };
-            let holders = queue.holders.iter().map(|holder| holder.locker.group);
-            let groups = holders.chain(queue.waiters.iter().map(|waiter| waiter.locker.group));
-            let new_groups = groups.filter(|&group| seen_groups.insert(group));
-            unexplored.extend(new_groups.flat_map(|group| waits.of(group)));
-            latched.keys.push(key);
+            let Some(queue) = self.find(key) else { continue };
+            let copy = QueueCopy {
+                holders: queue.holders.in_modes(ModeSet::ALL).collect(),
+                waiters: queue.waiters.in_order().iter().map(|waiter| waiter.claim).collect(),
+            };
+            let present = copy.holders.iter().chain(&copy.waiters).map(|claim| claim.locker.group);
+            let new_groups = present.filter(|&group| seen_groups.insert(group));
+            unexplored.extend(new_groups.flat_map(|group| groups.waits(group)).map(|(_, key)| key));
+            keys.push(key);
+            copies.push(copy);
         }
-        latched
-    }
-
-    pub(super) fn queue(&mut self, key: &Key<T>) -> Option<&mut Queue> {
-        let partition = self.partitions.entry(self.table.partition_of(key));
-        Some(partition.or_insert_with(|| self.table.latch(key)).find(key)?.queue())
-    }
-
-    fn nth_queue(&mut self, number: usize) -> &mut Queue {
-        self.queue(self.keys[number]).expect("a latched lock stays in the table")
-    }
-
-    /// Searches for cycles through `requester`, and grants whoever a new order sets free.
-    pub(super) fn resolve_cycles(
-        &mut self,
-        requester: GroupId,
-        wakeups: &mut Wakeups,
-    ) -> SearchResult {
-        let conflicts = &self.table.conflicts;
-        // The queues are lent to the search, which needs them all at once.
-        let mut queues: Vec<_> =
-            (0..self.keys.len()).map(|number| std::mem::take(self.nth_queue(number))).collect();
-        let result = graph::resolve_cycles(&mut queues, conflicts, requester);
-        for (number, mut queue) in queues.into_iter().enumerate() {
-            if matches!(result, SearchResult::Reordered) {
-                queue.advance(conflicts, wakeups);
-            }
-            *self.nth_queue(number) = queue;
-        }
-        result
+        (keys, copies)
     }
 }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use crate::cancel::Watch;
 use crate::conflicts::ModeNo;
-use crate::deadlock::{IfBlocked, Outcome};
+use crate::deadlock::{Contender, Cycle, IfBlocked, Outcome};
 use crate::design::{AnyLocalLocks, Design, dispatch};
 use crate::fast_path::Member;
 use crate::held::{Held, Route};
@@ -17,10 +17,11 @@ use crate::ids::LockerId;
 use crate::local::Depth;
 use crate::release::Release;
 use crate::shared::Shared;
-use crate::signal::{Signal, thread_waker};
+use crate::signal::{Signal, Status, thread_waker};
+use crate::standing::Standing;
 use crate::sync::{IS_MODEL, thread};
-use crate::table::{Verdict, Waiter};
-use crate::{CancelToken, GroupId, LockError, LockMode, LockTag, ReleaseError};
+use crate::table::Verdict;
+use crate::{CancelToken, GroupId, LockError, LockMode, LockTag, ReleaseError, Wait};
 
 /// How often a waiter looks for its grant before it parks.
 const SPINS: usize = if IS_MODEL { 1 } else { 100 };
@@ -33,7 +34,7 @@ pub(super) struct RequestOptions {
     pub(super) past_limit: bool,
 }
 
-/// A request that is in a queue, or was granted there and is not yet a local lock.
+/// A request that is in a queue, or has ended there and is not yet settled.
 struct Pending<T> {
     held: Held<T>,
     owner: Depth,
@@ -79,7 +80,15 @@ impl<T: LockTag, M: LockMode> Locker<T, M> {
     }
 
     pub(super) fn worker(&self) -> Self {
-        Self::new(Arc::clone(&self.shared), self.design, Some(self.id().group))
+        let worker = Self::new(Arc::clone(&self.shared), self.design, Some(self.id().group));
+        worker.standing().set_priority(self.standing().priority());
+        self.shared.detector.introduce([&self.member, &worker.member]);
+        worker
+    }
+
+    #[inline]
+    pub(super) fn standing(&self) -> &Standing {
+        &self.member.standing
     }
 
     pub(super) fn holds(&self, tag: &T, mode: M) -> bool {
@@ -151,6 +160,7 @@ impl<T: LockTag, M: LockMode> Locker<T, M> {
         }
         held.route = self.route(&held.key.tag, mode);
         self.charge_quota(options)?;
+        self.standing().add_lock();
         match self.try_take(&mut held) {
             Verdict::Free => {
                 dispatch!(&mut self.local, record(options.owner, held));
@@ -210,15 +220,9 @@ impl<T: LockTag, M: LockMode> Locker<T, M> {
             return self.refuse(&held, LockError::WouldBlock);
         }
         let (shared, since) = (&*self.shared, Instant::now());
-        let signal = Arc::clone(&self.signal);
-        let waiter = Waiter { locker: self.member.locker, mode: held.mode, since, signal };
-        match shared.detector.enqueue(
-            &shared.table,
-            &shared.counters,
-            &held.key,
-            waiter,
-            if_blocked,
-        ) {
+        let (member, signal) = (&self.member, &self.signal);
+        let contender = Contender { member, signal, wanted: &held, since, if_blocked };
+        match shared.detector.enqueue(&shared.table, &shared.counters, contender) {
             Outcome::Granted => {
                 dispatch!(&mut self.local, record(owner, held));
                 Ok(Progress::Granted)
@@ -229,10 +233,7 @@ impl<T: LockTag, M: LockMode> Locker<T, M> {
                 Ok(Progress::Queued)
             }
             Outcome::GaveUp => self.refuse(&held, LockError::WouldBlock),
-            Outcome::Deadlock(cycle) => {
-                shared.counters.deadlocks.add(1);
-                self.refuse(&held, LockError::Deadlock { cycle })
-            }
+            Outcome::Deadlock(cycle) => self.refuse(&held, deadlock(cycle)),
         }
     }
 
@@ -255,8 +256,7 @@ impl<T: LockTag, M: LockMode> Locker<T, M> {
     pub(super) fn block(&mut self, deadline: Option<Instant>) -> Result<(), LockError<T, M>> {
         for _ in 0..SPINS {
             if !self.signal.is_waiting() {
-                self.accept();
-                return Ok(());
+                return self.settle();
             }
             std::hint::spin_loop();
         }
@@ -276,8 +276,7 @@ impl<T: LockTag, M: LockMode> Locker<T, M> {
     pub(super) fn poll_pending(&mut self, waker: &Waker) -> Poll<Result<(), LockError<T, M>>> {
         self.signal.set_waker(Some(waker.clone()));
         if !self.signal.is_waiting() {
-            self.accept();
-            return Poll::Ready(Ok(()));
+            return Poll::Ready(self.settle());
         }
         if self.pending_mut().watch.as_ref().is_some_and(|watch| watch.token.is_cancelled()) {
             return Poll::Ready(self.give_up(|locker, _| locker.cancelled()));
@@ -295,14 +294,13 @@ impl<T: LockTag, M: LockMode> Locker<T, M> {
         LockError::Cancelled
     }
 
-    /// Ends the pending request with an error, unless its grant came first.
+    /// Ends the pending request with an error, unless its grant or its refusal came first.
     fn give_up(
         &mut self,
         why: fn(&Self, Duration) -> LockError<T, M>,
     ) -> Result<(), LockError<T, M>> {
         if !self.withdraw() {
-            self.accept();
-            return Ok(());
+            return self.settle();
         }
         let Pending { held, since, .. } = self.end_wait();
         self.refuse(&held, why(self, since.elapsed())).map(drop)
@@ -318,8 +316,11 @@ impl<T: LockTag, M: LockMode> Locker<T, M> {
 
     #[cold]
     fn abandon(&mut self) {
-        self.shared.counters.cancellations.add(1);
         let withdrawn = self.withdraw();
+        if self.signal.status() == Status::Refused {
+            return drop(self.settle());
+        }
+        self.shared.counters.cancellations.add(1);
         let Pending { held, .. } = self.end_wait();
         let mut release = Release::new(&self.shared, &self.member);
         if withdrawn { release.never_granted(&held) } else { release.one(&held) }
@@ -327,13 +328,18 @@ impl<T: LockTag, M: LockMode> Locker<T, M> {
 
     fn withdraw(&self) -> bool {
         let pending = self.pending.as_ref().expect("a request is pending");
-        self.shared.table.withdraw(&pending.held.key, self.id().handle)
+        self.shared.table.withdraw(&pending.held.key, self.id())
     }
 
-    /// Records the pending request, which was granted.
-    fn accept(&mut self) {
+    /// Ends the pending request, which was granted or refused.
+    fn settle(&mut self) -> Result<(), LockError<T, M>> {
         let Pending { held, owner, .. } = self.end_wait();
+        if self.signal.status() == Status::Refused {
+            let cycle = self.shared.detector.take_cycle(self.id());
+            return self.refuse(&held, deadlock(cycle)).map(drop);
+        }
         dispatch!(&mut self.local, record(owner, held));
+        Ok(())
     }
 
     fn end_wait(&mut self) -> Pending<T> {
@@ -346,6 +352,14 @@ impl<T: LockTag, M: LockMode> Locker<T, M> {
     fn pending_mut(&mut self) -> &mut Pending<T> {
         self.pending.as_mut().expect("a request is pending")
     }
+}
+
+fn deadlock<T, M: LockMode>(cycle: Cycle<T>) -> LockError<T, M> {
+    let with_mode = |wait: Wait<T, ModeNo>| {
+        let Wait { waiter, tag, mode, holder } = wait;
+        Wait { waiter, tag, mode: mode.mode(), holder }
+    };
+    LockError::Deadlock { cycle: cycle.into_iter().map(with_mode).collect() }
 }
 
 impl<T: LockTag, M> Drop for Locker<T, M> {

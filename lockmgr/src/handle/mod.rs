@@ -13,7 +13,10 @@ pub use self::transaction::Transaction;
 use crate::design::Design;
 use crate::local::Depth;
 use crate::shared::Shared;
-use crate::{GroupId, HandleId, LockError, LockMode, LockTag, Mode, ReleaseError, Tag};
+use crate::standing::Ending;
+use crate::{
+    Age, GroupId, HandleId, LockError, LockMode, LockTag, Mode, Priority, ReleaseError, Tag,
+};
 
 /// Takes and releases locks for one connection, thread or task, one request at a time.
 ///
@@ -35,6 +38,15 @@ use crate::{GroupId, HandleId, LockError, LockMode, LockTag, Mode, ReleaseError,
 /// second.try_lock(job, Mode::Share)?;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
+///
+/// # Deadlocks
+///
+/// The victim is the transaction on the cycle with the lowest [`Priority`]; among those, one
+/// without an [`Age`] or else the youngest; among those, the one with the fewest locks. The request
+/// that closes the cycle loses a tie.
+///
+/// A handle takes what follows a victim's abort for its retry. After four losses in a row it has
+/// the age of the first, and so it wins in the end.
 // Aligned so that handles in an array share no cache line.
 #[repr(align(64))]
 pub struct Handle<T: LockTag = Tag, M: LockMode = Mode> {
@@ -60,9 +72,33 @@ impl<T: LockTag, M: LockMode> Handle<T, M> {
     /// A new handle in this one's lock group, for a parallel worker.
     ///
     /// The handles of a group never conflict with each other, and each releases its own locks. To
-    /// deadlock detection they are one transaction, which cannot end while any of them waits.
+    /// deadlock detection they are one transaction, which cannot end while any of them waits. It
+    /// has all their locks, and their highest priority and age. The worker starts with this
+    /// handle's priority.
     pub fn worker(&self) -> Self {
         Self { locker: self.locker.worker(), innermost: Depth::HANDLE }
+    }
+
+    /// The handle's priority in a [deadlock](Self#deadlocks).
+    pub fn priority(&self) -> Priority {
+        self.locker.standing().priority()
+    }
+
+    /// Sets the priority of this transaction and of all later ones.
+    pub fn set_priority(&mut self, priority: Priority) {
+        self.locker.standing().set_priority(priority);
+    }
+
+    /// The age of the open transaction, or else of the next: one that was [set](Self::set_age), or
+    /// that the handle took after losing several [deadlocks](Self#deadlocks) in a row.
+    pub fn age(&self) -> Option<Age> {
+        self.locker.standing().age()
+    }
+
+    /// Sets the age of the open transaction, or else of the next. It passes to the retry if that
+    /// one aborts as a deadlock's victim, and otherwise ends with it.
+    pub fn set_age(&mut self, age: Age) {
+        self.locker.standing().set_age(age);
     }
 
     /// Takes a lock for the innermost owner, and waits for as long as it takes.
@@ -106,7 +142,7 @@ impl<T: LockTag, M: LockMode> Handle<T, M> {
     /// [`NotHeld`](ReleaseError::NotHeld). A savepoint cannot release its parent's locks, which
     /// its abort could not bring back.
     pub fn unlock(&mut self, tag: &T, mode: M) -> Result<(), ReleaseError> {
-        self.locker.unlock(self.innermost, tag, mode)
+        self.locker.unlock(self.innermost, tag, mode).inspect(|()| self.note_unlock())
     }
 
     /// Undoes one [lasting](Request::lasting) request, inside a transaction or not.
@@ -115,12 +151,24 @@ impl<T: LockTag, M: LockMode> Handle<T, M> {
     ///
     /// [`NotHeld`](ReleaseError::NotHeld).
     pub fn unlock_lasting(&mut self, tag: &T, mode: M) -> Result<(), ReleaseError> {
-        self.locker.unlock(Depth::HANDLE, tag, mode)
+        self.locker.unlock(Depth::HANDLE, tag, mode).inspect(|()| self.note_unlock())
     }
 
     /// Releases every lasting lock, as before a pooled connection is used again.
     pub fn unlock_all_lasting(&mut self) {
+        let had_locks = self.locker.standing().locks() > 0;
         self.locker.close_owner(Depth::HANDLE);
+        if had_locks {
+            self.note_unlock();
+        }
+    }
+
+    /// For a handle that locks outside transactions, a try ends when it holds nothing.
+    fn note_unlock(&self) {
+        let standing = self.locker.standing();
+        if standing.has_history() && self.innermost == Depth::HANDLE && standing.locks() == 0 {
+            standing.end_attempt(Ending::LastUnlock);
+        }
     }
 
     /// Exchanges one of the innermost owner's counts of `from` for one of `to`. It never waits, and
@@ -156,7 +204,7 @@ impl<T: LockTag, M: LockMode> Handle<T, M> {
     #[inline]
     pub fn commit_owner(&mut self) -> Result<(), ReleaseError> {
         if self.innermost <= Depth::TRANSACTION {
-            return self.abort_owner();
+            return self.close_innermost(Ending::Commit);
         }
         self.locker.commit_savepoint(self.innermost);
         self.innermost.0 -= 1;
@@ -170,9 +218,17 @@ impl<T: LockTag, M: LockMode> Handle<T, M> {
     /// [`NoTransaction`](ReleaseError::NoTransaction).
     #[inline]
     pub fn abort_owner(&mut self) -> Result<(), ReleaseError> {
+        self.close_innermost(Ending::Abort)
+    }
+
+    #[inline]
+    fn close_innermost(&mut self, ending: Ending) -> Result<(), ReleaseError> {
         let owner = self.innermost;
         self.innermost.0 = owner.0.checked_sub(1).ok_or(ReleaseError::NoTransaction)?;
         self.locker.close_owner(owner);
+        if self.locker.standing().has_history() && owner == Depth::TRANSACTION {
+            self.locker.standing().end_attempt(ending);
+        }
         Ok(())
     }
 }

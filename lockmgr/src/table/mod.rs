@@ -1,17 +1,27 @@
 //! The shared table: every lock that is not on a fast path, and every waiter.
 
+mod holders;
+mod listing;
 mod partition;
 mod queue;
+mod small_map;
+mod waiters;
 
+pub(crate) use holders::Claim;
+pub(crate) use listing::{Listing, ListingRef};
 pub(crate) use partition::{Lock, Partition, Releaser};
-pub(crate) use queue::{Queue, Verdict, Waiter};
+pub(crate) use queue::{Queue, Verdict};
+pub(crate) use waiters::{Place, Waiter};
 
-use crate::conflicts::{Conflicts, ModeNo};
+use crossbeam::utils::CachePadded;
+
+use crate::LockTag;
+use crate::conflicts::{Conflicts, ModeNo, ModeSet};
 use crate::held::{Key, STRIPES_MAX};
 use crate::ids::LockerId;
 use crate::signal::Wakeups;
+use crate::stats::Count;
 use crate::sync::{Mutex, MutexGuard};
-use crate::{HandleId, LockTag};
 
 /// The hash buckets that all partitions together keep when they are empty.
 const BUCKETS_KEPT: usize = 8192;
@@ -27,6 +37,8 @@ pub(crate) struct Table<T> {
     partitions: Box<[Latched<T>]>,
     buckets_kept: usize,
     pub(crate) conflicts: Conflicts,
+    /// See [`Stats::steps`](crate::Stats::steps).
+    pub(crate) steps: CachePadded<Count>,
 }
 
 impl<T: LockTag> Table<T> {
@@ -34,7 +46,12 @@ impl<T: LockTag> Table<T> {
         let count = partitions.min(STRIPES_MAX);
         assert!(count.is_power_of_two(), "a mask chooses the partition");
         let partitions = (0..count).map(|_| Latched(Mutex::new(Partition::new()))).collect();
-        Self { partitions, buckets_kept: BUCKETS_KEPT / count, conflicts }
+        Self {
+            partitions,
+            buckets_kept: BUCKETS_KEPT / count,
+            conflicts,
+            steps: CachePadded::default(),
+        }
     }
 
     #[inline]
@@ -63,23 +80,35 @@ impl<T: LockTag> Table<T> {
         self.latch(key).adopt(key, locker, mode, &self.conflicts);
     }
 
+    /// Whether anybody holds or awaits `key` in one of `modes`.
+    pub(crate) fn is_claimed(&self, key: &Key<T>, modes: ModeSet) -> bool {
+        self.latch(key).find(key).is_some_and(|lock| lock.is_claimed(modes))
+    }
+
     #[inline]
     pub(crate) fn releaser<'a>(
         &'a self,
-        handle: HandleId,
+        locker: &'a LockerId,
         wakeups: &'a mut Wakeups,
     ) -> Releaser<'a> {
-        Releaser { handle, conflicts: &self.conflicts, wakeups, buckets_kept: self.buckets_kept }
+        let Self { conflicts, steps, buckets_kept, .. } = self;
+        Releaser { locker, conflicts, steps, wakeups, buckets_kept: *buckets_kept }
+    }
+
+    /// Grants the waiters of a latched queue whom nobody blocks.
+    pub(crate) fn advance(&self, queue: &mut Queue, wakeups: &mut Wakeups) {
+        queue.advance(&self.conflicts, wakeups, &self.steps);
     }
 
     /// Takes a request out of its queue and lets those behind it move up. Returns false if it was
-    /// granted first.
-    pub(crate) fn withdraw(&self, key: &Key<T>, handle: HandleId) -> bool {
+    /// granted or refused first.
+    pub(crate) fn withdraw(&self, key: &Key<T>, locker: LockerId) -> bool {
         let mut wakeups = Wakeups::default();
         let mut partition = self.latch(key);
-        let queue = partition.find(key).expect("an awaited lock is in the table").queue();
-        let withdrawn = queue.dequeue(handle);
-        queue.advance(&self.conflicts, &mut wakeups);
+        // After a refusal nothing keeps the lock in the table.
+        let Some(queue) = partition.find(key).and_then(Lock::existing_queue) else { return false };
+        let withdrawn = queue.dequeue(locker);
+        self.advance(queue, &mut wakeups);
         withdrawn
     }
 }

@@ -1,13 +1,17 @@
 //! The locked tags that share one latch.
 
 use hashbrown::HashTable;
+use smallvec::SmallVec;
 
-use super::queue::{Holder, Queue, Verdict, Waiter};
+use super::holders::Claim;
+use super::queue::{Queue, Verdict};
+use super::waiters::Waiter;
+use crate::LockTag;
 use crate::conflicts::{Conflicts, ModeNo, ModeSet};
 use crate::held::Key;
 use crate::ids::LockerId;
 use crate::signal::Wakeups;
-use crate::{HandleId, LockTag};
+use crate::stats::Count;
 
 /// A tag that somebody holds.
 pub(crate) struct Lock<T> {
@@ -26,7 +30,7 @@ impl<T> Lock<T> {
     pub(crate) fn queue(&mut self) -> &mut Queue {
         if let State::Sole(locker, modes) = self.state {
             let mut queue = Box::<Queue>::default();
-            queue.holders.push(Holder { locker, modes });
+            modes.iter().for_each(|mode| queue.holders.insert(Claim { mode, locker }, None));
             self.state = State::Shared(queue);
         }
         match &mut self.state {
@@ -35,18 +39,39 @@ impl<T> Lock<T> {
         }
     }
 
-    pub(crate) fn holders(&self) -> impl Iterator<Item = Holder> {
-        let (sole, several) = match &self.state {
-            &State::Sole(locker, modes) => (Some(Holder { locker, modes }), &[][..]),
-            State::Shared(queue) => (None, &queue.holders[..]),
-        };
-        sole.into_iter().chain(several.iter().copied())
+    /// The lock's queue, unless it has had only one holder so far.
+    pub(crate) fn existing_queue(&mut self) -> Option<&mut Queue> {
+        match &mut self.state {
+            State::Sole(..) => None,
+            State::Shared(queue) => Some(queue),
+        }
     }
 
-    pub(crate) fn waiters(&self) -> &[Waiter] {
+    /// By handle, and then by mode.
+    pub(crate) fn holders(&self) -> SmallVec<[Claim; 2]> {
+        let mut holders: SmallVec<[Claim; 2]> = match &self.state {
+            &State::Sole(locker, modes) => {
+                modes.iter().map(|mode| Claim { mode, locker }).collect()
+            }
+            State::Shared(queue) => queue.holders.in_modes(ModeSet::ALL).collect(),
+        };
+        holders.sort_by_key(|claim| (claim.locker.handle, claim.mode));
+        holders
+    }
+
+    pub(crate) fn waiters(&self) -> Vec<&Waiter> {
         match &self.state {
-            State::Sole(..) => &[],
-            State::Shared(queue) => &queue.waiters,
+            State::Sole(..) => Vec::new(),
+            State::Shared(queue) => queue.waiters.in_order(),
+        }
+    }
+
+    pub(super) fn is_claimed(&self, modes: ModeSet) -> bool {
+        match &self.state {
+            State::Sole(_, held) => held.meets(modes),
+            State::Shared(queue) => {
+                queue.waiters.modes().meets(modes) || queue.holders.in_modes(modes).next().is_some()
+            }
         }
     }
 
@@ -62,7 +87,7 @@ impl<T> Lock<T> {
     fn grant(&mut self, locker: LockerId, mode: ModeNo, conflicts: &Conflicts) {
         match &mut self.state {
             State::Sole(holder, modes) if *holder == locker => *modes |= mode,
-            _ => self.queue().grant(locker, mode, conflicts),
+            _ => self.queue().grant(Claim { mode, locker }, None, conflicts),
         }
     }
 
@@ -71,29 +96,33 @@ impl<T> Lock<T> {
     fn release(&mut self, by: &mut Releaser<'_>, mode: ModeNo) -> bool {
         match &mut self.state {
             State::Sole(holder, modes) => {
-                debug_assert!(
-                    holder.handle == by.handle && modes.meets(mode),
-                    "the lock is not held"
-                );
+                debug_assert!(holder == by.locker && modes.meets(mode), "the lock is not held");
                 *modes = modes.without(mode);
                 modes.is_empty()
             }
-            State::Shared(queue) => {
-                queue.revoke(by.handle, mode);
-                queue.advance(by.conflicts, by.wakeups);
-                queue.holders.is_empty()
-            }
+            State::Shared(queue) => by.leave(queue, mode),
         }
     }
 }
 
 /// The handle that releases locks, and what is needed to grant them to waiters.
 pub(crate) struct Releaser<'a> {
-    pub(crate) handle: HandleId,
+    pub(crate) locker: &'a LockerId,
     pub(crate) conflicts: &'a Conflicts,
+    pub(crate) steps: &'a Count,
     pub(crate) wakeups: &'a mut Wakeups,
     /// The size below which a partition's hash table does not shrink.
     pub(crate) buckets_kept: usize,
+}
+
+impl Releaser<'_> {
+    /// Says whether the tag is now unlocked. Kept out of line, for the sake of sole holders.
+    #[inline(never)]
+    fn leave(&mut self, queue: &mut Queue, mode: ModeNo) -> bool {
+        queue.holders.remove(Claim { mode, locker: *self.locker });
+        queue.advance(self.conflicts, self.wakeups, self.steps);
+        queue.holders.is_empty()
+    }
 }
 
 /// With many partitions, most have one lock at most. That one lies in the latch's cache line.

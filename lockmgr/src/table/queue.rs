@@ -1,28 +1,15 @@
-//! The holders and waiters of one tag, and the rules for granting it.
-
-use std::sync::Arc;
-use std::time::Instant;
+//! The rules for granting one tag to its holders and waiters.
 
 use smallvec::SmallVec;
 
-use crate::conflicts::{Conflicts, ModeNo, ModeSet};
+use super::holders::{Claim, Holders};
+use super::listing::Listing;
+use super::waiters::{Place, Waiter, Waiters};
+use crate::GroupId;
+use crate::conflicts::{Conflicts, ModeNo};
 use crate::ids::LockerId;
-use crate::signal::{Signal, Wakeups};
-use crate::{GroupId, HandleId, MODES_MAX};
-
-#[derive(Clone, Copy)]
-pub(crate) struct Holder {
-    pub(crate) locker: LockerId,
-    pub(crate) modes: ModeSet,
-}
-
-#[derive(Clone)]
-pub(crate) struct Waiter {
-    pub(crate) locker: LockerId,
-    pub(crate) mode: ModeNo,
-    pub(crate) since: Instant,
-    pub(crate) signal: Arc<Signal>,
-}
+use crate::signal::{Status, Wakeups};
+use crate::stats::Count;
 
 /// Whether a new request conflicts with a tag's holders and waiters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,127 +23,107 @@ pub(crate) enum Verdict {
 
 #[derive(Default)]
 pub(crate) struct Queue {
-    pub(crate) holders: SmallVec<[Holder; 4]>,
-    pub(crate) waiters: Vec<Waiter>,
+    pub(crate) holders: Holders,
+    pub(crate) waiters: Waiters,
 }
 
 impl Queue {
     pub(crate) fn check(&self, group: GroupId, mode: ModeNo, conflicts: &Conflicts) -> Verdict {
-        if self.is_held_against(group, mode, conflicts) {
+        if self.holders.other_group(group, conflicts.of(mode)).is_some() {
             return Verdict::Blocked;
         }
-        let blocks =
-            |waiter: &Waiter| waiter.locker.group != group && conflicts.of(mode).meets(waiter.mode);
-        match self.waiters.iter().position(blocks) {
-            None => Verdict::Free,
-            Some(first) if self.place_for(group, conflicts) <= first => Verdict::Overtakes,
-            Some(_) => Verdict::Blocked,
+        let Some((first, _)) = self.waiters.first_other(group, conflicts.of(mode)) else {
+            return Verdict::Free;
+        };
+        match self.first_blocked_by(group, conflicts) {
+            Some((place, _)) if place <= first => Verdict::Overtakes,
+            _ => Verdict::Blocked,
         }
     }
 
-    /// Whether another group holds a mode that conflicts with `mode`.
-    fn is_held_against(&self, group: GroupId, mode: ModeNo, conflicts: &Conflicts) -> bool {
-        let blocks = |holder: &Holder| {
-            holder.locker.group != group && conflicts.of(mode).meets(holder.modes)
-        };
-        self.holders.iter().any(blocks)
+    /// The first waiter that conflicts with a mode which `group` holds.
+    fn first_blocked_by(&self, group: GroupId, conflicts: &Conflicts) -> Option<(Place, Claim)> {
+        let blocked = self.holders.modes_of(group).iter().map(|held| conflicts.of(held));
+        self.waiters.first_other(group, blocked.collect())
     }
 
     /// A request goes last, or just ahead of the first waiter whom its group blocks already:
     /// behind that one it could wait for itself.
-    fn place_for(&self, group: GroupId, conflicts: &Conflicts) -> usize {
-        let mut held = ModeSet::default();
-        for holder in self.holders.iter().filter(|holder| holder.locker.group == group) {
-            held |= holder.modes;
-        }
-        let is_blocked =
-            |waiter: &Waiter| waiter.locker.group != group && conflicts.of(waiter.mode).meets(held);
-        self.waiters.iter().position(is_blocked).unwrap_or(self.waiters.len())
-    }
-
     pub(crate) fn enqueue(&mut self, waiter: Waiter, conflicts: &Conflicts) {
         debug_assert!(!waiter.signal.is_waiting(), "a handle waits for two locks");
-        waiter.signal.set_waiting(true);
-        self.waiters.insert(self.place_for(waiter.locker.group, conflicts), waiter);
+        waiter.signal.set_status(Status::Waiting);
+        let next = self.first_blocked_by(waiter.claim.locker.group, conflicts);
+        self.waiters.insert(waiter, next.map(|(_, claim)| claim.locker));
     }
 
     /// Removes the handle's request, and says whether it was still waiting.
-    pub(crate) fn dequeue(&mut self, handle: HandleId) -> bool {
-        let place = self.waiters.iter().position(|waiter| waiter.locker.handle == handle);
-        place.map(|place| self.waiters.remove(place).signal.set_waiting(false)).is_some()
+    pub(crate) fn dequeue(&mut self, locker: LockerId) -> bool {
+        self.waiters.remove(locker).map(|waiter| waiter.signal.set_status(Status::Idle)).is_some()
     }
 
-    pub(crate) fn grant(&mut self, locker: LockerId, mode: ModeNo, conflicts: &Conflicts) {
+    /// Removes the request of a deadlock's victim, and tells it so.
+    pub(crate) fn refuse(&mut self, locker: LockerId, wakeups: &mut Wakeups) {
+        let Waiter { signal, .. } = self.waiters.remove(locker).expect("a victim is waiting");
+        signal.set_status(Status::Refused);
+        wakeups.push(signal);
+    }
+
+    pub(super) fn grant(&mut self, claim: Claim, listing: Option<Listing>, conflicts: &Conflicts) {
         debug_assert!(
-            !self.is_held_against(locker.group, mode, conflicts),
+            self.holders.other_group(claim.locker.group, conflicts.of(claim.mode)).is_none(),
             "two groups hold a tag in conflicting modes"
         );
-        match self.holders.iter_mut().find(|holder| holder.locker == locker) {
-            Some(holder) => holder.modes |= mode,
-            None => self.holders.push(Holder { locker, modes: mode.into() }),
-        }
-    }
-
-    pub(crate) fn revoke(&mut self, handle: HandleId, mode: ModeNo) {
-        let place = self.holders.iter().position(|holder| holder.locker.handle == handle);
-        let place = place.expect("a released lock has its holder in the table");
-        let modes = &mut self.holders[place].modes;
-        debug_assert!(modes.meets(mode), "{handle} released a mode that it does not hold");
-        *modes = modes.without(mode);
-        if modes.is_empty() {
-            self.holders.swap_remove(place);
-        }
+        self.holders.insert(claim, listing);
     }
 
     /// Grants each waiter that conflicts with no holder and with no waiter ahead of it.
-    pub(crate) fn advance(&mut self, conflicts: &Conflicts, wakeups: &mut Wakeups) {
-        if self.waiters.is_empty() {
-            return;
+    ///
+    /// Conflicts are symmetric, so a grant neither frees nor blocks another waiter, and each mode
+    /// can be served by itself.
+    #[inline]
+    pub(super) fn advance(&mut self, conflicts: &Conflicts, wakeups: &mut Wakeups, steps: &Count) {
+        for mode in self.waiters.modes().iter() {
+            steps.add(self.serve(mode, conflicts, wakeups));
         }
-        let mut ahead = ModesAhead::new();
-        for holder in &self.holders {
-            holder.modes.iter().for_each(|mode| ahead.add(holder.locker.group, mode));
-        }
-        let mut waiters = std::mem::take(&mut self.waiters);
-        let is_free = |waiter: &mut Waiter| {
-            let blocked = ahead.others_have(waiter.locker.group, conflicts.of(waiter.mode));
-            ahead.add(waiter.locker.group, waiter.mode);
-            !blocked
+        debug_assert!(self.waiters.is_empty() || !self.holders.is_empty(), "waiters but no holder");
+    }
+
+    /// Grants the free waiters for one mode, and returns how many waiters it looked at.
+    fn serve(&mut self, mode: ModeNo, conflicts: &Conflicts, wakeups: &mut Wakeups) -> u64 {
+        let mut steps = 0;
+        let blocker = loop {
+            let first = self.waiters.in_mode(mode, Place::FRONT..Place::BACK).next();
+            let Some((place, claim)) = first else { return steps };
+            steps += 1;
+            match self.blocker(place, claim, conflicts) {
+                Some(blocker) => break blocker,
+                None => self.hand_over(claim, conflicts, wakeups),
+            }
         };
-        for waiter in waiters.extract_if(.., is_free) {
-            self.grant(waiter.locker, waiter.mode, conflicts);
-            waiter.signal.set_waiting(false);
-            wakeups.push(waiter.signal);
+        // Whoever blocks the first waiter blocks all behind it, but for those of its own group.
+        let exempt = self.waiters.of_group(blocker).filter(|(_, claim)| claim.mode == mode);
+        for (place, claim) in exempt.collect::<SmallVec<[_; 4]>>() {
+            steps += 1;
+            if self.blocker(place, claim, conflicts).is_none() {
+                self.hand_over(claim, conflicts, wakeups);
+            }
         }
-        self.waiters = waiters;
-        debug_assert!(!self.holders.is_empty(), "a tag has waiters but no holder");
-    }
-}
-
-/// Enough about a set of holders and waiters to tell in constant time whether any blocks a group.
-struct ModesAhead {
-    claimed: ModeSet,
-    by_several_groups: ModeSet,
-    /// For each claimed mode, one group that claims it.
-    groups: [GroupId; MODES_MAX],
-}
-
-impl ModesAhead {
-    fn new() -> Self {
-        let none = ModeSet::default();
-        Self { claimed: none, by_several_groups: none, groups: [GroupId(0); MODES_MAX] }
+        steps
     }
 
-    fn add(&mut self, group: GroupId, mode: ModeNo) {
-        if self.claimed.meets(mode) && self.groups[mode.index()] != group {
-            self.by_several_groups |= mode;
-        }
-        self.claimed |= mode;
-        self.groups[mode.index()] = group;
+    /// A group that keeps the waiter at `place` from its lock.
+    fn blocker(&self, place: Place, claim: Claim, conflicts: &Conflicts) -> Option<GroupId> {
+        let (group, modes) = (claim.locker.group, conflicts.of(claim.mode));
+        self.holders.other_group(group, modes).or_else(|| {
+            let ahead = self.waiters.in_modes(modes, Place::FRONT..place);
+            ahead.map(|(_, other)| other.locker.group).find(|&other| other != group)
+        })
     }
 
-    fn others_have(&self, group: GroupId, modes: ModeSet) -> bool {
-        self.by_several_groups.meets(modes)
-            || (self.claimed & modes).iter().any(|mode| self.groups[mode.index()] != group)
+    fn hand_over(&mut self, claim: Claim, conflicts: &Conflicts, wakeups: &mut Wakeups) {
+        let waiter = self.waiters.remove(claim.locker).expect("a free waiter is in the queue");
+        self.grant(claim, Some(waiter.listing), conflicts);
+        waiter.signal.set_status(Status::Idle);
+        wakeups.push(waiter.signal);
     }
 }

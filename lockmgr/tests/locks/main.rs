@@ -29,6 +29,7 @@ macro_rules! on_every_arm {
 
 #[path = "../../examples/bank/bank.rs"]
 mod bank;
+mod crowds;
 mod deadlocks;
 mod fast_path;
 mod isolation;
@@ -36,8 +37,10 @@ mod limit;
 mod model;
 mod owners;
 mod queues;
+mod ranks;
 mod scene;
 mod schedules;
 mod support;
 mod threads;
 mod types;
+mod victims;

@@ -41,6 +41,12 @@ impl Model {
         self.claims.iter().map(|claim| claim.lock).collect()
     }
 
+    /// The locks that `who` holds or awaits.
+    pub fn locks_of(&self, who: Who) -> usize {
+        let held = self.held().iter().filter(|lock| lock.who == who).count();
+        held + usize::from(self.place_of(who).is_some())
+    }
+
     pub fn place_of(&self, who: Who) -> Option<usize> {
         self.queue.iter().position(|waiter| waiter.lock.who == who)
     }

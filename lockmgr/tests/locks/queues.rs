@@ -1,18 +1,18 @@
 //! Fairness, leaving a queue, futures, and what a snapshot shows.
 
-use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, Wake, Waker};
+use std::task::{Poll, Wake};
 use std::time::Duration;
 
-use lockmgr::{CancelToken, LockError, LockFuture, LockManager, LockOptions, ReleaseError};
+use lockmgr::{CancelToken, LockError, LockManager, LockOptions, ReleaseError};
 
-use crate::scene::{Answer, Flag, Scene};
+use crate::scene::{Flag, Scene, poll, queued};
 use crate::support::*;
 
 on_every_arm!(
     a_stream_of_readers_cannot_starve_a_writer,
     a_request_passes_waiters_that_it_does_not_conflict_with,
+    many_who_cut_in_at_one_place_keep_their_order,
     a_cancelled_waiter_lets_in_those_behind_it,
     a_victim_strands_nobody,
     a_dropped_future_lets_in_those_behind_it,
@@ -24,17 +24,6 @@ on_every_arm!(
     a_downgrade_lets_in_only_whom_the_new_mode_admits,
     a_snapshot_shows_who_holds_waits_and_blocks,
 );
-
-fn poll(future: &mut LockFuture<'_>, waker: impl Into<Waker>) -> Poll<Answer> {
-    Pin::new(future).poll(&mut Context::from_waker(&waker.into()))
-}
-
-#[track_caller]
-fn queued<'a>(request: impl IntoFuture<IntoFuture = LockFuture<'a>>) -> LockFuture<'a> {
-    let mut future = request.into_future();
-    assert_eq!(poll(&mut future, Waker::noop().clone()), Poll::Pending);
-    future
-}
 
 fn a_stream_of_readers_cannot_starve_a_writer(options: LockOptions) {
     for tag in [A, row(1)] {
@@ -55,6 +44,24 @@ fn a_request_passes_waiters_that_it_does_not_conflict_with(options: LockOptions)
     scene.waits(sharer, A, S);
     scene.gets(reader, A, AS);
     assert_eq!(scene.end(writer), [sharer]);
+}
+
+fn many_who_cut_in_at_one_place_keep_their_order(options: LockOptions) {
+    let (mut scene, [sharer, first, upgrader, last]) = Scene::new(options);
+    let writers = [(); 40].map(|()| scene.actor());
+    scene.gets(sharer, row(1), S);
+    scene.gets(upgrader, row(1), AS);
+    writers.iter().for_each(|&writer| scene.gets(writer, row(1), RS));
+    scene.waits(first, row(1), SUE);
+    scene.waits(last, row(1), AE);
+    // The upgrader cuts in ahead of the last, and each writer ahead of the upgrader.
+    scene.waits(upgrader, row(1), E);
+    writers.iter().for_each(|&writer| scene.waits(writer, row(1), RE));
+
+    let snapshot = scene.locks.snapshot();
+    let waiting = snapshot.locks().iter().filter(|lock| !lock.is_granted());
+    let order = [&[first][..], &writers, &[upgrader, last]].concat();
+    assert!(waiting.map(|lock| lock.handle()).eq(order.into_iter().map(|who| scene.id(who))));
 }
 
 fn a_cancelled_waiter_lets_in_those_behind_it(options: LockOptions) {

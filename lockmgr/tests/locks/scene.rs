@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, Wake, Waker};
 
 use lockmgr::{
-    CancelToken, Handle, HandleId, LockError, LockManager, LockOptions, Mode, Tag, Wait,
+    CancelToken, Handle, HandleId, LockError, LockFuture, LockManager, LockOptions, Mode, Tag, Wait,
 };
 
 pub type Answer = Result<(), LockError>;
@@ -26,6 +26,17 @@ impl Wake for Flag {
     }
 }
 
+pub fn poll(future: &mut LockFuture<'_>, waker: impl Into<Waker>) -> Poll<Answer> {
+    Pin::new(future).poll(&mut Context::from_waker(&waker.into()))
+}
+
+#[track_caller]
+pub fn queued<'a>(request: impl IntoFuture<IntoFuture = LockFuture<'a>>) -> LockFuture<'a> {
+    let mut future = request.into_future();
+    assert_eq!(poll(&mut future, Waker::noop().clone()), Poll::Pending);
+    future
+}
+
 struct Waiting {
     future: Pin<Box<dyn Future<Output = (Handle, Answer)>>>,
     token: CancelToken,
@@ -36,6 +47,8 @@ struct Actor {
     id: HandleId,
     handle: Option<Handle>,
     waiting: Option<Waiting>,
+    /// It was granted, and the test has not asked yet.
+    granted: bool,
 }
 
 impl Actor {
@@ -77,7 +90,12 @@ impl Scene {
 
     fn add(&mut self, mut handle: Handle) -> Who {
         handle.open_owner();
-        self.actors.push(Actor { id: handle.id(), handle: Some(handle), waiting: None });
+        self.actors.push(Actor {
+            id: handle.id(),
+            handle: Some(handle),
+            waiting: None,
+            granted: false,
+        });
         self.actors.len() - 1
     }
 
@@ -149,8 +167,31 @@ impl Scene {
     }
 
     /// Those who were granted since the last call.
+    #[track_caller]
     pub fn granted(&mut self) -> Vec<Who> {
-        let actors = self.actors.iter_mut().enumerate();
-        actors.filter_map(|(who, actor)| actor.poll().map(Result::unwrap).map(|()| who)).collect()
+        assert_eq!(self.victims(), []);
+        (0..self.actors.len())
+            .filter(|&who| std::mem::take(&mut self.actors[who].granted))
+            .collect()
+    }
+
+    /// The waiters who were refused since the last call, with their cycles.
+    pub fn victims(&mut self) -> Vec<(Who, Vec<Wait>)> {
+        let mut victims = Vec::new();
+        for (who, actor) in self.actors.iter_mut().enumerate() {
+            match actor.poll() {
+                Some(Ok(())) => actor.granted = true,
+                Some(Err(LockError::Deadlock { cycle, .. })) => victims.push((who, cycle)),
+                Some(Err(error)) => panic!("{error}"),
+                None => {}
+            }
+        }
+        victims
+    }
+
+    /// Aborts a transaction and begins the next.
+    pub fn retry(&mut self, who: Who) {
+        self.handle(who).abort_owner().unwrap();
+        self.handle(who).open_owner();
     }
 }

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use lockmgr::{HandleId, LockError, LockMode, LockOptions, Mode, Stats, Tag, Wait};
+use lockmgr::{Age, HandleId, LockError, LockMode, LockOptions, Mode, Priority, Stats, Tag, Wait};
 use quickcheck::{Arbitrary, Gen};
 
 use crate::model::{Claim, Edges, Lock, Model};
+use crate::ranks::Ranks;
 use crate::scene::{Answer, Scene, Who};
 use crate::support::*;
 
@@ -24,6 +25,8 @@ enum Action {
     Begin,
     Commit,
     Abort,
+    SetPriority,
+    SetAge,
 }
 
 /// An actor that is waiting ignores its step, except that `Abort` cancels the wait.
@@ -40,6 +43,9 @@ impl Arbitrary for Step {
         use Action::{Abort, Begin, Commit, Downgrade, LockLasting, TryLock, Unlock};
         let rare = [LockLasting, TryLock, Unlock, Unlock, Downgrade, Begin, Begin, Commit, Abort];
         let rare = *random.choose(&rare).unwrap();
+        let rare = *random
+            .choose(&[&[rare; 30][..], &[Action::SetPriority, Action::SetAge]].concat())
+            .unwrap();
         // Weak modes come up more often, since it takes several holders to make a soft cycle.
         let any_mode = *random.choose(Mode::ALL).unwrap();
         let mode = *random.choose(&[AS, RS, any_mode, any_mode, any_mode]).unwrap();
@@ -55,6 +61,9 @@ impl Arbitrary for Step {
 struct Run {
     scene: Scene,
     model: Model,
+    ranks: Ranks,
+    /// Victims that were waiting.
+    woken: u64,
     limit: usize,
 }
 
@@ -68,7 +77,13 @@ impl Run {
             assert_eq!(who, if group == who { scene.actor() } else { scene.worker(group) });
         }
         let model = Model { groups, depths: vec![1; ACTORS], ..Model::default() };
-        Self { scene, model, limit: limit.unwrap_or(usize::MAX) }
+        Self {
+            scene,
+            model,
+            ranks: Ranks::new(ACTORS),
+            woken: 0,
+            limit: limit.unwrap_or(usize::MAX),
+        }
     }
 
     fn step(&mut self, step: Step) {
@@ -80,7 +95,17 @@ impl Run {
             }
             return;
         }
+        let (depth, locks) = (self.model.depths[who], self.model.locks_of(who));
         match action {
+            Action::SetPriority => {
+                let level = (step.choice % 3) as i32 - 1;
+                self.scene.handle(who).set_priority(Priority::new(level));
+                self.ranks.set_priority(who, level);
+            }
+            Action::SetAge => {
+                self.scene.handle(who).set_age(Age::now());
+                self.ranks.set_age(who);
+            }
             Action::Lock | Action::LockLasting | Action::TryLock => self.request(action, step.lock),
             Action::Unlock | Action::Downgrade => self.give_up(step),
             Action::Begin => {
@@ -100,7 +125,17 @@ impl Run {
                 );
             }
         }
+        let left = self.model.locks_of(who);
+        match (action, depth) {
+            (Action::Commit, 1) => self.ranks.forget(who),
+            (Action::Abort, 1) => self.ranks.abort(who, left),
+            (Action::Unlock, 0) if locks > 0 && left == 0 => self.ranks.unlock_last(who),
+            _ => {}
+        }
         assert_eq!(self.scene.granted(), self.model.advance());
+        if self.model.place_of(who).is_none() {
+            assert_eq!(self.scene.handle(who).age().is_some(), self.ranks.has_age(who));
+        }
     }
 
     fn give_up(&mut self, Step { action, lock: Lock { who, mode: to, .. }, choice }: Step) {
@@ -144,31 +179,63 @@ impl Run {
             return assert_eq!(answer, Some(Err(LockError::LimitReached { limit: self.limit })));
         }
         let place = self.model.enqueue(claim);
-        let is_free = self.model.is_free(place);
-        if !is_free && !may_wait {
+        if !self.model.is_free(place) && !may_wait {
             assert_eq!(answer, Some(Err(LockError::WouldBlock)));
             self.model.queue.remove(place);
-        } else if self.model.has_cycle(Edges::Holders) {
+            return;
+        }
+        if self.is_lowest_on_a_cycle(lock.who) {
             let Some(Err(LockError::Deadlock { cycle, .. })) = answer else {
                 panic!("got {answer:?}")
             };
-            self.check_cycle(&cycle, lock);
+            self.check_cycle(&cycle, lock.who);
+            self.ranks.lose(&[lock.who], &self.model);
             self.model.queue.remove(place);
-        } else if self.model.has_cycle(Edges::HoldersAndQueues) {
-            self.adopt_order(lock.who, answer, may_wait);
-        } else {
-            assert_eq!(answer, is_free.then_some(Ok(())));
-            self.model.claims.extend(is_free.then(|| self.model.queue.remove(place)));
+            return;
         }
+        self.remove_victims(lock.who);
+        if self.model.has_cycle(Edges::HoldersAndQueues) {
+            return self.adopt_order(lock.who, answer, may_wait);
+        }
+        let place = self.model.place_of(lock.who).unwrap();
+        let is_free = self.model.is_free(place);
+        assert_eq!(answer, is_free.then_some(Ok(())));
+        self.model.claims.extend(is_free.then(|| self.model.queue.remove(place)));
+    }
+
+    fn is_lowest_on_a_cycle(&self, who: Who) -> bool {
+        let rank = |who| self.ranks.of(who, &self.model);
+        let mut no_lower = self.model.clone();
+        no_lower.queue.retain(|waiter| rank(waiter.lock.who) >= rank(who));
+        no_lower.has_cycle(Edges::Holders)
+    }
+
+    /// Any victims will do that leave no deadlock, if each is the lowest on a cycle of its own.
+    fn remove_victims(&mut self, requester: Who) {
+        let victims = self.scene.victims();
+        let is_on = |cycle: &[Wait], who| cycle.iter().any(|wait| self.who(wait.waiter()) == who);
+        for (who, cycle) in &victims {
+            self.check_cycle(cycle, *who);
+            assert!(is_on(cycle, requester));
+            for (other, its_cycle) in victims.iter().filter(|(other, _)| other != who) {
+                assert!(!(is_on(cycle, *other) && is_on(its_cycle, *who)), "one victim would do");
+            }
+        }
+        let losers: Vec<_> = victims.iter().map(|&(who, _)| who).collect();
+        self.ranks.lose(&losers, &self.model);
+        self.model.queue.retain(|waiter| victims.iter().all(|&(who, _)| who != waiter.lock.who));
+        self.woken += victims.len() as u64;
+        assert!(!self.model.has_cycle(Edges::Holders), "a deadlock was missed");
     }
 
     fn who(&self, id: HandleId) -> Who {
         (0..ACTORS).find(|&who| self.scene.id(who) == id).unwrap()
     }
 
-    /// Each step is a real wait for a real holder, and leads to the next.
-    fn check_cycle(&self, cycle: &[Wait], refused: Lock) {
-        assert_eq!(self.who(cycle[0].waiter()), refused.who);
+    /// Each step is a real wait for a real holder, and leads to the next. None ranks below the
+    /// victim.
+    fn check_cycle(&self, cycle: &[Wait], victim: Who) {
+        assert_eq!(self.who(cycle[0].waiter()), victim);
         for (wait, next) in cycle.iter().zip(cycle.iter().cycle().skip(1)) {
             let (who, holder) = (self.who(wait.waiter()), self.who(wait.holder()));
             let place = self.model.place_of(who).unwrap();
@@ -177,6 +244,7 @@ impl Run {
                 Lock { who, tag: *wait.tag(), mode: wait.mode() }
             );
             assert!(self.model.blockers(place, Edges::Holders).contains(&holder));
+            assert!(self.ranks.of(who, &self.model) >= self.ranks.of(victim, &self.model));
             assert_eq!(self.model.groups[holder], self.model.groups[self.who(next.waiter())]);
         }
     }
@@ -222,7 +290,8 @@ impl Run {
     }
 }
 
-fn check(options: LockOptions, seed: u64) -> Stats {
+/// Also returns how many victims were waiting.
+fn check(options: LockOptions, seed: u64) -> (Stats, u64) {
     let mut random = Gen::from_size_and_seed(100, seed);
     let workers = *random.choose(&[0, 2, 4]).unwrap();
     let mut run = Run::new(options, workers, *random.choose(&[None, None, Some(20)]).unwrap());
@@ -230,21 +299,23 @@ fn check(options: LockOptions, seed: u64) -> Stats {
         run.step(Step::arbitrary(&mut random));
         run.compare();
     }
-    let Run { scene, .. } = run;
+    let Run { scene, woken, .. } = run;
     let locks = scene.locks.clone();
     drop(scene);
     assert_eq!(locks.snapshot().to_string(), "");
     assert!(fast_path_is_open(&locks, A) && fast_path_is_open(&locks, B));
-    locks.stats()
+    (locks.stats(), woken)
 }
 
 fn random_schedules_agree_with_the_model(options: LockOptions) {
-    let (mut deadlocks, mut reorderings) = (0, 0);
+    let (mut deadlocks, mut reorderings, mut all_woken) = (0, 0, 0);
     for seed in 0..300 {
         let run = std::panic::catch_unwind(|| check(options.clone(), seed));
-        let stats = run.unwrap_or_else(|_| panic!("the schedule of seed {seed} failed"));
+        let (stats, woken) = run.unwrap_or_else(|_| panic!("the schedule of seed {seed} failed"));
+        all_woken += woken;
         deadlocks += stats.deadlocks;
         reorderings += stats.reorderings;
     }
     assert!(deadlocks > 100 && reorderings > 100, "too tame: {deadlocks} and {reorderings}");
+    assert!(all_woken > 100 && deadlocks - all_woken > 100, "{all_woken} of {deadlocks} waited");
 }
