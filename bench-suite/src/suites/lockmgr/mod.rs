@@ -1,5 +1,6 @@
-//! The cases of the `lockmgr` crate. An op is a transaction.
+//! The cases of the `lockmgr` crate. An op is a transaction, or in a crowd a waiter.
 
+mod crowd;
 mod peer;
 mod workload;
 
@@ -7,6 +8,7 @@ use std::time::Duration;
 
 use lockmgr::reference::Arm;
 
+use self::crowd::{Crowd, Formation};
 pub use self::peer::{Locker, OtherLocks, Request};
 use self::workload::Shape;
 pub use self::workload::Workload;
@@ -59,6 +61,8 @@ pub fn declare_with(plan: &mut Plan, peers: Peers<'_>) {
             "10 exclusive locks on random rows out of 10M; a deadlock's victim is not counted",
         );
     }
+    crowds(plan, "queue", Formation::Queue, "queue on one row whose holder waits");
+    crowds(plan, "chain", Formation::Chain, "each hold a row, and queue for that of the last");
 
     for threads in plan.threads(&[1, 2]) {
         grouping(plan, "grouping-281", workload(WIDE, threads));
@@ -95,6 +99,21 @@ fn contest<'a>(
     let case = case(plan, name, workload);
     peers(case, &workload);
     case
+}
+
+/// The arms share their queues and their search, so only the default one runs.
+fn crowds(plan: &mut Plan, name: &str, formation: Formation, what: &str) {
+    let rounds = plan.size().pick(2, 17, 17);
+    for waiters in [1000, 10_000] {
+        let case = plan
+            .case(format!("{name}-{waiters}/t1"))
+            .rounds(rounds)
+            .about(format!("{waiters} futures {what}; an op is one that queues"))
+            .arm("tuned", move |_| Crowd { formation, waiters }.throughput());
+        if waiters > 1000 {
+            case.beside(&format!("{name}-1000/t1"));
+        }
+    }
 }
 
 fn grouping(plan: &mut Plan, name: &str, workload: Workload) {
