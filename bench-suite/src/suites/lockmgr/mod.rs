@@ -103,7 +103,7 @@ fn contest<'a>(
 
 /// The arms share their queues and their search, so only the default one runs.
 fn crowds(plan: &mut Plan, name: &str, formation: Formation, what: &str) {
-    let rounds = plan.size().pick(2, 17, 17);
+    let rounds = plan.size().pick(2, 9, 17);
     for waiters in [1000, 10_000] {
         let case = plan
             .case(format!("{name}-{waiters}/t1"))
