@@ -15,7 +15,7 @@ fn load_adds_from_a_file_or_standard_input() {
     let ran = sandbox.run("load deep/db rows.tsv").exits(0);
     assert_eq!((&*ran.out, &*ran.err), ("stored 2 entries\n", ""));
     sandbox.feed("load deep/db -", "a\t1\n").exits(0).says("stored 1 entry");
-    sandbox.feed("load deep/db", "").exits(0).says("stored 0 entries");
+    sandbox.feed("load deep/db", "").exits(0).says("nothing was stored");
     assert_eq!(sandbox.entries("deep/db"), sorted([("a", "1"), ("a", "1"), ("b", "2")]));
 }
 
@@ -53,7 +53,7 @@ fn the_delimiter_is_any_text_that_can_separate() {
 }
 
 #[test]
-fn a_bad_line_stops_the_load_and_keeps_those_before_it() {
+fn a_bad_line_stops_the_load_and_nothing_is_stored() {
     let oversized = format!("{}\tv", "k".repeat(KEY_BYTES_MAX + 1));
     for (option, line, cause) in [
         ("", "c,3", r#"no separator "\t" in "c,3""#),
@@ -64,8 +64,8 @@ fn a_bad_line_stops_the_load_and_keeps_those_before_it() {
         let sandbox = Sandbox::new();
         let ran = sandbox
             .feed(&format!("load db{option}"), format!("aa\t11\n\nbb\t22\n{line}\ncc\t33\n"));
-        ran.exits(2).says("line 4").says(cause).says("stored 2 entries");
-        assert_eq!(sandbox.entries("db").len(), 2);
+        ran.exits(2).says("line 4").says(cause).says("nothing was stored");
+        assert_eq!(sandbox.entries("db").len(), 0);
     }
 }
 
@@ -79,7 +79,12 @@ fn other_encodings_are_refused_by_name() {
     }
     let sandbox = Sandbox::new();
     for (input, cause) in inputs {
-        sandbox.feed("load db", input).exits(2).says(cause).says("line ").says("stored 0 entries");
+        sandbox
+            .feed("load db", input)
+            .exits(2)
+            .says(cause)
+            .says("line ")
+            .says("nothing was stored");
     }
 }
 
@@ -91,7 +96,7 @@ fn an_endless_key_is_refused_without_being_read() {
     input.write_all(b"a\t1\n").unwrap();
     let accepted = (0..1024).take_while(|_| input.write_all(&[b'x'; 64 << 10]).is_ok()).count();
     drop(input);
-    Ran::from(child).exits(2).says("line 2").says("no separator").says("stored 1 entry");
+    Ran::from(child).exits(2).says("line 2").says("no separator").says("nothing was stored");
     assert!(accepted < 64, "it took {accepted} blocks");
 }
 

@@ -83,11 +83,10 @@ fn the_default_cache_takes_batches_of_a_thousand_entries_that_each_fill_a_page()
     index.commit(&batch).unwrap();
     index.store().checkpoint().unwrap();
     index.commit(&batch).unwrap();
-    batch.remove(b"one too many");
-    assert!(
-        matches!(index.commit(&batch), Err(Error::BatchTooLarge { edits, .. }) if edits == edits_max + 1)
-    );
     assert_eq!(index.len().unwrap(), 2 * edits_max as u64);
+    batch.remove(&key(0));
+    let commit = index.commit(&batch).unwrap();
+    assert_eq!((commit.inserted(), commit.removed()), (edits_max as u64, 3));
     assert_sound(&index);
 }
 

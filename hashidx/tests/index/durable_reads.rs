@@ -124,16 +124,16 @@ fn nobody_learns_of_a_commit_whose_sync_a_power_cut_ends() {
 }
 
 #[test]
-fn a_stream_that_ends_with_the_removal_of_its_tree_makes_that_durable() {
+fn a_stream_neither_shows_a_later_removal_nor_waits_for_it() {
     let (setup, disk, index) = prepared(false);
     (0..100).for_each(|at| _ = index.insert(&key(100), &value(at, 200)).unwrap());
     settle(&index);
     let mut values = index.with_durability(Durability::Sync).values(&key(100)).unwrap();
     assert_eq!(values.by_ref().take(1).count(), 1);
     index.remove(&key(100)).unwrap();
-    assert!(values.count() < 99);
+    assert_eq!(values.map(Result::unwrap).count(), 99);
     disk.cut_power(Survivors::none());
-    assert!(!setup.open(&disk.restart()).contains(&key(100)).unwrap());
+    assert_eq!(setup.open(&disk.restart()).count(&key(100)).unwrap(), 100);
 }
 
 #[test]

@@ -59,7 +59,7 @@ fn assert_reads_allocate_nothing(index: &HashIndex) {
     let reads = || {
         found +=
             keys.iter().filter(|key| index.get_with(key, <[u8]>::len).unwrap() == Some(50)).count();
-        index.get_many(&keys, |_, _| found += 1).unwrap();
+        keys.chunks(256).for_each(|keys| index.get_many(keys, |_, _| found += 1).unwrap());
     };
     assert_eq!((peak_bytes(reads), found), (0, 6_000));
     assert!(peak_bytes(|| drop(index.get(&keys[0]))) > 0);

@@ -95,7 +95,7 @@ fn a_stream_is_not_confused_by_values_that_move_to_a_tree(setup: Setup) {
     add_values(&index, b"hot", 0..50);
     let (values, scan) = (index.values(b"hot").unwrap(), index.scan());
     add_values(&index, b"hot", 50..5_000);
-    assert_eq!((values.count(), scan.count()), (50, 5_000));
+    assert_eq!((values.count(), scan.count()), (50, 50));
 }
 
 fn a_stream_yields_no_other_keys_values_after_its_own_is_removed(setup: Setup) {
