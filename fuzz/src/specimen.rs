@@ -27,7 +27,7 @@ pub const HOT: &[u8] = b"hot";
 const POOL_PAGES: usize = 24;
 
 /// The index's 7 ops, and all that the store logs outside its checking mode.
-const ENTRY_NAMES: usize = 7 + 12;
+const ENTRY_NAMES: usize = 7 + 15;
 
 pub static SPECIMEN: LazyLock<Specimen> = LazyLock::new(Specimen::build);
 
@@ -156,6 +156,17 @@ fn change_other_files(store: &Store) {
     plain.truncate(2).unwrap();
     store.rename_file(&gone, "renamed").unwrap();
     store.remove_file(&gone).unwrap();
+    for commits in [true, false] {
+        let long = store.long_change().unwrap();
+        let own = long.join(&plain).unwrap();
+        let mut step = own.change();
+        step.latch_blank(&own, page).unwrap();
+        step.allocate(&own).unwrap();
+        step.commit().unwrap();
+        if commits {
+            long.commit().unwrap();
+        }
+    }
 }
 
 fn change_index(index: &HashIndex) {

@@ -26,7 +26,10 @@ impl Txn<'_> {
             }
             _ => return self.commit_long(durability),
         };
-        // All that it read was true there, and is as durable as its handle.
+        // All that it read was true there, and is as durable as its handle already.
+        if durability != self.durability {
+            self.store.wait(position, durability)?;
+        }
         Ok(Commit { position, ..Commit::default() })
     }
 

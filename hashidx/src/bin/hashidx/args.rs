@@ -17,7 +17,7 @@ use crate::open::Place;
     after_help = "Exit status: 0 on success, 1 for \"not found\" or a failed check, 2 for errors."
 )]
 pub enum Command {
-    /// Add lines of key<TAB>value, creating DIR if needed
+    /// Add lines of key<TAB>value, all or none, creating DIR if needed
     #[allow(rustdoc::invalid_html_tags, reason = "this is help text")]
     Load {
         #[command(flatten)]
