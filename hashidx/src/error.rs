@@ -118,7 +118,8 @@ pub enum Error {
     },
 
     /// The value that a [`ValueReader`](crate::ValueReader) was reading has been removed. That cannot
-    /// happen to one of a [`Snapshot`](crate::Snapshot).
+    /// happen to one of a [`Snapshot`](crate::Snapshot). `retain` gives it too, for a key of format
+    /// version 1 that the disk had no room to upgrade, and that changes meanwhile.
     #[error("what this stream had yet to read was removed or replaced")]
     Interrupted,
 

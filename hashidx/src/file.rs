@@ -139,11 +139,13 @@ impl IndexFile {
         self.latch_meta().map(|(meta, _)| meta)
     }
 
-    /// Also the latch, under which the copy stays true.
+    /// Also the latch, under which the copy stays true. There is none while a long change hides it.
     pub fn latch_meta(&self) -> Result<(Meta, ReadGuard<'_>)> {
         let body = self.read(META_PAGE)?;
         let meta = *Meta::of(&body).map_err(self.blame(META_PAGE))?;
-        let fits = meta.buckets.get() + FIRST_PRIMARY.get() <= self.page_count();
+        // The file may have moved on from the base of a long change.
+        let is_of_base = !body.is_latched() && !self.is_snapshot();
+        let fits = is_of_base || meta.buckets.get() + FIRST_PRIMARY.get() <= self.page_count();
         self.ensure(fits, META_PAGE, "it counts more buckets than the file has pages for")?;
         if meta.is_current() && !self.is_current() {
             self.is_current.store(true, Relaxed);

@@ -37,7 +37,8 @@ pub struct Snapshot {
 
 impl HashIndex {
     /// The store as it is now, for as long as the result lives. It works on a standby too, and its
-    /// answers are as durable as this handle's.
+    /// answers are as durable as this handle's. It never shows the steps of a long change, even
+    /// through a handle that is [within](HashIndex::within) that.
     pub fn snapshot(&self) -> Snapshot {
         let store = self.store().snapshot();
         // Without it, each read says that the index is gone.

@@ -52,7 +52,7 @@ use crate::write::{Batch, Commit};
 /// # Errors
 ///
 /// Those of [`HashIndex::commit`], and [`Error::Invalid`] if `change` has ops staged already, or
-/// an index is named twice or belongs to another store. [`Error::BatchTooLarge`] if the change
+/// an index is named twice or belongs to another store or long change. [`Error::BatchTooLarge`] if the change
 /// would have to be lengthened, and cannot be.
 pub fn commit_together<'a>(
     mut change: Change<'a>,
@@ -66,6 +66,9 @@ pub fn commit_together<'a>(
     }
     if !batches.iter().all(|(index, _)| index.file().belongs_to(change.store())) {
         return Err(Error::Invalid("an index belongs to another store than the change"));
+    }
+    if batches.iter().any(|(index, _)| index.writer.is_within_long_change() != change.is_step()) {
+        return Err(Error::Invalid("a step of a long change takes just the handles of `within`"));
     }
     if batches.windows(2).any(|pair| pair[0].0.file().id() == pair[1].0.file().id()) {
         return Err(Error::Invalid("an index is named twice in one commit"));

@@ -18,13 +18,14 @@ use crate::write::Commit;
 /// It is serializable against other transactions and plain calls alike, absent keys and scans
 /// included. It reads its own writes, and always sees one state. Dropping it rolls it back.
 ///
-/// It takes no lock, so it never waits for another. If something that it has read changes before
+/// It takes no lock, so small ones do not wait for each other. If something that it has read changes before
 /// its commit, a call fails with [`Error::Conflict`], and so do all after it.
 /// [`HashIndex::transact`] then runs it again.
 ///
 /// # Large transactions
 ///
-/// Only the disk limits its size. Past 16 MiB of writes it becomes a [`wal::LongChange`]: from then
+/// Only the space for the log limits its size. Past 16 MiB of writes, or 25,000 edits with reads
+/// between them, it becomes a [`wal::LongChange`]: from then
 /// on it cannot conflict, and other writers of its indexes wait until it ends. So do all commits of
 /// several indexes. Readers go on. Its own thread must then write only through it, or gets
 /// [`wal::StoreError::WouldDeadlock`].

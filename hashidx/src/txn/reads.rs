@@ -10,6 +10,8 @@ use crate::format::StoredKey;
 use crate::read::{Cursor, KeyDelta, Multiset, Scan, Values};
 use crate::write::{Action, Fact};
 
+const SURVIVORS_BYTES_MAX: usize = 4 << 20;
+
 /// A value that a caller's closure can have after the transaction is free again.
 pub(crate) type Copied = SmallVec<[u8; 128]>;
 
@@ -37,14 +39,54 @@ impl Txn<'_> {
                 return Ok(delta.added.first().map(Copied::from_slice));
             }
             Some(delta) if delta.removed.len() > 0 => {
-                return Ok(self.values(id, key)?.try_next()?.map(Copied::from_slice));
+                return self.get_survivor(id, key);
             }
             _ => {}
         }
         let value = self.ask(id, |view| view.get_stored(stored.bytes(), copy))?;
         let fact = if value.is_some() { Fact::HAS_VALUE } else { Fact::ABSENT };
-        self.rely_on(id, stored.bytes(), fact, value.as_deref().unwrap_or_default())?;
+        self.rely_on(id, stored.bytes(), [(fact, value.as_deref().unwrap_or_default())])?;
         Ok(value)
+    }
+
+    /// A stored value that the transaction has not removed. Candidates are read many at a time, so
+    /// that draining a key value by value takes linear time.
+    #[cold]
+    fn get_survivor(&mut self, id: PartId, key: &[u8]) -> Result<Option<Copied>> {
+        let stored = self.stored_key(id, key)?;
+        for is_fresh in [false, true] {
+            while let Some(value) =
+                self.parts[id.0].writes.survivors(stored.bytes()).last().cloned()
+            {
+                if self.contains(id, key, Some(&value))? {
+                    return Ok(Some(Copied::from_vec(value)));
+                }
+                self.parts[id.0].writes.survivors(stored.bytes()).pop();
+            }
+            if !self.contains(id, key, None)? {
+                return Ok(None);
+            } else if !is_fresh {
+                self.read_survivors(id, key, stored.bytes())?;
+            }
+        }
+        // Other writers have made the candidates useless.
+        Ok(self.values(id, key)?.try_next()?.map(Copied::from_slice))
+    }
+
+    fn read_survivors(&mut self, id: PartId, key: &[u8], stored: &[u8]) -> Result<()> {
+        let part = &mut self.parts[id.0];
+        let delta = part.writes.delta(stored).cloned().unwrap_or_default();
+        let wanted = delta.removed.len().max(8) as usize;
+        let Values(scan) = Values::open(part.owned_view(&self.store, self.durability), key)?;
+        let (mut left, mut bytes) = (Values(scan.under([(stored.to_vec(), delta)].into())), 0);
+        let survivors = part.writes.survivors(stored);
+        while survivors.len() < wanted
+            && bytes < SURVIVORS_BYTES_MAX
+            && let Some(value) = left.try_next()?
+        {
+            bytes += survivors.push_mut(value.to_vec()).len();
+        }
+        Ok(())
     }
 
     /// Whether `key` has `value`, or any value.
@@ -103,15 +145,17 @@ impl Txn<'_> {
         let mut values = Multiset::default();
         cursor.chunk.values().for_each(|(value, copies)| values.add_copies(value, copies));
         // With their number, these leave room for no other.
-        for (value, copies) in values.iter() {
-            self.rely_on_count(id, (key, Some(value)), copies, false)?;
-        }
-        self.rely_on_count(id, (key, None), values.len(), true)?;
+        let each = values.iter().map(|(value, count)| (Fact { count, ..Fact::HAS_VALUE }, value));
+        self.rely_on(
+            id,
+            key,
+            each.chain([(Fact { count: values.len(), ..Fact::ABSENT }, &[][..])]),
+        )?;
         Ok(Some(cursor))
     }
 
     pub fn scan(&mut self, id: PartId) -> Result<Scan> {
-        self.check_usable()?;
+        self.prepare_to_read(id)?;
         self.rely_on_whole(id)?;
         let part = &mut self.parts[id.0];
         let view = part.owned_view(&self.store, self.durability).frozen();
@@ -119,7 +163,7 @@ impl Txn<'_> {
     }
 
     pub fn len(&mut self, id: PartId) -> Result<u64> {
-        self.check_usable()?;
+        self.prepare_to_read(id)?;
         self.rely_on_whole(id)?;
         let part = &mut self.parts[id.0];
         let owned = part.owned_view(&self.store, self.durability);
@@ -132,8 +176,8 @@ impl Txn<'_> {
     }
 
     #[inline]
-    fn stored_key<'k>(&self, id: PartId, key: &'k [u8]) -> Result<StoredKey<'k>> {
-        self.check_usable().map(|()| self.parts[id.0].writer.settings().stored_key(key))
+    fn stored_key<'k>(&mut self, id: PartId, key: &'k [u8]) -> Result<StoredKey<'k>> {
+        self.prepare_to_read(id).map(|()| self.parts[id.0].writer.settings().stored_key(key))
     }
 
     /// Of `value`, or of all values.
@@ -158,18 +202,8 @@ impl Txn<'_> {
             Some(value) => view.copies(key, value, enough),
             None => view.count_stored(key),
         })?;
-        self.rely_on_count(id, (key, value), found.min(enough), found < enough)?;
-        Ok(found.min(enough))
-    }
-
-    fn rely_on_count(
-        &mut self,
-        id: PartId,
-        (key, value): (&[u8], Option<&[u8]>),
-        count: u64,
-        is_exact: bool,
-    ) -> Result<()> {
+        let (count, is_exact) = (found.min(enough), found < enough);
         let fact = Fact { is_of_value: value.is_some(), is_exact, count };
-        self.rely_on(id, key, fact, value.unwrap_or_default())
+        self.rely_on(id, key, [(fact, value.unwrap_or_default())]).map(|()| count)
     }
 }

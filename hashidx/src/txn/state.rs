@@ -161,14 +161,13 @@ impl<'a> Txn<'a> {
         Ok(())
     }
 
-    /// Notes what a read has found.
+    /// Notes all the facts of one answer, each with the value that it counts.
     #[inline]
-    pub(super) fn rely_on(
+    pub(super) fn rely_on<'v>(
         &mut self,
         id: PartId,
         key: &[u8],
-        fact: Fact,
-        value: &[u8],
+        answer: impl IntoIterator<Item = (Fact, &'v [u8])>,
     ) -> Result<()> {
         #[cfg(feature = "_testing")]
         if !self.is_validated {
@@ -178,8 +177,19 @@ impl<'a> Txn<'a> {
             return Ok(());
         }
         let facts = &mut self.parts[id.0].facts;
-        facts.push(key, fact, value);
+        answer.into_iter().for_each(|(fact, value)| facts.push(key, fact, value));
         if facts.list().bytes() > FACTS_BYTES_MAX { self.rely_on_whole(id) } else { Ok(()) }
+    }
+
+    /// Comes before each read, which may have to sort the writes by key.
+    #[inline]
+    pub(super) fn prepare_to_read(&mut self, id: PartId) -> Result<()> {
+        self.check_usable()?;
+        if self.parts[id.0].writes.bytes_when_folded() > WRITES_BYTES_MAX {
+            self.flush()
+        } else {
+            Ok(())
+        }
     }
 
     /// Comes before a read of a whole index.

@@ -15,12 +15,22 @@ pub(super) struct Writes {
     overlay: Option<Box<Overlay>>,
     folded: usize,
     folded_bytes: usize,
+    /// Those of the last key that was asked for.
+    survivors: Option<Box<Survivors>>,
 }
+
+type Survivors = (Vec<u8>, Vec<Vec<u8>>);
 
 impl Writes {
     #[inline]
     pub fn new() -> Self {
-        Self { edits: SpareBatch::new(), overlay: None, folded: 0, folded_bytes: 0 }
+        Self {
+            edits: SpareBatch::new(),
+            overlay: None,
+            folded: 0,
+            folded_bytes: 0,
+            survivors: None,
+        }
     }
 
     pub fn edits(&self) -> &Batch {
@@ -30,6 +40,21 @@ impl Writes {
     #[inline]
     pub fn bytes(&self) -> usize {
         self.edits.bytes() + self.folded_bytes
+    }
+
+    /// At most, and but for another copy of their keys and values.
+    #[inline]
+    pub fn bytes_when_folded(&self) -> usize {
+        self.bytes() + (self.edits.len() - self.folded) * FOLDED_EDIT_BYTES
+    }
+
+    /// Stored values of a key with removals that were left when they were read. They are hints.
+    pub fn survivors(&mut self, key: &[u8]) -> &mut Vec<Vec<u8>> {
+        let survivors = self.survivors.get_or_insert_default();
+        if survivors.0 != key {
+            **survivors = (key.to_vec(), Vec::new());
+        }
+        &mut survivors.1
     }
 
     #[inline]

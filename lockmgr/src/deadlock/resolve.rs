@@ -25,9 +25,13 @@ pub(super) fn break_cycles<T: LockTag>(
     let claims = queues.iter().map(|queue| queue.holders.len() + queue.waiters.len());
     table.steps.add(claims.sum::<usize>() as u64);
     let now = Age::now();
-    let note_victim = |cycle: &[Edge]| {
+    let mut losers = std::collections::HashSet::new();
+    let mut note_victim = |cycle: &[Edge]| {
         counters.deadlocks.add(1);
-        groups.note_loss(cycle[0].waiter.group, now);
+        // A group loses once, however many of its requests are refused.
+        if losers.insert(cycle[0].waiter.group) {
+            groups.note_loss(cycle[0].waiter.group, now);
+        }
         describe(cycle, &keys)
     };
 

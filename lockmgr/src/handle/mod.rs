@@ -96,7 +96,8 @@ impl<T: LockTag, M: LockMode> Handle<T, M> {
     }
 
     /// Sets the age of the open transaction, or else of the next. It passes to the retry if that
-    /// one aborts as a deadlock's victim, and otherwise ends with it.
+    /// one aborts as a deadlock's victim, and otherwise ends with it. Locks that are taken and all
+    /// given back outside a transaction count as one.
     pub fn set_age(&mut self, age: Age) {
         self.locker.standing().set_age(age);
     }

@@ -39,6 +39,7 @@ impl Parts {
         let (gate, schedule) = (checkpointer.gate.clone(), checkpointer.schedule.clone());
         let pipeline = Pipeline { storage: storage.clone(), gate, schedule };
         let admission = Admission::new(storage.clone(), checkpointer.clone());
+        admission.exclusion.set_barred(true);
         let file_ops = FileOps::new(pipeline.clone(), files.clone(), control.clone());
         let long_files = LongFiles::new(pipeline.clone(), files.clone());
         let quota = FrameQuota::default();
@@ -68,6 +69,7 @@ impl Parts {
         drop(control);
         let was_running = self.long_files.is_running();
         self.long_files.end(Long::RollBack)?;
+        self.admission.exclusion.set_barred(false);
         self.storage.set_mode(Mode::Primary);
         schedule.note_growth(end);
         if was_running {

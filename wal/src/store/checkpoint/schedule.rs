@@ -146,6 +146,15 @@ impl Schedule {
         }
     }
 
+    /// Recovery would need `bytes` again that a rollback has given back. If the disk has few others,
+    /// nobody may use those before a checkpoint.
+    pub fn note_space_to_replay(&self, bytes: u64) {
+        if self.storage.is(Mode::Primary) && bytes > 0 && bytes >= self.storage.log_bytes_left() / 4
+        {
+            self.lacks_space.store(true, Ordering::Relaxed);
+        }
+    }
+
     #[inline]
     pub fn lacks_space(&self) -> bool {
         self.lacks_space.load(Ordering::Relaxed)

@@ -9,7 +9,7 @@ use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
 use crossbeam::utils::CachePadded;
-use pagecache::{Counter, FileId};
+use pagecache::{Counter, FileId, Process};
 
 use crate::store::error::{Result, StoreError};
 use crate::sync::atomic::{AtomicU64, Ordering};
@@ -17,7 +17,8 @@ use crate::sync::{Condvar, IS_MODEL, Mutex, MutexGuard};
 
 const SHARDS: usize = if IS_MODEL { 1 } else { Counter::SHARDS };
 
-/// A shard counts its passes in the bits below this one, which is set while a long change runs.
+/// A shard counts its passes in the bits below this one, which is set while a long change runs, or
+/// all writers are barred.
 const SLOW: u64 = 1 << 20;
 /// The bits above count commits, which thus costs nothing.
 const COMMIT: u64 = SLOW << 1;
@@ -25,8 +26,19 @@ const COMMIT: u64 = SLOW << 1;
 /// How long a thread waits for a long change that it was the last to use. It may have sent that away.
 const SELF_WAIT: Duration = Duration::from_secs(1);
 
+/// How long a long change keeps new writers waiting at first while it waits for the old ones, and at
+/// most. Then it lets them go on for as long, as an old one may be waiting for a lock of theirs.
+const TAKING_TIMES: [Duration; 2] = [Duration::from_millis(50), Duration::from_secs(1)];
+
+/// Never zero.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct LongId(u32);
+
+impl LongId {
+    pub fn get(self) -> u32 {
+        self.0
+    }
+}
 
 /// What the holder of a pass may write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,6 +66,7 @@ pub struct Exclusion {
     shards: Box<[CachePadded<AtomicU64>; SHARDS]>,
     state: Mutex<State>,
     changed: Condvar,
+    process: Process,
 }
 
 #[derive(Default)]
@@ -64,6 +77,7 @@ struct State {
     last_id: u32,
     /// They get their passes before the next long change begins.
     waiting_writers: usize,
+    is_barred: bool,
     is_shut: bool,
 }
 
@@ -80,15 +94,38 @@ struct Running {
 
 pub struct Pass<'a> {
     exclusion: &'a Exclusion,
-    /// `None` for a long change's own.
-    shard: Option<&'a AtomicU64>,
+    /// Where it is counted.
+    place: Result<&'a AtomicU64, LongId>,
     has_committed: bool,
 }
 
 impl Exclusion {
     pub fn new() -> Self {
         let shards = Box::new(std::array::from_fn(|_| CachePadded::new(AtomicU64::new(0))));
-        Self { shards, state: Mutex::new(State::default()), changed: Condvar::new() }
+        Self {
+            shards,
+            state: Mutex::new(State::default()),
+            changed: Condvar::new(),
+            process: Process::current(),
+        }
+    }
+
+    /// Gives out no pass, or does so again. Replay takes no notice of passes, so their holders would
+    /// see the steps of its long changes.
+    pub fn set_barred(&self, is_barred: bool) {
+        let mut state = self.state.lock();
+        assert!(state.running.is_none(), "only a primary runs long changes");
+        state.is_barred = is_barred;
+        self.set_slow(is_barred);
+    }
+
+    fn set_slow(&self, is_slow: bool) {
+        for shard in self.shards.iter() {
+            match is_slow {
+                true => shard.fetch_or(SLOW, Ordering::Relaxed),
+                false => shard.fetch_and(!SLOW, Ordering::Release),
+            };
+        }
     }
 
     /// A pass, if no long change is running.
@@ -103,16 +140,17 @@ impl Exclusion {
     fn count_pass(&self) -> (Pass<'_>, u64) {
         let shard = &*self.shards[Counter::shard() % SHARDS];
         let before = shard.fetch_add(1, Ordering::Acquire);
-        (Pass { exclusion: self, shard: Some(shard), has_committed: false }, before)
+        (Pass { exclusion: self, place: Ok(shard), has_committed: false }, before)
     }
 
     pub fn enter(&self, scope: Scope, caller: Caller) -> Result<Pass<'_>> {
         let mut state = self.state.lock();
         let file = match scope {
+            _ if state.is_barred => return Err(StoreError::ReadOnly),
             Scope::Past => return Err(StoreError::ReadOnly),
             Scope::Long(id) => {
                 state.working(id)?.passes += 1;
-                return Ok(Pass { exclusion: self, shard: None, has_committed: false });
+                return Ok(Pass { exclusion: self, place: Err(id), has_committed: false });
             }
             Scope::File(file) => Some(file),
             Scope::Store => None,
@@ -139,7 +177,7 @@ impl Exclusion {
     /// Waits for the long changes that came earlier, and for the writers that those kept waiting.
     pub fn begin(&self) -> Result<LongId> {
         let mut state = self.state.lock();
-        state.last_id = state.last_id.wrapping_add(1);
+        state.last_id = state.last_id.wrapping_add(1).max(1);
         let id = LongId(state.last_id);
         state.queue.push_back(id);
         let waited = self.wait(&mut state, |state| {
@@ -154,22 +192,30 @@ impl Exclusion {
         let (files, last_user) = (BTreeSet::new(), thread::current().id());
         let running = Running { id, files, takers: 0, passes: 0, is_ending: false, last_user };
         state.running = Some(running);
-        self.shards.iter().for_each(|shard| _ = shard.fetch_or(SLOW, Ordering::Relaxed));
+        self.set_slow(true);
         Ok(id)
     }
 
     /// Gives `file` to the long change, once all others' passes are back. The caller has one of its.
     pub fn take(&self, id: LongId, file: FileId) -> Result<()> {
-        let mut state = self.state.lock();
-        state.working(id)?.takers += 1;
+        let (mut state, [mut time, time_max]) = (self.state.lock(), TAKING_TIMES);
         // Passes are given out under the lock now, so a shard that was seen empty stays so.
-        let is_busy = |shard: &CachePadded<AtomicU64>| shard.load(Ordering::Acquire) % SLOW > 0;
-        self.changed.wait_while(&mut state, |_| self.shards.iter().any(is_busy));
-        let running = state.running.as_mut().expect("it cannot end while it has a pass");
-        running.takers -= 1;
-        running.files.insert(file);
-        self.changed.notify_all();
-        Ok(())
+        let is_busy =
+            |_: &State| self.shards.iter().any(|it| it.load(Ordering::Acquire) % SLOW > 0);
+        loop {
+            state.working(id)?.takers += 1;
+            self.changed.wait_while_for(&mut state, is_busy, time);
+            let running = state.running.as_mut().filter(|running| running.id == id);
+            let running = running.ok_or(StoreError::LongChangeEnded)?;
+            running.takers -= 1;
+            self.changed.notify_all();
+            if !is_busy(&state) {
+                state.working(id)?.files.insert(file);
+                return Ok(());
+            }
+            self.changed.wait_while_for(&mut state, is_busy, time);
+            time = time_max.min(2 * time);
+        }
     }
 
     /// Fails if the long change has ended, and else notes that this thread has it.
@@ -190,7 +236,7 @@ impl Exclusion {
     pub fn end(&self) {
         let mut state = self.state.lock();
         assert!(state.running.take().is_some_and(|it| it.is_ending), "it was stopped first");
-        self.shards.iter().for_each(|shard| _ = shard.fetch_and(!SLOW, Ordering::Release));
+        self.set_slow(false);
         self.changed.notify_all();
     }
 
@@ -232,10 +278,12 @@ impl Exclusion {
 
     #[cold]
     #[inline(never)]
-    fn note_return(&self, is_own: bool) {
-        let mut state = self.state.lock();
-        if let Some(running) = &mut state.running {
-            running.passes -= usize::from(is_own);
+    fn note_return(&self, owner: Option<LongId>) {
+        if !self.process.is_current() {
+            return;
+        }
+        if let Some(running) = &mut self.state.lock().running {
+            running.passes -= usize::from(owner == Some(running.id));
             if running.takers > 0 || running.is_ending {
                 self.changed.notify_all();
             }
@@ -264,8 +312,9 @@ impl Drop for Pass<'_> {
     #[inline(always)]
     fn drop(&mut self) {
         let delta = (u64::from(self.has_committed) * COMMIT).wrapping_sub(1);
-        if self.shard.is_none_or(|shard| shard.fetch_add(delta, Ordering::Release) & SLOW != 0) {
-            self.exclusion.note_return(self.shard.is_none());
+        match self.place {
+            Ok(shard) if shard.fetch_add(delta, Ordering::Release) & SLOW == 0 => {}
+            place => self.exclusion.note_return(place.err()),
         }
     }
 }

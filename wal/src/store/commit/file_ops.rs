@@ -274,6 +274,8 @@ impl FileOps {
         let storage = &*self.pipeline.storage;
         storage.wait(lsn, Durability::Sync)?;
         if let Some(pages) = kept {
+            // This waits for their latches too.
+            file.cutting.store(true, Ordering::Relaxed);
             file.keep_cut_pages(storage, pages..before)?;
         }
         self.files.cut(&file, kept)

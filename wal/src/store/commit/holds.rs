@@ -4,9 +4,15 @@ use std::cell::{Cell, RefCell};
 use std::marker::PhantomData;
 use std::num::NonZeroUsize;
 use std::ptr::NonNull;
+use std::time::Duration;
 
 use crate::store::error::{Result, StoreError};
 use crate::store::storage::Storage;
+
+/// How long a thread tries for a latch out of order. A count and not a deadline, which would pass
+/// while the whole process is suspended.
+const ATTEMPTS: u32 = 1000;
+const PAUSE: Duration = Duration::from_millis(1);
 
 /// Exclusive latches, which a checkpoint waits for.
 pub type Latches = Hold<0>;
@@ -46,6 +52,20 @@ pub fn check_holds_nothing(store: &Storage) -> Result<()> {
         return Err(StoreError::WouldDeadlock { reason: "the thread has reserved frames" });
     }
     Ok(())
+}
+
+/// Repeats `attempt` for a while. The page's holder may be waiting for this thread.
+#[cold]
+pub fn latch_out_of_order<G>(attempt: impl Fn() -> Result<Option<G>>) -> Result<G> {
+    for _ in 0..ATTEMPTS {
+        match attempt()? {
+            Some(guard) => return Ok(guard),
+            None => std::thread::sleep(PAUSE),
+        }
+    }
+    Err(StoreError::WouldDeadlock {
+        reason: "a thread that holds latches wants a page that is busy",
+    })
 }
 
 /// A store's address.

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use pagecache::PageNo;
 use pagecache::sync::native::Mutex;
@@ -14,22 +15,23 @@ use crate::store::format::Encoder;
 pub struct Claimed {
     pub file: Arc<FileState>,
     runs: Mutex<Vec<Range<u32>>>,
-    /// For a claim of a long change, how many of those the file had seen rolled back.
-    rollbacks: Option<u32>,
+    /// Relaxed: the end of its long change comes before any change that could take it.
+    is_void: AtomicBool,
 }
 
 impl Claimed {
     pub fn new(file: &Arc<FileState>) -> Self {
-        Self { file: Arc::clone(file), runs: Mutex::default(), rollbacks: None }
+        Self { file: Arc::clone(file), runs: Mutex::default(), is_void: false.into() }
     }
 
-    pub fn of_long_change(file: &Arc<FileState>) -> Self {
-        Self { file: Arc::clone(file), runs: Mutex::default(), rollbacks: Some(file.rollbacks()) }
+    /// Gives its pages back before a rollback, after which they may be in use or gone.
+    pub fn make_void(&self) {
+        self.is_void.store(true, Ordering::Relaxed);
+        self.give_back();
     }
 
-    /// After a rollback its pages may be in use again, gone, or somebody else's.
-    fn is_void(&self) -> bool {
-        self.rollbacks.is_some_and(|seen| seen != self.file.rollbacks())
+    fn give_back(&self) {
+        self.runs.lock().drain(..).for_each(|run| self.file.free.unclaim(run));
     }
 
     /// Claims one more page, out of those in `within`.
@@ -48,9 +50,7 @@ impl Claimed {
 
 impl Drop for Claimed {
     fn drop(&mut self) {
-        if !self.is_void() {
-            self.runs.lock().drain(..).for_each(|run| self.file.free.unclaim(run));
-        }
+        self.give_back();
     }
 }
 
@@ -91,7 +91,7 @@ impl Marks {
         if !self.freed.is_sorted_by(|a, b| (a.0.id, a.1.end) <= (b.0.id, b.1.start)) {
             return Err(invalid("a page is freed twice"));
         }
-        if self.taken.iter().any(|claimed| claimed.is_void()) {
+        if self.taken.iter().any(|claimed| claimed.is_void.load(Ordering::Relaxed)) {
             return Err(StoreError::LongChangeEnded);
         }
         let mut is_logged = false;

@@ -23,6 +23,7 @@ pub use file_ops::FileOps;
 pub use frame_quota::{FrameQuota, Reservation};
 pub use holds::{
     Callback, check_holds_no_latch, check_holds_nothing, check_outside_callback, holds_anything,
+    latch_out_of_order,
 };
 pub use marks::{Claimed, Marks};
 pub use pipeline::{Kind, Pipeline};

@@ -50,8 +50,9 @@ pub struct FileState {
     is_hidden: AtomicBool,
     /// The end of its last long change. Released and acquired, and stored before `is_hidden`.
     long_ended_at: AtomicU64,
-    /// Relaxed: it changes behind the closed gate, while nobody has a pass for the file.
-    rollbacks: AtomicU32,
+    /// The number of the long change whose handles show its steps, or zero. Relaxed: it is cleared
+    /// before a page is rolled back or the next one joins, and read under that page's latch.
+    owner: AtomicU32,
 }
 
 impl FileState {
@@ -80,7 +81,7 @@ impl FileState {
             base: Mutex::default(),
             is_hidden: AtomicBool::new(false),
             long_ended_at: AtomicU64::new(0),
-            rollbacks: AtomicU32::new(0),
+            owner: AtomicU32::new(0),
         }
     }
 
@@ -157,15 +158,17 @@ impl FileState {
     pub fn show(&self, long_ended_at: Lsn) {
         self.long_ended_at.store(long_ended_at.get(), Ordering::Release);
         self.is_hidden.store(false, Ordering::Release);
+        self.set_owner(0);
         *self.base.lock() = None;
     }
 
-    pub fn rollbacks(&self) -> u32 {
-        self.rollbacks.load(Ordering::Relaxed)
+    #[inline]
+    pub fn owner(&self) -> u32 {
+        self.owner.load(Ordering::Relaxed)
     }
 
-    pub fn note_rollback(&self) {
-        self.rollbacks.fetch_add(1, Ordering::Relaxed);
+    pub fn set_owner(&self, owner: u32) {
+        self.owner.store(owner, Ordering::Relaxed);
     }
 
     #[inline]

@@ -76,14 +76,23 @@ impl FileState {
         Ok(())
     }
 
-    /// For a long change whose before-images are taken from the log.
-    pub fn keep_image(&self, storage: &Storage, page: PageNo, lsn: Lsn, body: &Body) -> Result<()> {
-        self.history.keep(page, storage.vault.keep(PageId::new(self.id, page), lsn, body)?);
-        Ok(())
+    /// For a long change whose before-images are taken from the log. The store must open even if
+    /// there is no place to write them.
+    pub fn keep_image(&self, storage: &Storage, page: PageNo, lsn: Lsn, body: &Body) {
+        let (vault, id) = (&storage.vault, PageId::new(self.id, page));
+        let kept =
+            vault.keep(id, lsn, body).unwrap_or_else(|_| vault.keep_in_memory(id, lsn, body));
+        self.history.keep(page, kept);
     }
 
-    /// A page as `pin` sees it.
-    pub fn copy_at(&self, storage: &Storage, pin: &Pin, page: PageNo) -> Result<PageCopy> {
+    /// A page as `pin` sees it. `latch` gets the page itself.
+    pub fn copy_at<'a>(
+        &self,
+        storage: &Storage,
+        pin: &Pin,
+        page: PageNo,
+        latch: impl FnOnce() -> Result<ReadGuard<'a>>,
+    ) -> Result<PageCopy> {
         let (id, page_count) = (PageId::new(self.id, page), pin.shape.pages);
         storage.check_open()?;
         self.check_exists()?;
@@ -91,12 +100,12 @@ impl FileState {
             return Err(StoreError::OutOfRange { page: id, page_count });
         }
         let copy = pin.find(page).map(|kept| kept.load(id)).unwrap_or_else(|| {
-            let read = storage.pool.read(id).map(ReadGuard::into_copy);
+            let read = latch().map(ReadGuard::into_copy);
             // A version is kept before its page changes, so if there is none now, it had not.
             let is_unchanged = read.as_ref().is_ok_and(|copy| pin.is_unchanged(copy.lsn()));
             match is_unchanged.then_some(None).unwrap_or_else(|| pin.find(page)) {
                 Some(kept) => kept.load(id),
-                None => read.or_else(|error| self.check_exists().and(Err(storage.explain(error)))),
+                None => read.or_else(|error| self.check_exists().and(Err(error))),
             }
         });
         if pin.is_void() { Err(StoreError::LongChangeEnded) } else { copy }

@@ -49,11 +49,11 @@ pub struct Claim<'a> {
 
 impl<'a> Claim<'a> {
     fn new(file: &'a StoreFile, scope: Scope) -> Self {
-        let claimed = match scope {
-            Scope::Long(_) => Claimed::of_long_change(&file.state),
-            _ => Claimed::new(&file.state),
-        };
-        Self { file, scope, claimed: Arc::new(claimed) }
+        let claimed = Arc::new(Claimed::new(&file.state));
+        if matches!(scope, Scope::Long(_)) && file.store.storage.check_process().is_ok() {
+            file.store.parts.long_files.own_claims.add(&claimed);
+        }
+        Self { file, scope, claimed }
     }
 
     /// Sets aside one more page, the first that is free, and grows the file if none is.

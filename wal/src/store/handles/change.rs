@@ -1,7 +1,6 @@
 //! Latching pages and staging edits for an atomic commit.
 
-use std::time::Duration;
-use std::{fmt, mem, thread};
+use std::{fmt, mem};
 
 use pagecache::{Body, Lsn, PageId, PageNo, WriteGuard};
 
@@ -11,15 +10,10 @@ use super::pool::Located;
 use super::store::Store;
 use crate::Durability;
 use crate::store::commit::{
-    Callback, Held, Kind, Marks, Pass, Reservation, Scope, Ticket, WriteSet,
+    Callback, Held, Kind, Marks, Pass, Reservation, Scope, Ticket, WriteSet, latch_out_of_order,
 };
 use crate::store::error::{Result, StoreError};
 use crate::store::format::Tally;
-
-/// How long a lent change tries for a latch. A count and not a deadline, which would pass while the
-/// whole process is suspended.
-const LENT_ATTEMPTS: u32 = 1000;
-const LENT_PAUSE: Duration = Duration::from_millis(1);
 
 /// Edits to any pages and tallies of a store, which commit as one log record or not at all.
 ///
@@ -55,7 +49,7 @@ const LENT_PAUSE: Duration = Duration::from_millis(1);
 /// # Panics
 ///
 /// Each method that takes a [`Held`], except [`Change::holds`], panics if the change does not hold
-/// that page. One that stages something also panics if it holds the page [shared](Change::latch_shared).
+/// that page. One that concerns an edit also panics if it holds the page [shared](Change::latch_shared).
 #[must_use = "nothing happens until a change is committed"]
 pub struct Change<'a> {
     pub(super) store: &'a Store,
@@ -84,7 +78,7 @@ impl Store {
 }
 
 impl StoreFile {
-    /// Begins a change of this file alone, which waits for no [`LongChange`] of others. If the handle
+    /// Begins a change of this file alone, which goes on beside a [`LongChange`] of others. If the handle
     /// is a long change's, this begins a step of that.
     #[inline]
     pub fn change(&self) -> Change<'_> {
@@ -242,7 +236,7 @@ impl<'a> Change<'a> {
         page: PageNo,
     ) -> Result<Option<Held>> {
         let id = PageId::new(file.id(), page);
-        if self.prepare_to_hold(file, id)?.is_some() {
+        if self.set.find_shared(id).is_some() || self.prepare_to_hold(file, id)?.is_some() {
             return Ok(None);
         }
         let guard = self.store.storage.pool.try_overwrite(id).map_err(|e| file.explain(page, e));
@@ -280,6 +274,11 @@ impl<'a> Change<'a> {
     /// The store that the change is to.
     pub fn store(&self) -> &'a Store {
         self.store
+    }
+
+    /// Whether the change is a step of a [`LongChange`].
+    pub fn is_step(&self) -> bool {
+        matches!(self.scope, Scope::Long(_))
     }
 
     /// Whether the change has neither latched nor reserved, so that it may still reserve.
@@ -380,7 +379,7 @@ impl<'a> Change<'a> {
         let is_within = match (self.scope, &file.view) {
             (Scope::File(id), View::Present) => id == file.id(),
             (Scope::Store, View::Present) => true,
-            (Scope::Long(_), View::Present | View::Long(_)) => file.state.is_hidden(),
+            (Scope::Long(id), View::Present | View::Long(_)) => file.state.owner() == id.get(),
             _ => false,
         };
         is_within && file.belongs_to(self.store)
@@ -391,7 +390,9 @@ impl<'a> Change<'a> {
         let reason = match (self.scope, &file.view) {
             _ if !file.belongs_to(self.store) => return StoreError::ForeignFile,
             (Scope::Past, _) | (_, View::Past(_)) => return StoreError::ReadOnly,
-            (_, View::Long(_)) if !file.state.is_hidden() => return StoreError::LongChangeEnded,
+            (_, View::Long(id)) if file.state.owner() != id.get() => {
+                return StoreError::LongChangeEnded;
+            }
             (_, View::Long(_)) => "a handle of a long change is used outside its steps",
             (Scope::Long(_), _) => "a step uses a file that has not joined its long change",
             (Scope::File(_) | Scope::Store, _) => "a change of one file uses another",
@@ -451,7 +452,7 @@ impl<'a> Change<'a> {
     /// store is poisoned, and only reopening it tells whether the commit took place.
     #[inline]
     pub fn commit(mut self) -> Result<Lsn> {
-        let is_step = matches!(self.scope, Scope::Long(_)) && self.long.is_none();
+        let is_step = self.is_step() && self.long.is_none();
         self.finish(if is_step { Durability::Buffered } else { self.store.durability() })
     }
 
@@ -587,18 +588,6 @@ impl<'a> Change<'a> {
             self.ticket = None;
         }
     }
-}
-
-/// Repeats `attempt` for a while. The page's holder may be waiting for this thread.
-#[cold]
-fn latch_out_of_order<G>(attempt: impl Fn() -> Result<Option<G>>) -> Result<G> {
-    for _ in 0..LENT_ATTEMPTS {
-        match attempt()? {
-            Some(guard) => return Ok(guard),
-            None => thread::sleep(LENT_PAUSE),
-        }
-    }
-    Err(StoreError::WouldDeadlock { reason: "a callback under latches wants a page that is busy" })
 }
 
 impl Drop for Change<'_> {

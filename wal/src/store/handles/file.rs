@@ -188,10 +188,10 @@ impl StoreFile {
     /// If the disk is full, which changes nothing and leaves the store usable, or if the store is
     /// not writable.
     pub fn grow_to(&self, pages: u32) -> Result<()> {
-        let _pass = self.pass()?;
-        if pages <= self.state.pages() {
+        if pages <= self.shown_pages() {
             return Ok(());
         }
+        let _pass = self.pass()?;
         self.store.parts.file_ops.grow(&self.state, |_| Ok(pages)).map(drop)
     }
 

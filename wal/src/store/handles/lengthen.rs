@@ -1,8 +1,10 @@
 //! Changes that are steps of a long one.
 
+use pagecache::Pool;
+
 use super::change::Change;
 use super::long::LongChange;
-use crate::store::commit::Scope;
+use crate::store::commit::{Scope, latch_out_of_order};
 use crate::store::error::StoreError;
 
 impl LongChange {
@@ -47,8 +49,10 @@ impl Change<'_> {
         let (storage, pool) = (&*store.storage, &store.storage.pool);
         for page in parked {
             let old = page.contents.as_ref();
-            let latched = if old.is_some() { pool.write(page.id) } else { pool.overwrite(page.id) };
-            let guard = latched.map_err(|error| storage.explain(error))?;
+            // They may have been taken out of order, and a reader may hold one.
+            let latch = if old.is_some() { Pool::try_write } else { Pool::try_overwrite };
+            let guard =
+                latch_out_of_order(|| latch(pool, page.id).map_err(|it| storage.explain(it)))?;
             if old.is_some_and(|old| **old != *guard) {
                 return Err(StoreError::PageChanged { page: page.id }.into());
             }

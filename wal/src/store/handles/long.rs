@@ -39,10 +39,12 @@ use crate::store::format::Long;
 ///
 /// - A store runs one at a time, in the order of their arrival.
 /// - The log is kept from the first join on, so it needs the disk space of all that the steps log.
+///   If it has a [size limit](crate::LogOptions::bytes_max), they must fit in that.
 /// - A step cannot truncate, trim or remove a file. Creating and renaming one are no part of it.
 /// - A thread that waits for a long change which it used last fails after a second, with
 ///   [`StoreError::WouldDeadlock`].
-/// - End it while the thread holds no page of its files. A step that is still open poisons the store.
+/// - Its end waits for the steps that are open. If the ending thread itself holds pages then, that
+///   poisons the store instead.
 #[must_use = "a long change is rolled back unless it is committed"]
 pub struct LongChange {
     pub(super) store: Store,
@@ -80,12 +82,12 @@ impl LongChange {
         if !file.belongs_to(&self.store) {
             return Err(StoreError::ForeignFile);
         }
-        if !file.state.is_hidden() {
+        if file.state.owner() != self.id.get() {
             check_holds_nothing(&parts.storage)?;
             // As any writer does, it waits for a checkpoint that has fallen behind.
             let _ticket = parts.admission.admit(Scope::Long(self.id))?;
             parts.admission.exclusion.take(self.id, file.id())?;
-            parts.long_files.join(&file.state)?;
+            parts.long_files.join(&file.state, self.id)?;
         }
         self.check_running()?;
         Ok(file.with_durability(Durability::Buffered).with_view(View::Long(self.id)))
@@ -134,7 +136,7 @@ impl LongChange {
     ///
     /// # Errors
     ///
-    /// If the store is closed or poisoned, or on an I/O error, which poisons it. The next open then
+    /// If the store is closed or poisoned, or on an I/O error or a full pool, which poison it. The next open then
     /// rolls the change back.
     pub fn roll_back(mut self) -> Result<()> {
         self.end(Long::RollBack).map(drop)

@@ -8,6 +8,7 @@ use pagecache::{FrameId, Lsn, PageId, PageNo, ReadGuard};
 use super::file::{StoreFile, View};
 use super::pool::Located;
 use crate::Durability;
+use crate::store::commit::{holds_anything, latch_out_of_order};
 use crate::store::error::{Result, StoreError};
 use crate::store::format::Tally;
 use crate::store::snapshot::{Pin, Shape};
@@ -32,13 +33,19 @@ impl StoreFile {
     /// true, starts again on a [`StoreFile::snapshot`].
     #[inline]
     pub fn is_hidden(&self) -> bool {
-        self.state.is_hidden() && matches!(self.view, View::Present)
+        self.state.is_hidden()
+            && match self.view {
+                View::Present => true,
+                View::Long(id) => self.state.owner() != id.get(),
+                View::Past(_) => false,
+            }
     }
 
     /// The file before the long change that it is in. The gate makes all files of one end together.
     pub(super) fn base(&self) -> Option<Arc<Pin>> {
-        let is_ours = self.store.storage.check_process().is_ok();
-        is_ours.then(|| self.store.parts.pipeline.gate.enter()).and_then(|_in| self.state.base())
+        self.is_of_this_process()
+            .then(|| self.store.parts.pipeline.gate.enter())
+            .and_then(|_in| self.state.base())
     }
 
     /// Answers from the file itself, or from what it was if that is what the handle shows.
@@ -46,16 +53,15 @@ impl StoreFile {
     fn present_or<T>(&self, present: impl Fn() -> T, past: impl Fn(&Shape) -> T) -> T {
         match &self.view {
             View::Past(pin) => past(&pin.shape),
-            View::Long(_) => present(),
-            View::Present => loop {
+            View::Present | View::Long(_) => loop {
                 let (ended_at, answer) = (self.state.long_ended_at(), present());
                 // A whole long change may have come and gone meanwhile.
-                if !self.state.is_hidden() && self.state.long_ended_at() == ended_at {
+                if !self.is_hidden() && self.state.long_ended_at() == ended_at {
                     return answer;
                 }
                 match self.base() {
                     Some(base) => return past(&base.shape),
-                    None if self.store.storage.check_process().is_err() => return answer,
+                    None if !self.is_of_this_process() => return answer,
                     None => {}
                 }
             },
@@ -67,11 +73,15 @@ impl StoreFile {
     /// If the log fails, which poisons the store, it gives the last number that it found durable.
     #[inline]
     pub fn page_count(&self) -> u32 {
-        let pages = self.present_or(|| self.state.pages(), |shape| shape.pages);
         match self.store.durability() {
-            Durability::Buffered => pages,
-            durability => self.confirm_page_count(pages, durability),
+            Durability::Buffered => self.shown_pages(),
+            durability => self.confirm_page_count(self.shown_pages(), durability),
         }
+    }
+
+    #[inline]
+    pub(super) fn shown_pages(&self) -> u32 {
+        self.present_or(|| self.state.pages(), |shape| shape.pages)
     }
 
     fn confirm_page_count(&self, pages: u32, durability: Durability) -> u32 {
@@ -110,20 +120,29 @@ impl StoreFile {
     /// a commit that frees it unlatched or takes a [`Claim`](crate::Claim), or by a truncation. The
     /// answer shows every commit at once, whatever the handle's durability.
     pub fn is_in_use(&self, page: PageNo) -> bool {
-        self.present_or(|| self.state.is_in_use(page), |shape| self.state.was_in_use(shape, page))
+        let past = |shape: &Shape| self.is_of_this_process() && self.state.was_in_use(shape, page);
+        self.present_or(|| self.state.is_in_use(page), past)
     }
 
     /// The number of free pages that no [`Claim`](crate::Claim) or change has set aside. In a
     /// snapshot, those count too. It shows every commit at once.
     pub fn free_pages(&self) -> u32 {
         let free = &self.state.free;
-        self.present_or(|| free.unclaimed(), |shape| free.frozen(&shape.free).count())
+        let past =
+            |shape: &Shape| self.is_of_this_process().then(|| free.frozen(&shape.free).count());
+        self.present_or(|| Some(free.unclaimed()), past).unwrap_or(0)
+    }
+
+    /// A forked child must take no lock.
+    fn is_of_this_process(&self) -> bool {
+        self.store.storage.check_process().is_ok()
     }
 
     /// Latches a page for reading, once what it shows is as durable as the handle asks.
     ///
     /// A snapshot gives a copy, which holds no latch, so its pages can be read in any order. There
-    /// a page that was free may read as zeros.
+    /// a page that was free may read as zeros. To copy a page that has not changed it needs the latch
+    /// for a moment, so a thread that holds pages in a change may get `WouldDeadlock`.
     ///
     /// # Errors
     ///
@@ -143,7 +162,7 @@ impl StoreFile {
     #[inline]
     fn read_latest(&self, page: PageNo) -> Result<(ReadGuard<'_>, Lsn)> {
         let guard = match &self.view {
-            View::Past(pin) => self.state.copy_at(&self.store.storage, pin, page)?.into(),
+            View::Past(pin) => self.read_past(pin, page)?,
             _ => self.read_present(page)?,
         };
         let lsn = self.state.position_of(guard.lsn());
@@ -154,16 +173,32 @@ impl StoreFile {
     fn read_present(&self, page: PageNo) -> Result<ReadGuard<'_>> {
         let storage = &*self.store.storage;
         loop {
-            let read = storage.pool.read(PageId::new(self.id(), page));
             if !self.is_hidden() {
-                return read.map_err(|error| self.explain(page, error));
+                let read = storage.pool.read(PageId::new(self.id(), page));
+                if !self.is_hidden() {
+                    return read.map_err(|error| self.explain(page, error));
+                }
             }
-            drop(read);
             storage.check_process()?;
             if let Some(base) = self.base() {
-                return Ok(self.state.copy_at(storage, &base, page)?.into());
+                return self.read_past(&base, page);
             }
         }
+    }
+
+    fn read_past(&self, pin: &Pin, page: PageNo) -> Result<ReadGuard<'static>> {
+        let (storage, id) = (&*self.store.storage, PageId::new(self.id(), page));
+        let explain = |error| storage.explain(error);
+        let latch = || match holds_anything(storage) {
+            true => latch_out_of_order(|| storage.pool.try_read(id).map_err(explain)),
+            false => storage.pool.read(id).map_err(explain),
+        };
+        self.state.copy_at(storage, pin, page, latch).map(Into::into).or_else(|error| {
+            if let StoreError::OutOfRange { .. } | StoreError::FileRemoved { .. } = error {
+                self.confirm(self.state.resized_at(), self.store.durability())?;
+            }
+            Err(error)
+        })
     }
 
     #[cold]
@@ -190,9 +225,10 @@ impl StoreFile {
         let latched = page.read_now();
         match &self.view {
             View::Past(pin) if !latched.as_ref().is_some_and(|it| pin.is_unchanged(it.lsn())) => {
-                self.state.choose_at(pin, page.id().page(), latched)
+                self.is_of_this_process()
+                    .then(|| self.state.choose_at(pin, page.id().page(), latched))?
             }
-            View::Present if self.state.is_hidden() => None,
+            _ if self.is_hidden() => None,
             _ => latched,
         }
     }

@@ -37,6 +37,8 @@ use crate::store::snapshot::Pin;
 pub struct Snapshot {
     store: Store,
     position: Lsn,
+    /// The end of the last record that created, renamed or removed a file.
+    named_at: Lsn,
     /// In the order of their ids.
     files: Arc<[Pinned]>,
 }
@@ -51,11 +53,13 @@ impl Store {
     /// Takes a snapshot of all files, on a primary or a standby. It shows every commit so far, and
     /// nothing of a long change that has not committed. Its reads are as durable as this handle's.
     ///
-    /// Commits pause meanwhile, for about a microsecond and a little more for each file.
+    /// It waits for the commits that are changing their pages just then. Others pause meanwhile, and
+    /// for about a microsecond more.
     pub fn snapshot(&self) -> Snapshot {
         let (store, parts) = (self.clone(), &*self.parts);
         if self.storage.check_process().is_err() {
-            return Snapshot { store, position: Lsn::default(), files: [].into() };
+            let (position, named_at, files) = Default::default();
+            return Snapshot { store, position, named_at, files };
         }
         let _closed = parts.pipeline.gate.close();
         let (position, lease) = (self.position(), self.storage.vault.lease());
@@ -63,13 +67,15 @@ impl Store {
             let pin = state.base().unwrap_or_else(|| state.pin(position, Arc::clone(&lease)));
             Pinned { state: Arc::clone(state), name: state.name(), pin }
         };
-        let files = parts.files.catalog.read().files().map(pinned).collect();
-        Snapshot { store, position, files }
+        let catalog = parts.files.catalog.read();
+        let named_at =
+            catalog.files().map(|it| it.created_at).fold(catalog.last_unnamed(), Lsn::max);
+        Snapshot { store, position, named_at, files: catalog.files().map(pinned).collect() }
     }
 
     /// A position for reading one state without a snapshot. Take it first, and then latch pages in
-    /// any order: as long as each is of a logged file that is not [hidden](StoreFile::is_hidden), and has no later
-    /// position, all are as they were then.
+    /// any order. Each that has a position, and no later one, is as it was then, unless its file is
+    /// [hidden](StoreFile::is_hidden). Unlogged pages have none, nor have new ones.
     #[inline]
     pub fn settled_position(&self) -> Lsn {
         self.parts.long_files.settled_position()
@@ -84,12 +90,20 @@ impl Snapshot {
 
     /// The file that had this name. The handle only reads, and fails once the file is removed.
     pub fn file(&self, name: &str) -> Option<StoreFile> {
-        self.files.iter().find(|file| *file.name == *name).map(|file| self.handle_to(file))
+        self.durable_files()
+            .iter()
+            .find(|file| *file.name == *name)
+            .map(|file| self.handle_to(file))
     }
 
     /// All the files, oldest first.
     pub fn files(&self) -> Vec<StoreFile> {
-        self.files.iter().map(|file| self.handle_to(file)).collect()
+        self.durable_files().iter().map(|file| self.handle_to(file)).collect()
+    }
+
+    /// None if the log fails, which poisons the store.
+    fn durable_files(&self) -> &[Pinned] {
+        self.store.wait(self.named_at, self.store.durability()).map_or(&[], |()| &self.files)
     }
 
     /// `file` as it was, with its durability. `None` if it was created later, or is another store's.
@@ -128,13 +142,14 @@ impl StoreFile {
         let pin =
             base.unwrap_or_else(|| self.state.pin(store.position(), store.storage.vault.lease()));
         if own.is_some() {
-            parts.long_files.add_own_pin(&pin);
+            parts.long_files.own_pins.add(&pin);
         }
         self.with_view(View::Past(pin))
     }
 
-    /// Whether this is a snapshot's handle, and a change has since committed edits or tallies to the
-    /// file, on a primary. Exact while the file is in the caller's long change, and that has no steps.
+    /// Whether this is a snapshot's handle, and a change may since have committed to the file, on a
+    /// primary. One that was refused or rolled back may count too. The answer stays true only while the
+    /// file is in the caller's long change.
     ///
     /// A [`Change::commit_step`](crate::Change::commit_step) does not count. So a structure can tell
     /// changes to its contents from its upkeep.

@@ -1,15 +1,16 @@
 //! The files of the running long change, on a primary and in replay alike.
 
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, OnceLock};
 
-use pagecache::sync::native::{FairMutex, Mutex};
-use pagecache::{BODY_BYTES, Body, Lsn, PageId, PageNo};
+use pagecache::sync::native::FairMutex;
+use pagecache::{BODY_BYTES, Body, Lsn, PAGE_BYTES, PageId, PageNo};
 
+use super::dependants::Dependants;
 use crate::Durability;
 use crate::log::Urgency;
 use crate::store::checkpoint::Closed;
-use crate::store::commit::Pipeline;
+use crate::store::commit::{Claimed, LongId, Pipeline};
 use crate::store::error::Result;
 use crate::store::files::{FileState, Files};
 use crate::store::format::{Joined, Long, Malformed, Tally};
@@ -23,7 +24,8 @@ pub struct LongFiles {
     /// Each with its base. Held while one joins, and throughout the end.
     joined: FairMutex<Vec<(Arc<FileState>, Arc<Pin>)>>,
     /// The snapshots that show its steps.
-    own_pins: Mutex<Vec<Weak<Pin>>>,
+    pub own_pins: Dependants<Pin>,
+    pub own_claims: Dependants<Claimed>,
     /// Where its first record starts. Set before that is appended, and cleared (Release) once all
     /// its files show the outcome.
     begun_at: AtomicU64,
@@ -31,8 +33,9 @@ pub struct LongFiles {
 
 impl LongFiles {
     pub fn new(pipeline: Pipeline, files: Arc<Files>) -> Self {
-        let (joined, own_pins) = Default::default();
-        Self { pipeline, files, joined, own_pins, begun_at: NOT_RUNNING.into() }
+        let (joined, own_pins, own_claims) =
+            (FairMutex::default(), Dependants::new(), Dependants::new());
+        Self { pipeline, files, joined, own_pins, own_claims, begun_at: NOT_RUNNING.into() }
     }
 
     /// A position up to which every record is final, and shows.
@@ -52,7 +55,7 @@ impl LongFiles {
     }
 
     /// Adds a file that nobody else can write, unless it has joined.
-    pub fn join(&self, file: &Arc<FileState>) -> Result<()> {
+    pub fn join(&self, file: &Arc<FileState>, id: LongId) -> Result<()> {
         let (storage, mut joined) = (&*self.pipeline.storage, self.joined.lock());
         if file.is_hidden() {
             return Ok(());
@@ -70,6 +73,7 @@ impl LongFiles {
         let claim = self.pipeline.claim(record.len())?;
         let log = || storage.check_writable().and_then(|()| self.pipeline.append(claim, &record));
         joined.push(self.hide(file, base, None, log)?);
+        file.set_owner(id.get());
         Ok(())
     }
 
@@ -108,15 +112,6 @@ impl LongFiles {
         Ok((Arc::clone(file), base))
     }
 
-    /// Notes a snapshot that shows the steps so far.
-    pub fn add_own_pin(&self, pin: &Arc<Pin>) {
-        let mut pins = self.own_pins.lock();
-        if pins.len() == pins.capacity() {
-            pins.retain(|pin| pin.strong_count() > 0);
-        }
-        pins.push(Arc::downgrade(pin));
-    }
-
     /// Ends the change on a primary, once no step is running. A failure poisons the store.
     pub fn end(&self, outcome: Long<'_>) -> Result<Lsn> {
         let storage = &*self.pipeline.storage;
@@ -145,16 +140,15 @@ impl LongFiles {
     /// Likewise.
     pub fn roll_back(&self, log: impl FnOnce() -> Result<Lsn>) -> Result<Lsn> {
         let (storage, mut joined) = (&*self.pipeline.storage, self.joined.lock());
-        self.own_pins.lock().iter().filter_map(Weak::upgrade).for_each(|pin| pin.make_void());
+        joined.iter().for_each(|(file, _)| file.set_owner(0));
+        self.own_pins.take().iter().for_each(|pin| pin.make_void());
+        self.own_claims.take().iter().for_each(|claim| claim.make_void());
         // A page that is put back may be written, and torn. The log must have its image by then.
         storage.sync_log()?;
         for (file, base) in &*joined {
             for (page, kept) in base.changed_pages() {
-                // One that was kept for a step which then failed has no image there.
                 let (id, shape) = (PageId::new(file.id, page), &base.shape);
-                let is_unchanged =
-                    || storage.pool.read_once(id).is_ok_and(|it| it.lsn() <= shape.position);
-                if !(file.is_logged() && is_unchanged()) {
+                if !file.is_logged() || self.is_past(id, shape.position)? {
                     self.put_back(file, shape, page, &*kept.load(id)?)?;
                 }
             }
@@ -163,14 +157,28 @@ impl LongFiles {
         let end = self.log_end(&closed, log)?;
         let grown =
             Vec::from_iter(joined.iter().filter(|(file, it)| file.pages() > it.shape.pages));
+        let cut: u64 =
+            grown.iter().map(|(file, it)| u64::from(file.pages() - it.shape.pages)).sum();
         joined.iter().for_each(|(file, base)| reset(file, &base.shape, end));
         drop(closed);
         if !grown.is_empty() {
             storage.wait(end, Durability::Sync)?;
         }
         grown.iter().try_for_each(|(file, base)| self.files.cut(file, Some(base.shape.pages)))?;
+        self.pipeline.schedule.note_space_to_replay(cut * PAGE_BYTES as u64);
         self.show(self.pipeline.gate.close(), &mut joined, end);
         Ok(end)
+    }
+
+    /// A page that was kept for a step which then failed has no image in the log, and must be left
+    /// alone. A torn one is from a rollback that a crash cut short.
+    fn is_past(&self, page: PageId, position: Lsn) -> Result<bool> {
+        let storage = &*self.pipeline.storage;
+        match storage.pool.read_once(page) {
+            Ok(guard) => Ok(guard.lsn() > position),
+            Err(error) if error.damaged_page().is_some() => Ok(true),
+            Err(error) => Err(storage.explain(error)),
+        }
     }
 
     /// Makes `page` what it was at the join, or all zero if it was free.
@@ -200,7 +208,7 @@ impl LongFiles {
         self.begun_at.store(NOT_RUNNING, Ordering::Release);
         closed.require_images_to(Lsn::default());
         drop(closed);
-        self.own_pins.lock().clear();
+        drop((self.own_pins.take(), self.own_claims.take()));
         joined.clear();
     }
 }
@@ -212,5 +220,4 @@ fn reset(file: &FileState, shape: &Shape, at: Lsn) {
     for (tally, sum) in Tally::ALL.into_iter().zip(shape.tallies) {
         file.add(tally, sum.wrapping_sub(file.sum(tally)));
     }
-    file.note_rollback();
 }

@@ -7,6 +7,7 @@
 //! A rollback puts the pages back without logging them, and then logs one byte. So it needs no disk
 //! space. It can be repeated: recovery does it again for that record, or if there is none.
 
+mod dependants;
 mod files;
 mod undo;
 

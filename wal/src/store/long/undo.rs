@@ -55,7 +55,7 @@ pub fn resume(storage: &Storage, long: &LongFiles, span: Range<Lsn>, images: Ima
                     match images {
                         Images::PutBack => long.put_back(file, shape, page.page(), &body)?,
                         Images::Keep => {
-                            file.keep_image(storage, page.page(), shape.position, &body)?
+                            file.keep_image(storage, page.page(), shape.position, &body)
                         }
                     }
                 }

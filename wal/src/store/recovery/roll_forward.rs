@@ -101,12 +101,13 @@ fn replay_long(parts: &Parts, mark: Long<'_>, Range { start, end }: Range<Lsn>) 
     let from = parts.files.catalog.read().long_from;
     match (mark, from) {
         (Long::Join(_), _) => parts.files.catalog.write().long_from = from.or(Some(start)),
-        (Long::Commit, Some(_)) => parts.files.catalog.write().long_from = None,
+        // A salvage may have given up its first records.
+        (Long::Commit, _) => parts.files.catalog.write().long_from = None,
         (Long::RollBack, Some(from)) => {
             resume(&parts.storage, &parts.long_files, from..start, Images::PutBack)?;
             parts.long_files.roll_back(|| Ok(end))?;
         }
-        (Long::Commit | Long::RollBack, None) => return Err(Malformed::ENDS_NOTHING.at(end)),
+        (Long::RollBack, None) => return Err(Malformed::ENDS_NOTHING.at(end)),
     }
     Ok(())
 }

@@ -10,7 +10,7 @@ use crate::log::InspectedLog;
 use crate::store::commit::{Kind, Scope, WriteSet};
 use crate::store::error::{Result, StoreError};
 use crate::store::files::FileState;
-use crate::store::format::State;
+use crate::store::format::{Long, State};
 use crate::store::parts::Parts;
 use crate::store::settings::Settings;
 use crate::{LogError, LogOptions};
@@ -37,7 +37,7 @@ pub struct StoreSalvage {
     /// The record of what each page should hold was lost, and has been made anew from the pages. A
     /// lost write from before now passes for the page's contents.
     pub has_lost_versions: bool,
-    /// The log of a long change that had not ended was lost. Its steps up to `end` stay.
+    /// The log that could have rolled a long change back was lost, so its steps up to `end` stay.
     pub has_lost_rollback: bool,
     /// An earlier salvage was interrupted. What that one gave up may be missing from this report.
     pub resumed: bool,
@@ -97,7 +97,7 @@ impl Opening {
         }
         self.file.save(&self.control)?;
 
-        let log = match options.salvage_from(dir.clone(), self.control.checkpoint.log_start()) {
+        let log = match options.salvage_from(dir.clone(), redo) {
             Ok(salvage) => {
                 durable = durable.max(Lsn::new(salvage.end.get() + salvage.lost_bytes));
                 report.log_damage = salvage.damage;
@@ -113,11 +113,11 @@ impl Opening {
             }
             Err(error) => return Err(error.into()),
         };
+        let log = log.map(|log| self.give_up_lost_images(log, report)).transpose()?.flatten();
         let log = match log.filter(|log| self.check_fit(log).is_ok()) {
             Some(log) => log,
             None => {
-                // Its before-images go with the log.
-                report.has_lost_rollback = self.control.checkpoint.long_from.take().is_some();
+                report.has_lost_rollback |= self.control.checkpoint.long_from.take().is_some();
                 self.file.save(&self.control)?;
                 LogOptions::discard(dir.clone(), self.control.log_id)?;
                 options.create(true).create_at(self.control.log_id, redo).inspect(dir)?
@@ -127,6 +127,32 @@ impl Opening {
         report.note_durable(durable);
         self.was_closed &= durable == redo;
         Ok(log)
+    }
+
+    /// Forgets a long change whose first records are lost. Gives `None` if the log rolls that back,
+    /// and so cannot be replayed.
+    fn give_up_lost_images(
+        &mut self,
+        log: InspectedLog,
+        report: &mut StoreSalvage,
+    ) -> Result<Option<InspectedLog>> {
+        let (checkpoint, span) = (&self.control.checkpoint, log.span());
+        if span.start <= checkpoint.log_start()
+            || !(span.start..=span.end).contains(&checkpoint.redo)
+        {
+            return Ok(Some(log));
+        }
+        let mut commits = None;
+        log.for_each_record(checkpoint.redo, |record, _| {
+            let end = Long::decode(record).filter(|mark| !matches!(mark, Long::Join(_)));
+            commits = commits.or(end.map(|end| matches!(end, Long::Commit)));
+            Ok::<_, StoreError>(())
+        })?;
+        if commits == Some(false) {
+            return Ok(None);
+        }
+        (report.has_lost_rollback, self.control.checkpoint.long_from) = (commits.is_none(), None);
+        self.file.save(&self.control).map(|()| Some(log))
     }
 }
 

@@ -3,6 +3,7 @@
 //! It appends the primary's records to a log of its own, where they get the same positions. So the
 //! write-ahead rule, recovery and backup work as on a primary, and promotion only opens the gate.
 
+use std::cmp::Ordering;
 use std::io::Read;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,6 +12,7 @@ use pagecache::Lsn;
 use pagecache::sync::native::{Condvar, FairMutex, Mutex};
 
 use crate::FRAMING_BYTES;
+use crate::log::Urgency;
 use crate::store::checkpoint::Turn;
 use crate::store::error::{Result, StoreError, StreamFault};
 use crate::store::format::stream::{Kind, Message, Messages};
@@ -54,10 +56,14 @@ impl Following {
         let storage = &*self.parts.storage;
         storage.check_process()?;
         let missed = |wanted| StoreError::PositionMissed { wanted, reached: storage.log.end() };
-        match until {
-            Some(wanted) if wanted < storage.log.end() => return Err(missed(wanted)),
-            Some(wanted) if wanted == storage.log.end() => return storage.sync_log(),
-            _ => {}
+        if let Some(wanted) = until {
+            // An earlier stream must not go past it meanwhile.
+            *self.stream.lock() += 1;
+            match wanted.cmp(&storage.log.end()) {
+                Ordering::Less => return Err(missed(wanted)),
+                Ordering::Equal => return storage.sync_log(),
+                Ordering::Greater => {}
+            }
         }
         let mut messages = Messages::new(stream);
         let (number, mut replay) = self.greet(&mut messages)?;
@@ -72,7 +78,9 @@ impl Following {
                     *self.applied.lock() = storage.log.end();
                     self.advanced.notify_all();
                     if applied? == Batch::Stopped {
-                        return storage.sync_log();
+                        // A later stream may have come and gone before this one's greeting.
+                        let (end, wanted) = (storage.sync_log()?, until.unwrap_or_default());
+                        return if end > wanted { Err(missed(wanted)) } else { Ok(end) };
                     }
                 }
                 Kind::Farewell => {
@@ -174,7 +182,12 @@ impl Following {
         end: Lsn,
     ) -> Result<()> {
         let Parts { storage, checkpointer, pipeline, file_ops, long_files, .. } = &*self.parts;
-        let claim = pipeline.claim(record.len())?;
+        let claim = match Long::decode(record) {
+            Some(Long::Commit | Long::RollBack) => {
+                pipeline.claim_as(record.len(), Urgency::Checkpoint)?
+            }
+            _ => pipeline.claim(record.len())?,
+        };
         let log = || match pipeline.append(claim, record)? {
             lsn if lsn == end => Ok(end),
             _ => Err(storage.poison(Malformed("it has another position here").at(end))),

@@ -89,19 +89,18 @@ impl Vault {
     }
 
     pub fn keep(self: &Arc<Self>, page: PageId, lsn: Lsn, body: &Body) -> Result<Kept> {
-        if self.memory_bytes() + PAGE > self.settings.snapshot_memory_bytes {
-            match self.write(lsn, body) {
-                Ok(on_disk) => return Ok(Kept::Disk(Arc::new(on_disk))),
-                // It cannot count on any place to write.
-                Err(_) if self.settings.read_only => {}
-                Err(error) => {
-                    return Err(error).at("keep a page for a snapshot in", &self.dir.path);
-                }
-            }
+        if self.memory_bytes() + PAGE <= self.settings.snapshot_memory_bytes {
+            return Ok(self.keep_in_memory(page, lsn, body));
         }
+        let on_disk = self.write(lsn, body).at("keep a page for a snapshot in", &self.dir.path)?;
+        Ok(Kept::Disk(Arc::new(on_disk)))
+    }
+
+    /// Whatever the cap.
+    pub fn keep_in_memory(self: &Arc<Self>, page: PageId, lsn: Lsn, body: &Body) -> Kept {
         self.memory_bytes.fetch_add(PAGE, Ordering::Relaxed);
         let copy = PageCopy::new(page, lsn, body);
-        Ok(Kept::Memory(Arc::new(InMemory { copy, vault: Arc::clone(self) })))
+        Kept::Memory(Arc::new(InMemory { copy, vault: Arc::clone(self) }))
     }
 
     fn write(self: &Arc<Self>, lsn: Lsn, body: &Body) -> io::Result<OnDisk> {
