@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::mem::MaybeUninit;
 
 use pagecache::{BODY_BYTES, PageNo, ReadGuard};
-use wal::Located;
+use wal::{Durability, Located};
 
 use super::search::any_value;
 use super::view::{IndexView, Seen};
@@ -117,9 +117,9 @@ impl<'a> Lookup<'a> {
         take: impl FnOnce(Cow<'_, [u8]>) -> C,
         then: impl FnOnce(C) -> T,
     ) -> Result<Seen<Option<T>>> {
-        let (primary, hash, mut record) = (view.file.read_now(self.guess), self.hash, None);
+        let (primary, hash, mut record) = (self.guess.read_now(), self.hash, None);
         if let Some(body) = &primary
-            && view.file.is_confirmed(body.lsn(), view.durability)
+            && view.file.shows(body, view.durability)
             && covering(body, hash).is_some()
             && let Some(entry) = ChainPage::of(body).likely_entry(Tag::of(hash))
             && entry.key.may_be(hash.0, key)
@@ -131,7 +131,7 @@ impl<'a> Lookup<'a> {
             }
             record = entry.key.pointer().map(|pointer| pointer.first);
         }
-        let (taken, newest) = look_further(view, (hash, key), (primary, record), take)?;
+        let (taken, newest) = look_further(view, (self, key), (primary, record), take)?;
         Ok((taken.map(then), newest))
     }
 }
@@ -140,13 +140,13 @@ impl<'a> Lookup<'a> {
 #[inline(never)]
 fn look_further<'a, T>(
     view: IndexView<'a>,
-    (hash, key): (KeyHash, &[u8]),
+    (Lookup { hash, guess }, key): (Lookup<'a>, &[u8]),
     (primary, record): (Option<ReadGuard<'a>>, Option<Extent>),
     take: impl FnOnce(Cow<'_, [u8]>) -> T,
 ) -> Result<Seen<Option<T>>> {
     if let (Some(primary), Some(record)) = (&primary, record)
-        && let Some(body) = view.file.read_now(prefetch_record(view.buckets, record))
-        && view.file.is_confirmed(body.lsn(), view.durability)
+        && let Some(body) = prefetch_record(view.buckets, record).read_now()
+        && view.file.shows(&body, view.durability)
         && let Ok((stored, value)) = ValuePage::of(&body).and_then(|page| page.narrow_at(record))
         && stored == key
     {
@@ -154,7 +154,8 @@ fn look_further<'a, T>(
         // No record changes without its pointer, whatever else comes to its page.
         return Ok((Some(take(value.into())), primary.lsn()));
     }
-    search_bucket(view, hash, key, primary, take)
+    let primary = primary.filter(|body| view.file.shows(body, Durability::Buffered));
+    search_bucket(view, hash, key, primary.or_else(|| view.file.read_now(guess)), take)
 }
 
 /// Starts fetching the first lines of a record. The processor foresees the others.

@@ -90,7 +90,7 @@ impl Batch {
         self
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn get(&self, at: usize) -> (Action, &[u8], &[u8]) {
         let (key, value) = self.pairs.get(at);
         (self.actions[at], key, value)

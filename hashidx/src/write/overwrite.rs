@@ -6,7 +6,7 @@ use wal::{Change, Durability};
 
 use super::batch::Batch;
 use super::commit::{Commit, is_large};
-use super::edit::{Action, Edit};
+use super::edit::Action;
 use super::replace::only_value;
 use crate::bucket::{Buckets, InChain};
 use crate::error::Result;
@@ -62,7 +62,7 @@ fn stage<'a>(
             !fact.is_of_value || change.page(old.held)[old.offset..][..old.bytes] == *value;
         fact.holds(is_counted.into()).then_some(())?;
     }
-    for (_, key, value) in writes.iter().skip(1).step_by(2) {
+    for (_, key, value) in (0..writes.len() / 2).map(|put| writes.get(2 * put + 1)) {
         let (_, old, is_overwritten) = find(buckets, change, &mut found, key)?;
         (old.bytes == value.len() && !std::mem::replace(is_overwritten, true)).then_some(())?;
         change.write(old.held, old.offset, value);
@@ -80,8 +80,10 @@ fn find<'a, 'f, 'k>(
     if let Some(at) = found.iter().position(|(other, ..)| *other == key) {
         return found.get_mut(at);
     }
-    let edit = Edit::of_stored(&buckets.file.settings, Action::RemoveKey, key, &[]);
-    let old = only_value(buckets, change, buckets.guess_alone(edit.hash), &edit)??;
+    let hash = buckets.file.settings.hash(key);
+    // Most have just been read, and need no prefetch.
+    let (page, frame) = buckets.directory.guess(hash);
+    let old = only_value(buckets, change, buckets.file.locate_at(page, frame), (hash, key))??;
     old.pointer.is_none().then_some(())?;
     found.push((key, old, false));
     found.last_mut()

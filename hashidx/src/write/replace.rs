@@ -9,7 +9,7 @@ use super::edit::Edit;
 use super::plan::can_overwrite;
 use super::shortcut::{self, Done, Outcome};
 use crate::bucket::{Buckets, InChain, covering, prefetch_arena, prefetch_slots};
-use crate::format::{ChainPage, Extent, Payload, Pointer, Totals, ValuePage, ops};
+use crate::format::{ChainPage, Extent, KeyHash, Payload, Pointer, Totals, ValuePage, ops};
 use crate::values::{Appender, Garbage, Peek, Placement};
 
 /// Commits `edit` in place of all values of its key. If it is no insert, it only removes those.
@@ -21,7 +21,7 @@ pub(crate) fn replace(
 ) -> Outcome {
     let guess = buckets.guess_alone(edit.hash);
     let (mut change, inserts) = (buckets.file.change(), edit.action.inserts());
-    let old = match only_value(buckets, &mut change, guess, edit) {
+    let old = match only_value(buckets, &mut change, guess, (edit.hash, edit.key.bytes())) {
         Some(Some(old)) if !inserts || can_overwrite(edit, &old) => old,
         Some(None) if inserts => {
             drop(change);
@@ -83,16 +83,16 @@ pub(super) fn only_value<'a>(
     buckets: &'a Buckets,
     change: &mut Change<'a>,
     guess: Located<'a>,
-    edit: &Edit<'_>,
+    (hash, key): (KeyHash, &[u8]),
 ) -> Option<Option<InChain>> {
     let (file, mut only) = (&buckets.file, None);
     let primary = change.latch_now(file, guess)?;
     change.touch(primary);
-    covering(change.page(primary), edit.hash)?;
+    covering(change.page(primary), hash)?;
     let next = ChainPage::of(change.page(primary)).next();
-    let next = next.map(|it| prefetch_arena(prefetch_slots(file.locate(it), edit.hash), edit.hash));
+    let next = next.map(|it| prefetch_arena(prefetch_slots(file.locate(it), hash), hash));
     let mut search = |change: &Change, held| {
-        for found in ChainPage::of(change.page(held)).find(edit.hash, edit.key.bytes()) {
+        for found in ChainPage::of(change.page(held)).find(hash, key) {
             let found = found.ok().filter(|it| matches!(it.entry.payload, Payload::Value(_)))?;
             only.replace(InChain::of(held, &found)).is_none().then_some(())?;
         }

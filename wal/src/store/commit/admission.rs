@@ -51,8 +51,16 @@ impl Admission {
         if self.schedule.is_behind() {
             return None;
         }
-        let pass = self.exclusion.enter_quickly(scope);
-        Some(self.ticket(pass.or_else(|| self.pass_slowly(scope, Caller::GivesUp).ok())?))
+        match self.exclusion.enter_quickly(scope) {
+            Some(pass) => Some(self.ticket(pass)),
+            None => self.admit_now_slowly(scope),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn admit_now_slowly(&self, scope: Scope) -> Option<Ticket<'_>> {
+        self.pass_slowly(scope, Caller::GivesUp).ok().map(|pass| self.ticket(pass))
     }
 
     /// Waits for a long change that is in the way.

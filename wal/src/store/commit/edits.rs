@@ -139,7 +139,7 @@ impl<'s, 'a> Commit<'s, 'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn update_files(&self) {
         if !self.buffers.marks.is_empty() {
             self.buffers.marks.apply();

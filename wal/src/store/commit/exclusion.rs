@@ -5,6 +5,7 @@
 //! has a pass. Without one running, a pass costs two additions to the thread's own cache line.
 
 use std::collections::{BTreeSet, VecDeque};
+use std::num::NonZeroU32;
 use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
@@ -30,13 +31,12 @@ const SELF_WAIT: Duration = Duration::from_secs(1);
 /// most. Then it lets them go on for as long, as an old one may be waiting for a lock of theirs.
 const TAKING_TIMES: [Duration; 2] = [Duration::from_millis(50), Duration::from_secs(1)];
 
-/// Never zero.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct LongId(u32);
+pub struct LongId(NonZeroU32);
 
 impl LongId {
     pub fn get(self) -> u32 {
-        self.0
+        self.0.get()
     }
 }
 
@@ -94,8 +94,9 @@ struct Running {
 
 pub struct Pass<'a> {
     exclusion: &'a Exclusion,
-    /// Where it is counted.
-    place: Result<&'a AtomicU64, LongId>,
+    /// It is counted with this long change, or else in `shard`.
+    owner: Option<LongId>,
+    shard: u8,
     has_committed: bool,
 }
 
@@ -138,9 +139,9 @@ impl Exclusion {
 
     #[inline(always)]
     fn count_pass(&self) -> (Pass<'_>, u64) {
-        let shard = &*self.shards[Counter::shard() % SHARDS];
-        let before = shard.fetch_add(1, Ordering::Acquire);
-        (Pass { exclusion: self, place: Ok(shard), has_committed: false }, before)
+        let shard = Counter::shard() % SHARDS;
+        let before = self.shards[shard].fetch_add(1, Ordering::Acquire);
+        (Pass { exclusion: self, owner: None, shard: shard as u8, has_committed: false }, before)
     }
 
     pub fn enter(&self, scope: Scope, caller: Caller) -> Result<Pass<'_>> {
@@ -150,7 +151,12 @@ impl Exclusion {
             Scope::Past => return Err(StoreError::ReadOnly),
             Scope::Long(id) => {
                 state.working(id)?.passes += 1;
-                return Ok(Pass { exclusion: self, place: Err(id), has_committed: false });
+                return Ok(Pass {
+                    exclusion: self,
+                    owner: Some(id),
+                    shard: 0,
+                    has_committed: false,
+                });
             }
             Scope::File(file) => Some(file),
             Scope::Store => None,
@@ -177,8 +183,8 @@ impl Exclusion {
     /// Waits for the long changes that came earlier, and for the writers that those kept waiting.
     pub fn begin(&self) -> Result<LongId> {
         let mut state = self.state.lock();
-        state.last_id = state.last_id.wrapping_add(1).max(1);
-        let id = LongId(state.last_id);
+        let id = LongId(NonZeroU32::MIN.checked_add(state.last_id).unwrap_or(NonZeroU32::MIN));
+        state.last_id = id.get();
         state.queue.push_back(id);
         let waited = self.wait(&mut state, |state| {
             state.running.is_some() || state.waiting_writers > 0 || state.queue[0] != id
@@ -312,9 +318,9 @@ impl Drop for Pass<'_> {
     #[inline(always)]
     fn drop(&mut self) {
         let delta = (u64::from(self.has_committed) * COMMIT).wrapping_sub(1);
-        match self.place {
-            Ok(shard) if shard.fetch_add(delta, Ordering::Release) & SLOW == 0 => {}
-            place => self.exclusion.note_return(place.err()),
+        let shard = &self.exclusion.shards[usize::from(self.shard) % SHARDS];
+        if self.owner.is_some() || shard.fetch_add(delta, Ordering::Release) & SLOW != 0 {
+            self.exclusion.note_return(self.owner);
         }
     }
 }

@@ -96,7 +96,7 @@ impl Pipeline {
         claim
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn append(&self, claim: Claim<'_>, record: &[u8]) -> Result<Lsn> {
         self.storage.append(claim, record).inspect(|&lsn| self.schedule.note_growth(lsn))
     }

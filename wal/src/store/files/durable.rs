@@ -21,7 +21,7 @@ pub struct DurableEnd(CachePadded<[AtomicU64; 3]>);
 impl DurableEnd {
     pub fn new() -> Self {
         let end = Self(CachePadded::default());
-        end.raise(Lsn::new(u64::MAX), Durability::Buffered);
+        end.raise(Lsn::new(u64::MAX - 1), Durability::Buffered);
         end
     }
 

@@ -13,6 +13,9 @@ use crate::store::format::{FileEntry, Logging, Tally};
 use crate::store::redo::{FileKind, Handlers, Redo};
 use crate::store::snapshot::{FileHistory, Pin, Revision};
 
+/// No position is ever that durable.
+const HIDDEN: u64 = u64::MAX;
+
 /// One file. Its name, length, tallies and free pages change only inside the gate, together with the log.
 pub struct FileState {
     pub id: FileId,
@@ -45,11 +48,11 @@ pub struct FileState {
     pub revision: Revision,
     /// The file before the long change that it is in. It changes behind the closed gate.
     base: Mutex<Option<Arc<Pin>>>,
-    /// Whether it has a base. Released and acquired, so that whoever finds it cleared sees all that
-    /// the long change or its rollback did.
-    is_hidden: AtomicBool,
-    /// The end of its last long change. Released and acquired, and stored before `is_hidden`.
+    /// The end of its last long change. Released and acquired, and stored before `shown_from`.
     long_ended_at: AtomicU64,
+    /// The same, or [`HIDDEN`] while it has a base, so that a read tests both at once. Released and
+    /// acquired, so that whoever finds it shown sees all that the long change or its rollback did.
+    shown_from: AtomicU64,
     /// The number of the long change whose handles show its steps, or zero. Relaxed: it is cleared
     /// before a page is rolled back or the next one joins, and read under that page's latch.
     owner: AtomicU32,
@@ -79,7 +82,7 @@ impl FileState {
             history: Arc::new(FileHistory::new()),
             revision: Revision::default(),
             base: Mutex::default(),
-            is_hidden: AtomicBool::new(false),
+            shown_from: AtomicU64::new(0),
             long_ended_at: AtomicU64::new(0),
             owner: AtomicU32::new(0),
         }
@@ -138,7 +141,12 @@ impl FileState {
 
     #[inline]
     pub fn is_hidden(&self) -> bool {
-        self.is_hidden.load(Ordering::Acquire)
+        self.shown_from().get() == HIDDEN
+    }
+
+    #[inline]
+    pub fn shown_from(&self) -> Lsn {
+        Lsn::new(self.shown_from.load(Ordering::Acquire))
     }
 
     #[inline]
@@ -152,12 +160,12 @@ impl FileState {
 
     pub fn hide(&self, base: Arc<Pin>) {
         *self.base.lock() = Some(base);
-        self.is_hidden.store(true, Ordering::Release);
+        self.shown_from.store(HIDDEN, Ordering::Release);
     }
 
     pub fn show(&self, long_ended_at: Lsn) {
         self.long_ended_at.store(long_ended_at.get(), Ordering::Release);
-        self.is_hidden.store(false, Ordering::Release);
+        self.shown_from.store(long_ended_at.get(), Ordering::Release);
         self.set_owner(0);
         *self.base.lock() = None;
     }

@@ -1,6 +1,6 @@
 //! Latching pages and staging edits for an atomic commit.
 
-use std::{fmt, mem};
+use std::{fmt, mem, ptr};
 
 use pagecache::{Body, Lsn, PageId, PageNo, WriteGuard};
 
@@ -54,6 +54,8 @@ use crate::store::format::Tally;
 pub struct Change<'a> {
     pub(super) store: &'a Store,
     pub(super) scope: Scope,
+    /// The handle that began it, if a file's did. That one needs no check.
+    origin: Option<&'a StoreFile>,
     pub(super) set: WriteSet<'a>,
     /// Present while it holds a page.
     ticket: Option<Ticket<'a>>,
@@ -82,7 +84,9 @@ impl StoreFile {
     /// is a long change's, this begins a step of that.
     #[inline]
     pub fn change(&self) -> Change<'_> {
-        Change::new(&self.store, self.scope())
+        let mut change = Change::new(&self.store, self.scope());
+        change.origin = Some(self);
+        change
     }
 }
 
@@ -91,9 +95,9 @@ impl<'a> Change<'a> {
     pub(super) fn new(store: &'a Store, scope: Scope) -> Self {
         let is_step = matches!(scope, Scope::Long(_));
         let on_drop = if is_step { Durability::Buffered } else { store.durability() };
-        let (set, seen, (ticket, reservation, long)) =
+        let (set, seen, (origin, ticket, reservation, long)) =
             (WriteSet::new(), Lsn::default(), Default::default());
-        Self { store, scope, set, ticket, reservation, long, seen, on_drop, is_lent: false }
+        Self { store, scope, origin, set, ticket, reservation, long, seen, on_drop, is_lent: false }
     }
 
     /// Waits until `pages` frames of the pool are free of other large changes, and keeps them for
@@ -361,14 +365,14 @@ impl<'a> Change<'a> {
     pub fn tally(&mut self, file: &'a StoreFile, tally: Tally, delta: i64) {
         match self.may_change(file) {
             true => self.set.tally(&file.state, tally, delta),
-            false => self.set.note_mistake(self.refusal_of(file)),
+            false => self.note_refusal_of(file),
         }
     }
 
     /// `None`, and the commit will fail, if it may not change the file.
     pub(super) fn marks_of(&mut self, file: &StoreFile) -> Option<&mut Marks> {
         if !self.may_change(file) {
-            self.note_mistake(self.refusal_of(file));
+            self.note_refusal_of(file);
             return None;
         }
         Some(self.set.marks())
@@ -376,6 +380,11 @@ impl<'a> Change<'a> {
 
     #[inline(always)]
     fn may_change(&self, file: &StoreFile) -> bool {
+        self.origin.is_some_and(|origin| ptr::eq(origin, file)) || self.has_in_scope(file)
+    }
+
+    #[inline(never)]
+    fn has_in_scope(&self, file: &StoreFile) -> bool {
         let is_within = match (self.scope, &file.view) {
             (Scope::File(id), View::Present) => id == file.id(),
             (Scope::Store, View::Present) => true,
@@ -383,6 +392,12 @@ impl<'a> Change<'a> {
             _ => false,
         };
         is_within && file.belongs_to(self.store)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn note_refusal_of(&mut self, file: &StoreFile) {
+        self.note_mistake(self.refusal_of(file));
     }
 
     #[cold]

@@ -233,6 +233,18 @@ impl StoreFile {
         }
     }
 
+    /// The cheapest test that a page which was latched through [`StoreFile::locate`] is what this
+    /// handle shows, and has `durability`. After `false`, go through [`StoreFile::read_now`].
+    #[inline(always)]
+    pub fn shows(&self, page: &ReadGuard<'_>, durability: Durability) -> bool {
+        match &self.view {
+            View::Past(pin) => {
+                pin.is_unchanged(page.lsn()) && self.is_confirmed(page.lsn(), durability)
+            }
+            _ => self.state.durable_end.covers(page.lsn().max(self.state.shown_from()), durability),
+        }
+    }
+
     /// Whether [`StoreFile::confirm`] would return at once. It reads one cache line, which commits
     /// do not write, and `false` only means that this file's readers do not know yet.
     #[inline]
