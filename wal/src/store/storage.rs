@@ -158,7 +158,7 @@ impl Storage {
     }
 
     /// Never waits for a checkpoint, and so may be called inside the gate.
-    #[inline]
+    #[inline(always)]
     pub fn append(&self, claim: Claim<'_>, record: &[u8]) -> Result<Lsn> {
         self.log.append_claimed(claim, record).map_err(|error| self.poison(error.into()))
     }

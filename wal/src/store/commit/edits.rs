@@ -144,6 +144,8 @@ impl<'s, 'a> Commit<'s, 'a> {
         if !self.buffers.marks.is_empty() {
             self.buffers.marks.apply();
         }
-        self.deltas.iter().for_each(|&(file, tally, delta)| file.add(tally, delta));
+        for &(file, tally, delta) in self.deltas {
+            file.add(tally, delta);
+        }
     }
 }

@@ -338,7 +338,9 @@ impl Drop for WriteSet<'_> {
     fn drop(&mut self) {
         // Releases the latches in fewer instructions than `clear`.
         while let Some(slot) = self.slots.pop() {
-            drop(slot);
+            if let Some(Slot { guard, .. }) = slot {
+                drop(guard);
+            }
         }
         let (slots, deltas) = (mem::take(&mut self.slots), mem::take(&mut self.deltas));
         self.buffers.spare.get_or_insert((VecExt::recycle(slots), VecExt::recycle(deltas)));
