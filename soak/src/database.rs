@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use hashidx::{CheckReport, HashIndex, IndexOptions, Problem};
+use hashidx::{CheckReport, HashIndex, IndexOptions, Problem, Scan, Values};
 use pagecache::fs::FileSystem;
 use wal::{Store, StoreError};
 
-use crate::model::{Contents, Entry, INDEXES, Key, LifeNo, Position};
+use crate::model::{Bank, Contents, Entry, INDEXES, Key, LifeNo, Position};
 use crate::plan::Plan;
 
 pub const PRIMARY: &str = "primary";
@@ -25,7 +25,7 @@ pub fn backup_dir(root: &Path, life: LifeNo) -> PathBuf {
     root.join(format!("{BACKUP}-{}", life.0))
 }
 
-/// Creates an empty primary and its standby under `root`.
+/// Creates a primary that holds only the accounts, and its standby, under `root`.
 pub fn create(plan: &Plan, fs: Arc<dyn FileSystem>, root: &Path) -> Result<()> {
     let store = plan.store_options(fs).create(true).open(root.join(PRIMARY))?;
     for name in INDEX_NAMES {
@@ -35,6 +35,10 @@ pub fn create(plan: &Plan, fs: Arc<dyn FileSystem>, root: &Path) -> Result<()> {
         let metapage = change.latch(&file, pagecache::PageNo::new(0))?;
         change.write(metapage, HASH_MASK_OFFSET, &plan.hash_mask.to_le_bytes());
         change.commit()?;
+    }
+    let database = Database::of(&store)?;
+    for entry in Bank::opening_entries() {
+        database.indexes[entry.key().index()].insert(&entry.key().bytes(), &entry.value())?;
     }
     store.keep_log(STANDBY, store.position())?;
     store.backup(root.join(STANDBY))?;
@@ -61,7 +65,7 @@ impl Database {
     pub fn contents(&self) -> Result<Contents> {
         let mut entries = Vec::new();
         for (number, index) in self.indexes.iter().enumerate() {
-            let (report, found) = (check(index)?, scan(index)?);
+            let (report, found) = (check(index)?, scan(index.scan())?);
             ensure!(report.is_complete, "check is incomplete: {report:?}");
             let counts = [found.len() as u64, report.entries, index.len()?];
             ensure!(counts == [counts[0]; 3], "scan, check and len count {counts:?} entries");
@@ -129,15 +133,22 @@ impl fmt::Display for CheckFailed {
 impl std::error::Error for CheckFailed {}
 
 pub fn check(index: &HashIndex) -> Result<CheckReport> {
-    let report = index.check()?;
+    passed(index.check()?)
+}
+
+pub fn passed(report: CheckReport) -> Result<CheckReport> {
     if report.problems.is_empty() { Ok(report) } else { Err(CheckFailed(report.problems).into()) }
 }
 
 pub fn values(index: &HashIndex, key: Key) -> Result<Vec<Entry>> {
-    let key = key.bytes();
-    index.values(&key)?.map(|value| Entry::parse(&key, &value?)).collect()
+    parse_values(key, index.values(&key.bytes())?)
 }
 
-pub fn scan(index: &HashIndex) -> Result<Vec<Entry>> {
-    index.scan().map(|pair| pair.map(|(key, value)| Entry::parse(&key, &value))?).collect()
+pub fn parse_values(key: Key, values: Values) -> Result<Vec<Entry>> {
+    let key = key.bytes();
+    values.map(|value| Entry::parse(&key, &value?)).collect()
+}
+
+pub fn scan(scan: Scan) -> Result<Vec<Entry>> {
+    scan.map(|pair| pair.map(|(key, value)| Entry::parse(&key, &value))?).collect()
 }

@@ -18,6 +18,8 @@ pub enum Cause {
     Shortage(Shortage),
     /// A page is not what was written, and the store says so before it uses the page.
     Damage,
+    /// A commit could not keep a page that a snapshot needs.
+    SnapshotLost,
     /// Another thread has closed the store.
     Closing,
     /// Anything else: a corrupt structure, a wrong answer, a refusal without reason.
@@ -44,6 +46,7 @@ impl Cause {
             StoreError::Pool(Log { .. } | Poisoned) | StoreError::Poisoned { .. } => Self::Disk,
             StoreError::Pool(error) if error.damaged_page().is_some() => Self::Damage,
             StoreError::PageDamaged { .. } | StoreError::FileShort { .. } => Self::Damage,
+            StoreError::SnapshotLost { .. } => Self::SnapshotLost,
             StoreError::Closed => Self::Closing,
             StoreError::Log(error) => Self::of_log(error),
             StoreError::Stream(StreamFault::Read(error)) => Self::of_stream(error),

@@ -30,7 +30,7 @@ const CALLS_PER_LIFE_MAX: usize = 20_000;
 const OPENING_MICROS: u64 = 8_000;
 
 pub fn run(plan: &Plan, scratch: &Scratch, counts: &mut Counts) -> Result<()> {
-    let (root, mut model) = (scratch.path().join("stores"), Model::default());
+    let (root, mut model) = (scratch.path().join("stores"), Model::new());
     for life in plan.lives() {
         let mut rng = plan.fate_rng(life);
         let mut live_and_audit = || {
@@ -47,7 +47,7 @@ pub fn run(plan: &Plan, scratch: &Scratch, counts: &mut Counts) -> Result<()> {
             removed => removed?,
         }
     }
-    counts.sightings += model.sighting_count();
+    counts.sightings += model.changes_sighted;
     Ok(fs::remove_dir_all(root)?)
 }
 
@@ -82,7 +82,7 @@ fn kill_life(
         model.record(event)?;
     }
     ensure!(status.signal() == Some(SIGKILL), "the process ended by itself ({status})");
-    Ok(())
+    model.end_life()
 }
 
 /// A line that the kill cut short was never told.

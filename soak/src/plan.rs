@@ -10,7 +10,7 @@ use pagecache::PAGE_BYTES;
 use pagecache::fs::FileSystem;
 use wal::{Durability, LogId, LogOptions, Lsn, StoreOptions};
 
-use crate::model::{Key, LifeNo, WriterId};
+use crate::model::{Bank, Key, LifeNo, WriterId};
 
 /// Gives about 100 simulated crashes for each real kill.
 const ROUNDS_PER_KILL_ROUND: u64 = 4;
@@ -36,6 +36,10 @@ pub enum Sabotage {
     EarlyAcks,
     /// Readers report answers as durable that came from a buffered handle
     EarlyReads,
+    /// Transfers commit without validating what they have read
+    NoValidation,
+    /// Large batches are committed in two parts
+    TornBatches,
 }
 
 /// All that it takes to run a round again.
@@ -83,6 +87,8 @@ pub struct Plan {
     fill_percent: u8,
     pub hash_mask: u64,
     seed: u64,
+    /// `None` leaves the default, which the soak never reaches.
+    snapshot_memory_pages: Option<u64>,
 }
 
 impl Plan {
@@ -108,11 +114,17 @@ impl Plan {
             // Few bits make long chains.
             hash_mask: pick(rng, [u64::MAX, u64::MAX, u64::MAX, u64::MAX << 48 | 3]),
             seed: rng.u64(..),
+            snapshot_memory_pages: pick(rng, [None, None, Some(0), Some(8)]),
         }
     }
 
     pub fn has_threads(&self) -> bool {
         self.kind != Kind::Turns
+    }
+
+    /// Whether snapshots and long changes keep pages in a scratch file.
+    pub fn uses_scratch(&self) -> bool {
+        self.snapshot_memory_pages.is_some()
     }
 
     pub fn lives(&self) -> impl Iterator<Item = LifeNo> + use<> {
@@ -127,7 +139,8 @@ impl Plan {
     /// Every key that a writer may use.
     pub fn keys(&self) -> impl Iterator<Item = Key> {
         let private = |id| (0..self.keys_per_writer).map(move |it| Key::private(WriterId(id), it));
-        (0..SHARED_KEYS).map(Key::shared).chain((0..self.writers).flat_map(private))
+        let common = (0..SHARED_KEYS).map(Key::shared).chain(Bank::accounts());
+        common.chain((0..self.writers).flat_map(private))
     }
 
     /// The chance in the calls of a life.
@@ -148,7 +161,11 @@ impl Plan {
             .segment_bytes(self.segment_bytes)
             .ring_bytes(self.ring_bytes)
             .spare_segments(self.spare_segments);
-        hashidx::store_options(cache_bytes)
+        let mut options = hashidx::store_options(cache_bytes);
+        if let Some(pages) = self.snapshot_memory_pages {
+            options = options.snapshot_memory_bytes(pages * PAGE_BYTES as u64);
+        }
+        options
             // So many writers do fill so small a cache, and should not sit that out.
             .pool(hashidx::pool_options(cache_bytes).frame_wait(Duration::from_millis(5)))
             .file_system(fs)

@@ -57,6 +57,18 @@ fn a_short_soak_loses_nothing() {
         "recoveries that reported the damage",
         "changes that only a reader vouched for",
         "read-only opens before a recovery",
+        "transactions committed",
+        "transactions dropped",
+        "conflicts",
+        "scans in transactions that write",
+        "batches past batch_max",
+        "bulk loads",
+        "explicit long changes committed",
+        "explicit long changes rolled back",
+        "recoveries that rolled a long change back",
+        "standbys that recovered in a long change",
+        "of them on the standby",
+        "of them with a scratch file in use",
     ] {
         assert!(outcome.count(what) > 0, "no {what}");
     }
@@ -92,6 +104,21 @@ fn a_crash_exposes_answers_that_came_too_early() {
     let outcome = soak("--seed 1 --round 0 --sabotage early-reads");
     assert_eq!(outcome.code, Some(1), "{}", outcome.out);
     assert!(outcome.err.contains("took back what a reader saw"), "{}", outcome.err);
+}
+
+#[test]
+fn transfers_without_validation_are_caught() {
+    let outcome = soak("--seed 1 --round 0 --sabotage no-validation");
+    assert_eq!(outcome.code, Some(1), "{}", outcome.out);
+    assert!(outcome.err.contains("not serializable"), "{}", outcome.err);
+}
+
+#[test]
+fn a_crash_exposes_a_large_batch_that_is_not_atomic() {
+    let outcome = soak("--seed 1 --round 0 --sabotage torn-batches");
+    assert_eq!(outcome.code, Some(1), "{}", outcome.out);
+    let is_named = ["should not be there", "is torn"].iter().any(|it| outcome.err.contains(it));
+    assert!(is_named, "{}", outcome.err);
 }
 
 #[test]

@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
 use pagecache::fs::{Fault, IoKind, Ios, SimDisk, Survivors};
-use wal::{StoreError, StoreOptions};
+use wal::{Store, StoreError, StoreOptions};
 
 use crate::counts::Counts;
 use crate::database::{BACKUP, Database, PRIMARY, STANDBY, backup_dir};
@@ -88,6 +88,7 @@ impl Audit<'_> {
         }
         let previewed = self.preview(&disk, &dir)?;
         let store = self.options(&disk).open(&dir)?;
+        self.note_rollback(&store);
         let found = Database::of(&store)?.contents()?;
         disk.cut_power(Survivors::random());
         self.model.verify(&found, promises)?;
@@ -111,6 +112,8 @@ impl Audit<'_> {
         }
         let previewed = self.preview(&disk, &dir)?;
         let standby = self.options(&disk).open_standby(&dir)?;
+        // Each file of a long change counts as a snapshot.
+        self.counts.standbys_in_long_change += u64::from(standby.store().stats().snapshots > 0);
         let found = Database::of(standby.store())?.contents()?;
         self.model.verify(&found, Promises::to_reach(promised))?;
         expect_same(previewed, &found)?;
@@ -138,6 +141,7 @@ impl Audit<'_> {
             }
             opened => opened?,
         };
+        self.note_rollback(&store);
         let found = Database::of(&store)?.contents()?;
         disk.kill();
         self.counts.backups_audited += 1;
@@ -182,6 +186,11 @@ impl Audit<'_> {
         let is_same = after.entries == before.entries && to >= from;
         ensure!(is_same, "a power cut changed what it held at {from}; it is now at {to}");
         Ok(())
+    }
+
+    /// A recovery logs nothing but the end of a long change that it found open.
+    fn note_rollback(&mut self, recovered: &Store) {
+        self.counts.recovery_rollbacks += u64::from(recovered.stats().log_bytes > 0);
     }
 
     fn fork(&mut self, disk: &SimDisk) -> SimDisk {

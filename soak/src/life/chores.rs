@@ -9,29 +9,39 @@ use wal::{Standby, StoreError, StreamFault};
 
 use super::stores::Life;
 use crate::database::{STANDBY, backup_dir, check};
-use crate::model::{Chore, Event, INDEXES};
+use crate::model::{Activity, Event, INDEXES};
 
 impl Life<'_> {
     pub(super) fn do_chore(&self, rng: &mut Rng) -> Result<()> {
-        let (store, number) = (self.primary.store(), rng.usize(..INDEXES));
-        let chore = match rng.u8(..12) {
+        let index = &self.primary.indexes[rng.usize(..INDEXES)];
+        let activity = match rng.u8(..6) {
+            0 => index.vacuum().map(|()| Activity::Vacuum)?,
+            1 => index.compact().map(|()| Activity::Compact)?,
+            _ => return self.do_chore_without_commits(rng),
+        };
+        self.count(activity);
+        Ok(())
+    }
+
+    /// One that need not wait for a long change.
+    pub(super) fn do_chore_without_commits(&self, rng: &mut Rng) -> Result<()> {
+        let activity = match rng.u8(..8) {
             0..2 => {
-                let position = store.position();
-                store.checkpoint()?;
+                let position = self.primary.store().position();
+                self.primary.store().checkpoint()?;
                 self.world.tell(Event::Synced(position.into()));
-                Chore::Checkpoint
+                Activity::Checkpoint
             }
-            2..4 => self.primary.indexes[number].vacuum().map(|()| Chore::Vacuum)?,
-            4..6 => self.primary.indexes[number].compact().map(|()| Chore::Compact)?,
-            6..8 => {
+            2..4 => {
                 let database = if rng.bool() { &self.primary } else { &self.replica };
-                _ = check(&database.indexes[number]).map_err(|it| self.allow_no_shortage(it))?;
-                Chore::Check
+                let index = &database.indexes[rng.usize(..INDEXES)];
+                _ = check(index).map_err(|it| self.allow_no_shortage(it))?;
+                Activity::Check
             }
-            8 => return self.back_up(),
+            4 => return self.back_up(),
             _ => return self.standby.try_lock().map_or(Ok(()), |it| self.ship(&it, false, rng)),
         };
-        self.world.tell(Event::Did(chore));
+        self.count(activity);
         Ok(())
     }
 

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use hashidx::{Batch, Commit, Error, commit_together};
+use anyhow::ensure;
+use hashidx::{Batch, Commit, Error, HashIndex, commit_together};
 use wal::Durability;
 
 use crate::database::Database;
@@ -19,7 +20,7 @@ pub enum Edit {
 }
 
 impl Edit {
-    fn key(self) -> Key {
+    pub fn key(self) -> Key {
         match self {
             Self::Remove(key) => key,
             Self::Insert(it) | Self::InsertUnique(it) | Self::Put(it) | Self::RemoveValue(it) => {
@@ -59,12 +60,7 @@ impl Draft {
                 after.insert(entry);
             }
         }
-        let effect = Effect {
-            added: after.difference(&before).copied().collect(),
-            removed: before.difference(&after).copied().collect(),
-            is_gradual: false,
-        };
-        Self { edits, effect, removed, clashes }
+        Self { edits, effect: Effect::between(&before, &after), removed, clashes }
     }
 
     /// One of the keys that it changes.
@@ -72,10 +68,45 @@ impl Draft {
         self.edits[0].key()
     }
 
+    /// Fails unless it should have been committed, and so.
+    pub fn expect(&self, commit: Commit) -> anyhow::Result<()> {
+        ensure!(!self.clashes && commit.removed() == self.removed, "{self:?} gave {commit:?}");
+        Ok(())
+    }
+
     /// Commits through the narrowest call that fits, as each has paths of its own.
     pub fn commit(&self, database: &Database, durability: Durability) -> Result<Commit, Error> {
+        let number = self.key().index();
+        if self.edits.iter().all(|edit| edit.key().index() == number) {
+            return self.commit_to(&database.indexes[number], durability);
+        }
+        let (store, batches) = (database.store().with_durability(durability), batches(&self.edits));
+        commit_together(
+            store.change(),
+            &Vec::from_iter(database.indexes.iter().zip(&batches)),
+            |_| {},
+        )
+    }
+
+    /// A sabotage. The first part only inserts, so that the second counts all removals.
+    pub fn commit_in_two(
+        &self,
+        database: &Database,
+        durability: Durability,
+    ) -> Result<Commit, Error> {
+        let is_insert = |edit: &&Edit| matches!(edit, Edit::Insert(_));
+        let half = self.edits.iter().take(self.edits.len() / 2).take_while(is_insert).count();
+        let part = |edits: &[Edit]| Self::new(edits.to_vec(), &BTreeSet::new());
+        if half > 0 {
+            part(&self.edits[..half]).commit(database, Durability::Sync)?;
+        }
+        part(&self.edits[half..]).commit(database, durability)
+    }
+
+    /// For edits that are all of `index`.
+    pub fn commit_to(&self, index: &HashIndex, durability: Durability) -> Result<Commit, Error> {
         if let [edit] = self.edits[..] {
-            let index = database.indexes[edit.key().index()].with_durability(durability);
+            let index = index.with_durability(durability);
             let key = &edit.key().bytes();
             return match edit {
                 Edit::Insert(entry) if is_streamed(entry) => {
@@ -89,33 +120,25 @@ impl Draft {
                 Edit::RemoveValue(entry) => index.remove_value(key, &entry.value()),
             };
         }
-        let batches = self.batches();
-        let parts = database.indexes.iter().zip(&batches).filter(|(_, batch)| !batch.is_empty());
-        match &parts.collect::<Vec<_>>()[..] {
-            [(index, batch)] => index.commit_with(batch, durability),
-            parts => {
-                let store = database.store().with_durability(durability);
-                commit_together(store.change(), parts, |_| {})
-            }
-        }
-    }
-
-    fn batches(&self) -> [Batch; INDEXES] {
-        let mut batches: [Batch; INDEXES] = Default::default();
-        for &edit in &self.edits {
-            let (batch, key) = (&mut batches[edit.key().index()], &edit.key().bytes());
-            match edit {
-                Edit::Insert(entry) => batch.insert(key, &entry.value()),
-                Edit::InsertUnique(entry) => batch.insert_unique(key, &entry.value()),
-                Edit::Put(entry) => batch.put(key, &entry.value()),
-                Edit::Remove(_) => batch.remove(key),
-                Edit::RemoveValue(entry) => batch.remove_value(key, &entry.value()),
-            };
-        }
-        batches
+        index.commit_with(&batches(&self.edits)[self.key().index()], durability)
     }
 }
 
+fn batches(edits: &[Edit]) -> [Batch; INDEXES] {
+    let mut batches: [Batch; INDEXES] = Default::default();
+    for &edit in edits {
+        let (batch, key) = (&mut batches[edit.key().index()], &edit.key().bytes());
+        match edit {
+            Edit::Insert(entry) => batch.insert(key, &entry.value()),
+            Edit::InsertUnique(entry) => batch.insert_unique(key, &entry.value()),
+            Edit::Put(entry) => batch.put(key, &entry.value()),
+            Edit::Remove(_) => batch.remove(key),
+            Edit::RemoveValue(entry) => batch.remove_value(key, &entry.value()),
+        };
+    }
+    batches
+}
+
 fn is_streamed(entry: Entry) -> bool {
-    entry.value().len() % 3 == 1
+    entry.value_bytes() % 3 == 1
 }

@@ -1,9 +1,15 @@
 //! One life of a store: from opening it until it fails, or its work is done.
 
+mod choices;
 mod chores;
 mod draft;
+mod long;
+mod own_work;
 mod reads;
+mod snapshots;
 mod stores;
+mod transactions;
+mod transfers;
 mod worker;
 mod world;
 
@@ -13,7 +19,7 @@ use std::thread::{self, ScopedJoinHandle};
 use anyhow::Result;
 use fastrand::Rng;
 
-use self::stores::Life;
+use self::stores::{Life, may_lose_snapshot};
 use self::worker::Worker;
 pub use self::world::World;
 use crate::errors::Cause;
@@ -39,6 +45,9 @@ pub fn live(plan: &Plan, number: LifeNo, world: &dyn World, calls: usize) -> Res
     lived.or_else(|error| match Cause::of(&error) {
         Cause::Disk | Cause::Shortage(_) if world.has_failed() => Ok(()),
         Cause::Shortage(_) if may_run_short && !has_opened => Ok(()),
+        Cause::SnapshotLost if !has_opened && may_lose_snapshot(plan, world, may_run_short) => {
+            Ok(())
+        }
         Cause::Damage if world.is_damaged() => Ok(()),
         _ => Err(error),
     })
@@ -52,6 +61,7 @@ impl Life<'_> {
                 workers.swap_remove(at);
             }
         }
+        workers.into_iter().try_for_each(|worker| worker.finish(self))?;
         self.close()
     }
 
@@ -69,9 +79,9 @@ impl Life<'_> {
     }
 
     fn employ(&self, mut worker: Worker) -> Result<()> {
-        let mut work = || {
+        let work = || {
             while self.take_turn() && worker.step(self)? {}
-            Ok(())
+            worker.finish(self)
         };
         work().inspect_err(|_| self.calls_left.store(0, SeqCst))
     }

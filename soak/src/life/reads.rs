@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 use std::io::{self, Read as _};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use hashidx::ValueReader;
 use wal::Durability;
 
 use super::stores::Life;
 use crate::database::{scan, values};
 use crate::errors::Cause;
-use crate::model::{Answer, Entry, Event, Extent, Key, Outlasts, WriterId};
+use crate::model::{Answer, Bank, Entry, Event, Extent, Key, Outlasts, WriterId};
 use crate::plan::Sabotage;
 
 #[derive(Clone, Copy, Debug)]
@@ -39,17 +39,11 @@ impl Read {
         let (extent, mut entries) = answer.map_err(|error| life.allow_no_shortage(error))?;
         entries.sort_unstable();
 
-        // Whatever the others do meanwhile, a read shows each of this writer's entries once.
-        let own = Vec::from_iter(entries.iter().filter(|entry| entry.writer() == reader));
-        let is_due = |entry: &&Entry| extent.covers(**entry) || own.contains(entry);
-        let expected = Vec::from_iter(held.iter().filter(is_due));
-        ensure!(own == expected, "{self:?} found {own:?}, not {expected:?}");
-
-        let outlasts = match durability {
-            Durability::Sync => Outlasts::PowerCut,
-            Durability::Written => Outlasts::Kill,
-            Durability::Buffered => return Ok(()),
-        };
+        expect_own(reader, held, extent, &entries).with_context(|| format!("{self:?}"))?;
+        if let Extent::Index(number) = extent {
+            Bank::verify_sums(&entries, |key| key.index() == number).context("a scan")?;
+        }
+        let Some(outlasts) = Outlasts::of(durability) else { return Ok(()) };
         life.world.tell(Event::Read(Answer { reader, outlasts, after, extent, entries }));
         Ok(())
     }
@@ -66,9 +60,24 @@ impl Read {
                 None => (Extent::Key(key), Vec::new()),
             },
             Self::Values(key) => (Extent::Key(key), values(&index(key.index()), key)?),
-            Self::Scan { index: number } => (Extent::Index(number), scan(&index(number))?),
+            Self::Scan { index: number } => (Extent::Index(number), scan(index(number).scan())?),
         })
     }
+}
+
+/// Whatever the others do meanwhile, a read shows each of the entries `held` by its reader once.
+pub fn expect_own(
+    reader: WriterId,
+    held: &BTreeSet<Entry>,
+    extent: Extent,
+    found: &[Entry],
+) -> Result<()> {
+    let mut own = Vec::from_iter(found.iter().filter(|entry| entry.belongs_to(reader)));
+    own.sort_unstable();
+    let is_due = |entry: &&Entry| extent.covers(**entry) || own.binary_search(entry).is_ok();
+    let expected = Vec::from_iter(held.iter().filter(is_due));
+    ensure!(own == expected, "a read of {extent:?} found {own:?}, not {expected:?}");
+    Ok(())
 }
 
 /// Another writer may remove the value meanwhile.

@@ -4,12 +4,12 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
 use anyhow::{Context, Result, ensure};
 use parking_lot::Mutex;
-use wal::Standby;
+use wal::{Durability, Lsn, Standby};
 
 use super::World;
 use crate::database::{Database, PRIMARY, STANDBY};
 use crate::errors::Cause;
-use crate::model::{Entry, Event, Key, LifeNo};
+use crate::model::{Activity, Entry, Event, Key, LifeNo};
 use crate::plan::Plan;
 
 pub struct Life<'a> {
@@ -60,6 +60,16 @@ impl<'a> Life<'a> {
         self.calls_left.try_update(SeqCst, SeqCst, |left| left.checked_sub(1)).is_ok()
     }
 
+    pub fn count(&self, activity: Activity) {
+        self.world.tell(Event::Did(activity));
+    }
+
+    pub fn acknowledge(&self, position: Lsn, durability: Durability) {
+        if let Some(event) = Event::of_durability(position, durability) {
+            self.world.tell(event);
+        }
+    }
+
     pub fn close(&self) -> Result<()> {
         self.is_closing.store(true, SeqCst);
         let may_run_short = self.world.may_run_short();
@@ -86,6 +96,10 @@ impl<'a> Life<'a> {
                 self.world.tell(Event::MetDamage);
                 self.expect_sound().with_context(|| format!("after \"{error:#}\""))
             }
+            Cause::SnapshotLost if may_lose_snapshot(self.plan, self.world, may_run_short) => {
+                self.count(Activity::SnapshotLost);
+                self.expect_sound().with_context(|| format!("after \"{error:#}\""))
+            }
             Cause::Closing if self.is_closing.load(SeqCst) => Ok(()),
             _ => Err(error),
         };
@@ -103,4 +117,9 @@ impl<'a> Life<'a> {
         }
         Ok(())
     }
+}
+
+/// Whether a fault explains that a page could not be read, or not be put in the scratch file.
+pub fn may_lose_snapshot(plan: &Plan, world: &dyn World, may_run_short: bool) -> bool {
+    world.has_failed() || world.is_damaged() || may_run_short && plan.uses_scratch()
 }

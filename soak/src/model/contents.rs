@@ -1,5 +1,6 @@
 //! What a store holds, and what a call does to it.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -39,4 +40,28 @@ pub struct Effect {
     pub removed: Vec<Entry>,
     /// The call takes many commits, so a crash may leave any part of it.
     pub is_gradual: bool,
+}
+
+impl Effect {
+    /// That of one commit which turns `before` into `after`.
+    pub fn between(before: &BTreeSet<Entry>, after: &BTreeSet<Entry>) -> Self {
+        Self {
+            added: after.difference(before).copied().collect(),
+            removed: before.difference(after).copied().collect(),
+            is_gradual: false,
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.added.is_empty() && self.removed.is_empty()
+    }
+
+    pub fn is_transfer(&self) -> bool {
+        self.removed.first().is_some_and(|entry| entry.key().is_account())
+    }
+
+    pub fn apply_to(&self, entries: &mut BTreeSet<Entry>) {
+        entries.extend(&self.added);
+        self.removed.iter().for_each(|entry| _ = entries.remove(entry));
+    }
 }

@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 /// The store has this many indexes, and each key belongs to one.
 pub const INDEXES: usize = 2;
 
-/// One of a round's writers. Only it removes the entries that it inserted, in any life.
+/// One of a round's writers. Only it removes the entries that it inserted, in any life, but for
+/// those of accounts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct WriterId(pub u8);
 
@@ -22,6 +23,7 @@ pub struct Key(u16);
 
 impl Key {
     const PER_OWNER: u16 = 1024;
+    const FIRST_ACCOUNT: u16 = 100;
 
     /// A key to which all writers add values.
     pub fn shared(number: u16) -> Self {
@@ -32,6 +34,19 @@ impl Key {
     /// A key that only `writer` uses.
     pub fn private(writer: WriterId, number: u16) -> Self {
         Self((u16::from(writer.0) + 1) * Self::PER_OWNER + Self::shared(number).0)
+    }
+
+    /// A key whose one value any writer may replace.
+    pub const fn account(number: u16) -> Self {
+        Self(Self::FIRST_ACCOUNT + number)
+    }
+
+    pub fn is_account(self) -> bool {
+        (Self::FIRST_ACCOUNT..Self::PER_OWNER).contains(&self.0)
+    }
+
+    pub fn is_private(self) -> bool {
+        self.0 >= Self::PER_OWNER
     }
 
     /// The index that holds it.
@@ -110,9 +125,18 @@ impl Entry {
         WriterId((self.0 >> 40) as u8)
     }
 
+    /// Whether no other writer may remove it.
+    pub fn belongs_to(self, writer: WriterId) -> bool {
+        self.writer() == writer && !self.key().is_account()
+    }
+
+    pub fn value_bytes(self) -> usize {
+        Length(self.0 as u16).bytes()
+    }
+
     /// No two of its words are equal, so a part in the wrong place shows.
     pub fn value(self) -> Vec<u8> {
-        let bytes = Length(self.0 as u16).bytes();
+        let bytes = self.value_bytes();
         let words = (0..bytes.div_ceil(8) as u64).map(|at| (self.0 ^ at).to_le_bytes());
         let mut value = Vec::from_iter(words).into_flattened();
         value.truncate(bytes);

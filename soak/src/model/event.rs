@@ -3,15 +3,28 @@
 use serde::{Deserialize, Serialize};
 use wal::{Durability, Lsn};
 
-use super::{Answer, Contents, Effect, Position, WriterId};
+use super::{Answer, Contents, Effect, Outlasts, Position, WriterId};
 
-/// Maintenance that leaves the entries alone.
+/// What is only counted.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub enum Chore {
+pub enum Activity {
     Checkpoint,
     Vacuum,
     Compact,
     Check,
+    TransactionCommitted,
+    TransactionDropped,
+    TransactionScan,
+    Transfer,
+    Conflict,
+    LargeBatch,
+    BulkLoad,
+    LongChangeCommitted,
+    LongChangeRolledBack,
+    CallInLongChange,
+    StandbySnapshot,
+    SnapshotBesideScratch,
+    SnapshotLost,
 }
 
 /// What a call can run out of.
@@ -27,12 +40,18 @@ pub enum Event {
     Opened(Contents),
     /// The writer is about to make a call, when the log ends at `after`.
     Began { writer: WriterId, effect: Effect, after: Position },
-    /// The call has returned. `position` is that of its commit, or past all if it was gradual.
+    /// The call has returned, and `position` is that of its commit.
     Ended { writer: WriterId, position: Position },
+    /// The call has returned without a position, and the log now ends at `by`.
+    EndedSomewhere { writer: WriterId, by: Position },
+    /// The writer's last call will survive such a crash.
+    Durable { writer: WriterId, outlasts: Outlasts },
     /// The call has failed in a way that changes nothing.
     Refused { writer: WriterId },
     /// A read has returned, whose handle promises that a crash will not take it back.
     Read(Answer),
+    /// A snapshot of the primary or the standby holds this.
+    Snapshot(Contents),
     /// A call has failed for lack of this, and the stores have stayed sound.
     Lacked(Shortage),
     /// A call has reported a damaged page.
@@ -45,8 +64,8 @@ pub enum Event {
     BackedUp(Position),
     /// The standby durably holds the log up to here.
     Shipped(Position),
-    /// A chore has been finished.
-    Did(Chore),
+    /// Something has happened that the model need not know.
+    Did(Activity),
     /// A call went wrong. It is told at once, so that no kill can hide it.
     Failed(String),
 }

@@ -1,9 +1,7 @@
 //! The calls of a round, from which follows what a store must hold at any position of its log.
 //!
-//! Writers own their entries, so the calls of different writers commute, and each writer has at
-//! most one call whose fate a position leaves open.
-
-use std::collections::BTreeMap;
+//! Each entry is added once and removed at most once, so the order of the calls does not matter. Each
+//! writer has at most one call whose fate a position leaves open, and the entries then tell it.
 
 use anyhow::{Result, bail, ensure};
 
@@ -11,6 +9,7 @@ use super::{Contents, Effect, Entry, Key, Position, WriterId};
 
 #[derive(Clone, Debug)]
 struct Call {
+    writer: WriterId,
     effect: Effect,
     /// A log that ends here has nothing of it.
     absent_at: Position,
@@ -23,9 +22,14 @@ impl Call {
         self.whole_at.is_some_and(|whole_at| whole_at <= position)
     }
 
-    /// The part of its effect that shows in `found`.
-    fn part_in(&self, found: &[Entry]) -> Effect {
+    /// The part of its effect that shows in `found`. Later transfers have removed `spent`.
+    fn part_in(&self, found: &[Entry], spent: &[Entry]) -> Effect {
         let is_found = |entry: &Entry| found.binary_search(entry).is_ok();
+        if self.effect.is_transfer() {
+            // A rival may have removed the same entries, so only what it added is evidence.
+            let shows = self.effect.added.iter().any(|it| is_found(it) || spent.contains(it));
+            return if shows { self.effect.clone() } else { Effect::default() };
+        }
         Effect {
             added: self.effect.added.iter().copied().filter(is_found).collect(),
             removed: self.effect.removed.iter().copied().filter(|it| !is_found(it)).collect(),
@@ -34,46 +38,55 @@ impl Call {
     }
 }
 
+/// In the order in which the calls began.
 #[derive(Clone, Debug, Default)]
-pub struct History(BTreeMap<WriterId, Vec<Call>>);
+pub struct History(Vec<Call>);
 
 impl History {
     pub fn begin(&mut self, writer: WriterId, effect: Effect, after: Position) {
-        self.0.entry(writer).or_default().push(Call { effect, absent_at: after, whole_at: None });
+        self.0.push(Call { writer, effect, absent_at: after, whole_at: None });
     }
 
+    /// The writer's call is one commit, at `position`.
     pub fn end(&mut self, writer: WriterId, position: Position) {
-        let call = self.calls_of(writer).last_mut().expect("a call ends after it began");
-        call.whole_at = Some(position);
-        if !call.effect.is_gradual {
-            call.absent_at = Position(position.0.saturating_sub(1));
-        }
+        let at = self.last_call_of(writer);
+        self.0[at].absent_at = Position(position.0.saturating_sub(1));
+        self.end_somewhere(writer, position);
+    }
+
+    pub fn end_somewhere(&mut self, writer: WriterId, by: Position) {
+        let at = self.last_call_of(writer);
+        self.0[at].whole_at = Some(by);
     }
 
     pub fn cancel(&mut self, writer: WriterId) {
-        self.calls_of(writer).pop();
+        self.0.remove(self.last_call_of(writer));
     }
 
-    fn calls_of(&mut self, writer: WriterId) -> &mut Vec<Call> {
-        self.0.get_mut(&writer).expect("the writer has begun a call")
+    pub fn last_effect_of(&self, writer: WriterId) -> &Effect {
+        &self.0[self.last_call_of(writer)].effect
+    }
+
+    fn last_call_of(&self, writer: WriterId) -> usize {
+        self.0.iter().rposition(|call| call.writer == writer).expect("the writer has begun a call")
     }
 
     /// The effects of the calls that a log which ends at `position` may lack.
     pub fn effects_past(&self, position: Position) -> impl Iterator<Item = &Effect> {
-        let calls = self.0.values().flatten();
+        let calls = self.0.iter();
         calls.filter(move |call| !call.is_whole_at(position)).map(|call| &call.effect)
     }
 
     /// Whether a log that ends at `position` may hold the removal of `entry`.
     pub fn may_have_removed(&self, entry: Entry, position: Position) -> bool {
-        let mut calls = self.0.get(&entry.writer()).into_iter().flatten().rev();
+        let mut calls = self.0.iter().rev();
         calls.any(|call| call.absent_at < position && call.effect.removed.contains(&entry))
     }
 
     /// The same calls, with only what they did to the chosen keys.
     pub fn of_keys(&self, is_chosen: impl Fn(Key) -> bool) -> Self {
         let mut history = self.clone();
-        for Call { effect, .. } in history.0.values_mut().flatten() {
+        for Call { effect, .. } in &mut history.0 {
             effect.added.retain(|entry| is_chosen(entry.key()));
             effect.removed.retain(|entry| is_chosen(entry.key()));
         }
@@ -82,48 +95,64 @@ impl History {
 
     /// Fails unless `found` is exactly what the calls up to its position made.
     pub fn verify(&self, found: &Contents) -> Result<()> {
+        let parts = self.open_parts(found);
+        for (at, part) in &parts {
+            let effect = &self.0[*at].effect;
+            let [done, all] = [part, effect].map(|it| it.added.len() + it.removed.len());
+            ensure!(
+                part.is_gradual || done == 0 || done == all,
+                "a commit is torn: of {effect:?} there is only {part:?}"
+            );
+        }
+        let whole = self.0.iter().filter(|call| call.is_whole_at(found.position));
         let (mut added, mut removed) = (Vec::new(), Vec::new());
-        let mut apply = |effect: &Effect| {
-            added.extend(&effect.added);
-            removed.extend(&effect.removed);
-        };
-        for call in self.0.values().flatten() {
-            if call.is_whole_at(found.position) {
-                apply(&call.effect);
+        for effect in whole.map(|call| &call.effect).chain(parts.iter().map(|(_, part)| part)) {
+            added.extend_from_slice(&effect.added);
+            removed.extend_from_slice(&effect.removed);
+        }
+        compare(&difference(added, removed)?, found)
+    }
+
+    /// The place of each call that the position of `found` leaves open, and what shows of it.
+    fn open_parts(&self, found: &Contents) -> Vec<(usize, Effect)> {
+        let (mut parts, mut spent) = (Vec::new(), Vec::new());
+        // Backwards, as a transfer begins after those whose entries it has read.
+        for (at, call) in self.0.iter().enumerate().rev() {
+            let done = if call.is_whole_at(found.position) {
+                &call.effect
             } else if call.absent_at < found.position {
-                let part = call.part_in(&found.entries);
-                let [done, all] = [&part, &call.effect].map(|it| it.added.len() + it.removed.len());
-                ensure!(
-                    part.is_gradual || done == 0 || done == all,
-                    "a commit is torn: of {:?} there is only {part:?}",
-                    call.effect
-                );
-                apply(&part);
+                &parts.push_mut((at, call.part_in(&found.entries, &spent))).1
+            } else {
+                continue;
+            };
+            if done.is_transfer() {
+                spent.extend(&done.removed);
             }
         }
-        compare(&difference(added, removed), found)
+        parts
     }
 
     /// Makes `found`, which has been verified, the truth: forgets the calls that a crash took, and
     /// keeps of an open one what it left.
     pub fn settle(&mut self, found: &Contents) {
-        for calls in self.0.values_mut() {
-            calls.retain(|it| it.is_whole_at(found.position) || it.absent_at < found.position);
-            for call in calls.iter_mut().filter(|call| !call.is_whole_at(found.position)) {
-                call.effect = call.part_in(&found.entries);
-                call.whole_at = Some(found.position);
-            }
+        for (at, part) in self.open_parts(found) {
+            (self.0[at].effect, self.0[at].whole_at) = (part, Some(found.position));
         }
+        self.0.retain(|call| call.is_whole_at(found.position));
     }
 }
 
 /// The entries of `added` that are not in `removed`, sorted.
-fn difference(mut added: Vec<Entry>, mut removed: Vec<Entry>) -> Vec<Entry> {
+fn difference(mut added: Vec<Entry>, mut removed: Vec<Entry>) -> Result<Vec<Entry>> {
     added.sort_unstable();
     removed.sort_unstable();
+    if let Some([entry, _]) = removed.windows(2).find(|pair| pair[0] == pair[1]) {
+        bail!("transfers are not serializable: two have replaced {entry:?}");
+    }
     let mut removed = removed.into_iter().peekable();
     added.retain(|entry| removed.next_if_eq(entry).is_none());
-    added
+    ensure!(removed.peek().is_none(), "a call removed {:?}, which no commit added", removed.peek());
+    Ok(added)
 }
 
 fn compare(expected: &[Entry], Contents { position, entries }: &Contents) -> Result<()> {
@@ -186,6 +215,28 @@ mod tests {
         assert_rejects(&history, contents(20, &[1, 2, 2]), "twice");
         assert_rejects(&history, contents(30, &[2, 3]), "torn");
         assert_rejects(&history, contents(30, &[1, 2, 3, 4]), "torn");
+    }
+
+    #[test]
+    fn an_open_transfer_is_known_by_what_it_added() {
+        let length = crate::model::Length::about(8);
+        let version = |serial| Entry::new(Key::account(0), WriterId(0), LifeNo(0), serial, length);
+        let found = |serial| Contents { position: Position(30), entries: vec![version(serial)] };
+        let mut history = History::default();
+        let effect = Effect { added: vec![version(0)], ..Effect::default() };
+        history.begin(WriterId(0), effect, Position(0));
+        history.end(WriterId(0), Position(10));
+        // Two rivals replace version 0, and a third builds on the first.
+        for (writer, old, new) in [(1, 0, 1), (2, 0, 2), (3, 1, 3)] {
+            let (added, removed) = (vec![version(new)], vec![version(old)]);
+            let effect = Effect { added, removed, is_gradual: false };
+            history.begin(WriterId(writer), effect, Position(10));
+        }
+        (0..4).for_each(|serial| history.verify(&found(serial)).unwrap());
+        history.end(WriterId(2), Position(20));
+        history.verify(&found(2)).unwrap();
+        assert_rejects(&history, found(0), "missing");
+        assert_rejects(&history, found(3), "not serializable");
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! What a store must hold, worked out from what its callers were told. Nothing here touches one.
 
+mod bank;
 mod contents;
 mod entry;
 mod event;
@@ -8,9 +9,10 @@ mod sightings;
 
 use anyhow::{Context, Result, bail, ensure};
 
+pub use self::bank::Bank;
 pub use self::contents::{Contents, Effect, Position};
 pub use self::entry::{Entry, INDEXES, Key, Length, LifeNo, WriterId};
-pub use self::event::{Chore, Event, Shortage};
+pub use self::event::{Activity, Event, Shortage};
 pub use self::history::History;
 use self::sightings::Sighting;
 pub use self::sightings::{Answer, Extent, Outlasts};
@@ -43,23 +45,43 @@ impl Promises {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Model {
     history: History,
     sightings: Vec<Sighting>,
+    /// How often readers have seen a change that nobody had yet been promised.
+    pub changes_sighted: u64,
+    /// Those of this life. They wait for its end, as a commit may show before it has returned.
+    snapshots: Vec<Contents>,
     pub promises: Promises,
 }
 
 impl Model {
+    /// That of a store which has just been created.
+    pub fn new() -> Self {
+        let (mut history, founder) = (History::default(), WriterId(0));
+        let effect = Effect { added: Bank::opening_entries().collect(), ..Effect::default() };
+        history.begin(founder, effect, Position(0));
+        history.end(founder, Position(0));
+        let (sightings, changes_sighted, snapshots, promises) = Default::default();
+        Self { history, sightings, changes_sighted, snapshots, promises }
+    }
+
     pub fn begin_life(&mut self) {
         self.promises.backup = None;
+    }
+
+    pub fn end_life(&mut self) -> Result<()> {
+        let snapshots = std::mem::take(&mut self.snapshots);
+        let verify = |found| self.verify(found, Promises::default());
+        snapshots.iter().try_for_each(verify).context("a snapshot")
     }
 
     pub fn record(&mut self, event: Event) -> Result<()> {
         if let Event::Opened(found) = &event {
             self.verify(found, self.promises).context("the reopened primary")?;
         }
-        let Self { history, sightings, promises } = self;
+        let Self { history, sightings, changes_sighted, snapshots, promises } = self;
         match event {
             Event::Opened(found) => {
                 history.settle(&found);
@@ -69,13 +91,21 @@ impl Model {
             }
             Event::Began { writer, effect, after } => history.begin(writer, effect, after),
             Event::Ended { writer, position } => history.end(writer, position),
+            Event::EndedSomewhere { writer, by } => history.end_somewhere(writer, by),
+            Event::Durable { writer, outlasts } => {
+                sightings.extend(Sighting::all_of(history.last_effect_of(writer), outlasts));
+                promises.sightings.1 = sightings.len();
+            }
+            Event::Snapshot(found) => snapshots.push(found),
             Event::Refused { writer } => history.cancel(writer),
             Event::Read(answer) => {
                 let promised = match answer.outlasts {
                     Outlasts::Kill => promises.written,
                     Outlasts::PowerCut => promises.synced,
                 };
-                sightings.extend(answer.sightings(history, promised));
+                let seen = answer.sightings(history, promised);
+                *changes_sighted += seen.len() as u64;
+                sightings.extend(seen);
                 promises.sightings.1 = sightings.len();
             }
             Event::Written(position) => promises.written = promises.written.max(position),
@@ -91,14 +121,10 @@ impl Model {
         Ok(())
     }
 
-    /// How often readers have seen a change that nobody had yet been promised.
-    pub fn sighting_count(&self) -> u64 {
-        self.sightings.len() as u64
-    }
-
     /// Fails unless `found` is a prefix of the commits that keeps the primary's `promises`.
     pub fn verify(&self, found: &Contents, promises: Promises) -> Result<()> {
-        verify(&self.history, self.sightings_in(promises), found, promises.written)
+        verify(&self.history, self.sightings_in(promises), found, promises.written)?;
+        Bank::verify_sums(&found.entries, |_| true)
     }
 
     /// Like [`Model::verify`], if `found` has only the chosen keys.
@@ -109,7 +135,8 @@ impl Model {
         is_chosen: impl Fn(Key) -> bool,
     ) -> Result<()> {
         let sightings = self.sightings_in(promises).filter(|it| is_chosen(it.key()));
-        verify(&self.history.of_keys(&is_chosen), sightings, found, promises.written)
+        verify(&self.history.of_keys(&is_chosen), sightings, found, promises.written)?;
+        Bank::verify_sums(&found.entries, &is_chosen)
     }
 
     fn sightings_in(&self, promises: Promises) -> impl Iterator<Item = Sighting> {

@@ -2,8 +2,9 @@
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
+use wal::Durability;
 
-use super::{Contents, Entry, History, Key, Position, WriterId};
+use super::{Contents, Effect, Entry, History, Key, Position, WriterId};
 
 /// The crash that a reader's answers must outlast.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -12,12 +13,23 @@ pub enum Outlasts {
     PowerCut,
 }
 
+impl Outlasts {
+    pub fn of(durability: Durability) -> Option<Self> {
+        match durability {
+            Durability::Sync => Some(Self::PowerCut),
+            Durability::Written => Some(Self::Kill),
+            Durability::Buffered => None,
+        }
+    }
+}
+
 /// The entries of which an answer shows all, and so also which are absent.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Extent {
     Nothing,
     Key(Key),
     Index(usize),
+    All,
 }
 
 impl Extent {
@@ -26,6 +38,7 @@ impl Extent {
             Self::Nothing => false,
             Self::Key(key) => entry.key() == key,
             Self::Index(number) => entry.key().index() == number,
+            Self::All => true,
         }
     }
 }
@@ -61,13 +74,19 @@ impl Answer {
         let present = effects().flat_map(|it| &it.added).copied().filter(is_shown);
         let absent = effects().flat_map(|it| &it.removed).copied().filter(is_gone);
         (present.map(|entry| (entry, true)).chain(absent.map(|entry| (entry, false))))
-            .filter(|(entry, _)| entry.writer() != self.reader)
+            .filter(|(entry, _)| !entry.belongs_to(self.reader))
             .map(|(entry, is_present)| Sighting { entry, is_present, outlasts: self.outlasts })
             .collect()
     }
 }
 
 impl Sighting {
+    /// What the writer of `effect` knows once it is durable.
+    pub fn all_of(effect: &Effect, outlasts: Outlasts) -> impl Iterator<Item = Self> {
+        let seen = move |is_present| move |&entry| Self { entry, is_present, outlasts };
+        effect.added.iter().map(seen(true)).chain(effect.removed.iter().map(seen(false)))
+    }
+
     pub fn key(self) -> Key {
         self.entry.key()
     }
@@ -90,7 +109,7 @@ impl Sighting {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Effect, LifeNo};
+    use crate::model::LifeNo;
 
     /// Whether an answer passes, if its entry is added at 10 and removed at 20.
     fn passes(after: u64, is_shown: bool, log_end: u64) -> bool {

@@ -16,7 +16,7 @@ use pagecache::fs::{Fault, FileSystem, IoKind, Ios, SimDisk, Survivors};
 use parking_lot::Mutex;
 
 use self::forks::{Fork, Forks};
-use self::trouble::{Kind, Trouble};
+use self::trouble::{Kind, Trouble, changes};
 use crate::audit::{Audit, ROOT, Scope};
 use crate::counts::Counts;
 use crate::database::{self, BACKUP, PRIMARY, STANDBY};
@@ -27,7 +27,7 @@ use crate::plan::{Plan, Sabotage, pick};
 const CALLS_PER_LIFE: usize = 400;
 
 pub fn run(plan: &Plan, counts: &mut Counts) -> Result<()> {
-    let (mut disk, mut model) = (SimDisk::new(plan.id.seed ^ plan.id.round), Model::default());
+    let (mut disk, mut model) = (SimDisk::new(plan.id.seed ^ plan.id.round), Model::new());
     database::create(plan, disk.file_system(), ROOT.as_ref())?;
     for life in plan.lives().chain([plan.last_life()]) {
         let mut rng = plan.fate_rng(life);
@@ -38,7 +38,7 @@ pub fn run(plan: &Plan, counts: &mut Counts) -> Result<()> {
         disk.heal();
         judged.with_context(|| format!("life {}, with {:?}", life.0, world.trouble.kind))?;
     }
-    counts.sightings += model.sighting_count();
+    counts.sightings += model.changes_sighted;
     Ok(())
 }
 
@@ -87,7 +87,8 @@ struct Simulation {
 
 impl Simulation {
     fn new(plan: &Plan, life: LifeNo, disk: &SimDisk, rng: &mut Rng) -> Self {
-        let kind = if life == plan.last_life() { Kind::lasting(rng) } else { Kind::passing(rng) };
+        let kind =
+            if life == plan.last_life() { Kind::lasting(rng) } else { Kind::passing(plan, rng) };
         let crash = pick(rng, [Crash::PowerCut, Crash::Kill]);
         let world = Self {
             disk: disk.clone(),
@@ -99,7 +100,7 @@ impl Simulation {
         };
         let (events, forks) = (Arc::clone(&world.events), Arc::clone(&world.forks));
         let trouble = Arc::clone(&world.trouble);
-        disk.before(Ios::changes(), move |io, disk| {
+        disk.before(changes(), move |io, disk| {
             // Counted first, so that whatever these events promise was true before the fork.
             let events = events.lock().len();
             forks.lock().consider(io, disk, events, &trouble);
@@ -131,6 +132,7 @@ impl Simulation {
             model.record(event)?;
             promises_after.push(model.promises);
         }
+        model.end_life()?;
         let mut last_promises = model.promises;
         let mut audit = Audit { plan, life, model, damaged: None, counts, rng };
         for Fork { disk, io, events, damaged } in mem::take(&mut self.forks.lock().taken) {
@@ -193,6 +195,9 @@ fn skipped_syncs(sabotage: Sabotage) -> Option<Ios> {
         Sabotage::DirSyncs => Ios::of(IoKind::SyncDir),
         Sabotage::StandbySyncs => of_files(STANDBY),
         Sabotage::BackupSyncs => of_files(BACKUP),
-        Sabotage::EarlyAcks | Sabotage::EarlyReads => return None,
+        Sabotage::EarlyAcks
+        | Sabotage::EarlyReads
+        | Sabotage::NoValidation
+        | Sabotage::TornBatches => return None,
     })
 }

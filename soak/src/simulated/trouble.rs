@@ -8,11 +8,14 @@ use pagecache::fs::{Fault, Injected, IoKind, Ios, SimDisk};
 
 use crate::counts::Counts;
 use crate::database::{BACKUP, PRIMARY, STANDBY};
-use crate::plan::pick;
+use crate::plan::{Plan, pick};
+
+/// What the simulated disk calls a file without a name.
+const SCRATCH: &str = "(scratch)";
 
 /// About as many as the calls of a life make.
 const CHANGES_PER_LIFE: u64 = 800;
-const EVENTS_PER_LIFE: usize = 1000;
+const EVENTS_PER_LIFE: usize = 1200;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -22,6 +25,8 @@ pub enum Kind {
     FailedChange,
     FailedSync,
     FailedReads,
+    /// Some I/Os of the scratch files fail, or their writes are lost.
+    FailedScratch,
     ShortTransfers,
     FullDisk,
     NoDescriptors,
@@ -31,8 +36,11 @@ pub enum Kind {
 
 impl Kind {
     /// One that the next life can recover from.
-    pub fn passing(rng: &mut Rng) -> Self {
+    pub fn passing(plan: &Plan, rng: &mut Rng) -> Self {
         use Kind::*;
+        if plan.uses_scratch() && rng.u8(..6) == 0 {
+            return FailedScratch;
+        }
         let failure = pick(rng, [FailedChange, FailedSync, FailedReads, ShortTransfers]);
         let shortage = pick(rng, [FullDisk, FullDisk, NoDescriptors]);
         pick(rng, [SuddenCrash, SuddenCrash, failure, failure, shortage])
@@ -76,9 +84,9 @@ impl Trouble {
         let change = rng.u64(..CHANGES_PER_LIFE);
         let mut fail = |ios, fault| trouble.failures.push(disk.inject(ios, fault));
         match kind {
-            Kind::SuddenCrash => _ = disk.inject(Ios::changes().nth(change), crash),
+            Kind::SuddenCrash => _ = disk.inject(changes().nth(change), crash),
             Kind::FailedChange => {
-                let ios = Ios::changes().skip(change).take(pick(rng, [1, u64::MAX]));
+                let ios = changes().skip(change).take(pick(rng, [1, u64::MAX]));
                 let no_space = Fault::FailWith(ErrorKind::StorageFull);
                 fail(ios, [Fault::Fail, Fault::FailHalfway, no_space][rng.usize(..3)].clone());
             }
@@ -87,6 +95,16 @@ impl Trouble {
                 for _ in 0..4 {
                     fail(Ios::of(IoKind::Read).nth(rng.u64(..2 * CHANGES_PER_LIFE)), Fault::Fail);
                 }
+            }
+            Kind::FailedScratch => {
+                let (kind, fault, ios) = match rng.u8(..5) {
+                    0 => (IoKind::Create, Fault::Fail, 10),
+                    1 => (IoKind::Read, Fault::Fail, 300),
+                    2 => (IoKind::Write, Fault::LoseWrite, 300),
+                    _ => (IoKind::Write, Fault::FailHalfway, 300),
+                };
+                let ios = Ios::of(kind).path_contains(SCRATCH).skip(rng.u64(..ios));
+                fail(ios.take(pick(rng, [1, 8, u64::MAX])), fault);
             }
             Kind::ShortTransfers => _ = disk.inject(Ios::all().skip(change), Fault::Short),
             Kind::FullDisk => {
@@ -139,10 +157,17 @@ impl Trouble {
         counts.lost_writes += lost;
         counts.zeroed_writes += zeroed;
         counts.misplaced_writes += misplaced;
-        counts.failed_ios += self.failures.iter().map(Injected::strikes).sum::<u64>();
+        let failed_ios: u64 = self.failures.iter().map(Injected::strikes).sum();
+        counts.failed_ios += failed_ios;
+        counts.failed_scratch_ios += if self.kind == Kind::FailedScratch { failed_ios } else { 0 };
         counts.full_disks += u64::from(self.kind == Kind::FullDisk);
         counts.descriptor_limits += u64::from(self.kind == Kind::NoDescriptors);
     }
+}
+
+/// The I/Os that change what a crash may leave, which is nothing of a scratch file.
+pub fn changes() -> Ios {
+    Ios::changes().path_lacks(SCRATCH)
 }
 
 fn some_page_writes(copy: &str, rng: &mut Rng) -> Ios {
