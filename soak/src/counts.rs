@@ -1,59 +1,74 @@
 //! What a soak has done so far.
 
 use std::fmt;
+use std::ops::AddAssign;
 
 use crate::model::{Activity, Event, Shortage};
 
-#[derive(Clone, Debug, Default)]
-pub struct Counts {
-    pub rounds: u64,
-    pub power_cuts: u64,
-    pub simulated_kills: u64,
+macro_rules! counts {
+    ($($(#[$doc:meta])* $name:ident,)*) => {
+        #[derive(Clone, Debug, Default)]
+        pub struct Counts {
+            $($(#[$doc])* pub $name: u64,)*
+        }
+
+        impl AddAssign<&Self> for Counts {
+            fn add_assign(&mut self, other: &Self) {
+                $(self.$name += other.$name;)*
+            }
+        }
+    };
+}
+
+counts! {
+    rounds,
+    power_cuts,
+    simulated_kills,
     /// The simulated crashes that ended a life. The others struck a fork of its disk.
-    pub lives_crashed: u64,
-    pub recoveries_cut: u64,
-    pub failed_ios: u64,
-    pub full_disks: u64,
-    pub descriptor_limits: u64,
-    pub calls_without_space: u64,
-    pub calls_without_descriptors: u64,
-    pub lost_writes: u64,
-    pub zeroed_writes: u64,
-    pub misplaced_writes: u64,
-    pub calls_meeting_damage: u64,
-    pub damage_mended: u64,
-    pub damage_reported: u64,
-    pub read_only_opens: u64,
-    pub durable_reads: u64,
-    pub sightings: u64,
-    pub real_kills: u64,
-    pub kills_while_opening: u64,
-    pub standbys_audited: u64,
-    pub backups_audited: u64,
-    pub writes: u64,
-    pub refusals: u64,
-    pub checkpoints: u64,
-    pub vacuums: u64,
-    pub compactions: u64,
-    pub checks: u64,
-    pub backups: u64,
-    pub transactions: u64,
-    pub transactions_dropped: u64,
-    pub transaction_scans: u64,
-    pub transfers: u64,
-    pub conflicts: u64,
-    pub large_batches: u64,
-    pub bulk_loads: u64,
-    pub long_commits: u64,
-    pub long_rollbacks: u64,
-    pub calls_in_long_changes: u64,
-    pub recovery_rollbacks: u64,
-    pub standbys_in_long_change: u64,
-    pub snapshots: u64,
-    pub standby_snapshots: u64,
-    pub snapshots_beside_scratch: u64,
-    pub snapshots_lost: u64,
-    pub failed_scratch_ios: u64,
+    lives_crashed,
+    recoveries_cut,
+    failed_ios,
+    full_disks,
+    descriptor_limits,
+    calls_without_space,
+    calls_without_descriptors,
+    lost_writes,
+    zeroed_writes,
+    misplaced_writes,
+    calls_meeting_damage,
+    damage_mended,
+    damage_reported,
+    read_only_opens,
+    durable_reads,
+    sightings,
+    real_kills,
+    kills_while_opening,
+    standbys_audited,
+    backups_audited,
+    writes,
+    refusals,
+    checkpoints,
+    vacuums,
+    compactions,
+    checks,
+    backups,
+    transactions,
+    transactions_dropped,
+    transaction_scans,
+    transfers,
+    conflicts,
+    large_batches,
+    bulk_loads,
+    long_commits,
+    long_rollbacks,
+    calls_in_long_changes,
+    recovery_rollbacks,
+    standbys_in_long_change,
+    snapshots,
+    standby_snapshots,
+    snapshots_beside_scratch,
+    snapshots_lost,
+    failed_scratch_ios,
 }
 
 impl Counts {

@@ -149,6 +149,10 @@ pub fn parse_values(key: Key, values: Values) -> Result<Vec<Entry>> {
     values.map(|value| Entry::parse(&key, &value?)).collect()
 }
 
-pub fn scan(scan: Scan) -> Result<Vec<Entry>> {
-    scan.map(|pair| pair.map(|(key, value)| Entry::parse(&key, &value))?).collect()
+pub fn scan(mut scan: Scan) -> Result<Vec<Entry>> {
+    let mut entries = Vec::new();
+    while let Some((key, value)) = scan.try_next()? {
+        entries.push(Entry::parse(key, value)?);
+    }
+    Ok(entries)
 }

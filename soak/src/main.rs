@@ -25,7 +25,7 @@ use clap::{Parser, Subcommand};
 
 use crate::model::LifeNo;
 use crate::plan::{Plan, RoundId};
-use crate::supervisor::{Interrupted, Supervisor};
+use crate::supervisor::{Interrupted, Supervisor, install_handlers};
 
 const EXIT_INTERRUPTED: u8 = 130;
 
@@ -68,10 +68,13 @@ fn main() -> ExitCode {
 }
 
 fn run(Cli { command, soak, dir }: Cli) -> Result<()> {
-    let supervisor = || Supervisor::start(&dir.unwrap_or_else(std::env::temp_dir));
+    let dir = dir.unwrap_or_else(std::env::temp_dir);
     match command {
-        None => rounds::run(&soak, &supervisor()?),
-        Some(Command::Scale(options)) => scale::run(&options, &supervisor()?),
+        None => install_handlers().and_then(|()| rounds::run(&soak, &dir)),
+        Some(Command::Scale(options)) => {
+            install_handlers()?;
+            scale::run(&options, &Supervisor::start(&dir)?)
+        }
         Some(Command::Victim { round, life, root }) => {
             kills::be_victim(&Plan::new(round), LifeNo(life), root)
         }

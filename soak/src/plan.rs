@@ -16,6 +16,9 @@ use crate::model::{Bank, Key, LifeNo, WriterId};
 const ROUNDS_PER_KILL_ROUND: u64 = 4;
 const LIVES_PER_ROUND: u8 = 8;
 
+/// Holds most stores whole.
+pub const AUDIT_CACHE_BYTES: usize = 1024 * PAGE_BYTES;
+
 /// Few enough that each gets a tree of values.
 pub const SHARED_KEYS: u16 = 4;
 
@@ -161,13 +164,16 @@ impl Plan {
             .segment_bytes(self.segment_bytes)
             .ring_bytes(self.ring_bytes)
             .spare_segments(self.spare_segments);
+        let pool = hashidx::pool_options(cache_bytes)
+            .memory_bytes_max(AUDIT_CACHE_BYTES)
+            // So many writers do fill so small a cache, and should not sit that out.
+            .frame_wait(Duration::from_millis(5));
         let mut options = hashidx::store_options(cache_bytes);
         if let Some(pages) = self.snapshot_memory_pages {
             options = options.snapshot_memory_bytes(pages * PAGE_BYTES as u64);
         }
         options
-            // So many writers do fill so small a cache, and should not sit that out.
-            .pool(hashidx::pool_options(cache_bytes).frame_wait(Duration::from_millis(5)))
+            .pool(pool)
             .file_system(fs)
             .log(log)
             .checkpoint_bytes(self.checkpoint_bytes)

@@ -29,18 +29,32 @@ impl fmt::Display for Interrupted {
     }
 }
 
+/// The error of all work that was running when any thread panicked.
+#[derive(Debug)]
+pub struct Panicked;
+
+impl fmt::Display for Panicked {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a thread panicked")
+    }
+}
+
 /// Dropping it ends the child process and removes the scratch directory.
 pub struct Supervisor(Arc<Scratch>);
 
+/// Lets all supervisors hear of Ctrl-C and of panics.
+pub fn install_handlers() -> Result<()> {
+    // A panic in one of a store's own threads reaches its callers as no more than an error.
+    let print = panic::take_hook();
+    panic::set_hook(Box::new(move |panic| {
+        PANICKED.store(true, SeqCst);
+        print(panic);
+    }));
+    ctrlc::set_handler(|| INTERRUPTED.store(true, SeqCst)).context("cannot catch Ctrl-C")
+}
+
 impl Supervisor {
     pub fn start(parent_dir: &Path) -> Result<Self> {
-        ctrlc::set_handler(|| INTERRUPTED.store(true, SeqCst)).context("cannot catch Ctrl-C")?;
-        // A panic in one of a store's own threads reaches its callers as no more than an error.
-        let print = panic::take_hook();
-        panic::set_hook(Box::new(move |panic| {
-            PANICKED.store(true, SeqCst);
-            print(panic);
-        }));
         let dir = tempfile::Builder::new().prefix("dbparts-soak-").tempdir_in(parent_dir);
         let dir = dir.with_context(|| {
             format!("cannot write to {}; choose another place with --dir", parent_dir.display())
@@ -58,7 +72,7 @@ impl Supervisor {
         for _ in 0..PATIENCE_TICKS {
             let received = receiver.recv_timeout(TICK);
             ensure!(!INTERRUPTED.load(SeqCst), Interrupted);
-            ensure!(!PANICKED.load(SeqCst), "a thread panicked");
+            ensure!(!PANICKED.load(SeqCst), Panicked);
             if !matches!(received, Err(RecvTimeoutError::Timeout)) {
                 return Ok(received?);
             }

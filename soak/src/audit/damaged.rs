@@ -22,7 +22,7 @@ impl Audit<'_> {
     ) -> Result<()> {
         let disk = self.fork(disk);
         let opened = open(self.options(&disk)).map_err(Into::into);
-        let is_whole = match unless_damaged(opened.and_then(|it| Ok(Database::of(&it)?)))? {
+        let is_whole = match unless_damaged(opened.and_then(|it| self.database_of(&it)))? {
             Some(database) => {
                 let is_whole = self.expect_right_answers(&database, promises)?;
                 self.expect_whole_backup(&disk, &database, promises).context("its backup")?;

@@ -6,16 +6,18 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
-use pagecache::fs::{Fault, IoKind, Ios, SimDisk, Survivors};
+use pagecache::fs::{Fault, FileSystem, IoKind, Ios, SimDisk, Survivors};
 use wal::{Store, StoreError, StoreOptions};
 
 use crate::counts::Counts;
 use crate::database::{BACKUP, Database, PRIMARY, STANDBY, backup_dir};
 use crate::model::{Contents, LifeNo, Model, Position, Promises};
-use crate::plan::Plan;
+use crate::plan::{AUDIT_CACHE_BYTES, Plan};
 
 /// Where the stores lie on a simulated disk.
 pub const ROOT: &str = "/";
+/// What a simulated disk calls a file without a name.
+pub const SCRATCH: &str = "(scratch)";
 
 /// What to do besides recovering the primary.
 #[derive(Clone, Copy, Debug)]
@@ -89,11 +91,11 @@ impl Audit<'_> {
         let previewed = self.preview(&disk, &dir)?;
         let store = self.options(&disk).open(&dir)?;
         self.note_rollback(&store);
-        let found = Database::of(&store)?.contents()?;
-        disk.cut_power(Survivors::random());
+        let (found, reopens) = (self.read(&store)?, self.rng.u8(..8) == 0);
+        crash(&disk, reopens);
         self.model.verify(&found, promises)?;
         expect_same(previewed, &found)?;
-        if self.rng.u8(..8) == 0 {
+        if reopens {
             self.expect_again(&disk, &dir, &found).context("after it had opened")?;
         }
         Ok(found.position)
@@ -114,14 +116,14 @@ impl Audit<'_> {
         let standby = self.options(&disk).open_standby(&dir)?;
         // Each file of a long change counts as a snapshot.
         self.counts.standbys_in_long_change += u64::from(standby.store().stats().snapshots > 0);
-        let found = Database::of(standby.store())?.contents()?;
+        let found = self.read(standby.store())?;
         self.model.verify(&found, Promises::to_reach(promised))?;
         expect_same(previewed, &found)?;
         if let Some(primary) = primary {
             ensure!(found.position <= primary, "it is at {}, past {primary}", found.position);
         }
         let promoted = (self.rng.u8(..4) == 0).then(|| standby.promote()).transpose()?;
-        disk.cut_power(Survivors::random());
+        crash(&disk, promoted.is_some());
         if promoted.is_some() {
             self.expect_again(&disk, &dir, &found).context("after its promotion")?;
         }
@@ -142,7 +144,7 @@ impl Audit<'_> {
             opened => opened?,
         };
         self.note_rollback(&store);
-        let found = Database::of(&store)?.contents()?;
+        let found = self.read(&store)?;
         disk.kill();
         self.counts.backups_audited += 1;
         self.model.verify(&found, Promises::to_reach(promised.unwrap_or_default()))?;
@@ -154,10 +156,15 @@ impl Audit<'_> {
         if self.rng.u8(..8) > 0 {
             return Ok(None);
         }
+        // The base of an open long change may go to a scratch file there.
+        let temp_dir = std::env::temp_dir();
+        Vec::from_iter(temp_dir.ancestors()).iter().rev().for_each(|it| _ = disk.create_dir(it));
+        let changes = Ios::changes().path_lacks(temp_dir.join(SCRATCH).to_string_lossy());
         let syncs = Ios::of(IoKind::Sync).or(IoKind::SyncDir);
-        let edits = || disk.count(Ios::changes()) - disk.count(syncs.clone());
-        let read = || Database::of(&self.options(disk).read_only(true).open(dir)?)?.contents();
-        let (before, found) = (edits(), read().context("opened read-only")?);
+        let edits = || disk.count(changes.clone()) - disk.count(syncs.clone());
+        let (before, options) = (edits(), self.options(disk).read_only(true));
+        let mut read = || self.read(&options.open(dir)?);
+        let found = read().context("opened read-only")?;
         ensure!(edits() == before, "a read-only open has changed the disk");
         self.counts.read_only_opens += 1;
         Ok(Some(found))
@@ -174,10 +181,10 @@ impl Audit<'_> {
         disk.restart()
     }
 
-    fn expect_again(&self, crashed: &SimDisk, dir: &Path, before: &Contents) -> Result<()> {
+    fn expect_again(&mut self, crashed: &SimDisk, dir: &Path, before: &Contents) -> Result<()> {
         let disk = crashed.restart();
         let store = self.options(&disk).open(dir)?;
-        let database = Database::of(&store)?;
+        let database = self.database_of(&store)?;
         let after = database.contents()?;
         database.expect_all_pages_returned()?;
         disk.kill();
@@ -186,6 +193,18 @@ impl Audit<'_> {
         let is_same = after.entries == before.entries && to >= from;
         ensure!(is_same, "a power cut changed what it held at {from}; it is now at {to}");
         Ok(())
+    }
+
+    fn read(&mut self, recovered: &Store) -> Result<Contents> {
+        self.database_of(recovered)?.contents()
+    }
+
+    /// Mostly with a larger cache than recovery had, or each page would be loaded many times.
+    fn database_of(&mut self, recovered: &Store) -> Result<Database> {
+        if self.rng.u8(..8) > 0 {
+            recovered.pool().resize(AUDIT_CACHE_BYTES)?;
+        }
+        Ok(Database::of(recovered)?)
     }
 
     /// A recovery logs nothing but the end of a long change that it found open.
@@ -202,6 +221,11 @@ impl Audit<'_> {
     fn options(&self, disk: &SimDisk) -> StoreOptions {
         self.plan.store_options(disk.file_system()).background(false)
     }
+}
+
+/// Keeps the open stores from closing. What a power cut leaves is worked out only if it is needed.
+fn crash(disk: &SimDisk, is_reopened: bool) {
+    if is_reopened { disk.cut_power(Survivors::random()) } else { disk.kill() }
 }
 
 fn expect_same(previewed: Option<Contents>, found: &Contents) -> Result<()> {

@@ -55,12 +55,22 @@ impl Key {
     }
 
     pub fn bytes(self) -> Vec<u8> {
-        let repeats = match self.0 % Self::PER_OWNER {
+        self.0.to_le_bytes().repeat(self.repeats())
+    }
+
+    fn is_spelled(self, bytes: &[u8]) -> bool {
+        // Bytes that equal themselves two places on are their first two, again and again.
+        bytes.len() == 2 * self.repeats()
+            && bytes[..2] == self.0.to_le_bytes()
+            && bytes[2..] == bytes[..bytes.len() - 2]
+    }
+
+    fn repeats(self) -> usize {
+        match self.0 % Self::PER_OWNER {
             9 => 1500,
             40 if self.0 / Self::PER_OWNER == 1 => hashidx::KEY_BYTES_MAX / 2,
             _ => [4, 1, 4, 4, 9, 4, 70][usize::from(self.0 % 7)],
-        };
-        self.0.to_le_bytes().repeat(repeats)
+        }
     }
 
     /// All the entries that it could have.
@@ -108,7 +118,7 @@ impl Entry {
     pub fn parse(key: &[u8], value: &[u8]) -> Result<Self> {
         let entry = Self::named_by(value).unwrap_or(Self(0));
         ensure!(
-            entry.key().bytes() == key && entry.value() == value,
+            entry.key().is_spelled(key) && entry.has_value(value),
             "nobody wrote the {} bytes {:02x?}... for the key {:02x?}...",
             value.len(),
             &value[..value.len().min(32)],
@@ -142,6 +152,16 @@ impl Entry {
         value.truncate(bytes);
         value
     }
+
+    fn has_value(self, value: &[u8]) -> bool {
+        let (words, rest) = value.as_chunks();
+        let differing = |bits, (at, word): (usize, &[u8; 8])| {
+            bits | u64::from_le_bytes(*word) ^ self.0 ^ at as u64
+        };
+        value.len() == self.value_bytes()
+            && words.iter().enumerate().fold(0, differing) == 0
+            && (self.0 ^ words.len() as u64).to_le_bytes().starts_with(rest)
+    }
 }
 
 impl fmt::Debug for Entry {
@@ -149,5 +169,27 @@ impl fmt::Debug for Entry {
         let (life, serial) = ((self.0 >> 32) as u8, (self.0 >> 16) as u16);
         let (key, writer) = (self.key().0, self.writer().0);
         write!(f, "entry {serial} of writer {writer} in life {life} (key {key})")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_wrong_or_missing_byte_is_noticed() {
+        let entry = Entry::new(Key::shared(2), WriterId(1), LifeNo(2), 3, Length::about(29));
+        let pair = [entry.key().bytes(), entry.value()];
+        assert_eq!(Entry::parse(&pair[0], &pair[1]).unwrap(), entry);
+        for side in 0..2 {
+            for at in 0..pair[side].len() {
+                let (mut flipped, mut cut) = (pair.clone(), pair.clone());
+                flipped[side][at] ^= 1;
+                cut[side].truncate(at);
+                assert!(
+                    [flipped, cut].iter().all(|[key, value]| Entry::parse(key, value).is_err())
+                );
+            }
+        }
     }
 }

@@ -19,7 +19,7 @@ use self::forks::{Fork, Forks};
 use self::trouble::{Kind, Trouble, changes};
 use crate::audit::{Audit, ROOT, Scope};
 use crate::counts::Counts;
-use crate::database::{self, BACKUP, PRIMARY, STANDBY};
+use crate::database::{self, BACKUP, PRIMARY, STANDBY, backup_dir};
 use crate::life::{World, live};
 use crate::model::{Event, LifeNo, Model, Promises};
 use crate::plan::{Plan, Sabotage, pick};
@@ -29,16 +29,27 @@ const CALLS_PER_LIFE: usize = 400;
 pub fn run(plan: &Plan, counts: &mut Counts) -> Result<()> {
     let (mut disk, mut model) = (SimDisk::new(plan.id.seed ^ plan.id.round), Model::new());
     database::create(plan, disk.file_system(), ROOT.as_ref())?;
+    disk = disk.restart();
     for life in plan.lives().chain([plan.last_life()]) {
         let mut rng = plan.fate_rng(life);
-        disk = disk.restart();
         let world = Simulation::new(plan, life, &disk, &mut rng);
         let lived = live(plan, life, &world, CALLS_PER_LIFE);
         let judged = lived.and_then(|()| world.judge(plan, life, &mut model, counts, &mut rng));
         disk.heal();
         judged.with_context(|| format!("life {}, with {:?}", life.0, world.trouble.kind))?;
+        disk = disk.restart();
+        remove_files(&disk, &backup_dir(ROOT.as_ref(), life))?;
     }
     counts.sightings += model.changes_sighted;
+    Ok(())
+}
+
+/// For a backup that has had its last audit, which each later fork would copy.
+fn remove_files(disk: &SimDisk, dir: &Path) -> Result<()> {
+    for file in disk.files().iter().filter(|file| file.starts_with(dir)) {
+        disk.remove(file)?;
+        disk.sync_dir(file.parent().expect("it lies in the directory"))?;
+    }
     Ok(())
 }
 

@@ -6,12 +6,10 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use fastrand::Rng;
 use pagecache::fs::{Fault, Injected, IoKind, Ios, SimDisk};
 
+use crate::audit::SCRATCH;
 use crate::counts::Counts;
 use crate::database::{BACKUP, PRIMARY, STANDBY};
 use crate::plan::{Plan, pick};
-
-/// What the simulated disk calls a file without a name.
-const SCRATCH: &str = "(scratch)";
 
 /// About as many as the calls of a life make.
 const CHANGES_PER_LIFE: u64 = 800;
