@@ -75,8 +75,9 @@ pub fn commit_together<'a>(
     }
     let durability = change.store().durability();
     let edits = batches.iter().map(|(_, batch)| batch.len()).sum();
-    // The smallest batches need no reservation, and always fit.
-    let edits_max = batch_max(change.store()).max(2 * batches.len());
+    // Beside the caller's pages nothing is reserved here, and the smallest batches fit without.
+    let unreserved_max = if change.is_empty() { 0 } else { 2 * batches.len() };
+    let edits_max = batch_max(change.store()).max(unreserved_max);
     if edits <= edits_max {
         let edits = |&(index, batch): &(&'a HashIndex, _)| {
             Ok((&index.writer, Batch::edits(batch, index.writer.settings())?))

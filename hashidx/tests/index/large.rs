@@ -208,6 +208,17 @@ fn large_values_commit_together_with_other_indexes_or_not_at_all() {
 }
 
 #[test]
+fn a_put_to_each_of_two_indexes_commits_together_in_a_tiny_cache() {
+    let options = hashidx::store_options(24 * pagecache::PAGE_BYTES);
+    let store = options.file_system(SimDisk::new(0).file_system()).open(DIR).unwrap();
+    let [a, b] = ["a", "b"].map(|name| IndexOptions::new().open_in(&store, name).unwrap());
+    let mut batch = Batch::new();
+    batch.put(b"key", b"value");
+    let commit = commit_together(store.change(), &[(&a, &batch), (&b, &batch)], |_| ());
+    assert_eq!(commit.unwrap().inserted(), 2);
+}
+
+#[test]
 fn values_of_any_one_size_take_little_more_than_that() {
     for value_bytes in [150, 1000, 1150, 1200, 2800, 4200, 8200, 12_000, 100_000] {
         let index = Setup::tuned().create();
