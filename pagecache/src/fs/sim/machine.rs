@@ -1,6 +1,6 @@
 //! The state that all views of a simulated disk share: its files, and the process that uses them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
 use std::ops::Range;
 use std::path::Path;
@@ -168,7 +168,9 @@ impl Machine {
     }
 
     pub fn used_blocks(&self) -> u64 {
-        let files: BTreeSet<Inode> = self.tree.named_files().chain(self.open_files()).collect();
+        let mut files = Vec::from_iter(self.tree.named_files().chain(self.open_files()));
+        files.sort_unstable();
+        files.dedup();
         files.into_iter().map(|inode| self.tree.content(inode).space.blocks()).sum()
     }
 

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use fastrand::Rng;
 
 use super::content::Content;
-use super::paths::{absolute, follow_move};
+use super::paths::{absolute, follow_move, lies_in};
 use super::{Survivors, Unsynced};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -118,7 +118,7 @@ impl Tree {
 
     pub fn list(&self, dir: &Path) -> io::Result<Vec<OsString>> {
         self.check_dir(dir)?;
-        let children = self.cache.keys().filter(|path| path.parent() == Some(dir));
+        let children = self.cache.keys().filter(|path| lies_in(path, dir));
         Ok(children.filter_map(|path| path.file_name()).map(OsString::from).collect())
     }
 
@@ -222,16 +222,18 @@ impl Tree {
         }
 
         // Parents sort first, so a lost directory takes all below it along.
-        self.cache.clear();
-        for (path, entry) in mem::take(&mut self.disk) {
-            if path.parent().is_none_or(|parent| self.has(parent)) {
-                if let Entry::File(inode) = entry {
-                    self.node_mut(inode).path = Arc::clone(&path);
-                }
-                self.cache.insert(path, entry);
+        let mut dirs: Vec<Arc<Path>> = Vec::new();
+        self.disk.retain(|path, entry| {
+            let is_kept = dirs.is_empty() || dirs.iter().rev().any(|dir| lies_in(path, dir));
+            if is_kept && let Entry::Dir = entry {
+                dirs.push(Arc::clone(path));
             }
+            is_kept
+        });
+        self.cache = self.disk.clone();
+        for (path, inode) in self.disk.iter().filter_map(|(path, it)| Some((path, it.inode()?))) {
+            self.nodes.get_mut(&inode).expect("a name keeps its file").path = Arc::clone(path);
         }
-        self.disk = self.cache.clone();
         self.forget_unreachable([]);
     }
 
