@@ -39,7 +39,7 @@ pub fn run(plan: &Plan, scratch: &Scratch, counts: &mut Counts) -> Result<()> {
             copy_dir(&root, &disk, ROOT.as_ref())?;
             let mut audit =
                 Audit { plan, life, model: &model, damaged: None, counts, rng: &mut rng };
-            audit.run(&disk, model.promises, Scope::ALL_COPIES)
+            audit.run(&disk, model.promises, Scope::ALL_COPIES).map(|end| model.forget_past(end))
         };
         live_and_audit().with_context(|| format!("life {}, with a real kill", life.0))?;
         match fs::remove_dir_all(backup_dir(&root, life)) {

@@ -65,8 +65,10 @@ impl Audit<'_> {
         let Some(end) = unless_damaged(database.store().backup(&dir).map_err(Into::into))? else {
             return Ok(());
         };
-        let found = Database::of(&self.options(disk).read_only(true).open(dir)?)?.contents()?;
+        let mut found = Database::of(&self.options(disk).read_only(true).open(dir)?)?.contents()?;
         ensure!(found.position == end.into(), "it is at {}, not at {end}", found.position);
+        // The model knows nothing of a rollback that this recovery has logged.
+        found.position = database.opened_at();
         self.model.verify(&found, promises)
     }
 }

@@ -49,8 +49,14 @@ pub struct Audit<'a> {
 }
 
 impl Audit<'_> {
-    /// Works on forks, so that `disk` stays as the crash left it.
-    pub fn run(&mut self, disk: &SimDisk, promises: Promises, scope: Scope) -> Result<()> {
+    /// Works on forks, so that `disk` stays as the crash left it. Returns where the primary's log
+    /// ends, unless that copy is damaged.
+    pub fn run(
+        &mut self,
+        disk: &SimDisk,
+        promises: Promises,
+        scope: Scope,
+    ) -> Result<Option<Position>> {
         let dir = |copy| Path::new(ROOT).join(copy);
         let primary = if self.damaged == Some(PRIMARY) {
             self.damaged(disk, promises, |options| options.open(dir(PRIMARY))).map(|()| None)
@@ -74,16 +80,17 @@ impl Audit<'_> {
             (_, promised) if scope.backup => self.backup(disk, promised),
             _ => Ok(()),
         }
-        .context("the backup")
+        .context("the backup")?;
+        Ok(primary)
     }
 
     fn primary(
         &mut self,
-        disk: &SimDisk,
+        crashed: &SimDisk,
         mut promises: Promises,
         scope: Scope,
     ) -> Result<Position> {
-        let (mut disk, dir) = (self.fork(disk), Path::new(ROOT).join(PRIMARY));
+        let (mut disk, dir) = (self.fork(crashed), Path::new(ROOT).join(PRIMARY));
         if scope.cuts_recovery {
             disk = self.interrupt(&disk, |options| options.open(&dir));
             promises.lose_cache();
@@ -93,7 +100,14 @@ impl Audit<'_> {
         self.note_rollback(&store);
         let (found, reopens) = (self.read(&store)?, self.rng.u8(..8) == 0);
         crash(&disk, reopens);
-        self.model.verify(&found, promises)?;
+        match self.model.verify(&found, promises) {
+            // The first recovery may have logged a rollback just where the life went on to commit.
+            Err(_) if scope.cuts_recovery => {
+                let position = found.position.min(self.log_end(crashed, &dir)?);
+                self.model.verify(&Contents { position, ..found.clone() }, promises)?;
+            }
+            verified => verified?,
+        }
         expect_same(previewed, &found)?;
         if reopens {
             self.expect_again(&disk, &dir, &found).context("after it had opened")?;
@@ -193,6 +207,12 @@ impl Audit<'_> {
         let is_same = after.entries == before.entries && to >= from;
         ensure!(is_same, "a power cut changed what it held at {from}; it is now at {to}");
         Ok(())
+    }
+
+    /// Where the crash itself left the end of the log.
+    fn log_end(&mut self, crashed: &SimDisk, dir: &Path) -> Result<Position> {
+        let disk = self.fork(crashed);
+        Ok(self.options(&disk).read_only(true).open(dir)?.position().into())
     }
 
     fn read(&mut self, recovered: &Store) -> Result<Contents> {

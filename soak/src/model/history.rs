@@ -132,6 +132,14 @@ impl History {
         parts
     }
 
+    /// A crash has left the log to `end` at most. What lies past it from now on is of no call so far.
+    pub fn forget_past(&mut self, end: Position) {
+        self.0.retain(|call| call.is_whole_at(end) || call.absent_at < end);
+        for call in &mut self.0 {
+            call.whole_at = call.whole_at.filter(|&whole_at| whole_at <= end);
+        }
+    }
+
     /// Makes `found`, which has been verified, the truth: forgets the calls that a crash took, and
     /// keeps of an open one what it left.
     pub fn settle(&mut self, found: &Contents) {
@@ -237,6 +245,15 @@ mod tests {
         history.verify(&found(2)).unwrap();
         assert_rejects(&history, found(0), "missing");
         assert_rejects(&history, found(3), "not serializable");
+    }
+
+    #[test]
+    fn a_rollback_in_the_place_of_a_lost_commit_does_not_bring_it_back() {
+        let mut history = history(false);
+        history.end(WriterId(0), Position(30));
+        history.forget_past(Position(25));
+        history.verify(&contents(30, &[1, 2])).unwrap();
+        assert_rejects(&history, contents(30, &[2, 3, 4]), "missing");
     }
 
     #[test]

@@ -77,6 +77,13 @@ impl Model {
         snapshots.iter().try_for_each(verify).context("a snapshot")
     }
 
+    /// The next recovery may log a rollback at `end`, and crash before it tells of that.
+    pub fn forget_past(&mut self, end: Option<Position>) {
+        if let Some(end) = end {
+            self.history.forget_past(end);
+        }
+    }
+
     pub fn record(&mut self, event: Event) -> Result<()> {
         if let Event::Opened(found) = &event {
             self.verify(found, self.promises).context("the reopened primary")?;

@@ -160,7 +160,8 @@ impl Simulation {
         audit.counts.lives_crashed += 1;
         let audited = audit.run(&self.disk, last_promises, Scope::ALL_COPIES);
         model.promises = last_promises;
-        audited.with_context(|| format!("{:?} at the end", self.crash))
+        model.forget_past(audited.with_context(|| format!("{:?} at the end", self.crash))?);
+        Ok(())
     }
 }
 
