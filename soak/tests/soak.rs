@@ -83,7 +83,9 @@ fn a_disk_that_skips_syncs_is_caught_and_the_printed_command_replays_the_failure
         ("standby", "the standby"),
         ("backup", "the backup"),
     ] {
-        let first = soak(&format!("--seed 1 --sabotage {syncs}-syncs --crashes 1"));
+        // A second round beside it must not change the report.
+        let jobs = if syncs == "log" { 2 } else { 1 };
+        let first = soak(&format!("--seed 1 --sabotage {syncs}-syncs --crashes 1 --jobs {jobs}"));
         assert_eq!(first.code, Some(1), "{syncs}: {}", first.out);
         assert!(first.err.contains(victim), "{}", first.err);
         let again = soak(first.err.split_once("cargo xtask soak").unwrap().1);

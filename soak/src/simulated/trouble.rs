@@ -12,7 +12,7 @@ use crate::database::{BACKUP, PRIMARY, STANDBY};
 use crate::plan::{Plan, pick};
 
 /// About as many as the calls of a life make.
-const CHANGES_PER_LIFE: u64 = 800;
+const CHANGES_PER_LIFE: u64 = 1000;
 const EVENTS_PER_LIFE: usize = 1200;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
