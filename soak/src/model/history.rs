@@ -1,7 +1,7 @@
 //! The calls of a round, from which follows what a store must hold at any position of its log.
 //!
-//! Each entry is added once and removed at most once, so the order of the calls does not matter. Each
-//! writer has at most one call whose fate a position leaves open, and the entries then tell it.
+//! Each entry is added once and removed at most once, so the order of the calls does not matter.
+//! Each writer has at most one call whose fate a position leaves open, and the entries then tell it.
 
 use anyhow::{Result, bail, ensure};
 
@@ -132,7 +132,7 @@ impl History {
         parts
     }
 
-    /// A crash has left the log to `end` at most. What lies past it from now on is of no call so far.
+    /// A crash has cut the log at `end`. Whatever is logged past that belongs to no call so far.
     pub fn forget_past(&mut self, end: Position) {
         self.0.retain(|call| call.is_whole_at(end) || call.absent_at < end);
         for call in &mut self.0 {

@@ -23,10 +23,11 @@ pub(super) fn follow_move(path: &mut Arc<Path>, from: &Path, to: &Path) {
     }
 }
 
-/// Whether `dir` is the parent of `path`. Both are [`absolute`], so their bytes tell, and far sooner
-/// than their components.
+/// Whether `dir` is the parent of `path`. Both are [`absolute`], so their bytes tell, and far
+/// sooner than their components.
 pub(super) fn lies_in(path: &Path, dir: &Path) -> bool {
     let [path, dir] = [path, dir].map(|it| it.as_os_str().as_encoded_bytes());
     let dir = dir.strip_suffix(b"/").unwrap_or(dir);
-    matches!(path.strip_prefix(dir), Some([b'/', name @ ..]) if !name.is_empty() && !name.contains(&b'/'))
+    let Some([b'/', name @ ..]) = path.strip_prefix(dir) else { return false };
+    !name.is_empty() && !name.contains(&b'/')
 }
