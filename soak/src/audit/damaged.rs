@@ -22,7 +22,7 @@ impl Audit<'_> {
     ) -> Result<()> {
         let disk = self.fork(disk);
         let opened = open(self.options(&disk)).map_err(Into::into);
-        let is_whole = match unless_damaged(opened.and_then(|it| Ok(Database::of(&it)?)))? {
+        let is_whole = match unless_damaged(opened.and_then(|it| self.database_of(&it)))? {
             Some(database) => {
                 let is_whole = self.expect_right_answers(&database, promises)?;
                 self.expect_whole_backup(&disk, &database, promises).context("its backup")?;
@@ -65,8 +65,10 @@ impl Audit<'_> {
         let Some(end) = unless_damaged(database.store().backup(&dir).map_err(Into::into))? else {
             return Ok(());
         };
-        let found = Database::of(&self.options(disk).read_only(true).open(dir)?)?.contents()?;
+        let mut found = Database::of(&self.options(disk).read_only(true).open(dir)?)?.contents()?;
         ensure!(found.position == end.into(), "it is at {}, not at {end}", found.position);
+        // The model knows nothing of a rollback that this recovery has logged.
+        found.position = database.opened_at();
         self.model.verify(&found, promises)
     }
 }

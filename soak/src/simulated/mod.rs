@@ -16,10 +16,10 @@ use pagecache::fs::{Fault, FileSystem, IoKind, Ios, SimDisk, Survivors};
 use parking_lot::Mutex;
 
 use self::forks::{Fork, Forks};
-use self::trouble::{Kind, Trouble};
+use self::trouble::{Kind, Trouble, changes};
 use crate::audit::{Audit, ROOT, Scope};
 use crate::counts::Counts;
-use crate::database::{self, BACKUP, PRIMARY, STANDBY};
+use crate::database::{self, BACKUP, PRIMARY, STANDBY, backup_dir};
 use crate::life::{World, live};
 use crate::model::{Event, LifeNo, Model, Promises};
 use crate::plan::{Plan, Sabotage, pick};
@@ -27,18 +27,29 @@ use crate::plan::{Plan, Sabotage, pick};
 const CALLS_PER_LIFE: usize = 400;
 
 pub fn run(plan: &Plan, counts: &mut Counts) -> Result<()> {
-    let (mut disk, mut model) = (SimDisk::new(plan.id.seed ^ plan.id.round), Model::default());
+    let (mut disk, mut model) = (SimDisk::new(plan.id.seed ^ plan.id.round), Model::new());
     database::create(plan, disk.file_system(), ROOT.as_ref())?;
+    disk = disk.restart();
     for life in plan.lives().chain([plan.last_life()]) {
         let mut rng = plan.fate_rng(life);
-        disk = disk.restart();
         let world = Simulation::new(plan, life, &disk, &mut rng);
         let lived = live(plan, life, &world, CALLS_PER_LIFE);
         let judged = lived.and_then(|()| world.judge(plan, life, &mut model, counts, &mut rng));
         disk.heal();
         judged.with_context(|| format!("life {}, with {:?}", life.0, world.trouble.kind))?;
+        disk = disk.restart();
+        remove_files(&disk, &backup_dir(ROOT.as_ref(), life))?;
     }
-    counts.sightings += model.sighting_count();
+    counts.sightings += model.changes_sighted;
+    Ok(())
+}
+
+/// For a backup that has had its last audit, which each later fork would copy.
+fn remove_files(disk: &SimDisk, dir: &Path) -> Result<()> {
+    for file in disk.files().iter().filter(|file| file.starts_with(dir)) {
+        disk.remove(file)?;
+        disk.sync_dir(file.parent().expect("it lies in the directory"))?;
+    }
     Ok(())
 }
 
@@ -87,7 +98,8 @@ struct Simulation {
 
 impl Simulation {
     fn new(plan: &Plan, life: LifeNo, disk: &SimDisk, rng: &mut Rng) -> Self {
-        let kind = if life == plan.last_life() { Kind::lasting(rng) } else { Kind::passing(rng) };
+        let kind =
+            if life == plan.last_life() { Kind::lasting(rng) } else { Kind::passing(plan, rng) };
         let crash = pick(rng, [Crash::PowerCut, Crash::Kill]);
         let world = Self {
             disk: disk.clone(),
@@ -99,7 +111,7 @@ impl Simulation {
         };
         let (events, forks) = (Arc::clone(&world.events), Arc::clone(&world.forks));
         let trouble = Arc::clone(&world.trouble);
-        disk.before(Ios::changes(), move |io, disk| {
+        disk.before(changes(), move |io, disk| {
             // Counted first, so that whatever these events promise was true before the fork.
             let events = events.lock().len();
             forks.lock().consider(io, disk, events, &trouble);
@@ -131,6 +143,7 @@ impl Simulation {
             model.record(event)?;
             promises_after.push(model.promises);
         }
+        model.end_life()?;
         let mut last_promises = model.promises;
         let mut audit = Audit { plan, life, model, damaged: None, counts, rng };
         for Fork { disk, io, events, damaged } in mem::take(&mut self.forks.lock().taken) {
@@ -147,7 +160,8 @@ impl Simulation {
         audit.counts.lives_crashed += 1;
         let audited = audit.run(&self.disk, last_promises, Scope::ALL_COPIES);
         model.promises = last_promises;
-        audited.with_context(|| format!("{:?} at the end", self.crash))
+        model.forget_past(audited.with_context(|| format!("{:?} at the end", self.crash))?);
+        Ok(())
     }
 }
 
@@ -193,6 +207,9 @@ fn skipped_syncs(sabotage: Sabotage) -> Option<Ios> {
         Sabotage::DirSyncs => Ios::of(IoKind::SyncDir),
         Sabotage::StandbySyncs => of_files(STANDBY),
         Sabotage::BackupSyncs => of_files(BACKUP),
-        Sabotage::EarlyAcks | Sabotage::EarlyReads => return None,
+        Sabotage::EarlyAcks
+        | Sabotage::EarlyReads
+        | Sabotage::NoValidation
+        | Sabotage::TornBatches => return None,
     })
 }
