@@ -4,6 +4,7 @@ mod allocation;
 mod allocator;
 mod back_pressure;
 mod backup;
+mod btree;
 mod changes;
 mod checkpoints;
 mod crashes;
