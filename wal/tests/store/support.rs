@@ -6,14 +6,16 @@ use std::time::{Duration, Instant};
 use pagecache::fs::{Access, Caching, FileSystem, Ios, SimDisk, Survivors};
 use pagecache::{BODY_BYTES, Body, PAGE_BYTES, PageNo, PoolOptions};
 use wal::{
-    BadOp, Durability, FileKind, LogOptions, Logging, Lsn, Redo, Store, StoreError, StoreFile,
-    StoreOptions, Tally,
+    BadOp, Change, Durability, FileKind, LogOptions, Logging, Lsn, Redo, Store, StoreError,
+    StoreFile, StoreOptions, Tally,
 };
 
 pub const DIR: &str = "/home/db";
 pub const KIND: FileKind = FileKind::new(700);
 pub const TOTAL: Tally = Tally::new(0);
 pub const WATCHDOG: Duration = Duration::from_secs(60);
+/// Time for another thread to get as far as it can. No test fails if it needs longer.
+pub const A_WHILE: Duration = Duration::from_millis(20);
 
 /// Asserts that a result is an error of the given shape.
 macro_rules! assert_fails {
@@ -116,7 +118,14 @@ pub fn get(file: &StoreFile, number: u32) -> i64 {
 
 /// Adds to the numbers of some pages, and to [`TOTAL`], in one commit.
 pub fn add(store: &Store, file: &StoreFile, amounts: &[(u32, i64)]) -> Result<Lsn, StoreError> {
-    let mut change = store.change();
+    add_in(store.change(), file, amounts)
+}
+
+fn add_in<'a>(
+    mut change: Change<'a>,
+    file: &'a StoreFile,
+    amounts: &[(u32, i64)],
+) -> Result<Lsn, StoreError> {
     for &(number, amount) in amounts {
         let held = change.latch(file, page(number))?;
         let sum = number_in(change.page(held)) + amount;
@@ -124,6 +133,11 @@ pub fn add(store: &Store, file: &StoreFile, amounts: &[(u32, i64)]) -> Result<Ls
         change.tally(file, TOTAL, amount);
     }
     change.commit()
+}
+
+/// Like [`add`] for one page, in a change of the handle's own: a step, if it is a long change's.
+pub fn bump(file: &StoreFile, number: u32, amount: i64) -> Result<Lsn, StoreError> {
+    add_in(file.change(), file, &[(number, amount)])
 }
 
 pub fn stir(store: &Store, file: &StoreFile, number: u32, op: &[u8]) -> Result<Lsn, StoreError> {
