@@ -11,6 +11,8 @@ mod file_ops;
 mod frame_quota;
 mod holds;
 mod keep;
+#[cfg(all(test, dbparts_loom))]
+mod loom_models;
 mod marks;
 mod pipeline;
 mod shared_latches;
