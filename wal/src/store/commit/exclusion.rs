@@ -86,6 +86,8 @@ struct Running {
     files: BTreeSet<FileId>,
     /// The calls that wait for others' passes to come back.
     takers: usize,
+    /// Those that wait too, but let new writers through for now.
+    yielders: usize,
     /// Its own.
     passes: usize,
     is_ending: bool,
@@ -196,7 +198,8 @@ impl Exclusion {
             return Err(StoreError::Closed);
         }
         let (files, last_user) = (BTreeSet::new(), thread::current().id());
-        let running = Running { id, files, takers: 0, passes: 0, is_ending: false, last_user };
+        let running =
+            Running { id, files, takers: 0, yielders: 0, passes: 0, is_ending: false, last_user };
         state.running = Some(running);
         self.set_slow(true);
         Ok(id)
@@ -219,7 +222,9 @@ impl Exclusion {
                 state.working(id)?.files.insert(file);
                 return Ok(());
             }
+            state.working(id)?.yielders += 1;
             self.changed.wait_while_for(&mut state, is_busy, time);
+            state.working(id)?.yielders -= 1;
             time = time_max.min(2 * time);
         }
     }
@@ -290,7 +295,7 @@ impl Exclusion {
         }
         if let Some(running) = &mut self.state.lock().running {
             running.passes -= usize::from(owner == Some(running.id));
-            if running.takers > 0 || running.is_ending {
+            if running.takers + running.yielders > 0 || running.is_ending {
                 self.changed.notify_all();
             }
         }
