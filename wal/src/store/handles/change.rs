@@ -388,6 +388,7 @@ impl<'a> Change<'a> {
         let is_within = match (self.scope, &file.view) {
             (Scope::File(id), View::Present) => id == file.id(),
             (Scope::Store, View::Present) => true,
+            (Scope::Long(id), &View::Long(other)) if other != id => false,
             (Scope::Long(id), View::Present | View::Long(_)) => file.state.owner() == id.get(),
             _ => false,
         };
