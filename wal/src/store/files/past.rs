@@ -103,7 +103,8 @@ impl FileState {
             let read = latch().map(ReadGuard::into_copy);
             // A version is kept before its page changes, so if there is none now, it had not.
             let is_unchanged = read.as_ref().is_ok_and(|copy| pin.is_unchanged(copy.lsn()));
-            match is_unchanged.then_some(None).unwrap_or_else(|| pin.find(page)) {
+            let kept = if is_unchanged { None } else { pin.find(page) };
+            match kept {
                 Some(kept) => kept.load(id),
                 None => read.or_else(|error| self.check_exists().and(Err(error))),
             }

@@ -85,7 +85,7 @@ impl Vault {
     }
 
     pub fn disk_bytes(&self) -> u64 {
-        self.process.is_current().then(|| self.scratch.lock().slots * PAGE).unwrap_or_default()
+        if self.process.is_current() { self.scratch.lock().slots * PAGE } else { 0 }
     }
 
     pub fn keep(self: &Arc<Self>, page: PageId, lsn: Lsn, body: &Body) -> Result<Kept> {
