@@ -5,7 +5,7 @@ use pagecache::fs::{SimDisk, Survivors};
 use wal::{Durability, Logging, Store, StoreError, StoreFile};
 
 use crate::contents::Contents;
-use crate::long_workload::spilling;
+use crate::long_workload::{OUTCOMES, Outcome, spilling};
 use crate::standby::{catch_up, standby_of};
 use crate::support::*;
 
@@ -45,21 +45,17 @@ fn long_changes_match_a_model_from_inside_and_outside() {
                 let bases = files.each_ref().map(|(_, base)| base.clone());
                 assert_eq!(Contents::of_all(standby.store())[..2], bases[..2], "seed {seed}");
             }
-            let commits = rng.bool();
+            let outcome = OUTCOMES[rng.usize(..2)];
             for ((file, contents), joined) in files.iter_mut().zip(joined) {
                 assert_eq!(Contents::of(file), *contents, "seed {seed}, round {round}");
                 assert_eq!(file.is_hidden(), joined.is_some());
                 let Some((own, written)) = joined else { continue };
                 assert_eq!(Contents::of(&own), written, "seed {seed}, round {round}");
-                if commits {
+                if outcome == Outcome::Commit {
                     *contents = written;
                 }
             }
-            if commits {
-                _ = long.commit().unwrap()
-            } else {
-                long.roll_back().unwrap()
-            }
+            outcome.end(long);
             let expected = files.each_ref().map(|(_, contents)| contents.clone());
             assert_eq!(Contents::of_all(&store), expected, "seed {seed}, round {round}");
             store.wait(store.position(), Durability::Sync).unwrap();
@@ -120,7 +116,7 @@ fn a_sync_reader_never_sees_a_long_commit_that_a_power_cut_takes_back() {
 
 #[test]
 fn checkpoints_keep_the_log_of_a_long_change_only_until_it_ends() {
-    for commits in [true, false] {
+    for outcome in OUTCOMES {
         let (_disk, store, file) = new_store(4);
         let long = store.long_change().unwrap();
         let own = long.join(&file).unwrap();
@@ -129,11 +125,7 @@ fn checkpoints_keep_the_log_of_a_long_change_only_until_it_ends() {
             store.checkpoint().unwrap();
         }
         assert!(entry_names(&store).contains(&"join"));
-        if commits {
-            _ = long.commit().unwrap()
-        } else {
-            long.roll_back().unwrap()
-        }
+        outcome.end(long);
         store.checkpoint().unwrap();
         assert!(!entry_names(&store).contains(&"join"));
     }
@@ -143,10 +135,10 @@ fn checkpoints_keep_the_log_of_a_long_change_only_until_it_ends() {
 fn the_listing_names_joins_and_ends_and_an_empty_change_logs_nothing() {
     let (_disk, store, file) = new_store(1);
     store.long_change().unwrap().commit().unwrap();
-    for commits in [true, false] {
+    for outcome in OUTCOMES {
         let long = store.long_change().unwrap();
         (0..2).for_each(|_| _ = long.join(&file).unwrap());
-        if commits { _ = long.commit().unwrap() } else { long.roll_back().unwrap() }
+        outcome.end(long);
     }
     assert_eq!(entry_names(&store), ["create", "grow", "join", "commit", "join", "rollback"]);
     let join = store.records().unwrap().nth(2).unwrap().unwrap();
@@ -155,16 +147,12 @@ fn the_listing_names_joins_and_ends_and_an_empty_change_logs_nothing() {
 
 #[test]
 fn the_handle_of_an_ended_change_writes_no_more_even_in_the_next() {
-    for commits in [true, false] {
+    for outcome in OUTCOMES {
         let (_disk, store, file) = new_store(1);
         let long = store.long_change().unwrap();
         let own = long.join(&file).unwrap();
         bump(&own, 0, 1).unwrap();
-        if commits {
-            _ = long.commit().unwrap()
-        } else {
-            long.roll_back().unwrap()
-        }
+        outcome.end(long);
         assert_fails!(bump(&own, 0, 1), StoreError::LongChangeEnded);
         assert_fails!(add(&store, &own, &[(0, 1)]), StoreError::LongChangeEnded);
         assert_fails!(own.grow_to(2), StoreError::LongChangeEnded);
@@ -174,14 +162,14 @@ fn the_handle_of_an_ended_change_writes_no_more_even_in_the_next() {
         assert_fails!(bump(&own, 0, 1), StoreError::LongChangeEnded);
         assert_fails!(next.change().latch(&own, page(0)), StoreError::LongChangeEnded);
         // Nor does it show the steps of a change that it is not of.
-        assert_eq!((get(&own, 0), own.tally(TOTAL)), (commits.into(), commits.into()));
-        assert_eq!(get(&own.snapshot(), 0), i64::from(commits));
+        let committed = i64::from(outcome == Outcome::Commit);
+        assert_eq!([get(&own, 0), own.tally(TOTAL), get(&own.snapshot(), 0)], [committed; 3]);
     }
 }
 
 #[test]
 fn a_snapshot_from_inside_shows_the_steps_so_far_and_outlives_only_a_commit() {
-    for commits in [true, false] {
+    for outcome in OUTCOMES {
         let (_disk, store, file) = new_store(1);
         let long = store.long_change().unwrap();
         let own = long.join(&file).unwrap();
@@ -189,7 +177,7 @@ fn a_snapshot_from_inside_shows_the_steps_so_far_and_outlives_only_a_commit() {
         let inside = own.snapshot();
         bump(&own, 0, 1).unwrap();
         assert_eq!([&file, &inside, &own].map(|file| get(file, 0)), [0, 1, 2]);
-        if commits {
+        if outcome == Outcome::Commit {
             long.commit().unwrap();
             assert_eq!(get(&inside, 0), 1);
         } else {
@@ -234,6 +222,30 @@ fn a_salvage_rolls_back_a_long_change_or_says_that_it_could_not() {
         assert_eq!((report.has_lost_rollback, report.is_whole()), (loses_log, !loses_log));
         let (_store, file) = open(&disk);
         assert_eq!((get(&file, 0), file.tally(TOTAL)), (loses_log.into(), loses_log.into()));
+        bump(&file, 0, 1).unwrap();
+    }
+}
+
+#[test]
+fn a_salvage_without_the_first_records_of_a_long_change_keeps_a_commit_and_reports_the_rest() {
+    for outcome in [Some(Outcome::Commit), Some(Outcome::RollBack), None] {
+        let (disk, store, file) = new_store(1);
+        let long = store.long_change().unwrap();
+        let own = long.join(&file).unwrap();
+        (0..30).for_each(|_| fill(&own, 0));
+        store.checkpoint().unwrap();
+        bump(&own, 0, 1).unwrap();
+        let written = Contents::of(&own);
+        if let Some(outcome) = outcome {
+            outcome.end(long);
+        }
+        store.wait(store.position(), Durability::Sync).unwrap();
+        let disk = disk.restart();
+        disk.damage(&snapshot(&disk, ".seg")[0].0, 0, &[0xff; 4096]).unwrap();
+        let report = options(&disk).salvage(DIR).unwrap();
+        assert_eq!(report.has_lost_rollback, outcome != Some(Outcome::Commit), "{outcome:?}");
+        let (_store, file) = open(&disk);
+        assert!(outcome == Some(Outcome::RollBack) || Contents::of(&file) == written);
         bump(&file, 0, 1).unwrap();
     }
 }

@@ -5,7 +5,7 @@ use std::thread;
 
 use fastrand::Rng;
 use pagecache::fs::{Ios, SimDisk, Survivors};
-use wal::{Logging, LongChange, Standby, Store, StoreFile};
+use wal::{Logging, LongChange, Standby, Store, StoreError, StoreFile};
 
 use crate::contents::Contents;
 use crate::long_workload::{LongRun, OUTCOMES, Outcome, spilling};
@@ -37,10 +37,8 @@ impl Midway {
     }
 
     fn end(self, outcome: Outcome) -> Contents {
-        match outcome {
-            Outcome::Commit => self.long.commit().map(|_| self.written).unwrap(),
-            Outcome::RollBack => self.long.roll_back().map(|()| self.base).unwrap(),
-        }
+        outcome.end(self.long);
+        if outcome == Outcome::Commit { self.written } else { self.base }
     }
 }
 
@@ -200,7 +198,7 @@ fn a_standby_whose_disk_fills_up_in_mid_change_shows_the_base_and_goes_on_later(
 }
 
 #[test]
-fn a_standby_in_mid_change_needs_room_for_its_base_to_reopen_and_none_to_take_over() {
+fn a_standby_in_mid_change_reopens_and_takes_over_on_a_full_disk() {
     let (disk, rng) = (SimDisk::new(0), &mut Rng::with_seed(0));
     let store = spilling(&disk).open(DIR).unwrap();
     let (its_disk, standby) = standby_of(&store, &disk);
@@ -208,9 +206,10 @@ fn a_standby_in_mid_change_needs_room_for_its_base_to_reopen_and_none_to_take_ov
     catch_up(&standby, &store).unwrap();
     let its_disk = its_disk.restart();
     its_disk.set_capacity(its_disk.used_bytes());
-    assert!(spilling(&its_disk).open_standby(STANDBY).unwrap_err().is_disk_full());
-    // With the default cap, the base fits in memory.
-    let standby = options(&its_disk).open_standby(STANDBY).unwrap();
-    assert_eq!(Contents::of(&standby.store().file("main").unwrap()), midway.base);
+    let standby = reopen(&its_disk);
+    let file = standby.store().file("main").unwrap();
+    assert_eq!(Contents::of(&file), midway.base);
+    // A latch would show the steps.
+    assert_fails!(file.change().latch_shared(&file, page(0)), StoreError::ReadOnly);
     assert_eq!(Contents::of_all(&standby.promote().unwrap()), [midway.base]);
 }

@@ -9,6 +9,8 @@ use wal::{Durability, Logging, Store, StoreError, StoreFile};
 
 use crate::support::*;
 
+type Call = fn(&StoreFile) -> Result<(), StoreError>;
+
 fn two_files() -> (Store, StoreFile, StoreFile) {
     let options = options(&SimDisk::new(0)).pool(pool(32)).durability(Durability::Buffered);
     let (store, file) = store_with(&options, 2);
@@ -116,7 +118,7 @@ fn neither_writers_nor_long_changes_starve_the_other() {
 
 #[test]
 fn a_thread_that_would_wait_for_its_own_long_change_is_refused() {
-    let calls: [fn(&StoreFile) -> Result<(), StoreError>; 2] =
+    let calls: [Call; 2] =
         [|file| bump(file, 0, 1).map(drop), |file| file.store().long_change().map(drop)];
     // Each takes a second.
     thread::scope(|scope| {
@@ -161,5 +163,19 @@ fn closing_the_store_releases_those_who_wait() {
         store.close().unwrap();
         assert!(matches!(writer.join().unwrap(), Ok(_) | Err(StoreError::Closed)));
         assert_fails!(next.join().unwrap(), StoreError::Closed);
+    });
+}
+
+#[test]
+fn a_join_lets_a_writer_through_that_an_earlier_one_waits_for() {
+    let (store, file, other) = two_files();
+    let mut change = file.change();
+    change.latch(&file, page(0)).unwrap();
+    thread::scope(|scope| {
+        scope.spawn(|| store.long_change().unwrap().join(&file).unwrap());
+        thread::sleep(A_WHILE);
+        let later = scope.spawn(|| bump(&other, 0, 1).unwrap());
+        wait_until("the later writer has committed", || later.is_finished());
+        drop(change);
     });
 }

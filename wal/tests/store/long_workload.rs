@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use fastrand::Rng;
 use pagecache::PAGE_BYTES;
 use pagecache::fs::SimDisk;
-use wal::{Durability, Logging, Lsn, Store, StoreFile, StoreOptions};
+use wal::{Durability, Logging, LongChange, Lsn, Store, StoreFile, StoreOptions};
 
 use crate::contents::Contents;
 use crate::support::{DIR, options};
@@ -14,6 +14,15 @@ use crate::support::{DIR, options};
 pub enum Outcome {
     Commit,
     RollBack,
+}
+
+impl Outcome {
+    pub fn end(self, long: LongChange) {
+        match self {
+            Self::Commit => _ = long.commit().unwrap(),
+            Self::RollBack => long.roll_back().unwrap(),
+        }
+    }
 }
 
 pub const OUTCOMES: [Outcome; 2] = [Outcome::Commit, Outcome::RollBack];
@@ -80,13 +89,10 @@ impl LongRun {
         }
         own[0].0.grow_free().unwrap();
         own[0].1 = Contents::of(&own[0].0);
-        match outcome {
-            Outcome::Commit => {
-                long.commit().unwrap();
-                self.committed.splice(..2, own.into_iter().map(|(_, contents)| contents));
-                self.note_commit(true);
-            }
-            Outcome::RollBack => long.roll_back().unwrap(),
+        outcome.end(long);
+        if outcome == Outcome::Commit {
+            self.committed.splice(..2, own.into_iter().map(|(_, contents)| contents));
+            self.note_commit(true);
         }
         self.commit_to(&[0, 1, 0, 1, 0, 1]);
         self.store.checkpoint().unwrap();

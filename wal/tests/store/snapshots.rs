@@ -8,7 +8,7 @@ use pagecache::{BODY_BYTES, PAGE_BYTES};
 use wal::{Durability, Logging, Store, StoreError, StoreFile};
 
 use crate::contents::Contents;
-use crate::long_workload::spilling;
+use crate::long_workload::{OUTCOMES, spilling};
 use crate::standby::{catch_up, standby_of};
 use crate::support::*;
 
@@ -284,16 +284,12 @@ fn a_snapshot_is_outdated_by_a_commit_to_its_file_and_by_no_step() {
 fn the_settled_position_stays_before_a_running_long_change() {
     let (_disk, store, file) = new_store(1);
     let before = bump(&file, 0, 1).unwrap();
-    for commits in [true, false] {
+    for outcome in OUTCOMES {
         let (long, start) = (store.long_change().unwrap(), store.position());
         assert!(store.settled_position() == start && start >= before);
         let step = bump(&long.join(&file).unwrap(), 0, 1).unwrap();
         assert!(store.settled_position() == start && step > start);
-        if commits {
-            _ = long.commit().unwrap()
-        } else {
-            long.roll_back().unwrap()
-        }
+        outcome.end(long);
         assert_eq!(store.settled_position(), store.position());
     }
 }

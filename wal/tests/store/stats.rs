@@ -5,6 +5,7 @@ use std::thread;
 use pagecache::fs::{IoKind, Ios};
 use wal::Durability;
 
+use crate::long_workload::OUTCOMES;
 use crate::support::*;
 
 #[test]
@@ -22,16 +23,12 @@ fn commits_count_once_each_and_steps_and_failures_do_not() {
     file.change().commit().unwrap();
     assert_eq!(store.stats().commits, 3);
 
-    for commits in [false, true] {
+    for outcome in OUTCOMES {
         let long = store.long_change().unwrap();
         let own = long.join(&file).unwrap();
         (0..2).for_each(|number| _ = bump(&own, number, 1).unwrap());
-        if commits {
-            _ = long.commit().unwrap()
-        } else {
-            long.roll_back().unwrap()
-        }
-        assert_eq!(store.stats().commits, 3 + u64::from(commits));
+        outcome.end(long);
+        assert_eq!(store.stats().commits, 4, "{outcome:?}");
     }
     store.count_conflict();
     assert_eq!(store.stats().conflicts, 1);
