@@ -128,6 +128,7 @@ impl Totals {
     }
 
     /// As the metapage stores them.
+    #[cfg(feature = "reference")]
     pub fn encode(self) -> [I64; 2] {
         [self.entries, self.load].map(I64::new)
     }

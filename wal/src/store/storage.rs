@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicU8, Ordering};
 use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 use pagecache::{Lsn, PageVersions, Pool, Process};
 use scopeguard::ScopeGuard;
@@ -233,6 +234,18 @@ impl Storage {
                 attempt()
             }
             outcome => outcome,
+        }
+    }
+}
+
+/// Repeats `latch` while every frame is latched, for work that holds no page and cannot be refused.
+/// It gives up after a minute, as the calling thread may be the one that fills the pool.
+pub fn insist_on_frame<G>(latch: impl Fn() -> pagecache::Result<G>) -> pagecache::Result<G> {
+    let deadline = Instant::now() + Duration::from_secs(60);
+    loop {
+        match latch() {
+            Err(pagecache::Error::PoolFull) if Instant::now() < deadline => std::thread::yield_now(),
+            outcome => return outcome,
         }
     }
 }

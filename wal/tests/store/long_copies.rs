@@ -213,3 +213,19 @@ fn a_standby_in_mid_change_reopens_and_takes_over_on_a_full_disk() {
     assert_fails!(file.change().latch_shared(&file, page(0)), StoreError::ReadOnly);
     assert_eq!(Contents::of_all(&standby.promote().unwrap()), [midway.base]);
 }
+
+#[test]
+fn a_change_on_a_standby_latches_no_page_until_the_promotion() {
+    let (disk, store, file) = new_store(1);
+    let (_its_disk, standby) = standby_of(&store, &disk);
+    let long = store.long_change().unwrap();
+    bump(&long.join(&file).unwrap(), 0, 1).unwrap();
+    catch_up(&standby, &store).unwrap();
+    let copy = standby.store().file("main").unwrap();
+    assert_fails!(copy.change().latch(&copy, page(0)), StoreError::ReadOnly);
+    assert_fails!(copy.change().latch_shared(&copy, page(0)), StoreError::ReadOnly);
+    assert!(copy.change().latch_now(&copy, copy.locate(page(0))).is_none());
+    let promoted = standby.promote().unwrap().file("main").unwrap();
+    bump(&promoted, 0, 10).unwrap();
+    assert_eq!(get(&promoted, 0), 10);
+}

@@ -1,6 +1,8 @@
 //! Every way to roll a long change back gives back its files as they were.
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::thread;
+use std::time::Duration;
 
 use fastrand::Rng;
 use pagecache::fs::{SimDisk, Survivors};
@@ -184,4 +186,22 @@ fn a_claim_from_before_a_change_that_is_dropped_inside_it_leaks_nothing() {
     step.commit().unwrap();
     long.roll_back().unwrap();
     assert_eq!((file.page_count(), file.free_pages()), (1, 1));
+}
+
+#[test]
+fn a_rollback_outwaits_readers_that_fill_the_pool() {
+    let impatient = pool(6).frame_wait(Duration::ZERO);
+    let (store, file) = store_with(&options(&SimDisk::new(0)).pool(impatient), 1);
+    let other = store.create_file("other", KIND, Logging::Logged).unwrap();
+    other.grow_to(6).unwrap();
+    let long = store.long_change().unwrap();
+    bump(&long.join(&file).unwrap(), 0, 1).unwrap();
+    let readers = Vec::from_iter((0..6).map(|number| other.read(page(number)).unwrap()));
+    thread::scope(|scope| {
+        let rollback = scope.spawn(|| long.roll_back());
+        thread::sleep(A_WHILE);
+        drop(readers);
+        rollback.join().unwrap().unwrap();
+    });
+    assert_eq!(get(&file, 0), 0);
 }

@@ -348,3 +348,35 @@ fn snapshots_beside_transfers_between_files_always_balance() {
     });
     assert_eq!((sum(first) + sum(second), kept(store)), (0, (0, 0, 0)));
 }
+
+#[test]
+fn the_names_in_a_synced_snapshot_outlast_a_power_cut() {
+    let (disk, store, _file) = new_store(0);
+    buffered(&store).create_file("late", KIND, Logging::Logged).unwrap();
+    assert!(store.snapshot().file("late").is_some());
+    assert!(open(&reboot(&disk, Survivors::none())).0.file("late").is_some());
+}
+
+#[test]
+fn a_thread_that_reads_a_snapshot_of_a_page_that_it_has_latched_is_refused() {
+    let (_disk, _store, file) = new_store(2);
+    let (past, mut change) = (file.snapshot(), file.change());
+    change.latch(&file, page(0)).unwrap();
+    assert_fails!(past.read(page(0)), StoreError::WouldDeadlock { .. });
+    assert_eq!(get(&past, 1), 0);
+}
+
+#[test]
+fn a_truncation_that_keeps_a_latched_page_does_not_wait_for_its_holder_to_grow_the_file() {
+    let (_disk, _store, file) = new_store(2);
+    bump(&file, 1, 7).unwrap();
+    let (past, mut change) = (file.snapshot(), file.change());
+    change.latch(&file, page(1)).unwrap();
+    thread::scope(|scope| {
+        scope.spawn(|| file.truncate(1).unwrap());
+        wait_until("the truncation is logged", || file.page_count() == 1);
+        assert_fails!(file.grow_to(3), StoreError::WouldDeadlock { .. });
+        drop(change);
+    });
+    assert_eq!(get(&past, 1), 7);
+}

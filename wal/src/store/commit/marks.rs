@@ -11,19 +11,18 @@ use crate::store::error::{Result, StoreError};
 use crate::store::files::FileState;
 use crate::store::format::Encoder;
 
-/// Free pages of one file that nobody else gets, until this is dropped or a commit takes them.
-pub struct Claimed {
-    pub file: Arc<FileState>,
+/// Free pages of one file that nobody else gets, until this is dropped or a commit takes them. Its
+/// runs outlive the drop's work, so a rollback either finds them or has nothing to wait for.
+pub struct Claimed(pub Arc<ClaimedRuns>);
+
+pub struct ClaimedRuns {
+    file: Arc<FileState>,
     runs: Mutex<Vec<Range<u32>>>,
     /// Relaxed: the end of its long change comes before any change that could take it.
     is_void: AtomicBool,
 }
 
-impl Claimed {
-    pub fn new(file: &Arc<FileState>) -> Self {
-        Self { file: Arc::clone(file), runs: Mutex::default(), is_void: false.into() }
-    }
-
+impl ClaimedRuns {
     /// Gives its pages back before a rollback, after which they may be in use or gone.
     pub fn make_void(&self) {
         self.is_void.store(true, Ordering::Relaxed);
@@ -33,12 +32,19 @@ impl Claimed {
     fn give_back(&self) {
         self.runs.lock().drain(..).for_each(|run| self.file.free.unclaim(run));
     }
+}
+
+impl Claimed {
+    pub fn new(file: &Arc<FileState>) -> Self {
+        let (file, runs) = (Arc::clone(file), Mutex::default());
+        Self(Arc::new(ClaimedRuns { file, runs, is_void: false.into() }))
+    }
 
     /// Claims one more page, out of those in `within`.
     pub fn add(&self, within: Range<u32>) -> Option<PageNo> {
-        let end = within.end.min(self.file.pages());
-        let page = self.file.free.claim(within.start..end)?;
-        let mut runs = self.runs.lock();
+        let ClaimedRuns { file, runs, .. } = &*self.0;
+        let page = file.free.claim(within.start..within.end.min(file.pages()))?;
+        let mut runs = runs.lock();
         match runs.last_mut() {
             Some(last) if last.end == page => last.end += 1,
             Some(last) if last.start == page + 1 => last.start -= 1,
@@ -50,7 +56,7 @@ impl Claimed {
 
 impl Drop for Claimed {
     fn drop(&mut self) {
-        self.give_back();
+        self.0.give_back();
     }
 }
 
@@ -91,7 +97,7 @@ impl Marks {
         if !self.freed.is_sorted_by(|a, b| (a.0.id, a.1.end) <= (b.0.id, b.1.start)) {
             return Err(invalid("a page is freed twice"));
         }
-        if self.taken.iter().any(|claimed| claimed.is_void.load(Ordering::Relaxed)) {
+        if self.taken.iter().any(|claimed| claimed.0.is_void.load(Ordering::Relaxed)) {
             return Err(StoreError::LongChangeEnded);
         }
         let mut is_logged = false;
@@ -112,7 +118,7 @@ impl Marks {
 
     /// Follows the append, so that whoever claims a freed page logs after it.
     pub fn apply(&self) {
-        for claimed in &self.taken {
+        for claimed in self.taken.iter().map(|it| &it.0) {
             claimed.runs.lock().drain(..).for_each(|run| claimed.file.free.mark(run, false));
         }
         self.freed.iter().for_each(|(file, run)| file.free.mark(run.clone(), true));
@@ -122,7 +128,7 @@ impl Marks {
         &self,
         mut visit: impl FnMut(&FileState, Range<u32>, bool) -> Result<()>,
     ) -> Result<()> {
-        for claimed in &self.taken {
+        for claimed in self.taken.iter().map(|it| &it.0) {
             let runs = claimed.runs.lock();
             runs.iter().try_for_each(|run| visit(&claimed.file, run.clone(), false))?;
         }

@@ -27,7 +27,7 @@ pub use holds::{
     Callback, check_holds_no_latch, check_holds_nothing, check_outside_callback, holds_anything,
     latch_out_of_order,
 };
-pub use marks::{Claimed, Marks};
+pub use marks::{Claimed, ClaimedRuns, Marks};
 pub use pipeline::{Kind, Pipeline};
 pub use staged::Held;
 pub use write_set::WriteSet;

@@ -9,7 +9,7 @@ use super::file::FileState;
 use crate::store::error::{Result, StoreError};
 use crate::store::format::Tally;
 use crate::store::snapshot::{Kept, Lease, Need, Pin, Shape};
-use crate::store::storage::Storage;
+use crate::store::storage::{Storage, insist_on_frame};
 
 impl FileState {
     /// The file as it is at `position`, the end of the log. The gate must be closed.
@@ -46,7 +46,7 @@ impl FileState {
         let seen = self.history.max_of(|shape| shape.pages).unwrap_or(0);
         (pages.start..pages.end.min(seen)).map(PageNo::new).try_for_each(|page| {
             self.keep_with(page, true, || {
-                let read = storage.pool.read_once(PageId::new(self.id, page));
+                let read = insist_on_frame(|| storage.pool.read_once(PageId::new(self.id, page)));
                 let guard = read.map_err(|error| storage.explain(error))?;
                 storage.vault.keep(guard.id(), guard.lsn(), &guard)
             })

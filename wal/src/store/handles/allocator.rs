@@ -51,7 +51,7 @@ impl<'a> Claim<'a> {
     fn new(file: &'a StoreFile, scope: Scope) -> Self {
         let claimed = Arc::new(Claimed::new(&file.state));
         if matches!(scope, Scope::Long(_)) && file.store.storage.check_process().is_ok() {
-            file.store.parts.long_files.own_claims.add(&claimed);
+            file.store.parts.long_files.own_claims.add(&claimed.0);
         }
         Self { file, scope, claimed }
     }

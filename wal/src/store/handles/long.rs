@@ -15,7 +15,8 @@ use crate::store::format::Long;
 /// disk limits its size. Dropping it rolls it back, and so does a crash.
 ///
 /// [`LongChange::join`] gives a handle to a file that shows the change's own writes. Each commit
-/// through such a handle is a *step*, so code that was written for an ordinary file works as it is.
+/// through such a handle is a *step*, so code that begins its changes with
+/// [`StoreFile::change`] works as it is.
 /// Until the end, the file's other handles show it as it was, and their writers wait.
 ///
 /// ```
@@ -136,8 +137,8 @@ impl LongChange {
     ///
     /// # Errors
     ///
-    /// If the store is closed or poisoned, or on an I/O error or a full pool, which poison it. The next open then
-    /// rolls the change back.
+    /// If the store is closed or poisoned, or on an I/O error or a pool that stays full for a
+    /// minute, which poison it. The next open then rolls the change back.
     pub fn roll_back(mut self) -> Result<()> {
         self.end(Long::RollBack).map(drop)
     }

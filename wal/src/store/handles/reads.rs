@@ -29,8 +29,9 @@ impl StoreFile {
     /// file as it was before, and a page that is latched through [`StoreFile::locate`] does not.
     ///
     /// One call of the handle sees one state, but the change may commit between two. So whoever
-    /// follows links in a file that has long changes asks this under the first latch, and if it is
-    /// true, starts again on a [`StoreFile::snapshot`].
+    /// follows links in a file that has long changes uses a [`StoreFile::snapshot`]. That can be saved
+    /// where one page guards all the others: latch it through `locate`, keep it throughout, and ask
+    /// this under its latch.
     #[inline]
     pub fn is_hidden(&self) -> bool {
         self.state.is_hidden()

@@ -10,11 +10,12 @@ use super::dependants::Dependants;
 use crate::Durability;
 use crate::log::Urgency;
 use crate::store::checkpoint::Closed;
-use crate::store::commit::{Claimed, LongId, Pipeline};
+use crate::store::commit::{ClaimedRuns, LongId, Pipeline};
 use crate::store::error::Result;
 use crate::store::files::{FileState, Files};
 use crate::store::format::{Joined, Long, Malformed, Tally};
 use crate::store::snapshot::{Pin, Shape};
+use crate::store::storage::insist_on_frame;
 
 const NOT_RUNNING: u64 = u64::MAX;
 
@@ -25,7 +26,7 @@ pub struct LongFiles {
     joined: FairMutex<Vec<(Arc<FileState>, Arc<Pin>)>>,
     /// The snapshots that show its steps.
     pub own_pins: Dependants<Pin>,
-    pub own_claims: Dependants<Claimed>,
+    pub own_claims: Dependants<ClaimedRuns>,
     /// Where its first record starts. Set before that is appended, and cleared (Release) once all
     /// its files show the outcome.
     begun_at: AtomicU64,
@@ -174,7 +175,7 @@ impl LongFiles {
     /// alone. A torn one is from a rollback that a crash cut short.
     fn is_past(&self, page: PageId, position: Lsn) -> Result<bool> {
         let storage = &*self.pipeline.storage;
-        match storage.pool.read_once(page) {
+        match insist_on_frame(|| storage.pool.read_once(page)) {
             Ok(guard) => Ok(guard.lsn() > position),
             Err(error) if error.damaged_page().is_some() => Ok(true),
             Err(error) => Err(storage.explain(error)),
@@ -185,7 +186,7 @@ impl LongFiles {
     pub fn put_back(&self, file: &FileState, base: &Shape, page: PageNo, old: &Body) -> Result<()> {
         let storage = &*self.pipeline.storage;
         if page.get() < base.pages {
-            let guard = storage.pool.overwrite(PageId::new(file.id, page));
+            let guard = insist_on_frame(|| storage.pool.overwrite(PageId::new(file.id, page)));
             let mut guard = guard.map_err(|error| storage.explain(error))?;
             *guard.body_mut() = if file.was_in_use(base, page) { *old } else { [0; BODY_BYTES] };
             guard.set_lsn(if file.is_logged() { base.position } else { Lsn::default() });
