@@ -213,9 +213,10 @@ impl LongFiles {
     }
 }
 
-/// Gives `file` the length, tallies and free pages of `shape`.
+/// Gives `file` the length, revision, tallies and free pages of `shape`.
 fn reset(file: &FileState, shape: &Shape, at: Lsn) {
     file.set_pages(shape.pages, at);
+    file.revision.reset_to(shape.revision);
     file.free.reset_to(file.free.frozen(&shape.free));
     for (tally, sum) in Tally::ALL.into_iter().zip(shape.tallies) {
         file.add(tally, sum.wrapping_sub(file.sum(tally)));

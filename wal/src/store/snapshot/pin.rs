@@ -36,6 +36,11 @@ impl Revision {
         settled
     }
 
+    /// Forgets the steps of a long change that is rolled back. No commit may be running.
+    pub fn reset_to(&self, settled: u64) {
+        self.0.store(settled, Ordering::Relaxed);
+    }
+
     pub fn note_commit(&self) {
         if self.get().is_multiple_of(2) {
             self.0.fetch_or(1, Ordering::Relaxed);
