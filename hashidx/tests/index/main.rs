@@ -3,6 +3,7 @@
 #[macro_use]
 mod support;
 
+mod allocator;
 mod api;
 mod bulk;
 mod callbacks;

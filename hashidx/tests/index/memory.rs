@@ -1,52 +1,13 @@
 //! What calls allocate, as a counting allocator sees it.
 
-#![allow(unsafe_code)]
-
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
 use std::io::{self, Read};
 
 use hashidx::{DEFAULT_NAME, Durability, HashIndex, IndexOptions};
 use twox_hash::XxHash3_64;
 use wal::Store;
 
+use crate::allocator::peak_bytes;
 use crate::support::{Setup, fill, key};
-
-thread_local! {
-    /// The bytes that this thread holds, and the most that it has held.
-    static HELD: Cell<(isize, isize)> = const { Cell::new((0, 0)) };
-}
-
-struct Counting;
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
-
-fn note(bytes: isize) {
-    let (held, peak) = HELD.get();
-    HELD.set((held + bytes, peak.max(held + bytes)));
-}
-
-// SAFETY: every call goes to the system allocator unchanged.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        note(layout.size() as isize);
-        // SAFETY: the caller's promises are passed on.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, at: *mut u8, layout: Layout) {
-        note(-(layout.size() as isize));
-        // SAFETY: the caller's promises are passed on.
-        unsafe { System.dealloc(at, layout) }
-    }
-}
-
-fn peak_bytes(work: impl FnOnce()) -> isize {
-    HELD.set((0, 0));
-    work();
-    HELD.get().1
-}
 
 fn fill_with_a_tree(index: &HashIndex) {
     fill(index, (0..3_000).chain([7; 500]), 50);
