@@ -1,0 +1,12 @@
+//! The promises of transactions, snapshots and large atomic writes, through the public API.
+
+#[macro_use]
+#[path = "../index/support.rs"]
+#[allow(dead_code, reason = "the tests of the index use the rest")]
+mod support;
+
+mod anomalies;
+#[path = "../index/pages.rs"]
+#[allow(dead_code, reason = "the tests of the index use the rest")]
+mod pages;
+mod world;
