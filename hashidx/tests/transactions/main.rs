@@ -6,6 +6,8 @@
 mod support;
 
 mod anomalies;
+mod checker;
+mod histories;
 #[path = "../index/pages.rs"]
 #[allow(dead_code, reason = "the tests of the index use the rest")]
 mod pages;
