@@ -6,8 +6,11 @@
 mod support;
 
 mod anomalies;
+mod calls;
 mod checker;
 mod histories;
+mod interleavings;
+mod model;
 #[path = "../index/pages.rs"]
 #[allow(dead_code, reason = "the tests of the index use the rest")]
 mod pages;
