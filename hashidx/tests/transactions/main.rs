@@ -6,8 +6,10 @@
 mod support;
 
 mod anomalies;
+mod api;
 mod calls;
 mod checker;
+mod conflicts;
 mod histories;
 mod interleavings;
 mod model;
