@@ -20,7 +20,9 @@ mod interleavings;
 mod large;
 mod memory;
 mod model;
+mod one_state;
 #[path = "../index/pages.rs"]
 #[allow(dead_code, reason = "the tests of the index use the rest")]
 mod pages;
+mod snapshots;
 mod world;
