@@ -6,7 +6,7 @@ use hashidx::wal::LogOptions;
 use hashidx::{IndexOptions, KEY_BYTES_MAX, Keys};
 use pagecache::fs::{Fault, IoKind, Ios, SimDisk, Survivors};
 
-use crate::program::{Ran, Sandbox, sorted, write};
+use crate::program::{Ran, Sandbox, numbered_lines, sorted, write};
 
 #[test]
 fn load_adds_from_a_file_or_standard_input() {
@@ -260,4 +260,41 @@ fn large_values_go_through_lines_and_through_files() {
     sandbox.run("check db").exits(2).says("films");
     sandbox.run("load db").exits(2).says("films");
     assert_eq!(sandbox.run("check db --index films").exits(0).out, "ok: 2 entries\n");
+}
+
+#[test]
+fn a_killed_load_stores_all_lines_or_none() {
+    const LINES: usize = 60_000;
+    let (sandbox, lines) = (Sandbox::loaded("old\t1\n"), numbered_lines(LINES));
+    write(&sandbox.path("rows.tsv"), &lines);
+    let bytes_in = |name: &str| -> u64 {
+        let files = std::fs::read_dir(sandbox.path(name)).unwrap().flatten();
+        files.flat_map(|file| file.metadata()).map(|file| file.len()).sum()
+    };
+    let (before, small) = (sandbox.entries("db"), bytes_in("db"));
+    sandbox.copy("db", "whole");
+    sandbox.run("load whole rows.tsv").exits(0);
+    let (after, growth) = (sandbox.entries("whole"), bytes_in("whole") - small);
+
+    let mut reading = sandbox.spawn("load db");
+    reading.stdin.as_mut().unwrap().write_all(lines.as_bytes()).unwrap();
+    reading.kill().unwrap();
+    reading.wait().unwrap();
+    assert_eq!(sandbox.entries("db"), before);
+
+    // The data file grows only while the entries are stored.
+    for grown in [1, growth / 2, growth] {
+        let name = format!("db{grown}");
+        sandbox.copy("db", &name);
+        let mut storing = sandbox.spawn(&format!("load {name} rows.tsv"));
+        while bytes_in(&name) < small + grown && storing.try_wait().unwrap().is_none() {
+            std::thread::yield_now();
+        }
+        storing.kill().unwrap();
+        storing.wait().unwrap();
+        if sandbox.entries(&name) == before {
+            sandbox.run(&format!("load {name} rows.tsv")).exits(0);
+        }
+        assert!(sandbox.entries(&name) == after, "killed after {grown} bytes");
+    }
 }
