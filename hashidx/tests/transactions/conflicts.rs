@@ -259,3 +259,18 @@ fn a_long_change_that_is_rolled_back_is_no_conflict() {
         assert_eq!([before, during].map(|txn| txn.commit().is_ok()), [true; 2], "{scans}");
     }
 }
+
+#[test]
+fn every_value_that_was_read_is_checked_past_the_memory_for_facts() {
+    let world = World::new(Setup::tuned());
+    let (index, padded) = (&world.indexes[0], |number| value(number, 1_000));
+    (0..8).for_each(|number| _ = index.insert(b"key", &padded(number)).unwrap());
+    let txn = world.begin(Stage::Optimistic);
+    // These absent keys leave 4 KiB of the 8 MiB, so the memory ends amid the values.
+    let absent = (0..8).map(|number| value(number, (1 << 20) - 512));
+    absent.for_each(|key| assert!(!txn.contains(&key).unwrap()));
+    assert_eq!(txn.values(b"key").unwrap().count(), 8);
+    txn.put(b"other", b"").unwrap();
+    index.insert(b"key", &padded(8)).unwrap();
+    assert!(matches!(txn.commit(), Err(Error::Conflict)));
+}

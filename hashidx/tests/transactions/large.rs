@@ -265,3 +265,32 @@ fn a_transaction_that_fills_the_disk_cannot_commit_the_rest() {
     assert!(matches!(txn.commit(), Err(Error::RolledBack)));
     world.assert_holds(&before);
 }
+
+#[test]
+fn a_joint_commit_does_not_mix_steps_and_ordinary_handles() {
+    let (world, batch) = (small_world(), inserts(0..1));
+    let long = world.store.long_change().unwrap();
+    let own = world.indexes[0].within(&long).unwrap();
+    for (change, index) in [(long.change(), &world.indexes[0]), (world.store.change(), &own)] {
+        let refusal = commit_together(change, &[(index, &batch)], |_| Ok(()));
+        assert!(matches!(refusal, Err(Error::Invalid(_))));
+    }
+    commit_together(long.change(), &[(&own, &batch)], |_| Ok(())).unwrap();
+    assert_eq!([&own, &world.indexes[0]].map(|index| index.len().unwrap()), [1, 0]);
+}
+
+#[test]
+fn a_transaction_drains_a_key_of_many_values_one_by_one() {
+    let world = World::new(Setup::tuned());
+    let (index, mut batch) = (&world.indexes[0], Batch::new());
+    (0..5_000).for_each(|number| _ = batch.insert(b"queue", &key(number)));
+    index.commit(&batch).unwrap();
+    let (txn, mut drained) = (index.begin(), Vec::new());
+    while let Some(value) = txn.get(b"queue").unwrap() {
+        assert!(txn.remove_value(b"queue", &value).unwrap());
+        drained.push(number(&value));
+    }
+    txn.commit().unwrap();
+    drained.sort_unstable();
+    assert!(drained.into_iter().eq(0..5_000) && index.is_empty().unwrap());
+}

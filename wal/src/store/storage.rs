@@ -244,7 +244,9 @@ pub fn insist_on_frame<G>(latch: impl Fn() -> pagecache::Result<G>) -> pagecache
     let deadline = Instant::now() + Duration::from_secs(60);
     loop {
         match latch() {
-            Err(pagecache::Error::PoolFull) if Instant::now() < deadline => std::thread::yield_now(),
+            Err(pagecache::Error::PoolFull) if Instant::now() < deadline => {
+                std::thread::yield_now()
+            }
             outcome => return outcome,
         }
     }

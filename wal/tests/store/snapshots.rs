@@ -375,7 +375,7 @@ fn a_truncation_that_keeps_a_latched_page_does_not_wait_for_its_holder_to_grow_t
     thread::scope(|scope| {
         scope.spawn(|| file.truncate(1).unwrap());
         wait_until("the truncation is logged", || file.page_count() == 1);
-        assert_fails!(file.grow_to(3), StoreError::WouldDeadlock { .. });
+        assert_fails!(file.grow_to(3), StoreError::FileBusy { .. });
         drop(change);
     });
     assert_eq!(get(&past, 1), 7);

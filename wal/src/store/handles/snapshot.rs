@@ -148,7 +148,7 @@ impl StoreFile {
     }
 
     /// Whether this is a snapshot's handle, and a change may since have committed to the file, on a
-    /// primary. One that was refused or rolled back may count too. The answer stays true only while the
+    /// primary. One that was refused may count too, and a long one does from its first step until a rollback. The answer stays true only while the
     /// file is in the caller's long change.
     ///
     /// A [`Change::commit_step`](crate::Change::commit_step) does not count. So a structure can tell
