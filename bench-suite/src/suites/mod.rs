@@ -16,6 +16,8 @@ pub mod pagecache;
 pub mod postgres;
 #[cfg(feature = "rows")]
 pub mod rows;
+#[cfg(feature = "txn")]
+pub mod txn;
 #[cfg(feature = "wal")]
 pub mod wal;
 
@@ -27,6 +29,8 @@ pub const ALL: &[Suite] = &[
     hashidx::SUITE,
     #[cfg(feature = "rows")]
     rows::SUITE,
+    #[cfg(feature = "txn")]
+    txn::SUITE,
     #[cfg(feature = "buftable")]
     buftable::SUITE,
     #[cfg(feature = "pagecache")]

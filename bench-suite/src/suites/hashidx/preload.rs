@@ -31,7 +31,7 @@ pub struct Preload {
 }
 
 impl Preload {
-    pub(super) fn new(rows: Rows, count: usize, growth: usize) -> Self {
+    pub(crate) fn new(rows: Rows, count: usize, growth: usize) -> Self {
         Self { rows, count, growth, is_grown: false, templates: Rc::default() }
     }
 
@@ -40,7 +40,7 @@ impl Preload {
     }
 
     /// `Buffered`, with a cache that holds everything.
-    pub(super) fn setup(&self) -> Setup {
+    pub(crate) fn setup(&self) -> Setup {
         let bytes_per_row = if matches!(self.rows, Rows::Random) { 64 } else { 256 };
         let rows_max = self.count + self.growth;
         Setup::new((rows_max * bytes_per_row).max(64 << 20), rows_max)

@@ -76,7 +76,7 @@ pub(super) fn get(
 
 pub(super) fn mixed(workload: &Workload, engine: &impl Engine, run: &Run) -> Result<Sample> {
     let (rows, count) = (&workload.preload.rows, workload.preload.count);
-    let (_dir, db) = open_copy(workload, engine, run)?;
+    let (_dir, db) = open_copy(&workload.preload, &workload.setup, engine, run)?;
     let ops = workload.ops;
     let Timed { output, elapsed } = on_threads(workload.threads, |worker| {
         let mut random = Rng::with_seed(worker.index() as u64);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{Preload, Setup};
 
 /// The latency of one commit in this many is measured.
-pub(super) const COMMITS_PER_SAMPLE: u32 = 61;
+pub(crate) const COMMITS_PER_SAMPLE: u32 = 61;
 
 /// What is timed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -84,7 +84,7 @@ pub(super) fn write(workload: &Workload, engine: &impl Engine, run: &Run) -> Res
         workload;
     template(preload, engine, run)?;
     let resident_before = resident_bytes().filter(|_| workload.measures_memory);
-    let (_dir, mut db) = open_copy(workload, engine, run)?;
+    let (_dir, mut db) = open_copy(preload, &workload.setup, engine, run)?;
     let mut held = preload.count;
     if workload.setup.durability == Durability::Sync {
         // So few synced commits fit in a run that each would be the first to change its page.
@@ -155,7 +155,7 @@ pub(super) fn disk_bytes_per_entry(
     run: &Run,
 ) -> Result<f64> {
     let preload = &workload.preload;
-    let (dir, db) = open_copy(workload, engine, run)?;
+    let (dir, db) = open_copy(preload, &workload.setup, engine, run)?;
     let (mut held, mut sum) = (preload.count, 0.0);
     for step in 0..DISK_SIZES {
         let size = preload.count + preload.growth * (2 * step + 1) / (2 * DISK_SIZES);

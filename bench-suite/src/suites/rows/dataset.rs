@@ -24,10 +24,10 @@ static NOISE: LazyLock<Vec<u8>> = LazyLock::new(|| {
     noise
 });
 
-pub(super) type Record = Row<&'static [u8]>;
+pub(crate) type Record = Row<&'static [u8]>;
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Dataset {
+pub(crate) struct Dataset {
     pub key_bytes: usize,
     pub value_bytes: usize,
 }

@@ -11,10 +11,13 @@ mod writes;
 mod ycsb;
 
 pub use contender::Contender;
+#[cfg(feature = "txn")]
+pub(super) use {dataset::Record, writes::close, writes::measure};
 
 use self::contender::Work;
 use self::dataset::Dataset;
-use self::table::{LOAD_CACHE_BYTES_MIN, Table};
+use self::table::LOAD_CACHE_BYTES_MIN;
+pub(super) use self::table::Table;
 use self::ycsb::Mix;
 use super::hashidx::{Ours, Setup};
 use crate::harness::{Case, Plan, Size, Suite};
@@ -48,6 +51,20 @@ pub fn declare_with(plan: &mut Plan, peers: &[Contender]) {
     cases.tiny_rows();
 }
 
+/// The rows of `load-150b`.
+pub(super) fn cached_small_rows(size: Size) -> Table {
+    scaled_table(size, Dataset::new(24, 150), 5_000_000, 4096)
+}
+
+fn scaled_table(size: Size, dataset: Dataset, rows: usize, cache_mib: usize) -> Table {
+    let cache_bytes = scaled(size, cache_mib * MIB).max(LOAD_CACHE_BYTES_MIN).min(cache_mib * MIB);
+    Table::new(dataset, scaled(size, rows), cache_bytes)
+}
+
+fn scaled(size: Size, full: usize) -> usize {
+    full / size.pick(500, 10, 1)
+}
+
 struct Cases<'a> {
     plan: &'a mut Plan,
     contenders: Vec<Contender>,
@@ -56,8 +73,9 @@ struct Cases<'a> {
 
 impl Cases<'_> {
     fn small_rows(&mut self) {
-        for (name, rows, cache_mib) in [("150b", 5_000_000, 4096), ("150b-cold", 4_000_000, 128)] {
-            let table = self.table(Dataset::new(24, 150), rows, cache_mib);
+        let cached = cached_small_rows(self.size);
+        let cold = self.table(cached.dataset, 4_000_000, 128);
+        for (name, table) in [("150b", cached), ("150b-cold", cold)] {
             self.case(&format!("load-{name}"), &table, Work::Load, "1,000 rows a commit");
             let ops = self.scaled(1_000_000);
             let work = Work::Get { ops, keys_per_call: 1 };
@@ -103,13 +121,11 @@ impl Cases<'_> {
     }
 
     fn scaled(&self, full: usize) -> usize {
-        full / self.size.pick(500, 10, 1)
+        scaled(self.size, full)
     }
 
     fn table(&self, dataset: Dataset, rows: usize, cache_mib: usize) -> Table {
-        let cache_bytes =
-            self.scaled(cache_mib * MIB).max(LOAD_CACHE_BYTES_MIN).min(cache_mib * MIB);
-        Table::new(dataset, self.scaled(rows), cache_bytes)
+        scaled_table(self.size, dataset, rows, cache_mib)
     }
 
     fn case(&mut self, name: &str, table: &Table, work: Work, about: &str) -> &mut Case {

@@ -18,7 +18,7 @@ const ROWS_PER_CHECK: usize = 37;
 
 /// Clones share the loaded stores, and the last removes them.
 #[derive(Clone, Debug)]
-pub(super) struct Table {
+pub(crate) struct Table {
     pub dataset: Dataset,
     pub rows: usize,
     pub setup: Setup,

@@ -92,7 +92,7 @@ fn shuffled(count: usize, seed: u64) -> Vec<usize> {
 }
 
 /// Times `work`, which writes so many `rows`.
-fn measure(
+pub(crate) fn measure(
     table: &Table,
     dir: &Path,
     rows: usize,
@@ -111,7 +111,14 @@ fn measure(
     })
 }
 
-fn close(table: &Table, rows: usize, db: impl Db, dir: &Path, sample: Sample) -> Result<Sample> {
+/// Closes `db`, which holds so many `rows`, and adds the space that it takes.
+pub(crate) fn close(
+    table: &Table,
+    rows: usize,
+    db: impl Db,
+    dir: &Path,
+    sample: Sample,
+) -> Result<Sample> {
     db.close()?;
     let bytes = allocated_bytes(dir, &|_| false)?;
     Ok(sample.lower("space_amplification", bytes as f64 / table.bytes_of(rows)))
