@@ -2,16 +2,26 @@
 #include <rocksdb/cache.h>
 #include <rocksdb/db.h>
 #include <rocksdb/filter_policy.h>
+#include <rocksdb/snapshot.h>
 #include <rocksdb/table.h>
+#include <rocksdb/utilities/optimistic_transaction_db.h>
+#include <rocksdb/utilities/transaction_db.h>
 #include <rocksdb/version.h>
 
+#include <cstring>
 #include <memory>
+#include <utility>
 
 #include "store.h"
+#include "transactions.h"
 
 namespace {
 
+// Its kind of transactions, if any.
+enum class Kind { kPlain, kOptimistic, kPessimistic };
+
 struct Store {
+  Kind kind;
   std::unique_ptr<rocksdb::DB> db;
   rocksdb::WriteOptions write;
   rocksdb::ReadOptions read;
@@ -30,6 +40,21 @@ const char* version() {
   return text.c_str();
 }
 
+rocksdb::DB* open_db(Kind kind, const rocksdb::Options& options, const std::string& dir) {
+  if (kind == Kind::kOptimistic) {
+    rocksdb::OptimisticTransactionDB* db = nullptr;
+    return outcome(rocksdb::OptimisticTransactionDB::Open(options, dir, &db)) == kDone ? db
+                                                                                       : nullptr;
+  }
+  if (kind == Kind::kPessimistic) {
+    rocksdb::TransactionDB* db = nullptr;
+    return outcome(rocksdb::TransactionDB::Open(options, {}, dir, &db)) == kDone ? db : nullptr;
+  }
+  rocksdb::DB* db = nullptr;
+  return outcome(rocksdb::DB::Open(options, dir, &db)) == kDone ? db : nullptr;
+}
+
+template <Kind kind>
 void* open_store(const Setup* setup) {
   rocksdb::BlockBasedTableOptions table;
   table.block_cache = rocksdb::NewLRUCache(setup->cache_bytes);
@@ -50,11 +75,9 @@ void* open_store(const Setup* setup) {
   }
   options.table_factory.reset(rocksdb::NewBlockBasedTableFactory(table));
 
-  rocksdb::DB* db = nullptr;
-  if (outcome(rocksdb::DB::Open(options, slice(setup->dir).ToString(), &db)) != kDone) {
-    return nullptr;
-  }
-  auto* opened = new Store{std::unique_ptr<rocksdb::DB>(db), {}, {}};
+  rocksdb::DB* db = open_db(kind, options, slice(setup->dir).ToString());
+  if (db == nullptr) return nullptr;
+  auto* opened = new Store{kind, std::unique_ptr<rocksdb::DB>(db), {}, {}};
   // Without its log, RocksDB saves its rows when a memtable fills and when it closes.
   opened->write.disableWAL = !setup->logs;
   opened->write.sync = setup->syncs;
@@ -73,7 +96,7 @@ Outcome remove_key(void* handle, Bytes key) {
 }
 
 Outcome get(void* handle, Bytes key, Found lend, void* context) {
-  auto& [db, write, read] = store(handle);
+  auto& [kind, db, write, read] = store(handle);
   rocksdb::PinnableSlice found;
   const Outcome result = outcome(db->Get(read, db->DefaultColumnFamily(), slice(key), &found));
   if (result == kDone) lend(context, {found.data(), found.size()});
@@ -97,7 +120,96 @@ Outcome close_store(void* handle) {
   return outcome(std::unique_ptr<Store>(&store(handle))->db->Close());
 }
 
+template <Kind kind>
+constexpr Calls kCalls = {version, open_store<kind>, insert, remove_key, get,
+                          compact, settle,           warm,   close_store};
+
+// Keeps its transaction object from one transfer to the next, which spares the allocations.
+struct Connection {
+  Store& store;
+  std::unique_ptr<rocksdb::Transaction> txn;
+
+  void begin() {
+    rocksdb::DB* db = store.db.get();
+    rocksdb::Transaction* old = txn.release();
+    const auto begin_in = [&](auto* db) { return db->BeginTransaction(store.write, {}, old); };
+    txn.reset(store.kind == Kind::kOptimistic
+                  ? begin_in(static_cast<rocksdb::OptimisticTransactionDB*>(db))
+                  : begin_in(static_cast<rocksdb::TransactionDB*>(db)));
+  }
+
+  // GetForUpdate locks the key, or has the commit check it, so the transaction needs no snapshot.
+  rocksdb::Status post(const Posting& posting) {
+    rocksdb::ColumnFamilyHandle* family = store.db->DefaultColumnFamily();
+    const rocksdb::Slice key(posting.key, sizeof posting.key);
+    rocksdb::PinnableSlice found;
+    const rocksdb::Status status = txn->GetForUpdate(store.read, family, key, &found);
+    if (!status.ok()) return status;
+    uint64_t balance;
+    if (found.size() != sizeof balance) return rocksdb::Status::Corruption("not a balance");
+    std::memcpy(&balance, found.data(), sizeof balance);
+    balance += posting.amount;
+    const rocksdb::Slice value(reinterpret_cast<const char*>(&balance), sizeof balance);
+    return txn->Put(family, key, value, /*assume_tracked=*/store.kind == Kind::kPessimistic);
+  }
+};
+
+void* connect(void* handle) { return new Connection{store(handle), nullptr}; }
+
+Outcome transfer(void* handle, const Posting* two, size_t* retries) {
+  auto& connection = *static_cast<Connection*>(handle);
+  // Locks that are taken in the order of their keys never deadlock.
+  const Posting *first = &two[0], *second = &two[1];
+  if (std::memcmp(first->key, second->key, sizeof first->key) > 0) std::swap(first, second);
+  for (;; ++*retries) {
+    connection.begin();
+    rocksdb::Status status = connection.post(*first);
+    if (status.ok()) status = connection.post(*second);
+    if (status.ok()) status = connection.txn->Commit();
+    if (!status.IsBusy() && !status.IsTryAgain() && !status.IsTimedOut()) return outcome(status);
+    if (outcome(connection.txn->Rollback()) != kDone) return kFailed;
+  }
+}
+
+void disconnect(void* handle) { delete static_cast<Connection*>(handle); }
+
+struct Snapshot {
+  explicit Snapshot(Store& store) : db(*store.db), held(&db), read(store.read) {
+    read.snapshot = held.snapshot();
+  }
+
+  rocksdb::DB& db;
+  rocksdb::ManagedSnapshot held;
+  rocksdb::ReadOptions read;
+};
+
+Bytes bytes(const rocksdb::Slice& slice) { return {slice.data(), slice.size()}; }
+
+void* take_snapshot(void* handle) { return new Snapshot(store(handle)); }
+
+Outcome get_in_snapshot(void* handle, Bytes key, FoundRow lend, void* context) {
+  auto& [db, held, read] = *static_cast<Snapshot*>(handle);
+  rocksdb::PinnableSlice found;
+  const Outcome result = outcome(db.Get(read, db.DefaultColumnFamily(), slice(key), &found));
+  if (result == kDone) lend(context, key, bytes(found));
+  return result;
+}
+
+Outcome scan(void* handle, FoundRow lend, void* context) {
+  auto& [db, held, read] = *static_cast<Snapshot*>(handle);
+  std::unique_ptr<rocksdb::Iterator> rows(db.NewIterator(read));
+  for (rows->SeekToFirst(); rows->Valid(); rows->Next()) {
+    lend(context, bytes(rows->key()), bytes(rows->value()));
+  }
+  return outcome(rows->status());
+}
+
+void release(void* handle) { delete static_cast<Snapshot*>(handle); }
+
 }  // namespace
 
-extern "C" const Calls ROCKSDB_CALLS = {version, open_store, insert, remove_key, get,
-                                        compact, settle,     warm,   close_store};
+extern "C" const Calls ROCKSDB_CALLS = kCalls<Kind::kPlain>;
+extern "C" const Calls ROCKSDB_OPTIMISTIC_CALLS = kCalls<Kind::kOptimistic>;
+extern "C" const Calls ROCKSDB_PESSIMISTIC_CALLS = kCalls<Kind::kPessimistic>;
+extern "C" const TransactionCalls ROCKSDB_TRANSACTION_CALLS = {
+    connect, transfer, disconnect, take_snapshot, get_in_snapshot, scan, release};

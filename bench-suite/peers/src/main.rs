@@ -38,6 +38,8 @@ fn with_peers(suite: Suite) -> Suite {
         "pagecache" => suite.with_peers(pools::declare),
         #[cfg(feature = "rows")]
         "rows" => suite.with_peers(stores::declare_rows),
+        #[cfg(feature = "txn")]
+        "txn" => suite.with_peers(stores::txn::declare),
         #[cfg(feature = "wal")]
         "wal" => suite.with_peers(logs::declare),
         _ => suite,

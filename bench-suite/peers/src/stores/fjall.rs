@@ -7,7 +7,10 @@ use dbparts_bench::suites::hashidx::{
     Db, Durability, Engine, Preload, Row, Session, Setup, Workload,
 };
 use fjall::config::{CompressionPolicy, HashRatioPolicy, PartitioningPolicy, PinningPolicy};
-use fjall::{Database, Keyspace, KeyspaceCreateOptions, KvSeparationOptions, PersistMode};
+use fjall::{
+    Database, Keyspace, KeyspaceCreateOptions, KvSeparationOptions, PersistMode,
+    SingleWriterTxDatabase, SingleWriterTxKeyspace,
+};
 
 use super::traits::Traits;
 
@@ -25,9 +28,9 @@ impl Engine for Fjall {
     }
 
     fn open(&self, dir: &Path, setup: &Setup) -> Result<Open> {
-        let builder = Database::builder(dir).cache_size(setup.block_cache_bytes() as u64);
-        let db = builder.manual_journal_persist(true).open()?;
-        let rows = db.keyspace("rows", || {
+        let builder = SingleWriterTxDatabase::builder(dir).manual_journal_persist(true);
+        let txn_db = builder.cache_size(setup.block_cache_bytes() as u64).open()?;
+        let txn_rows = txn_db.keyspace("rows", || {
             let options = KeyspaceCreateOptions::default()
                 .with_kv_separation(setup.keeps_values_apart().then(KvSeparationOptions::default))
                 .manual_journal_persist(true)
@@ -46,14 +49,18 @@ impl Engine for Fjall {
             Durability::Written => Some(PersistMode::Buffer),
             _ => None,
         };
-        Ok(Open { db, rows, persists })
+        let (db, rows) = (txn_db.inner().clone(), txn_rows.inner().clone());
+        Ok(Open { db, rows, transactional: (txn_db, txn_rows), persists })
     }
 }
 
 pub struct Open {
     db: Database,
     rows: Keyspace,
-    persists: Option<PersistMode>,
+    /// The same two, behind the lock that transactions take and other calls do not.
+    #[cfg_attr(not(feature = "txn"), expect(dead_code))]
+    pub(super) transactional: (SingleWriterTxDatabase, SingleWriterTxKeyspace),
+    pub(super) persists: Option<PersistMode>,
 }
 
 impl Db for Open {

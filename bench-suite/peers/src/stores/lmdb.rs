@@ -63,8 +63,8 @@ impl Engine for Lmdb {
 }
 
 pub struct Open {
-    env: Env<WithoutTls>,
-    rows: Database<'static, Bytes, Bytes>,
+    pub(super) env: Env<WithoutTls>,
+    pub(super) rows: Database<'static, Bytes, Bytes>,
 }
 
 impl Db for Open {

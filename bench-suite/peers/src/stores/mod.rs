@@ -8,6 +8,8 @@ mod redb;
 #[cfg(feature = "rows")]
 mod surrealkv;
 mod traits;
+#[cfg(feature = "txn")]
+pub mod txn;
 
 use dbparts_bench::harness::Plan;
 use dbparts_bench::suites::hashidx::{Contender, declare_with};
@@ -70,7 +72,7 @@ pub fn declare_rows(plan: &mut Plan) {
         Contender::new("peer:lmdb:writes", lmdb::Lmdb { maps_writably: false }),
         Contender::new("peer:redb", redb::Redb),
         Contender::new("peer:fjall", fjall::Fjall),
-        Contender::new("peer:surrealkv", surrealkv::SurrealKv),
+        Contender::new("peer:surrealkv", surrealkv::SurrealKv::default()),
     ];
 
     #[cfg(rocksdb)]

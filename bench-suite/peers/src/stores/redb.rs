@@ -11,20 +11,20 @@ use redb::{
 
 use super::traits::Traits;
 
-type Value = &'static [u8; 8];
-type Bytes = &'static [u8];
+pub(super) type Value = &'static [u8; 8];
+pub(super) type Bytes = &'static [u8];
 type Snapshot =
     (ReadOnlyTable<u64, Value>, ReadOnlyTable<Bytes, Value>, ReadOnlyTable<Bytes, Bytes>);
 
 /// For keys of eight bytes, which redb compares and packs best as numbers.
-const NUMBERS: TableDefinition<'_, u64, Value> = TableDefinition::new("numbers");
+pub(super) const NUMBERS: TableDefinition<'_, u64, Value> = TableDefinition::new("numbers");
 const STRINGS: TableDefinition<'_, &[u8], Value> = TableDefinition::new("strings");
 /// For values of other sizes than eight bytes.
-const RECORDS: TableDefinition<'_, Bytes, Bytes> = TableDefinition::new("records");
+pub(super) const RECORDS: TableDefinition<'_, Bytes, Bytes> = TableDefinition::new("records");
 const DUPLICATES: MultimapTableDefinition<'_, Bytes, Value> =
     MultimapTableDefinition::new("duplicates");
 
-fn number(key: &[u8]) -> Option<u64> {
+pub(super) fn number(key: &[u8]) -> Option<u64> {
     key.try_into().ok().map(u64::from_be_bytes)
 }
 
@@ -70,9 +70,9 @@ impl Engine for Redb {
 }
 
 pub struct Open {
-    db: Database,
-    durability: redb::Durability,
-    has_records: bool,
+    pub(super) db: Database,
+    pub(super) durability: redb::Durability,
+    pub(super) has_records: bool,
     keeps_duplicates: bool,
 }
 

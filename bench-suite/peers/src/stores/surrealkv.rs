@@ -3,14 +3,22 @@
 use std::path::Path;
 
 use anyhow::Result;
-use dbparts_bench::suites::hashidx::{Db, Engine, Row, Session, Setup, Workload};
-use surrealkv::{Error, LSMIterator, Mode, Transaction, Tree, TreeBuilder};
-use tokio::runtime::Runtime;
+use dbparts_bench::suites::hashidx::{
+    Db, Durability, Engine, Preload, Row, Session, Setup, Workload,
+};
+use surrealkv::{CompactRangeOptions, Error, LSMIterator, Mode, Transaction, Tree, TreeBuilder};
+use tokio::runtime::{Builder, Runtime};
 
 /// Its default of 64 KiB suits scans, and makes each lookup that misses the cache read as much.
 const BLOCK_BYTES: usize = 4096;
 
-pub struct SurrealKv;
+#[derive(Default)]
+pub struct SurrealKv {
+    /// Whether settling flushes the last memtable, or only syncs its log.
+    pub flushes_memtable: bool,
+    /// Whether its tasks run on the committing threads, which spares a lone writer two wake-ups.
+    pub runs_on_callers: bool,
+}
 
 impl Engine for SurrealKv {
     type Db = Open;
@@ -33,15 +41,57 @@ impl Engine for SurrealKv {
         if let Some(bytes) = setup.write_buffer_bytes() {
             builder = builder.with_max_memtable_size(bytes);
         }
-        let runtime = Runtime::new()?;
+        let runtime = match self.runs_on_callers {
+            true => Builder::new_current_thread().enable_all().build()?,
+            false => Runtime::new()?,
+        };
         let tree = runtime.block_on(async { builder.build() })?;
-        Ok(Open { tree, runtime })
+        let durability = match setup.durability {
+            Durability::Sync => surrealkv::Durability::Immediate,
+            _ => surrealkv::Durability::Eventual,
+        };
+        Ok(Open { tree, runtime, durability, flushes_memtable: self.flushes_memtable })
     }
 }
 
 pub struct Open {
     tree: Tree,
     runtime: Runtime,
+    durability: surrealkv::Durability,
+    flushes_memtable: bool,
+}
+
+impl Open {
+    /// Runs `change` in a transaction until that commits, and returns how often it conflicted.
+    pub(super) fn transact(
+        &self,
+        mode: Mode,
+        change: impl Fn(&mut Transaction) -> Result<()>,
+    ) -> Result<usize> {
+        let mut conflicts = 0;
+        loop {
+            let mut txn = self.tree.begin_with_mode(mode)?.with_durability(self.durability);
+            change(&mut txn)?;
+            match self.runtime.block_on(txn.commit()) {
+                Err(Error::TransactionWriteConflict | Error::TransactionRetry) => {
+                    conflicts += 1;
+                    // A retry fails again until the runtime has had a core to apply the winner.
+                    std::thread::yield_now();
+                }
+                outcome => return Ok(outcome.map(|()| conflicts)?),
+            }
+        }
+    }
+
+    pub(super) fn read_only(&self) -> Result<Transaction> {
+        Ok(self.tree.begin_with_mode(Mode::ReadOnly)?)
+    }
+
+    /// Flushes the memtable, and merges all tables down to `target_level`, or to the last.
+    fn compact(&self, target_level: Option<u8>) -> Result<()> {
+        let options = CompactRangeOptions { target_level, ..Default::default() };
+        Ok(self.tree.compact_range(None, None, &options)?)
+    }
 }
 
 impl Db for Open {
@@ -51,8 +101,15 @@ impl Db for Open {
         Ok(Connection { db: self, snapshot: None })
     }
 
+    /// Leaves one sorted run, the quickest to read.
+    fn load(&self, preload: &Preload) -> Result<()> {
+        let mut session = self.session()?;
+        preload.in_batches(|rows| session.insert(rows))?;
+        self.compact(None)
+    }
+
     fn warm(&mut self) -> Result<()> {
-        let snapshot = self.tree.begin_with_mode(Mode::ReadOnly)?;
+        let snapshot = self.read_only()?;
         let mut rows = snapshot.iter()?;
         let mut has_row = rows.seek_first()?;
         while has_row {
@@ -61,9 +118,8 @@ impl Db for Open {
         Ok(())
     }
 
-    /// It has no call that flushes a memtable, so the last one stays off the clock.
     fn settle(&self) -> Result<()> {
-        Ok(self.tree.flush_wal(true)?)
+        if self.flushes_memtable { self.compact(Some(0)) } else { Ok(self.tree.flush_wal(true)?) }
     }
 
     fn close(self) -> Result<()> {
@@ -80,14 +136,7 @@ pub struct Connection<'a> {
 impl Connection<'_> {
     fn commit(&mut self, change: impl Fn(&mut Transaction) -> Result<(), Error>) -> Result<()> {
         self.snapshot = None;
-        loop {
-            let mut txn = self.db.tree.begin_with_mode(Mode::WriteOnly)?;
-            change(&mut txn)?;
-            match self.db.runtime.block_on(txn.commit()) {
-                Err(Error::TransactionWriteConflict | Error::TransactionRetry) => {}
-                outcome => return Ok(outcome?),
-            }
-        }
+        self.db.transact(Mode::WriteOnly, |txn| Ok(change(txn)?)).map(drop)
     }
 }
 
@@ -103,7 +152,7 @@ impl Session for Connection<'_> {
     fn get<T>(&mut self, key: &[u8], read: impl FnOnce(&[u8]) -> T) -> Result<Option<T>> {
         let snapshot = match &self.snapshot {
             Some(snapshot) => snapshot,
-            None => self.snapshot.insert(self.db.tree.begin_with_mode(Mode::ReadOnly)?),
+            None => self.snapshot.insert(self.db.read_only()?),
         };
         Ok(snapshot.get(key)?.map(|value| read(&value)))
     }

@@ -1,6 +1,9 @@
 //! The stores written in C++, through the calls of `native/store.h`.
 #![allow(unsafe_code)]
 
+#[cfg(all(rocksdb, feature = "txn"))]
+pub mod txn;
+
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
