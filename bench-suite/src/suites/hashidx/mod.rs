@@ -26,10 +26,12 @@ pub use preload::{Preload, allocated_bytes};
 pub use rows::{Row, Rows};
 pub use setup::Setup;
 pub use workload::{Work, Workload};
+#[cfg(feature = "txn")]
+pub(super) use {
+    ours::Index, preloaded::open_copy, preloaded::template, workload::COMMITS_PER_SAMPLE,
+};
 #[cfg(feature = "rows")]
 pub(super) use {ours::Ours, preload::copy_dir, rows::scramble};
-#[cfg(feature = "txn")]
-pub(super) use {preloaded::open_copy, preloaded::template, workload::COMMITS_PER_SAMPLE};
 
 use self::cases::Cases;
 use crate::harness::{Plan, Suite};

@@ -7,6 +7,7 @@ mod accounts;
 mod contender;
 mod engine;
 mod load;
+mod ours;
 mod reads;
 mod transfers;
 mod work;
@@ -19,7 +20,7 @@ pub use engine::{Snapshot, Transactional};
 pub use work::Work;
 
 use self::work::Inputs;
-use super::hashidx::{Preload, Rows};
+use super::hashidx::{Ours, Preload, Rows};
 use super::rows::cached_small_rows;
 use crate::harness::{Case, Plan, Size, Suite};
 
@@ -48,7 +49,7 @@ pub fn declare_with(plan: &mut Plan, peers: &[Contender]) {
         lookups: size.pick(40_000, 1_000_000, 4_000_000),
         loaded: cached_small_rows(size),
     };
-    let contenders = peers.to_vec();
+    let contenders = [&[Contender::new("tuned", Ours::default())], peers].concat();
     let mut cases = Cases { plan, contenders, inputs };
     cases.transfers();
     cases.reads();
