@@ -9,6 +9,7 @@ mod engine;
 mod load;
 mod ours;
 mod reads;
+mod totals;
 mod transfers;
 mod work;
 

@@ -6,7 +6,8 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use fastrand::Rng;
 
-use super::accounts::{Totals, draw, weight};
+use super::accounts::draw;
+use super::totals::{Totals, weight};
 use super::{Transactional, Work};
 use crate::harness::{Latencies, Run, Sample, Sampler, Timed, Usage};
 use crate::harness::{on_threads, time, wake_memory};
