@@ -26,6 +26,10 @@ pub use preload::{Preload, allocated_bytes};
 pub use rows::{Row, Rows};
 pub use setup::Setup;
 pub use workload::{Work, Workload};
+#[cfg(feature = "txn")]
+pub(super) use {
+    ours::Index, preloaded::open_copy, preloaded::template, workload::COMMITS_PER_SAMPLE,
+};
 #[cfg(feature = "rows")]
 pub(super) use {ours::Ours, preload::copy_dir, rows::scramble};
 
