@@ -15,7 +15,7 @@ fn load_adds_from_a_file_or_standard_input() {
     let ran = sandbox.run("load deep/db rows.tsv").exits(0);
     assert_eq!((&*ran.out, &*ran.err), ("stored 2 entries\n", ""));
     sandbox.feed("load deep/db -", "a\t1\n").exits(0).says("stored 1 entry");
-    sandbox.feed("load deep/db", "").exits(0).says("nothing was stored");
+    sandbox.feed("load deep/db", "").exits(0).says("stored 0 entries");
     assert_eq!(sandbox.entries("deep/db"), sorted([("a", "1"), ("a", "1"), ("b", "2")]));
 }
 

@@ -272,10 +272,10 @@ fn a_joint_commit_does_not_mix_steps_and_ordinary_handles() {
     let long = world.store.long_change().unwrap();
     let own = world.indexes[0].within(&long).unwrap();
     for (change, index) in [(long.change(), &world.indexes[0]), (world.store.change(), &own)] {
-        let refusal = commit_together(change, &[(index, &batch)], |_| Ok(()));
+        let refusal = commit_together(change, &[(index, &batch)], |_| ());
         assert!(matches!(refusal, Err(Error::Invalid(_))));
     }
-    commit_together(long.change(), &[(&own, &batch)], |_| Ok(())).unwrap();
+    commit_together(long.change(), &[(&own, &batch)], |_| ()).unwrap();
     assert_eq!([&own, &world.indexes[0]].map(|index| index.len().unwrap()), [1, 0]);
 }
 

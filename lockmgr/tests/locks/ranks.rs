@@ -1,5 +1,7 @@
 //! The model's rules for who survives a deadlock.
 
+use std::collections::BTreeSet;
+
 use std::cmp::Reverse;
 
 use crate::model::Model;
@@ -57,8 +59,9 @@ impl Ranks {
 
     pub fn lose(&mut self, victims: &[Who], model: &Model) {
         let now = self.now();
-        let members = victims.iter().flat_map(|&victim| group_of(victim, model));
-        for member in members.filter(|&member| model.locks_of(member) > 0) {
+        // A group loses once, however many of its members are victims.
+        let members = BTreeSet::from_iter(victims.iter().flat_map(|&it| group_of(it, model)));
+        for member in members.into_iter().filter(|&member| model.locks_of(member) > 0) {
             let actor = &mut self.actors[member];
             actor.losses.push(now);
             actor.age = actor.age.or((actor.losses.len() >= 4).then_some(actor.losses[0]));
