@@ -13,7 +13,7 @@ pub(crate) fn random() -> u64 {
 pub(super) const KEPT_BITS: u64 = 0xffff_0000_ffff_ffff;
 
 /// XXH3. Short keys are hashed in line, where a call would cost as much as the hash.
-#[inline]
+#[inline(always)]
 pub(super) fn hash(seed: u64, key: &[u8]) -> u64 {
     match key.len() {
         8 => XxHash3_64::oneshot_with_seed(seed, &key[..8]),

@@ -70,7 +70,7 @@ impl<'a> Lookup<'a> {
     }
 
     /// Returns `false` if the page may have to be read from the disk.
-    #[inline]
+    #[inline(always)]
     pub fn prefetch_entry(self, buckets: &Buckets) -> bool {
         let Some(body) = self.peek() else {
             let page = self.guess.id().page();

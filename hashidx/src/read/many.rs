@@ -20,6 +20,8 @@ const LOOKUPS_IN_FLIGHT: usize = 32;
 const COPIED_KEYS_MAX: usize = 4096;
 const COPIED_BYTES_MAX: usize = 1 << 20;
 
+const WORD: usize = size_of::<u64>();
+
 impl IndexView<'_> {
     pub fn get_many<K: AsRef<[u8]>>(
         self,
@@ -30,14 +32,16 @@ impl IndexView<'_> {
         if self.file.is_snapshot() || keys.len() == 1 {
             return self.lend_each(keys, found);
         }
-        let mut answers = Answers { bytes: SmallVec::new(), ends: SmallVec::new() };
+        let mut answers = Answers { bytes: SmallVec::new(), values: SmallVec::new() };
         if !(keys.len() <= COPIED_KEYS_MAX && self.copy_unchanged(keys, &mut answers)?) {
             return self.in_snapshot(|past| past.lend_each(keys, found));
         }
-        let mut start = 0;
-        for &(at, end) in &answers.ends {
-            found(at as usize, &answers.bytes[start..end as usize]);
-            start = end as usize;
+        for &(place, word) in &answers.values {
+            let (at, bytes) = ((place >> 32) as usize, place as u32 as usize);
+            match bytes {
+                WORD => found(at, &word.to_ne_bytes()),
+                _ => found(at, &answers.bytes[word as usize..][..bytes]),
+            }
         }
         Ok(())
     }
@@ -62,7 +66,13 @@ impl IndexView<'_> {
         }
         let start = self.file.store.settled_position();
         let walk = self.for_each_lookup(keys, |at, key, lookup| {
-            let (fits, newest) = lookup.finish(self, key, |value| into.push(at, value), |it| it)?;
+            let (fits, newest) = lookup.finish(
+                self,
+                key,
+                #[inline(always)]
+                |value| into.push(at, value),
+                |it| it,
+            )?;
             let goes_on = fits != Some(false) && newest <= start;
             Ok(if goes_on { ControlFlow::Continue(()) } else { ControlFlow::Break(()) })
         });
@@ -109,19 +119,25 @@ impl IndexView<'_> {
 /// Values that wait for the end of their call.
 struct Answers {
     bytes: SmallVec<[u8; 32 << 10]>,
-    /// The place of each one's key, and where it ends.
-    ends: SmallVec<[(u32, u32); 256]>,
+    /// The place of each one's key above its length, and where it starts. The usual short value is
+    /// here itself instead. Two plain words travel in registers.
+    values: SmallVec<[(u64, u64); 256]>,
 }
 
 impl Answers {
     /// Returns whether it had room.
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, at: usize, value: Cow<'_, [u8]>) -> bool {
-        let fits = self.bytes.len() + value.len() <= COPIED_BYTES_MAX;
-        if fits {
-            self.bytes.extend_from_slice(&value);
-            self.ends.push((at as u32, self.bytes.len() as u32));
-        }
-        fits
+        let word = <[u8; WORD]>::try_from(&*value).ok().map(u64::from_ne_bytes);
+        let Some(word) = word.or_else(|| self.append(&value)) else { return false };
+        self.values.push(((at as u64) << 32 | value.len() as u64, word));
+        true
+    }
+
+    fn append(&mut self, value: &[u8]) -> Option<u64> {
+        let start = self.bytes.len();
+        (start + value.len() <= COPIED_BYTES_MAX).then_some(())?;
+        self.bytes.extend_from_slice(value);
+        Some(start as u64)
     }
 }

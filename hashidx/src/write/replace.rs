@@ -9,7 +9,7 @@ use super::edit::Edit;
 use super::plan::can_overwrite;
 use super::shortcut::{self, Done, Outcome};
 use crate::bucket::{Buckets, InChain, covering, prefetch_arena, prefetch_slots};
-use crate::format::{ChainPage, Extent, KeyHash, Payload, Pointer, Totals, ValuePage, ops};
+use crate::format::{ChainPage, Extent, KeyHash, Payload, Pointer, Tag, Totals, ValuePage, ops};
 use crate::values::{Appender, Garbage, Peek, Placement};
 
 /// Commits `edit` in place of all values of its key. If it is no insert, it only removes those.
@@ -21,15 +21,16 @@ pub(crate) fn replace(
 ) -> Outcome {
     let guess = buckets.guess_alone(edit.hash);
     let (mut change, inserts) = (buckets.file.change(), edit.action.inserts());
-    let old = match only_value(buckets, &mut change, guess, (edit.hash, edit.key.bytes())) {
-        Some(Some(old)) if !inserts || can_overwrite(edit, &old) => old,
+    let only = only_value(buckets, &mut change, guess, (edit.hash, edit.key.bytes()));
+    let old = match &only {
+        Some(Some(old)) if !inserts || can_overwrite(edit, old) => old,
         Some(None) if inserts => {
             drop(change);
             return shortcut::insert(buckets, count, edit, durability);
         }
         _ => return Ok(None),
     };
-    let Some(dead_bytes) = stage(buckets, &mut change, &old, edit) else { return Ok(None) };
+    let Some(dead_bytes) = stage(buckets, &mut change, old, edit) else { return Ok(None) };
     let delta = if inserts { Totals::default() } else { Totals { entries: -1, load: -old.load } };
     let done = shortcut::finish(buckets, count, change, delta, durability)?;
     Ok(done.map(|Done { commit, due }| Done {
@@ -78,7 +79,7 @@ fn stage<'a>(
 
 /// Latches the bucket, and finds the entry that may be the key's, if there is one. `None` if there
 /// is more to it.
-#[inline]
+#[inline(always)]
 pub(super) fn only_value<'a>(
     buckets: &'a Buckets,
     change: &mut Change<'a>,
@@ -91,20 +92,31 @@ pub(super) fn only_value<'a>(
     covering(change.page(primary), hash)?;
     let next = ChainPage::of(change.page(primary)).next();
     let next = next.map(|it| prefetch_arena(prefetch_slots(file.locate(it), hash), hash));
-    let mut search = |change: &Change, held| {
-        for found in ChainPage::of(change.page(held)).find(hash, key) {
-            let found = found.ok().filter(|it| matches!(it.entry.payload, Payload::Value(_)))?;
-            only.replace(InChain::of(held, &found)).is_none().then_some(())?;
-        }
-        Some(())
-    };
-    search(change, primary)?;
+    note_values(change, primary, (hash, key), &mut only)?;
     if let Some(next) = next {
         let overflow = change.latch_now(file, next)?;
         ChainPage::overflow(change.page(overflow)).ok()?.next().is_none().then_some(())?;
-        search(change, overflow)?;
+        note_values(change, overflow, (hash, key), &mut only)?;
     }
     Some(only)
+}
+
+/// `None` if the key has a tree, or a second value.
+#[inline(always)]
+fn note_values(
+    change: &Change<'_>,
+    held: Held,
+    (hash, key): (KeyHash, &[u8]),
+    only: &mut Option<InChain>,
+) -> Option<()> {
+    for found in ChainPage::of(change.page(held)).tagged(Tag::of(hash)) {
+        let found = found.ok()?;
+        if found.entry.key.may_be(hash.0, key) {
+            (only.is_none() && matches!(found.entry.payload, Payload::Value(_))).then_some(())?;
+            *only = Some(InChain::of(held, &found));
+        }
+    }
+    Some(())
 }
 
 /// Stages the new value over the old if that is as long, and its page has to be written anyway.

@@ -1,8 +1,7 @@
 //! The model's rules for who survives a deadlock.
 
-use std::collections::BTreeSet;
-
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use crate::model::Model;
 use crate::scene::Who;

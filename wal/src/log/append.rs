@@ -24,7 +24,7 @@ pub(super) struct Checksummed<'a> {
 }
 
 impl<'a> Checksummed<'a> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn new(bytes: &'a [u8]) -> Result<Self> {
         if bytes.len() > RECORD_BYTES_MAX {
             return Err(LogError::TooLarge { bytes: bytes.len() });
@@ -72,7 +72,7 @@ impl Shared {
     }
 
     /// The same for a group whose space has been claimed.
-    #[inline]
+    #[inline(always)]
     pub(super) fn append_claimed(
         &self,
         claim: Claim<'_>,

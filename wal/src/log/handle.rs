@@ -130,7 +130,7 @@ impl Log {
     }
 
     /// Like [`Log::append_ignoring_limit`], but fails only if the log has stopped.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn append_claimed(&self, claim: Claim<'_>, record: &[u8]) -> Result<Lsn> {
         self.shared.append_claimed(claim, &[Checksummed::new(record)?]).map(Lsn::new)
     }

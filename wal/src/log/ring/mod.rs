@@ -81,7 +81,7 @@ impl Ring {
 
     /// Reserves `bytes` positions, unless `admit` says no. It is asked while a lane is held, so
     /// [`Ring::quiesce`] waits for every appender that it let in.
-    #[inline]
+    #[inline(always)]
     pub(super) fn reserve(
         &self,
         bytes: u64,

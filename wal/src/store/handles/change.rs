@@ -75,7 +75,7 @@ impl Store {
     /// Begins a change of any files. Its first latch waits while a [`LongChange`] has any.
     #[inline]
     pub fn change(&self) -> Change<'_> {
-        Change::new(self, Scope::Store)
+        Change::new(self, Scope::Store, None)
     }
 }
 
@@ -84,18 +84,16 @@ impl StoreFile {
     /// is a long change's, this begins a step of that.
     #[inline]
     pub fn change(&self) -> Change<'_> {
-        let mut change = Change::new(&self.store, self.scope());
-        change.origin = Some(self);
-        change
+        Change::new(&self.store, self.scope(), Some(self))
     }
 }
 
 impl<'a> Change<'a> {
     #[inline]
-    pub(super) fn new(store: &'a Store, scope: Scope) -> Self {
+    pub(super) fn new(store: &'a Store, scope: Scope, origin: Option<&'a StoreFile>) -> Self {
         let is_step = matches!(scope, Scope::Long(_));
         let on_drop = if is_step { Durability::Buffered } else { store.durability() };
-        let (set, seen, (origin, ticket, reservation, long)) =
+        let (set, seen, (ticket, reservation, long)) =
             (WriteSet::new(), Lsn::default(), Default::default());
         Self { store, scope, origin, set, ticket, reservation, long, seen, on_drop, is_lent: false }
     }

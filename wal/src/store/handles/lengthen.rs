@@ -10,7 +10,7 @@ use crate::store::error::StoreError;
 impl LongChange {
     /// Begins a step over any of the files that have joined.
     pub fn change(&self) -> Change<'_> {
-        Change::new(&self.store, Scope::Long(self.id))
+        Change::new(&self.store, Scope::Long(self.id), None)
     }
 }
 
