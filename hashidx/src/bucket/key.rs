@@ -38,6 +38,7 @@ pub(crate) struct InChain {
 }
 
 impl InChain {
+    #[inline]
     pub fn of(held: Held, found: &Found<'_>) -> Self {
         let Found { entry, slot, bytes, payload_offset: offset } = *found;
         let (load, pointer) = (load_of(bytes.len()), entry.key.pointer());

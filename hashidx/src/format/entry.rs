@@ -137,7 +137,7 @@ impl<'p> Entry<'p> {
     }
 
     /// The entry at the start of `bytes`, and the number of bytes it takes.
-    #[inline]
+    #[inline(always)]
     pub fn parse(bytes: &'p [u8]) -> Result<(Self, usize), Malformed> {
         let (key, code, rest) = match *bytes {
             [marker @ OUTSIDE..=u8::MAX, ref rest @ ..] => {

@@ -20,9 +20,9 @@ pub(crate) fn commit_member(
     edit: &Edit<'_>,
     durability: Durability,
 ) -> Outcome {
-    let mut change = buckets.file.change();
-    let Some(entries) = stage(buckets, &mut change, edit) else { return Ok(None) };
-    shortcut::finish(buckets, count, change, Totals { entries, load: 0 }, durability)
+    shortcut::attempt(buckets, count, durability, |change| {
+        stage(buckets, change, edit).map(|entries| Totals { entries, load: 0 })
+    })
 }
 
 /// Returns by how much it changes the number of values.

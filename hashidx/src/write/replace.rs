@@ -20,22 +20,22 @@ pub(crate) fn replace(
     durability: Durability,
 ) -> Outcome {
     let guess = buckets.guess_alone(edit.hash);
-    let (mut change, inserts) = (buckets.file.change(), edit.action.inserts());
-    let only = only_value(buckets, &mut change, guess, (edit.hash, edit.key.bytes()));
-    let old = match &only {
-        Some(Some(old)) if !inserts || can_overwrite(edit, old) => old,
-        Some(None) if inserts => {
-            drop(change);
-            return shortcut::insert(buckets, count, edit, durability);
-        }
-        _ => return Ok(None),
-    };
-    let Some(dead_bytes) = stage(buckets, &mut change, old, edit) else { return Ok(None) };
-    let delta = if inserts { Totals::default() } else { Totals { entries: -1, load: -old.load } };
-    let done = shortcut::finish(buckets, count, change, delta, durability)?;
+    let (inserts, mut is_absent, mut removed_bytes) = (edit.action.inserts(), false, 0);
+    let done = shortcut::attempt(buckets, count, durability, |change| {
+        let only = only_value(buckets, change, guess, (edit.hash, edit.key.bytes()))?;
+        is_absent = only.is_none();
+        let old = only.as_ref().filter(|old| !inserts || can_overwrite(edit, old))?;
+        let delta =
+            if inserts { Totals::default() } else { Totals { entries: -1, load: -old.load } };
+        removed_bytes = stage(buckets, change, old, edit)? - delta.load;
+        Some(delta)
+    })?;
+    if is_absent && inserts {
+        return shortcut::insert(buckets, count, edit, durability);
+    }
     Ok(done.map(|Done { commit, due }| Done {
         commit: Commit { inserted: inserts.into(), removed: 1, ..commit },
-        due: Due { removed_bytes: dead_bytes - delta.load, ..due },
+        due: Due { removed_bytes, ..due },
     }))
 }
 

@@ -44,9 +44,9 @@ pub(crate) fn insert(
     durability: Durability,
 ) -> Outcome {
     let guess = buckets.guess_alone(edit.hash);
-    let mut change = buckets.file.change();
-    let Some(load) = stage_one(buckets, &mut change, edit, guess) else { return Ok(None) };
-    finish(buckets, count, change, Totals { entries: 1, load }, durability)
+    attempt(buckets, count, durability, |change| {
+        stage_one(buckets, change, edit, guess).map(|load| Totals { entries: 1, load })
+    })
 }
 
 /// Returns its load. It is staged before the page is looked at, while that comes from memory, unless
@@ -94,9 +94,9 @@ pub(crate) fn insert_all(
     {
         return Ok(None);
     }
-    let mut change = buckets.file.change();
-    let Some(load) = stage_all(buckets, &mut change, edits) else { return Ok(None) };
-    finish(buckets, count, change, Totals { entries: edits.len() as i64, load }, durability)
+    attempt(buckets, count, durability, |change| {
+        stage_all(buckets, change, edits).map(|load| Totals { entries: edits.len() as i64, load })
+    })
 }
 
 /// Returns their load. Each pass starts the cache misses that the next one would wait for.
@@ -164,15 +164,16 @@ fn choose_page<'a>(
     Some(overflow)
 }
 
-/// Counts `delta`, and commits.
+/// Commits what `stage` stages, and counts what it returns, unless it gives up.
 #[inline(always)]
-pub(super) fn finish<'a>(
+pub(super) fn attempt<'a>(
     buckets: &'a Buckets,
     count: &dyn Count,
-    mut change: Change<'a>,
-    delta: Totals,
     durability: Durability,
+    stage: impl FnOnce(&mut Change<'a>) -> Option<Totals>,
 ) -> Outcome {
+    let mut change = buckets.file.change();
+    let Some(delta) = stage(&mut change) else { return Ok(None) };
     let splits = match count.stage(buckets, &mut change, delta) {
         Ok(splits) => splits,
         Err(error) => return give_up(buckets, error),

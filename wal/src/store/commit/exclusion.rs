@@ -98,8 +98,9 @@ pub struct Pass<'a> {
     exclusion: &'a Exclusion,
     /// It is counted with this long change, or else in `shard`.
     owner: Option<LongId>,
-    shard: u8,
-    has_committed: bool,
+    shard: u16,
+    /// At most one. With a `bool` for its niche, an optional pass would be copied in odd pieces.
+    commits: u16,
 }
 
 impl Exclusion {
@@ -143,7 +144,7 @@ impl Exclusion {
     fn count_pass(&self) -> (Pass<'_>, u64) {
         let shard = Counter::shard() % SHARDS;
         let before = self.shards[shard].fetch_add(1, Ordering::Acquire);
-        (Pass { exclusion: self, owner: None, shard: shard as u8, has_committed: false }, before)
+        (Pass { exclusion: self, owner: None, shard: shard as u16, commits: 0 }, before)
     }
 
     pub fn enter(&self, scope: Scope, caller: Caller) -> Result<Pass<'_>> {
@@ -153,12 +154,7 @@ impl Exclusion {
             Scope::Past => return Err(StoreError::ReadOnly),
             Scope::Long(id) => {
                 state.working(id)?.passes += 1;
-                return Ok(Pass {
-                    exclusion: self,
-                    owner: Some(id),
-                    shard: 0,
-                    has_committed: false,
-                });
+                return Ok(Pass { exclusion: self, owner: Some(id), shard: 0, commits: 0 });
             }
             Scope::File(file) => Some(file),
             Scope::Store => None,
@@ -279,7 +275,7 @@ impl Exclusion {
         while is_blocked(state) {
             let is_ours = state.running.as_ref().is_some_and(|it| it.last_user == this);
             if is_ours && !IS_MODEL && since.elapsed() >= SELF_WAIT {
-                let reason = "the thread waits for a long change that it has open";
+                let reason = "the thread waits for its own open transaction or long change";
                 return Err(StoreError::WouldDeadlock { reason });
             }
             self.changed.wait_for(state, SELF_WAIT);
@@ -315,14 +311,14 @@ impl Pass<'_> {
     /// The steps of a long change do not count.
     #[inline]
     pub fn count_commit(&mut self) {
-        self.has_committed = true;
+        self.commits = 1;
     }
 }
 
 impl Drop for Pass<'_> {
     #[inline(always)]
     fn drop(&mut self) {
-        let delta = (u64::from(self.has_committed) * COMMIT).wrapping_sub(1);
+        let delta = (u64::from(self.commits) * COMMIT).wrapping_sub(1);
         let shard = &self.exclusion.shards[usize::from(self.shard) % SHARDS];
         if self.owner.is_some() || shard.fetch_add(delta, Ordering::Release) & SLOW != 0 {
             self.exclusion.note_return(self.owner);

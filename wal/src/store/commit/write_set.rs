@@ -19,7 +19,8 @@ const SEARCHED_SLOTS_MAX: usize = 16;
 
 /// Staging never fails: it notes a mistake, and the commit reports that.
 pub struct WriteSet<'a> {
-    pub(super) slots: Vec<Option<Slot<'a>>>,
+    /// The drop takes its memory, and need not look at what is left.
+    pub(super) slots: ManuallyDrop<Vec<Option<Slot<'a>>>>,
     pub(super) deltas: Vec<Delta<'a>>,
     pub(super) buffers: Reused,
     shared: Option<Box<SharedLatches<'a>>>,
@@ -30,7 +31,7 @@ impl<'a> WriteSet<'a> {
     pub fn new() -> Self {
         let mut buffers = reuse();
         let (slots, deltas) = buffers.spare.take().unwrap_or_default();
-        Self { slots, deltas, buffers, shared: None }
+        Self { slots: ManuallyDrop::new(slots), deltas, buffers, shared: None }
     }
 
     /// How many pages it holds.
@@ -70,7 +71,7 @@ impl<'a> WriteSet<'a> {
 
     /// Releases all pages, of which none has edits, and keeps their slots. They come in latch order.
     pub fn park(&mut self) -> Vec<Parked<'a>> {
-        let slots = (0..).zip(&mut self.slots).filter_map(|(at, slot)| Some((at, slot.take()?)));
+        let slots = (0..).zip(&mut *self.slots).filter_map(|(at, slot)| Some((at, slot.take()?)));
         let mut parked = Vec::from_iter(slots.map(|(slot, page)| {
             let Slot { guard, file, id, serial, blank, .. } = page;
             let contents = (!blank).then(|| PageCopy::new(id, guard.lsn(), &guard));
@@ -342,7 +343,7 @@ impl Drop for WriteSet<'_> {
                 drop(guard);
             }
         }
-        let (slots, deltas) = (mem::take(&mut self.slots), mem::take(&mut self.deltas));
+        let (slots, deltas) = (mem::take(&mut *self.slots), mem::take(&mut self.deltas));
         self.buffers.spare.get_or_insert((VecExt::recycle(slots), VecExt::recycle(deltas)));
     }
 }
