@@ -110,7 +110,24 @@ impl History {
             added.extend_from_slice(&effect.added);
             removed.extend_from_slice(&effect.removed);
         }
-        compare(&difference(added, removed)?, found)
+        self.compare(&difference(added, removed)?, found)
+    }
+
+    fn compare(&self, expected: &[Entry], Contents { position, entries }: &Contents) -> Result<()> {
+        if expected == entries {
+            return Ok(());
+        }
+        let only_in = |these: &[Entry], those: &[Entry]| {
+            these.iter().copied().find(|entry| those.binary_search(entry).is_err())
+        };
+        let (entry, fault) = match (only_in(expected, entries), only_in(entries, expected)) {
+            (Some(lost), _) => (lost, "is missing"),
+            (_, Some(extra)) => (extra, "should not be there"),
+            (None, None) => bail!("an entry is there twice at {position}"),
+        };
+        let has_it = |it: &Effect| it.added.contains(&entry) || it.removed.contains(&entry);
+        let calls = Vec::from_iter(self.0.iter().filter(|call| has_it(&call.effect)));
+        bail!("{entry:?} {fault} at {position}, by {calls:?}")
     }
 
     /// The place of each call that the position of `found` leaves open, and what shows of it.
@@ -161,20 +178,6 @@ fn difference(mut added: Vec<Entry>, mut removed: Vec<Entry>) -> Result<Vec<Entr
     added.retain(|entry| removed.next_if_eq(entry).is_none());
     ensure!(removed.peek().is_none(), "a call removed {:?}, which no commit added", removed.peek());
     Ok(added)
-}
-
-fn compare(expected: &[Entry], Contents { position, entries }: &Contents) -> Result<()> {
-    if expected == entries {
-        return Ok(());
-    }
-    let only_in = |these: &[Entry], those: &[Entry]| {
-        these.iter().copied().find(|entry| those.binary_search(entry).is_err())
-    };
-    match (only_in(expected, entries), only_in(entries, expected)) {
-        (Some(lost), _) => bail!("{lost:?} is missing at {position}"),
-        (_, Some(extra)) => bail!("{extra:?} should not be there at {position}"),
-        (None, None) => bail!("an entry is there twice at {position}"),
-    }
 }
 
 #[cfg(test)]
