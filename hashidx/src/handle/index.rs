@@ -81,8 +81,9 @@ impl HashIndex {
     /// Another handle of this index, whose commits are steps of `long` and whose reads show those.
     /// It joins indexes and your own pages in one commit of any size.
     ///
-    /// A large batch or a bulk load that fails through it leaves its steps so far, so roll `long` back
-    /// then. It cannot compact the index, or begin a transaction.
+    /// If a bulk load, or a batch past [`HashIndex::batch_max`], fails through it, `long` can only roll
+    /// back: its commit does that, and fails. The handle cannot compact the index, or begin a
+    /// transaction. Once `long` has ended it reads as any other does, and cannot write.
     ///
     /// ```
     /// # let dir = tempfile::tempdir()?;

@@ -68,6 +68,11 @@ impl Draft {
         self.edits[0].key()
     }
 
+    /// Whether it takes several steps, if all its edits are of `index`.
+    pub fn is_large_for(&self, index: &HashIndex) -> bool {
+        batches(&self.edits)[self.key().index()].len() > index.batch_max()
+    }
+
     /// Fails unless it should have been committed, and so.
     pub fn expect(&self, commit: Commit) -> anyhow::Result<()> {
         ensure!(!self.clashes && commit.removed() == self.removed, "{self:?} gave {commit:?}");

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use hashidx::{Error, HashIndex, OnExisting};
-use wal::{Durability, LongChange};
+use wal::{Durability, LongChange, StoreError};
 
 use super::draft::{Draft, Edit};
 use super::reads::{Read, expect_own};
@@ -64,7 +64,7 @@ impl Worker {
                 none => none.insert(life.primary.indexes[number].within(&long)?),
             };
             if !self.take_step(life, index, number, &mut staged)? {
-                return roll_back(life, long);
+                return expect_spoiled(life, long);
             }
             self.pause_long_change(life, left_out)?;
         }
@@ -81,7 +81,7 @@ impl Worker {
     }
 
     /// Commits through `index`, which is within the long change, and reads on both sides of that.
-    /// Says whether the change may go on, as a large batch that is refused leaves its first steps.
+    /// Says whether the change may go on, as a large batch that is refused spoils it.
     fn take_step(
         &mut self,
         life: &Life<'_>,
@@ -92,7 +92,7 @@ impl Worker {
         let count = pick(&mut self.rng, [1, 1, 3, 12]);
         let draft = Draft::new(self.edits(life, count, Some(number)), staged);
         match draft.commit_to(index, Durability::Buffered) {
-            Err(Error::KeyExists { .. }) if draft.clashes && count > index.batch_max() => {
+            Err(Error::KeyExists { .. }) if draft.clashes && draft.is_large_for(index) => {
                 return Ok(false);
             }
             Err(Error::KeyExists { .. }) if draft.clashes => {}
@@ -131,5 +131,13 @@ impl Worker {
 fn roll_back(life: &Life<'_>, long: LongChange) -> Result<()> {
     long.roll_back()?;
     life.count(Activity::LongChangeRolledBack);
+    Ok(())
+}
+
+fn expect_spoiled(life: &Life<'_>, long: LongChange) -> Result<()> {
+    match long.commit() {
+        Err(StoreError::LongChangeSpoiled) => life.count(Activity::LongChangeRolledBack),
+        outcome => bail!("half a batch was committed at {}", outcome?),
+    }
     Ok(())
 }

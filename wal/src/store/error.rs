@@ -173,6 +173,9 @@ pub enum StoreError {
     /// The handle is of a long change that has been committed or rolled back.
     #[error("the long change has ended")]
     LongChangeEnded,
+    /// It was [spoiled](crate::StoreFile::spoil_long_change), and its commit has rolled it back.
+    #[error("the long change was rolled back, as one of its writes had failed halfway")]
+    LongChangeSpoiled,
     /// A commit could not keep a page that this snapshot needs, as on a full disk. A new one will do.
     #[error("the snapshot has lost {page}: {cause}")]
     #[non_exhaustive]

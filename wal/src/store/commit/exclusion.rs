@@ -90,6 +90,7 @@ struct Running {
     yielders: usize,
     /// Its own.
     passes: usize,
+    is_spoiled: bool,
     is_ending: bool,
     last_user: ThreadId,
 }
@@ -194,8 +195,16 @@ impl Exclusion {
             return Err(StoreError::Closed);
         }
         let (files, last_user) = (BTreeSet::new(), thread::current().id());
-        let running =
-            Running { id, files, takers: 0, yielders: 0, passes: 0, is_ending: false, last_user };
+        let running = Running {
+            id,
+            files,
+            takers: 0,
+            yielders: 0,
+            passes: 0,
+            is_spoiled: false,
+            is_ending: false,
+            last_user,
+        };
         state.running = Some(running);
         self.set_slow(true);
         Ok(id)
@@ -228,6 +237,14 @@ impl Exclusion {
     /// Fails if the long change has ended, and else notes that this thread has it.
     pub fn note_use(&self, id: LongId) -> Result<()> {
         self.state.lock().working(id).map(drop)
+    }
+
+    pub fn spoil(&self, id: LongId) {
+        _ = self.state.lock().working(id).map(|running| running.is_spoiled = true);
+    }
+
+    pub fn is_spoiled(&self, id: LongId) -> bool {
+        self.state.lock().working(id).is_ok_and(|running| running.is_spoiled)
     }
 
     /// Gives the long change no more passes. The caller must then [end](Exclusion::end) it. Says

@@ -114,8 +114,8 @@ impl LongChange {
     ///
     /// # Errors
     ///
-    /// If the store is closed or poisoned. If the log fails, only reopening the store tells whether
-    /// the commit took place.
+    /// If it is [spoiled](StoreFile::spoil_long_change), or the store is closed or poisoned. If the
+    /// log fails, only reopening the store tells whether the commit took place.
     pub fn commit(self) -> Result<Lsn> {
         let durability = self.store.durability();
         self.commit_with(durability)
@@ -127,6 +127,10 @@ impl LongChange {
     ///
     /// As for [`LongChange::commit`].
     pub fn commit_with(mut self, durability: Durability) -> Result<Lsn> {
+        self.store.storage.check_process()?;
+        if self.store.parts.admission.exclusion.is_spoiled(self.id) {
+            return self.roll_back().and(Err(StoreError::LongChangeSpoiled));
+        }
         let end = self.end(Long::Commit)?;
         self.store.parts.admission.exclusion.count_commit();
         self.store.wait(end, durability).map(|()| end)
@@ -146,6 +150,16 @@ impl LongChange {
     fn end(&mut self, outcome: Long<'_>) -> Result<Lsn> {
         assert!(!mem::replace(&mut self.has_ended, true), "a long change ends once");
         self.store.parts.end_long_change(self.id, outcome)
+    }
+}
+
+impl StoreFile {
+    /// Makes the commit of this handle's long change, if it has one, roll back and fail. It is for a
+    /// structure whose write of several steps has failed halfway, in its caller's long change.
+    pub fn spoil_long_change(&self) {
+        if let (View::Long(id), Ok(())) = (&self.view, self.store.storage.check_process()) {
+            self.store.parts.admission.exclusion.spoil(*id);
+        }
     }
 }
 
