@@ -360,8 +360,9 @@ impl HashIndex {
         self.writer.atomically(durability, |writer| writer.apply_batch(batch))
     }
 
-    /// The most edits that commit as one log record, beside other writers: 2,046 with a cache of
-    /// 96 MiB or more. A larger batch is a [`LongChange`], which the index's other writers wait for.
+    /// The most edits that commit as one log record, beside other writers: about 21 for each MiB of
+    /// the cache, and 2,046 from 96 MiB on. A larger batch is a [`LongChange`], which the index's other
+    /// writers wait for.
     pub fn batch_max(&self) -> usize {
         batch_max(&self.store)
     }

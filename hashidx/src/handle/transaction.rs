@@ -94,7 +94,8 @@ impl HashIndex {
     }
 
     /// Begins a transaction, whose reads and commit are as durable as this handle's. It is up to the
-    /// caller to begin again after a conflict.
+    /// caller to begin again after a conflict. It is no snapshot: it sees later commits as long as they
+    /// agree with all that it has read.
     ///
     /// ```
     /// # let dir = tempfile::tempdir()?;
