@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread;
 
-use hashidx::{Batch, Commit, Error, HashIndex, OnExisting, commit_together};
+use hashidx::{Batch, Error, HashIndex, OnExisting, commit_together};
 use wal::{FileKind, Logging, StoreError};
 
 use crate::support::{Model, Setup, fill, key, number, value, within_time};
@@ -300,16 +300,16 @@ fn a_large_write_that_fails_within_a_long_change_keeps_that_from_committing() {
     let world = small_world();
     let mut batch = inserts(0..1_000);
     batch.insert_unique(&key(7), b"again");
-    let writes: [&dyn Fn(&HashIndex) -> Result<Commit, Error>; 2] =
-        [&|own| own.commit(&batch), &|own| {
-            let mut load = own.bulk_load(0).on_existing(OnExisting::Refuse);
-            (0..1_000).chain([7]).try_for_each(|number| load.push(&key(number), b""))?;
-            load.finish()
-        }];
-    for write in writes {
+    let commit_batch = |own: &HashIndex| own.commit(&batch).err();
+    let load_in_bulk = |own: &HashIndex| {
+        let mut load = own.bulk_load(0).on_existing(OnExisting::Refuse);
+        (0..1_000).chain([7]).for_each(|number| load.push(&key(number), b"").unwrap());
+        load.finish().err()
+    };
+    for write in [&commit_batch as &dyn Fn(&HashIndex) -> _, &load_in_bulk] {
         let long = world.store.long_change().unwrap();
         let refusal = write(&world.indexes[0].within(&long).unwrap());
-        assert!(matches!(refusal, Err(Error::KeyExists { .. })));
+        assert!(matches!(refusal, Some(Error::KeyExists { .. })));
         assert!(matches!(long.commit(), Err(StoreError::LongChangeSpoiled)));
         world.assert_holds(&Default::default());
     }

@@ -2,7 +2,9 @@
 
 mod allocator;
 mod change;
+mod committing;
 mod file;
+mod latching;
 mod lengthen;
 mod long;
 mod options;
@@ -10,6 +12,7 @@ mod owner;
 mod pool;
 mod reads;
 mod snapshot;
+mod staging;
 mod standby;
 mod store;
 
