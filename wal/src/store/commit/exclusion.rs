@@ -143,7 +143,7 @@ impl Exclusion {
 
     #[inline(always)]
     fn count_pass(&self) -> (Pass<'_>, u64) {
-        let shard = Counter::shard() % SHARDS;
+        let shard = Counter::shard() % self.shards.len();
         let before = self.shards[shard].fetch_add(1, Ordering::Acquire);
         (Pass { exclusion: self, owner: None, shard: shard as u16, commits: 0 }, before)
     }
@@ -336,7 +336,8 @@ impl Drop for Pass<'_> {
     #[inline(always)]
     fn drop(&mut self) {
         let delta = (u64::from(self.commits) * COMMIT).wrapping_sub(1);
-        let shard = &self.exclusion.shards[usize::from(self.shard) % SHARDS];
+        let shards = &self.exclusion.shards;
+        let shard = &shards[usize::from(self.shard) % shards.len()];
         if self.owner.is_some() || shard.fetch_add(delta, Ordering::Release) & SLOW != 0 {
             self.exclusion.note_return(self.owner);
         }

@@ -15,7 +15,8 @@ impl<'a> Change<'a> {
     ///
     /// # Errors
     ///
-    /// Past [`Store::change_pages_max`], or if the change has latched or reserved before.
+    /// Past [`Store::change_pages_max`](crate::Store::change_pages_max), or if
+    /// the change has latched or reserved before.
     /// [`StoreError::WouldDeadlock`] if the frames are not free, and the thread cannot wait because
     /// another of its changes holds pages or frames of the store.
     pub fn reserve(&mut self, pages: usize) -> Result<()> {
