@@ -11,6 +11,7 @@ use crate::{CRATES, Result};
 
 pub fn check() -> Result {
     let scratch = Scratch::create()?;
+    forget_earlier_builds()?;
     for source in [Source::packages(&scratch)?, Source::git(&scratch)?] {
         for name in CRATES {
             run_readme_examples(&source, name, name, &source.folder_of(name))?;
@@ -20,6 +21,14 @@ pub fn check() -> Result {
         use_bench(&source.install("bench", &[])?, &source.home)?;
     }
     Ok(())
+}
+
+/// Cargo takes the files of a git checkout for unchanged, so `install --git` would link the siblings
+/// that an earlier run built from another commit.
+fn forget_earlier_builds() -> Result {
+    let mut clean = cargo::command("clean --locked");
+    clean.args(CRATES.into_iter().chain(["bench"]).map(|name| format!("--package=dbparts-{name}")));
+    run(clean.env("CARGO_TARGET_DIR", target_dir()?))
 }
 
 /// Where a user gets the crates.
