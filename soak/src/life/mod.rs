@@ -3,6 +3,7 @@
 mod choices;
 mod chores;
 mod draft;
+mod held_snapshot;
 mod long;
 mod own_work;
 mod reads;

@@ -1,25 +1,12 @@
 //! Snapshots of the primary and the standby, which a worker holds while everything else goes on.
 
 use anyhow::{Result, ensure};
-use hashidx::Snapshot;
 use wal::Durability;
 
+use super::held_snapshot::HeldSnapshot;
 use super::stores::Life;
 use super::worker::Worker;
-use crate::database::{parse_values, passed, scan};
-use crate::model::{
-    Activity, Answer, Contents, Entry, Event, Extent, INDEXES, Key, Outlasts, Position,
-};
-
-pub struct HeldSnapshot {
-    indexes: [Snapshot; INDEXES],
-    is_of_standby: bool,
-    durability: Durability,
-    /// The end of the log before it was taken.
-    after: Position,
-    /// A shortage that is over when it is read may have cost it a page.
-    may_run_short: bool,
-}
+use crate::model::{Activity, Answer, Contents, Event, Extent, Outlasts, Position};
 
 impl Worker {
     /// Takes a snapshot, or reads the one that it took some turns ago.
@@ -74,28 +61,5 @@ impl Worker {
             life.count(Activity::StandbySnapshot);
         }
         Ok(())
-    }
-}
-
-impl HeldSnapshot {
-    /// All its entries, sorted. Its other answers must agree with them.
-    fn read(&self, keys: [Key; 3], checks: bool) -> Result<Vec<Entry>> {
-        let mut entries = Vec::new();
-        for index in &self.indexes {
-            let (found, len) = (scan(index.scan())?, index.len()?);
-            ensure!(found.len() as u64 == len, "a snapshot scans {} of {len} entries", found.len());
-            if checks {
-                _ = passed(index.check()?)?;
-            }
-            entries.extend(found);
-        }
-        entries.sort_unstable();
-        for key in keys {
-            let mut found = parse_values(key, self.indexes[key.index()].values(&key.bytes())?)?;
-            found.sort_unstable();
-            let scanned = entries.iter().filter(|entry| entry.key() == key);
-            ensure!(found.iter().eq(scanned), "a snapshot's scan lacks or adds to {found:?}");
-        }
-        Ok(entries)
     }
 }

@@ -8,8 +8,8 @@ use hashidx::{Commit, Error};
 use wal::{Durability, Lsn};
 
 use super::draft::Draft;
+use super::held_snapshot::HeldSnapshot;
 use super::reads::Read;
-use super::snapshots::HeldSnapshot;
 use super::stores::Life;
 use crate::model::{Effect, Entry, Event, INDEXES, LifeNo, WriterId};
 use crate::plan::{Sabotage, pick};
