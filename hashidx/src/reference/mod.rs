@@ -5,6 +5,7 @@
 //! the baseline takes two latches in the opposite order.
 
 mod count;
+mod hint;
 mod instruments;
 mod space;
 
@@ -12,6 +13,7 @@ use std::any::Any;
 use std::sync::Arc;
 
 use self::count::InMetapage;
+use self::hint::Hinted;
 use self::instruments::{Instruments, Measured};
 pub use self::instruments::{LatchWait, Measurements, Purpose};
 use self::space::{BatchedBitmap, UnderMetapage};
@@ -20,6 +22,9 @@ use crate::file::IndexFile;
 use crate::space::{Pooled, Space};
 use crate::upkeep::Writer;
 use crate::write::{Count, Tallied};
+
+/// The entries that a handle of the patch publishes at once.
+const COUNT_BATCH: u64 = 64;
 
 /// An algorithm other than the default.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,6 +40,9 @@ pub enum Arm {
     /// The second half: bitmaps are searched under a shared latch, 64 pages are added at once, and
     /// freeing a page does without the metapage.
     PatchedOverflow,
+    /// Both halves, but the published count is a hint that only a split takes into the log. So
+    /// `len`, a standby and a recovery miss every entry since the last split.
+    PatchedHint,
 }
 
 /// What the options ask of this module.
@@ -50,7 +58,7 @@ impl Choice {
         let space: Box<dyn Space> = match self.arm {
             None => Box::<Pooled>::default(),
             Some(Arm::Baseline | Arm::PatchedCount) => Box::<UnderMetapage>::default(),
-            Some(Arm::Patched | Arm::PatchedOverflow) => {
+            Some(Arm::Patched | Arm::PatchedOverflow | Arm::PatchedHint) => {
                 let (first_bitmap, end) = Default::default();
                 Box::new(BatchedBitmap { first_bitmap, end, instruments: instruments.clone() })
             }
@@ -59,7 +67,8 @@ impl Choice {
         let count: Box<dyn Count> = match self.arm {
             None => Box::<Tallied>::default(),
             Some(Arm::Baseline | Arm::PatchedOverflow) => every(1),
-            Some(Arm::Patched | Arm::PatchedCount) => every(64),
+            Some(Arm::Patched | Arm::PatchedCount) => every(COUNT_BATCH),
+            Some(Arm::PatchedHint) => Box::new(Hinted::every(COUNT_BATCH, &file)?),
         };
         let writer = Writer::new(file, Box::new(Measured(space, instruments)), count)?;
         // PostgreSQL leaves a backlog to later inserts.

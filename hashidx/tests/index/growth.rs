@@ -67,6 +67,7 @@ fn only_the_reference_arms_need_the_metapage_for_ordinary_inserts() {
         (Some(Arm::Baseline), 128),
         (Some(Arm::PatchedCount), 2),
         (Some(Arm::Patched), 2),
+        (Some(Arm::PatchedHint), 0),
         (None, 0),
     ];
     for (arm, latches) in arms {
@@ -120,6 +121,18 @@ fn the_count_patch_loses_what_a_handle_has_not_published_until_a_vacuum() {
     assert_eq!(index.len().unwrap(), 64);
     index.vacuum().unwrap();
     assert_eq!(index.len().unwrap(), 100);
+}
+
+#[test]
+fn a_count_that_is_a_hint_reaches_the_log_with_a_split_or_a_vacuum() {
+    let index = Setup::of(Some(Arm::PatchedHint)).create();
+    fill(&index, 0..128, 8);
+    assert_eq!(index.len().unwrap(), 0);
+    fill(&index, 128..6_400, 8);
+    let (counted, stats) = (index.len().unwrap(), index.stats().unwrap());
+    assert!((5_900..=6_400).contains(&counted) && stats.lag_bytes < 8192, "{counted}, {stats:?}");
+    index.vacuum().unwrap();
+    Setup::tuned().assert_holds(&index, &Model::numbered(0..6_400, 8));
 }
 
 #[test]
