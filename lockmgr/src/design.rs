@@ -26,7 +26,7 @@ impl Design {
         match self {
             Self::Tuned => usize::MAX,
             #[cfg(feature = "reference")]
-            Self::Reference(_) => reference::FAST_PATH_SLOTS,
+            Self::Reference(arm) => arm.fast_path_slots(),
         }
     }
 

@@ -65,7 +65,7 @@ impl<T: LockTag> ResourceOwners<T> {
         }
         let Owner { list, overflowed } = &mut self.owners[owner.0];
         claims.push(Claim { owner, count, listed_at: list.len() });
-        *overflowed |= self.arm == Arm::Baseline && list.len() == REMEMBERED_MAX;
+        *overflowed |= self.arm.forgets_locks() && list.len() == REMEMBERED_MAX;
         if !*overflowed {
             list.push(id);
         }
@@ -160,7 +160,7 @@ impl<T: LockTag> LocalLocks<T> for ResourceOwners<T> {
         let one_by_one = is_savepoint || self.arm == Arm::Patched;
         let closing = &mut self.owners[owner.0];
         // At the end of a transaction the baseline scans the table, even if its list is complete.
-        closing.overflowed |= self.arm == Arm::Baseline && !is_savepoint;
+        closing.overflowed |= self.arm.forgets_locks() && !is_savepoint;
         let mut any_marked = false;
         closing.drain(&mut self.table, |table, id| {
             let Some(held) = disown(table, id, owner) else { return };

@@ -5,6 +5,12 @@ macro_rules! on_every_arm {
     ($($test:ident),* $(,)?) => {
         mod baseline {
             on_every_arm!(@with Some(lockmgr::reference::Arm::Baseline), $(super::$test => $test),*);
+            mod large_fast_path {
+                on_every_arm!(
+                    @with Some(lockmgr::reference::Arm::BaselineLargeFastPath),
+                    $(super::super::$test => $test),*
+                );
+            }
         }
         mod patched {
             on_every_arm!(@with Some(lockmgr::reference::Arm::Patched), $(super::$test => $test),*);
