@@ -198,7 +198,11 @@ impl InspectedLog {
         let (ring, drain) = Ring::new(options.ring_bytes.next_power_of_two(), found.end)
             .map_err(|error| LogError::io("find memory for", segments.dir.path(), error))?;
         #[cfg(feature = "reference")]
-        let ring = if options.arm.is_some() { ring.into_baseline() } else { ring };
+        let ring = match (options.arm, options.cores) {
+            (Some(_), _) => ring.into_baseline(),
+            (None, Some(cores)) => ring.for_cores(cores),
+            (None, None) => ring,
+        };
         let dropped_tail = found.dropped_tail(&segments);
         let storage = Storage::new(segments, control, (!options.read_only).then_some(file), drain);
         let shared = Shared::new(ring, storage, lock, &options);

@@ -57,6 +57,8 @@ pub struct LogOptions {
     pub(crate) belongs_to_store: bool,
     #[cfg(feature = "reference")]
     pub(super) arm: Option<Arm>,
+    #[cfg(feature = "reference")]
+    pub(super) cores: Option<usize>,
 }
 
 impl Default for LogOptions {
@@ -76,6 +78,8 @@ impl Default for LogOptions {
             belongs_to_store: false,
             #[cfg(feature = "reference")]
             arm: None,
+            #[cfg(feature = "reference")]
+            cores: None,
         }
     }
 }
@@ -153,6 +157,12 @@ impl LogOptions {
     #[cfg(feature = "reference")]
     pub fn reference(self, arm: Arm) -> Self {
         Self { arm: Some(arm), ..self }
+    }
+
+    /// Sizes the tuned log for a machine of so many `cores`, to count what it would do there.
+    #[cfg(feature = "reference")]
+    pub fn assume_cores(self, cores: usize) -> Self {
+        Self { cores: Some(cores), ..self }
     }
 
     pub(super) fn may_create(&self) -> bool {

@@ -38,10 +38,13 @@ thread_local! {
 }
 
 impl Lanes {
-    /// Enough lanes for every core and some preempted holders, and no more: each flush reads all.
     pub(super) fn for_this_machine() -> Self {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let count = (2 * cores).next_power_of_two().clamp(16, 256);
+        Self::for_cores(std::thread::available_parallelism().map_or(1, usize::from))
+    }
+
+    /// Enough lanes for every core and some preempted holders, and no more: each flush reads all.
+    pub(super) fn for_cores(cores: usize) -> Self {
+        let count = cores.saturating_mul(2).clamp(16, 256).next_power_of_two();
         Self::new(if IS_MODEL { 2 } else { count }, WhenTaken::TryOthers)
     }
 

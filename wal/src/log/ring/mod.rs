@@ -59,6 +59,11 @@ impl Ring {
         self
     }
 
+    #[cfg(feature = "reference")]
+    pub(super) fn for_cores(self, cores: usize) -> Self {
+        Self { lanes: Lanes::for_cores(cores), ..self }
+    }
+
     pub(super) fn capacity(&self) -> u64 {
         self.bytes.len() as u64
     }
