@@ -8,6 +8,7 @@ use clap::builder::RangedU64ValueParser;
 use clap::{Parser, Subcommand};
 
 use crate::harness::{Case, Keys, Settings, Size};
+use crate::rounds::Effort;
 
 const THREADS_MAX: u64 = 4096;
 
@@ -36,6 +37,10 @@ pub struct Cli {
     #[arg(long)]
     peers: bool,
 
+    /// Print every case with all its figures, before the summary
+    #[arg(long, short)]
+    pub verbose: bool,
+
     /// List the cases and their arms, and run nothing
     #[arg(long, conflicts_with = "json")]
     pub list: bool,
@@ -49,13 +54,29 @@ pub struct Cli {
     #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..=THREADS_MAX))]
     threads: Vec<usize>,
 
-    /// Rounds for every case [default: 3; 2 with --quick, 5 with --full]
+    /// Exactly this many rounds [default: until each ratio's interval is narrow, or time is spent]
     #[arg(long, value_name = "N")]
     rounds: Option<NonZeroUsize>,
+
+    /// The time that each case may spend on narrowing its intervals
+    #[arg(long, value_name = "N", conflicts_with = "rounds")]
+    seconds: Option<u32>,
+
+    /// Give no arm huge pages [default: all get them, if the system offers them]
+    #[arg(long)]
+    pub no_huge_pages: bool,
 
     /// Use your own keys, one a line (spaces count), in the suites that take keys
     #[arg(long, value_name = "FILE")]
     pub keys: Option<PathBuf>,
+
+    /// An installation of PostgreSQL, which the postgres suite compares with --pg-patched
+    #[arg(long, value_name = "DIR", requires = "pg_patched", conflicts_with = "keys")]
+    pg_baseline: Option<PathBuf>,
+
+    /// Another installation: its prefix, or its folder of programs
+    #[arg(long, value_name = "DIR", requires = "pg_baseline")]
+    pg_patched: Option<PathBuf>,
 
     /// A directory on the disk whose syncs are to be timed
     #[arg(long, value_name = "DIR", default_value = ".")]
@@ -68,20 +89,32 @@ pub struct Cli {
     /// Where to write the report as a web page [default: target/bench/report.html]
     #[arg(long, value_name = "FILE", conflicts_with = "list")]
     pub html: Option<PathBuf>,
+
+    /// Also write the summary as Markdown
+    #[arg(long, value_name = "FILE", conflicts_with = "list")]
+    pub markdown: Option<PathBuf>,
 }
 
 /// What can be done with runs that `--json` has saved.
 #[derive(Debug, Subcommand)]
 pub enum Command {
-    /// Write the web page of a saved run
+    /// Print the summary of a saved run, and write its web page
     Report {
         /// A file from --json
         #[arg(value_name = "RUN.json")]
         run: PathBuf,
 
-        /// Where to write it [default: target/bench/report.html]
+        /// Where to write the page [default: target/bench/report.html]
         #[arg(long, value_name = "FILE")]
         html: Option<PathBuf>,
+
+        /// Also write the summary as Markdown
+        #[arg(long, value_name = "FILE")]
+        markdown: Option<PathBuf>,
+
+        /// Print every case with all its figures, before the summary
+        #[arg(long, short)]
+        verbose: bool,
     },
     /// Print an SVG chart of a saved run: tuned over the baseline, and over the fastest peer
     Chart {
@@ -119,10 +152,14 @@ impl Cli {
         threads.sort_unstable();
         threads.dedup();
         let keys = self.keys.as_deref().map(Keys::read).transpose()?;
-        Ok(Settings { size: self.size(), threads, keys, wants_peers: self.peers })
+        let installations = self.pg_baseline.clone().zip(self.pg_patched.clone()).map(Into::into);
+        Ok(Settings { size: self.size(), threads, keys, installations, wants_peers: self.peers })
     }
 
-    pub fn rounds(&self, case: &Case) -> usize {
-        self.rounds.map(usize::from).or(case.rounds).unwrap_or(self.size().pick(2, 3, 5))
+    pub fn effort(&self, group: &[Case]) -> Effort {
+        match self.rounds {
+            Some(rounds) => Effort::exactly(rounds.get()),
+            None => Effort::usual(group, self.size(), self.seconds),
+        }
     }
 }

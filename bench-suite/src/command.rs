@@ -10,13 +10,22 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::Parser;
 
 use crate::cli::{Cli, Command};
-use crate::groups;
-use crate::harness::{Case, Keys, Plan, Scratch, Suite};
+use crate::harness::{self, Keys, Plan, Scratch, Suite};
 use crate::machine::Machine;
 use crate::progress::Progress;
-use crate::report::{CaseReport, Report, SuiteReport, compare, html, json, table};
-use crate::rounds::{measure, runs_per_round};
+use crate::report::terminal::{self, cases};
+use crate::report::{CaseReport, Report, SuiteReport, compare, html, json, markdown};
+use crate::rounds::{groups, measure};
 use crate::select::select;
+
+/// The whole program for `suites`: sets up the allocator, which takes a restart of the process,
+/// and then does [`run`] on its arguments.
+pub fn main(suites: &[Suite]) -> ExitCode {
+    match harness::restart_with_fair_allocator() {
+        Ok(()) => run(std::env::args_os(), suites),
+        Err(error) => fail(&anyhow::Error::new(error).context("cannot restart")),
+    }
+}
 
 /// Runs the command line `args`, program name first, on `suites`.
 ///
@@ -24,17 +33,26 @@ use crate::select::select;
 pub fn run(args: impl IntoIterator<Item = OsString>, suites: &[Suite]) -> ExitCode {
     match execute(&Cli::parse_from(args), suites) {
         Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            let _ = writeln!(io::stderr(), "error: {error:#}");
-            ExitCode::FAILURE
-        }
+        Err(error) => fail(&error),
     }
+}
+
+fn fail(error: &anyhow::Error) -> ExitCode {
+    let _ = writeln!(io::stderr(), "error: {error:#}");
+    ExitCode::FAILURE
 }
 
 fn execute(cli: &Cli, suites: &[Suite]) -> Result<()> {
     match &cli.command {
         None => benchmark(cli, suites),
-        Some(Command::Report { run, html }) => write_page(&json::read(run)?, html.as_deref()),
+        Some(Command::Report { run, html, markdown, verbose }) => {
+            let report = json::read(run)?;
+            print(&opening(&report, *verbose))?;
+            if *verbose {
+                print(&report.suites.iter().map(cases::suite).collect::<String>())?;
+            }
+            conclude(&report, html.as_deref(), markdown.as_deref(), *verbose)
+        }
         Some(Command::Chart { run, cases }) => {
             print(&html::headlines(&json::read(run)?, cases)?).map(drop)
         }
@@ -51,54 +69,78 @@ fn benchmark(cli: &Cli, suites: &[Suite]) -> Result<()> {
     let settings = cli.settings()?;
     let (plans, peers) = select(suites, &settings, &cli.filters, &cli.arms)?;
     if cli.list {
-        return print(&(table::list(&plans) + &table::peers(&peers))).map(drop);
+        return print(&(cases::list(&plans) + &terminal::peers(&peers))).map(drop);
     }
-    cli.json.iter().chain(&cli.html).try_for_each(|path| json::check_writable(path))?;
+    let files: Vec<_> = [&cli.json, &cli.html, &cli.markdown].into_iter().flatten().collect();
+    files.iter().try_for_each(|path| json::check_writable(path))?;
+    if cli.no_huge_pages {
+        harness::forbid_huge_pages().context("cannot turn huge pages off")?;
+    }
 
     let scratch = Scratch::create(&cli.dir)?;
     let mut report = Report {
-        machine: Machine::probe(&cli.dir, scratch.has_tmpfs()),
+        machine: Machine::probe(&cli.dir, scratch.has_tmpfs(), !cli.no_huge_pages),
         size: settings.size,
         keys: settings.keys.as_ref().map(Keys::len),
         peers,
         suites: Vec::new(),
     };
-    let mut reader = print(&table::preamble(&report))?;
+    let mut reader = print(&opening(&report, cli.verbose))?;
     for plan in plans {
-        if reader == Reader::Gone && cli.json.is_none() && cli.html.is_none() {
+        if reader == Reader::Gone && files.is_empty() {
             break;
         }
         let suite = report.suites.push_mut(run_suite(plan, cli, &scratch));
-        reader = print(&table::suite(suite))?;
+        if cli.verbose {
+            reader = print(&cases::suite(suite))?;
+        } else if !cli.filters.is_empty() || cli.keys.is_some() {
+            // The summary may have no row for the cases that the user chose.
+            reader = print(&cases::headlines(suite))?;
+        }
     }
     if let Some(path) = &cli.json {
         json::write(&report, path)?;
     }
-    print(&table::legend(&report))?;
     if !report.suites.is_empty() {
-        write_page(&report, cli.html.as_deref())?;
+        conclude(&report, cli.html.as_deref(), cli.markdown.as_deref(), cli.verbose)?;
     }
     fail_if_a_case_did(&report)
 }
 
-fn write_page(report: &Report, path: Option<&Path>) -> Result<()> {
-    let path = html::write(report, path)?;
-    let _ = writeln!(io::stderr(), "wrote {}", path.display());
-    Ok(())
+fn opening(report: &Report, is_verbose: bool) -> String {
+    let peers = if is_verbose { terminal::peers } else { terminal::peer_names };
+    terminal::preamble(report) + &peers(&report.peers)
+}
+
+/// Writes the files first, so that the terminal ends with the summary.
+fn conclude(
+    report: &Report,
+    page: Option<&Path>,
+    markdown: Option<&Path>,
+    is_verbose: bool,
+) -> Result<()> {
+    if is_verbose {
+        print(&(cases::projection(report) + &cases::legend()))?;
+    }
+    markdown.map(|path| markdown::write(report, path)).transpose()?;
+    let page = html::write(report, page)?;
+    let hint = if is_verbose { "" } else { "; it has every case, as does --verbose" };
+    let _ = writeln!(io::stderr(), "wrote {}{hint}", page.display());
+    print(&terminal::summary(report)).map(drop)
 }
 
 fn run_suite(plan: Plan, cli: &Cli, scratch: &Scratch) -> SuiteReport {
     let start = Instant::now();
-    let runs = |case: &Case| cli.rounds(case) * runs_per_round(case);
-    let mut progress = Progress::new(plan.cases.iter().map(runs).sum());
     let declared: Vec<_> = plan.cases.iter().map(|case| case.name.clone()).collect();
-    let mut cases = Vec::new();
+    let (groups, mut cases) = (groups::gather(plan.cases), Vec::new());
+    let progress = Progress::new(plan.suite.name(), groups.len(), cli.verbose);
     // Each group is dropped before the next one starts, and with it the input that only it held.
-    for mut group in groups::gather(plan.cases) {
+    for (position, mut group) in groups.into_iter().enumerate() {
         let names: Vec<_> = group.iter().map(|case| case.name.as_str()).collect();
-        progress.begin_group(&names, group.iter().map(runs).sum());
+        progress.begin_group(position, &names);
         let announce = |case: &str, arm: &str| progress.begin_run(case, arm);
-        let outcomes = measure(&mut group, |case| cli.rounds(case), scratch.run(), announce);
+        let effort = cli.effort(&group);
+        let outcomes = measure(&mut group, effort, scratch.run(), announce);
         scratch.settle();
         cases.extend(CaseReport::of_group(&group, outcomes));
     }

@@ -24,21 +24,29 @@ pub struct Machine {
 }
 
 impl Machine {
-    pub fn probe(dir: &Path, tmpfs: bool) -> Self {
+    pub fn probe(dir: &Path, tmpfs: bool, allows_huge_pages: bool) -> Self {
         Self {
-            cpu: field("/proc/cpuinfo", "model name"),
+            cpu: processor(),
             cores: crate::harness::cores(),
             memory_bytes: bytes_field("/proc/meminfo", "MemTotal"),
             os: std::env::consts::OS.to_owned(),
             arch: std::env::consts::ARCH.to_owned(),
             kernel: read("/proc/sys/kernel/osrelease"),
             transparent_huge_pages: read("/sys/kernel/mm/transparent_hugepage/enabled")
-                .and_then(|modes| Some(modes.split(['[', ']']).nth(1)?.to_owned())),
+                .and_then(|modes| Some(modes.split(['[', ']']).nth(1)?.to_owned()))
+                .map(|mode| if allows_huge_pages { mode } else { "never".to_owned() }),
             disk_file_system: read("/proc/mounts")
                 .and_then(|mounts| file_system(&mounts, &dir.canonicalize().ok()?)),
             tmpfs,
             debug_build: cfg!(debug_assertions),
             portable_build: cfg!(dbparts_portable),
+        }
+    }
+
+    pub fn describe_cores(&self) -> String {
+        match self.cores {
+            1 => "1 core".to_owned(),
+            cores => format!("{cores} cores"),
         }
     }
 
@@ -59,6 +67,14 @@ impl Machine {
 #[cfg(feature = "hashidx")]
 pub fn resident_bytes() -> Option<u64> {
     bytes_field("/proc/self/status", "VmRSS")
+}
+
+/// With its family and model, as a virtual machine may give several generations one name.
+fn processor() -> Option<String> {
+    let [name, family, model] =
+        ["model name", "cpu family", "model"].map(|name| field("/proc/cpuinfo", name));
+    let numbers = family.zip(model).map(|(family, model)| format!(" (family {family}/{model})"));
+    Some(name? + &numbers.unwrap_or_default())
 }
 
 fn bytes_field(path: &str, name: &str) -> Option<u64> {

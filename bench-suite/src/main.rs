@@ -3,5 +3,5 @@
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    dbparts_bench::run(std::env::args_os(), dbparts_bench::suites::ALL)
+    dbparts_bench::main(dbparts_bench::suites::ALL)
 }

@@ -1,34 +1,40 @@
-//! Progress on standard error: a bar on a terminal, and a line for each group of cases elsewhere.
+//! Progress on standard error: a bar on a terminal, and lines elsewhere.
 
 use std::io::{self, Write};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-/// The progress of one suite, counted in runs. The bar is drawn only between runs.
+/// The progress of one suite, counted in groups of cases. The bar is drawn only between runs.
 pub struct Progress {
     bar: ProgressBar,
-    next_group_at: u64,
+    names_cases: bool,
 }
 
 impl Progress {
-    pub fn new(runs: usize) -> Self {
+    /// Without a terminal, it names the `suite`, or if it `is_verbose` each group.
+    pub fn new(suite: &str, groups: usize, is_verbose: bool) -> Self {
         let style = ProgressStyle::with_template("{bar:24} {percent:>3}%  {wide_msg}")
             .expect("the template is valid");
-        let bar = ProgressBar::new(runs as u64).with_style(style);
-        Self { bar: bar.with_finish(ProgressFinish::AndClear), next_group_at: 0 }
+        let bar = ProgressBar::new(groups as u64).with_style(style);
+        if bar.is_hidden() && !is_verbose {
+            announce(suite);
+        }
+        let names_cases = bar.is_hidden() && is_verbose;
+        Self { bar: bar.with_finish(ProgressFinish::AndClear), names_cases }
     }
 
-    pub fn begin_group(&mut self, cases: &[&str], runs: usize) {
-        // A case that failed left some of its runs out.
-        self.bar.set_position(self.next_group_at);
-        self.next_group_at += runs as u64;
-        if self.bar.is_hidden() {
-            let _ = writeln!(io::stderr(), "running {}", cases.join(", "));
+    pub fn begin_group(&self, position: usize, cases: &[&str]) {
+        self.bar.set_position(position as u64);
+        if self.names_cases {
+            announce(&cases.join(", "));
         }
     }
 
     pub fn begin_run(&self, case: &str, arm: &str) {
         self.bar.set_message(format!("{case}  {arm}"));
-        self.bar.inc(1);
     }
+}
+
+fn announce(what: &str) {
+    let _ = writeln!(io::stderr(), "running {what}");
 }

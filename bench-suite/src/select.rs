@@ -20,10 +20,18 @@ pub fn select(
     );
     let is_chosen = |suite: &&Suite| match filters {
         _ if settings.keys.is_some() && !suite.takes_keys => false,
+        [] if settings.installations.is_some() => suite.takes_installations,
         [] => !suite.is_on_request || settings.wants_peers,
         _ => filters.iter().any(|filter| suite_of(filter) == suite.name()),
     };
     let mut plans: Vec<_> = suites.iter().filter(is_chosen).map(|s| s.plan(settings)).collect();
+    if let Some(refusal) = plans.iter_mut().find_map(|plan| plan.refusal.take()) {
+        return Err(refusal);
+    }
+    ensure!(
+        settings.installations.is_none() || plans.iter().any(|plan| plan.suite.takes_installations),
+        "--pg-baseline and --pg-patched are for the suite `postgres`; name it too"
+    );
     let peers = plans.iter().flat_map(|plan| plan.peers.clone()).collect();
     if !filters.is_empty() {
         let mut names = BTreeSet::new();

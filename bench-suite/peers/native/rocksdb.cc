@@ -1,7 +1,9 @@
-// RocksDB, set up for point lookups as its tuning guide advises.
+// RocksDB, in three set-ups that its tuning guide advises for point lookups.
 #include <rocksdb/cache.h>
 #include <rocksdb/db.h>
 #include <rocksdb/filter_policy.h>
+#include <rocksdb/memtablerep.h>
+#include <rocksdb/slice_transform.h>
 #include <rocksdb/snapshot.h>
 #include <rocksdb/table.h>
 #include <rocksdb/utilities/optimistic_transaction_db.h>
@@ -11,6 +13,7 @@
 #include <cstring>
 #include <memory>
 #include <utility>
+#include <vector>
 
 #include "store.h"
 #include "transactions.h"
@@ -30,6 +33,8 @@ struct Store {
 Store& store(void* handle) { return *static_cast<Store*>(handle); }
 
 rocksdb::Slice slice(Bytes bytes) { return {bytes.data, bytes.size}; }
+
+Bytes bytes(const rocksdb::Slice& slice) { return {slice.data(), slice.size()}; }
 
 Outcome outcome(const rocksdb::Status& status) {
   return status.ok() ? kDone : status.IsNotFound() ? kAbsent : fail(status.ToString());
@@ -54,16 +59,39 @@ rocksdb::DB* open_db(Kind kind, const rocksdb::Options& options, const std::stri
   return outcome(rocksdb::DB::Open(options, dir, &db)) == kDone ? db : nullptr;
 }
 
-template <Kind kind>
-void* open_store(const Setup* setup) {
+rocksdb::TableFactory* blocks(const Setup& setup) {
   rocksdb::BlockBasedTableOptions table;
-  table.block_cache = rocksdb::NewLRUCache(setup->cache_bytes);
   table.data_block_index_type = rocksdb::BlockBasedTableOptions::kDataBlockBinaryAndHash;
   table.filter_policy.reset(rocksdb::NewBloomFilterPolicy(10));
+  if (setup.layout == Layout::kCached) {
+    table.block_cache = rocksdb::NewLRUCache(setup.cache_bytes);
+  } else {
+    // The guide's set-up for a database in memory that keeps all features.
+    table.no_block_cache = true;
+    table.block_restart_interval = 4;
+  }
+  return rocksdb::NewBlockBasedTableFactory(table);
+}
+
+// The guide's set-up for a database in memory that gives up ordered scans. Each key is its own
+// prefix. The guide's merge after every flush is left out, as it would only slow the writes.
+void hash_everything(rocksdb::Options& options) {
+  options.prefix_extractor.reset(rocksdb::NewNoopTransform());
+  options.table_factory.reset(rocksdb::NewPlainTableFactory());
+  options.memtable_factory.reset(rocksdb::NewHashLinkListRepFactory(1000000));
+  options.allow_concurrent_memtable_write = false;
+  options.memtable_whole_key_filtering = false;
+  options.bloom_locality = 1;
+}
+
+template <Kind kind>
+void* open_store(const Setup* setup) {
+  const bool is_mapped = setup->layout != Layout::kCached;
   rocksdb::Options options;
   options.create_if_missing = true;
   options.compression = rocksdb::kNoCompression;
-  options.optimize_filters_for_hits = true;
+  options.allow_mmap_reads = is_mapped;
+  options.optimize_filters_for_hits = !setup->expects_misses;
   options.memtable_whole_key_filtering = true;
   options.memtable_prefix_bloom_size_ratio = 0.02;
   options.max_write_buffer_number = 4;
@@ -73,7 +101,8 @@ void* open_store(const Setup* setup) {
     options.write_buffer_size = setup->write_buffer_bytes;
     options.max_write_buffer_number = 2;
   }
-  options.table_factory.reset(rocksdb::NewBlockBasedTableFactory(table));
+  options.table_factory.reset(blocks(*setup));
+  if (setup->layout == Layout::kHashed) hash_everything(options);
 
   rocksdb::DB* db = open_db(kind, options, slice(setup->dir).ToString());
   if (db == nullptr) return nullptr;
@@ -81,6 +110,7 @@ void* open_store(const Setup* setup) {
   // Without its log, RocksDB saves its rows when a memtable fills and when it closes.
   opened->write.disableWAL = !setup->logs;
   opened->write.sync = setup->syncs;
+  opened->read.verify_checksums = !is_mapped;
   return opened;
 }
 
@@ -103,6 +133,22 @@ Outcome get(void* handle, Bytes key, Found lend, void* context) {
   return result;
 }
 
+Outcome get_many(void* handle, const Bytes* keys, size_t count, FoundAt lend, void* context) {
+  auto& [kind, db, write, read] = store(handle);
+  std::vector<rocksdb::Slice> slices(count);
+  std::vector<rocksdb::PinnableSlice> values(count);
+  std::vector<rocksdb::Status> statuses(count);
+  for (size_t at = 0; at < count; at++) slices[at] = slice(keys[at]);
+  db->MultiGet(read, db->DefaultColumnFamily(), count, slices.data(), values.data(),
+               statuses.data());
+  for (size_t at = 0; at < count; at++) {
+    const Outcome result = outcome(statuses[at]);
+    if (result == kFailed) return result;
+    if (result == kDone) lend(context, at, bytes(values[at]));
+  }
+  return kDone;
+}
+
 // One sorted run is the quickest to read.
 Outcome compact(void* handle) {
   return outcome(store(handle).db->CompactRange({}, nullptr, nullptr));
@@ -121,8 +167,8 @@ Outcome close_store(void* handle) {
 }
 
 template <Kind kind>
-constexpr Calls kCalls = {version, open_store<kind>, insert, remove_key, get,
-                          compact, settle,           warm,   close_store};
+constexpr Calls kCalls = {version,  open_store<kind>, insert, remove_key, get,
+                          get_many, compact,          settle, warm,       close_store};
 
 // Keeps its transaction object from one transfer to the next, which spares the allocations.
 struct Connection {
@@ -182,8 +228,6 @@ struct Snapshot {
   rocksdb::ManagedSnapshot held;
   rocksdb::ReadOptions read;
 };
-
-Bytes bytes(const rocksdb::Slice& slice) { return {slice.data(), slice.size()}; }
 
 void* take_snapshot(void* handle) { return new Snapshot(store(handle)); }
 

@@ -89,4 +89,4 @@ Outcome close_store(void* handle) {
 }  // namespace
 
 extern "C" const Calls TKRZW_CALLS = {version, open_store, insert, remove_key, get,
-                                      compact, settle,     warm,   close_store};
+                                      nullptr, compact,    settle, warm,       close_store};

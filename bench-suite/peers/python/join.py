@@ -4,13 +4,25 @@ Usage: join.py ENGINE [THREADS]
 
 Without THREADS it prints the engine's version. Otherwise standard input brings two Arrow streams,
 the build side and the probe side. Each line after them is answered with one join's seconds, its
-rows, and the sum of each side's payload.
+seconds of processor time, its rows, and the sum of each side's payload.
 """
 
+from __future__ import annotations
+
+import ctypes
+import mmap
 import os
 import sys
 import time
+from collections.abc import Callable, Sequence
 from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pyarrow import Table
+
+Join = Callable[[], Sequence[int]]
 
 SQL = (
     "select count(*), sum(build.payload) b, sum(probe.payload) p "
@@ -18,7 +30,7 @@ SQL = (
 )
 
 
-def duckdb_join(build, probe, threads):
+def duckdb_join(build: Table, probe: Table, threads: int) -> Join:
     import duckdb
 
     db = duckdb.connect(config={"threads": threads})
@@ -30,8 +42,8 @@ def duckdb_join(build, probe, threads):
     return lambda: db.execute(SQL.format("probe", "build")).fetchone()
 
 
-def polars_join(build, probe, threads):
-    os.environ["POLARS_MAX_THREADS"] = str(threads)
+def polars_join(build: Table, probe: Table, threads: int) -> Join:
+    os.environ.update(POLARS_MAX_THREADS=str(threads), POLARS_THP="1")
     import polars
 
     build, probe = (polars.from_arrow(table).rechunk().lazy() for table in (build, probe))
@@ -40,7 +52,7 @@ def polars_join(build, probe, threads):
     return lambda: query.collect(engine="streaming").row(0)
 
 
-def datafusion_join(build, probe, threads):
+def datafusion_join(build: Table, probe: Table, threads: int) -> Join:
     os.environ["TOKIO_WORKER_THREADS"] = str(threads)
     import datafusion
 
@@ -51,7 +63,7 @@ def datafusion_join(build, probe, threads):
         count = min(threads, len(batches))
         session.register_record_batches(name, [batches[part::count] for part in range(count)])
 
-    def join():
+    def join() -> Sequence[int]:
         (batch,) = session.sql(SQL.format("build", "probe")).collect()
         return [column[0].as_py() for column in batch.columns]
 
@@ -61,16 +73,31 @@ def datafusion_join(build, probe, threads):
 JOINS = {"duckdb": duckdb_join, "polars": polars_join, "datafusion": datafusion_join}
 
 
-def serve(engine, threads):
+def ask_for_huge_pages() -> None:
+    """For all anonymous memory, as DuckDB's allocator is built without a setting for them."""
+    if sys.platform != "linux":
+        return
+    madvise = ctypes.CDLL(None).madvise
+    madvise.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
+    for mapping in Path("/proc/self/maps").read_text().splitlines():
+        addresses, *fields = mapping.split()
+        if len(fields) == 4:  # It has no name.
+            start, end = (int(address, 16) for address in addresses.split("-"))
+            madvise(start, end - start, mmap.MADV_HUGEPAGE)
+
+
+def serve(engine: str, threads: int) -> None:
     import pyarrow.ipc
 
     build, probe = (pyarrow.ipc.open_stream(sys.stdin.buffer).read_all() for _ in range(2))
     join = JOINS[engine](build, probe, threads)
     join()  # Starts the engine's threads, and lets its allocator grow.
     for _ in sys.stdin.buffer:
-        start = time.perf_counter()
+        ask_for_huge_pages()
+        start, used = time.perf_counter(), time.process_time()
         answer = join()
-        print(time.perf_counter() - start, *(int(number or 0) for number in answer), flush=True)
+        times = time.perf_counter() - start, time.process_time() - used
+        print(*times, *(int(number or 0) for number in answer), flush=True)
 
 
 if __name__ == "__main__":

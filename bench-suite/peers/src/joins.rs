@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use arrow_ipc::writer::StreamWriter;
-use dbparts_bench::harness::{Lazy, Plan, Run, Sample};
+use dbparts_bench::harness::{Elapsed, Lazy, Plan, Run, Sample};
 use dbparts_bench::suites::hashjoin::{Answer, Inputs, Workload, declare_with};
 
 /// Names the Python that has the engines. `cargo xtask bench --peers` sets it.
@@ -80,15 +80,17 @@ impl Process {
         Ok(process)
     }
 
-    fn join(&mut self) -> Result<(Duration, Answer)> {
+    fn join(&mut self) -> Result<(Elapsed, Answer)> {
         writeln!(self.child.stdin.as_mut().expect("it is piped"))?;
         let mut line = String::new();
         self.answers.read_line(&mut line)?;
-        let [seconds, rows, build, probe] = line.split_whitespace().collect::<Vec<_>>()[..] else {
+        let [wall, cpu, rows, build, probe] = line.split_whitespace().collect::<Vec<_>>()[..]
+        else {
             bail!("the engine failed, for the reason printed above");
         };
         let answer = Answer { rows: rows.parse()?, sums: [build.parse()?, probe.parse()?] };
-        Ok((Duration::try_from_secs_f64(seconds.parse()?)?, answer))
+        let duration = |seconds: &str| anyhow::Ok(Duration::try_from_secs_f64(seconds.parse()?)?);
+        Ok((Elapsed { wall: duration(wall)?, cpu: duration(cpu)? }, answer))
     }
 }
 

@@ -21,7 +21,7 @@ use dbparts_bench::suites;
 
 fn main() -> ExitCode {
     let suites: Vec<_> = suites::ALL.iter().copied().map(with_peers).collect();
-    dbparts_bench::run(std::env::args_os(), &suites)
+    dbparts_bench::main(&suites)
 }
 
 fn with_peers(suite: Suite) -> Suite {

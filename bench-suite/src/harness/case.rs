@@ -4,23 +4,27 @@ use std::fmt;
 use std::rc::Rc;
 
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
 
 use super::sample::OPS_PER_S;
-use super::{Run, Sample};
+use super::{Bound, Feature, Limit, Patch, Proposal, Run, Sample};
 
 /// One experiment: several arms that do the same work.
 ///
 /// Ratios are taken against `baseline`; without one, against the first `limit:*` arm; without one,
-/// against the first arm.
+/// against the first arm. If its name ends in `/tN`, its runs get no more than N cores.
 #[derive(Debug)]
 pub struct Case {
     pub(crate) name: String,
     pub(crate) about: String,
     pub(crate) arms: Vec<Arm>,
     pub(crate) proposals: Vec<Proposal>,
+    pub(crate) feature: Option<Feature>,
+    pub(crate) bounds: Vec<Bound>,
     pub(crate) notes: Vec<String>,
+    /// How many cores its runs may use, if not all.
+    pub(crate) cores: Option<usize>,
     pub(crate) rounds: Option<usize>,
+    pub(crate) is_timed: bool,
     /// The whole name of the case that this one is divided by.
     pub(crate) beside: Option<String>,
 }
@@ -38,24 +42,19 @@ impl fmt::Debug for Arm {
     }
 }
 
-/// A ratio that the authors of a proposed PostgreSQL patch reported.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Proposal {
-    pub metric: String,
-    pub arm: String,
-    pub ratio: f64,
-    pub setting: String,
-}
-
 impl Case {
     pub(super) fn new(name: String) -> Self {
         Self {
+            cores: name.rsplit_once("/t").and_then(|(_, threads)| threads.parse().ok()),
             name,
             about: String::new(),
             arms: Vec::new(),
             proposals: Vec::new(),
+            feature: None,
+            bounds: Vec::new(),
             notes: Vec::new(),
             rounds: None,
+            is_timed: true,
             beside: None,
         }
     }
@@ -76,7 +75,7 @@ impl Case {
         body: impl FnMut(&Run) -> Result<Sample> + 'static,
     ) -> &mut Self {
         let name = name.into();
-        assert!(self.arms.iter().all(|arm| arm.name != name), "{} has {name} twice", self.name);
+        assert!(self.position(&name).is_none(), "{} has {name} twice", self.name);
         self.arms.push(Arm { name, body: Box::new(body) });
         self
     }
@@ -114,19 +113,51 @@ impl Case {
         self
     }
 
+    /// Gives the case the row of `patch` in the summary, and more time for its rounds.
+    pub fn stands_for(&mut self, patch: Patch) -> &mut Self {
+        self.feature = Some(Feature::Patch(patch));
+        self
+    }
+
+    /// Fails the case if the median of `metric` in `arm` is beyond `limit`. It is for counts that
+    /// are the same on any machine, never for times.
+    ///
+    /// # Panics
+    /// If the case does not yet have the arms that are named.
+    pub fn bound(&mut self, arm: &str, metric: &str, limit: Limit) -> &mut Self {
+        let other = if let Limit::ShareOf(other, _) = limit { other } else { arm };
+        for name in [arm, other] {
+            assert!(self.position(name).is_some(), "{} has no arm {name}", self.name);
+        }
+        self.bounds.push(Bound { arm: arm.to_owned(), metric: metric.to_owned(), limit });
+        self
+    }
+
+    /// Lifts the limit that its name sets on the cores, as its work includes further threads.
+    pub fn on_all_cores(&mut self) -> &mut Self {
+        self.cores = None;
+        self
+    }
+
     /// Adds a remark, printed below the case's figures.
     pub fn note(&mut self, text: impl Into<String>) -> &mut Self {
         self.notes.push(text.into());
         self
     }
 
-    /// Runs this many rounds instead of the size's usual number. `--rounds` overrides both.
+    /// Runs at least this many rounds instead of the size's usual number. `--rounds` overrides both.
     ///
     /// # Panics
     /// If `rounds` is zero.
     pub fn rounds(&mut self, rounds: usize) -> &mut Self {
         assert!(rounds > 0, "{} needs at least one round", self.name);
         self.rounds = Some(rounds);
+        self
+    }
+
+    /// Marks the case as one that times nothing, so that one run of each arm tells all.
+    pub fn only_counts(&mut self) -> &mut Self {
+        self.is_timed = false;
         self
     }
 
@@ -142,8 +173,11 @@ impl Case {
 
     /// The position of the arm that the others are divided by.
     pub(crate) fn reference(&self) -> usize {
-        let baseline = self.arms.iter().position(|arm| arm.name == "baseline");
         let limit = || self.arms.iter().position(|arm| arm.name.starts_with("limit:"));
-        baseline.or_else(limit).unwrap_or(0)
+        self.position("baseline").or_else(limit).unwrap_or(0)
+    }
+
+    pub(crate) fn position(&self, arm: &str) -> Option<usize> {
+        self.arms.iter().position(|it| it.name == arm)
     }
 }

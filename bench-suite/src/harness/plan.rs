@@ -1,5 +1,7 @@
 //! Suites, and the plan on which they declare their cases.
 
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Case, Keys, Peer, Presence};
@@ -10,6 +12,7 @@ pub struct Suite {
     name: &'static str,
     pub(crate) about: &'static str,
     pub(crate) takes_keys: bool,
+    pub(crate) takes_installations: bool,
     pub(crate) has_peers: bool,
     pub(crate) is_on_request: bool,
     declare: fn(&mut Plan),
@@ -18,13 +21,28 @@ pub struct Suite {
 impl Suite {
     /// A suite whose cases `declare` adds. It is called on every start, so it must build no input.
     pub const fn new(name: &'static str, about: &'static str, declare: fn(&mut Plan)) -> Self {
-        Self { name, about, takes_keys: false, has_peers: false, is_on_request: false, declare }
+        Self {
+            name,
+            about,
+            takes_keys: false,
+            takes_installations: false,
+            has_peers: false,
+            is_on_request: false,
+            declare,
+        }
     }
 
     /// Marks the suite as one that reads [`Plan::keys`]. No other suite runs under `--keys`.
     #[must_use]
     pub const fn taking_keys(mut self) -> Self {
         self.takes_keys = true;
+        self
+    }
+
+    /// Marks the suite as one that reads [`Plan::installations`].
+    #[must_use]
+    pub const fn taking_installations(mut self) -> Self {
+        self.takes_installations = true;
         self
     }
 
@@ -47,8 +65,9 @@ impl Suite {
     }
 
     pub(crate) fn plan(self, settings: &Settings) -> Plan {
-        let (cases, notes, peers) = Default::default();
-        let mut plan = Plan { suite: self, settings: settings.clone(), cases, notes, peers };
+        let (cases, notes, peers, refusal) = Default::default();
+        let mut plan =
+            Plan { suite: self, settings: settings.clone(), cases, notes, peers, refusal };
         (self.declare)(&mut plan);
         plan
     }
@@ -83,6 +102,7 @@ pub(crate) struct Settings {
     pub size: Size,
     pub threads: Vec<usize>,
     pub keys: Option<Keys>,
+    pub installations: Option<[PathBuf; 2]>,
     pub wants_peers: bool,
 }
 
@@ -93,6 +113,7 @@ pub struct Plan {
     pub(crate) cases: Vec<Case>,
     pub(crate) notes: Vec<String>,
     pub(crate) peers: Vec<Peer>,
+    pub(crate) refusal: Option<anyhow::Error>,
     settings: Settings,
 }
 
@@ -111,6 +132,16 @@ impl Plan {
     /// The keys of `--keys`, if given.
     pub fn keys(&self) -> Option<Keys> {
         self.settings.keys.clone()
+    }
+
+    /// The folders of `--pg-baseline` and `--pg-patched`, if given.
+    pub fn installations(&self) -> Option<[PathBuf; 2]> {
+        self.settings.installations.clone()
+    }
+
+    /// Stops the command before anything runs, because of something that the user gave.
+    pub fn refuse(&mut self, why: anyhow::Error) {
+        self.refusal = Some(why);
     }
 
     /// Adds a case. `name` leaves out the suite: `insert-1/t2`. Cases run in the order declared,

@@ -5,9 +5,11 @@ use std::time::Duration;
 use hdrhistogram::Histogram;
 use serde::{Deserialize, Serialize};
 
+use super::Elapsed;
+
 pub(super) const OPS_PER_S: &str = "ops_per_s";
-pub(crate) const SERIAL_PER_ROW_NS: &str = "serial_per_row_ns";
-pub(crate) const TOTAL_PER_ROW_NS: &str = "total_per_row_ns";
+/// The metric from which the report projects a ceiling for many cores.
+pub(crate) const HOTTEST_LINE_WRITES: &str = "hottest_line_writes_per_op";
 
 /// The direction in which a metric improves.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -41,9 +43,14 @@ impl Sample {
         Self::default()
     }
 
-    /// A sample with the metric `ops_per_s`.
-    pub fn rate(ops: usize, elapsed: Duration) -> Self {
-        Self::new().higher(OPS_PER_S, ops as f64 / elapsed.as_secs_f64())
+    /// A sample with the metric `ops_per_s`, and `cpu_per_op_ns` if `elapsed` knows it.
+    pub fn rate(ops: usize, elapsed: impl Into<Elapsed>) -> Self {
+        let Elapsed { wall, cpu } = elapsed.into();
+        let sample = Self::new().higher(OPS_PER_S, ops as f64 / wall.as_secs_f64());
+        match cpu {
+            Duration::ZERO => sample,
+            _ => sample.lower("cpu_per_op_ns", cpu.as_nanos() as f64 / ops as f64),
+        }
     }
 
     /// Adds a metric of which more is better.
@@ -67,12 +74,6 @@ impl Sample {
         self.lower(format!("{name}_p50_ns"), at(0.5))
             .lower(format!("{name}_p99_ns"), at(0.99))
             .lower(format!("{name}_max_ns"), at(1.0))
-    }
-
-    /// Adds the time a row that threads must take in turns, and the whole time a row on one thread.
-    /// From these the web page projects a ceiling for many cores.
-    pub fn serial(self, serial_ns: f64, total_ns: f64) -> Self {
-        self.lower(SERIAL_PER_ROW_NS, serial_ns).lower(TOTAL_PER_ROW_NS, total_ns)
     }
 
     fn with(mut self, name: String, value: f64, better: Better) -> Self {

@@ -4,33 +4,27 @@ use std::ops::Range;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Context, Result};
-use pagecache::memory::Region;
+
+use super::clock::Reading;
+use super::{Elapsed, cores};
 
 /// What some work returned, and how long it took.
 #[derive(Debug)]
 pub struct Timed<T> {
     /// What the work returned.
     pub output: T,
-    /// The wall-clock time that it took.
-    pub elapsed: Duration,
-}
-
-/// Touches and frees `bytes` of memory, just before a run that needs so much. A virtual machine may
-/// hand idle memory back to its host, and whichever arm touched it next would pay many times the
-/// usual cost of a page.
-pub fn wake_memory(bytes: usize) -> Result<()> {
-    Region::<u8>::zeroed(bytes)?.iter_mut().step_by(4096).for_each(|byte| *byte = 1);
-    Ok(())
+    /// The time that it took.
+    pub elapsed: Elapsed,
 }
 
 /// Times `work` on this thread.
 pub fn time<T>(work: impl FnOnce() -> Result<T>) -> Result<Timed<T>> {
-    let start = Instant::now();
+    let start = Reading::start();
     let output = std::hint::black_box(work()?);
-    Ok(Timed { output, elapsed: start.elapsed() })
+    Ok(Timed { output, elapsed: Reading::end().since(start) })
 }
 
 /// Runs `body` on `threads` new threads, and returns their outputs in order.
@@ -60,11 +54,7 @@ pub fn on_threads<T: Send>(
             .collect::<Result<Vec<T>>>()
     })?;
     assert_eq!(race.timed.into_inner(), threads, "every thread must call Worker::timed");
-    Ok(Timed { output, elapsed: race.finish.wait() - race.start.wait() })
-}
-
-pub(crate) fn cores() -> usize {
-    thread::available_parallelism().map_or(1, usize::from)
+    Ok(Timed { output, elapsed: race.finish.wait().since(race.start.wait()) })
 }
 
 /// One of the threads of [`on_threads`].
@@ -105,7 +95,7 @@ impl<'a> Worker<'a> {
         race.timed.fetch_add(1, Ordering::Relaxed);
         race.start.arrive();
         let start = if race.all_have_a_core { race.start.spin() } else { race.start.wait() };
-        let output = std::hint::black_box(work(start));
+        let output = std::hint::black_box(work(start.wall));
         drop(self);
         race.finish.wait();
         output
@@ -138,8 +128,8 @@ impl Race {
             threads,
             all_have_a_core: threads <= cores(),
             timed: AtomicUsize::new(0),
-            start: Gate::new(threads),
-            finish: Gate::new(threads),
+            start: Gate::new(threads, Reading::start),
+            finish: Gate::new(threads, Reading::end),
         }
     }
 }
@@ -149,27 +139,28 @@ impl Race {
 #[derive(Debug)]
 struct Gate {
     missing: AtomicUsize,
-    opened: OnceLock<Instant>,
+    read_clocks: fn() -> Reading,
+    opened: OnceLock<Reading>,
 }
 
 impl Gate {
-    fn new(threads: usize) -> Self {
-        Self { missing: AtomicUsize::new(threads), opened: OnceLock::new() }
+    fn new(threads: usize, read_clocks: fn() -> Reading) -> Self {
+        Self { missing: AtomicUsize::new(threads), read_clocks, opened: OnceLock::new() }
     }
 
     fn arrive(&self) {
         // AcqRel: whatever each thread did before arriving happens before the gate opens.
         if self.missing.fetch_sub(1, Ordering::AcqRel) == 1 {
-            self.opened.get_or_init(Instant::now);
+            self.opened.get_or_init(self.read_clocks);
         }
     }
 
-    fn wait(&self) -> Instant {
+    fn wait(&self) -> Reading {
         *self.opened.wait()
     }
 
     /// Waits without sleeping, which keeps the wake-up out of the time.
-    fn spin(&self) -> Instant {
+    fn spin(&self) -> Reading {
         loop {
             match self.opened.get() {
                 Some(&opened) => return opened,
@@ -181,6 +172,8 @@ impl Gate {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use anyhow::ensure;
 
     use super::*;
@@ -208,7 +201,7 @@ mod tests {
         let first = |step: usize| run.output.iter().map(|times| times[step]).min().unwrap();
         let last = |step: usize| run.output.iter().map(|times| times[step]).max().unwrap();
         assert!(last(0) <= first(1) && last(2) <= first(3));
-        assert!((last(2) - first(1)..=first(3) - last(0)).contains(&run.elapsed));
+        assert!((last(2) - first(1)..=first(3) - last(0)).contains(&run.elapsed.wall));
     }
 
     #[test]

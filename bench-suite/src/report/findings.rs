@@ -1,59 +1,52 @@
 //! What follows from the figures: the cases that we lose, sweeps over threads, and ceilings.
 
-use super::{CaseReport, Figure, Report, distinct};
-use crate::harness::{Better, SERIAL_PER_ROW_NS, TOTAL_PER_ROW_NS};
-use crate::stats::{Spread, Verdict};
+use super::text::quantity;
+use super::{CaseReport, Figure, Report, SuiteReport, distinct};
+use crate::harness::{Better, HOTTEST_LINE_WRITES, is_rival};
+use crate::stats::{Ratio, Verdict, gap};
 
-/// A metric on which the tuned arm is behind a reference arm or a peer.
+/// A metric on which the tuned arm is behind a reference arm or a peer, beyond the noise.
 pub struct Loss<'a> {
     pub case: &'a CaseReport,
     pub ours: &'a Figure,
     pub theirs: &'a Figure,
     /// Ours over theirs, round by round. None if theirs was zero in a round.
-    pub ratio: Option<Spread>,
-    pub verdict: Verdict,
+    pub ratio: Option<Ratio>,
 }
 
-/// Every headline on which we are behind, however little, then the other metrics on which we are
-/// behind beyond the noise.
 pub fn losses(report: &Report) -> Vec<Loss<'_>> {
-    let mut losses = Vec::new();
-    for case in report.cases() {
-        for theirs in case.figures.iter().filter(|figure| is_rival(&figure.arm)) {
-            let ours = case.figure("tuned", &theirs.metric);
-            losses.extend(ours.and_then(|ours| Loss::of(case, ours, theirs)));
-        }
-    }
-    losses.retain(|loss| loss.is_headline() || loss.verdict == Verdict::Worse);
-    losses.sort_by_key(|loss| !loss.is_headline());
+    report.cases().flat_map(losses_in).collect()
+}
+
+/// A smaller loss can be proven in one process and absent in the next, whose memory lies otherwise.
+pub const LASTING_LOSS: f64 = 0.1;
+
+/// The largest loss of each case on its headline, if it is a [`LASTING_LOSS`]. The largest of all
+/// comes first.
+pub fn headline_losses(suite: &SuiteReport) -> Vec<Loss<'_>> {
+    let size = |loss: &Loss<'_>| loss.ratio.map_or(f64::INFINITY, |ratio| gap(ratio.value, 1.0));
+    let largest = |case| {
+        let losses = losses_in(case).filter(|loss| case.is_headline(loss.ours));
+        losses.max_by(|a, b| size(a).total_cmp(&size(b))).filter(|loss| size(loss) > LASTING_LOSS)
+    };
+    let mut losses: Vec<_> = suite.cases.iter().filter_map(largest).collect();
+    losses.sort_by(|a, b| size(b).total_cmp(&size(a)));
     losses
 }
 
-/// A limit is not there to be beaten, and a variant of the tuned arm is ours.
-fn is_rival(arm: &str) -> bool {
-    !arm.starts_with("limit:") && !arm.contains("tuned")
+fn losses_in(case: &CaseReport) -> impl Iterator<Item = Loss<'_>> {
+    let rivals = case.figures.iter().filter(|figure| is_rival(&figure.arm));
+    rivals.filter_map(|theirs| Loss::of(case, case.figure("tuned", &theirs.metric)?, theirs))
 }
 
 impl<'a> Loss<'a> {
     fn of(case: &'a CaseReport, ours: &'a Figure, theirs: &'a Figure) -> Option<Self> {
-        let ratio = Spread::of_ratios(&ours.rounds, &theirs.rounds);
-        let (left, right) =
-            ratio.map_or((ours.spread.value, theirs.spread.value), |r| (r.value, 1.0));
-        let is_behind = match ours.better {
-            Better::Higher => left < right,
-            Better::Lower => left > right,
-            Better::Neither => false,
+        let ratio = Ratio::of(&ours.rounds, &theirs.rounds);
+        let is_behind = match ratio {
+            Some(ratio) => Verdict::of(ratio, ours.better) == Some(Verdict::Worse),
+            None => ours.better == Better::Lower && ours.spread.low > theirs.spread.high,
         };
-        let verdict = match ratio {
-            Some(ratio) => Verdict::of(ratio, ours.noise.unwrap_or(0.0), ours.better),
-            None if ours.spread.low > theirs.spread.high => Verdict::Worse,
-            None => Verdict::RoundsDisagree,
-        };
-        is_behind.then_some(Self { case, ours, theirs, ratio, verdict })
-    }
-
-    pub fn is_headline(&self) -> bool {
-        self.case.is_headline(self.ours)
+        is_behind.then_some(Self { case, ours, theirs, ratio })
     }
 }
 
@@ -85,30 +78,34 @@ pub fn sweeps(report: &Report) -> Vec<Sweep<'_>> {
     distinct(points.iter().map(|point| point.0)).into_iter().filter_map(sweep).collect()
 }
 
-/// What one arm's serial time a row implies for a larger machine.
+/// What it may take to move a cache line: between neighbouring cores, across a chip, and between
+/// chips.
+pub const TRANSFERS_NS: [u32; 3] = [25, 50, 110];
+
+pub const ABOUT_PROJECTIONS: &str = "\
+    A projection, not a measurement. On many cores each atomic write to a line that all threads \
+    write has to fetch that line, and the writes take turns. So no number of cores does more ops \
+    a second than one over the writes to the hottest line times the time of a transfer. Time spent \
+    holding a latch is left out, so expect less from a real machine.";
+
+/// What one arm's writes to its hottest cache line imply for a larger machine.
 pub struct Projection<'a> {
     pub case: &'a CaseReport,
-    pub serial: &'a Figure,
-    pub total: &'a Figure,
+    pub writes: &'a Figure,
 }
 
 impl Projection<'_> {
-    /// Rows a second when the serial part never rests.
-    pub fn ceiling(&self) -> f64 {
-        1e9 / self.serial.spread.value
-    }
-
-    /// Rows a second if all but the serial part scaled perfectly.
-    pub fn on_cores(&self, cores: u32) -> f64 {
-        self.ceiling().min(f64::from(cores) * 1e9 / self.total.spread.value)
+    /// The most ops a second, at each of [`TRANSFERS_NS`].
+    pub fn ceilings(&self) -> [String; 3] {
+        TRANSFERS_NS.map(|ns| match self.writes.spread.value {
+            0.0 => "no ceiling".to_owned(),
+            writes => quantity("ops_per_s", 1e9 / (writes * f64::from(ns))),
+        })
     }
 }
 
 pub fn projections(report: &Report) -> Vec<Projection<'_>> {
-    let arms = report.cases().flat_map(|case| case.arms().into_iter().map(move |arm| (case, arm)));
-    arms.filter_map(|(case, arm)| {
-        let serial = case.figure(arm, SERIAL_PER_ROW_NS).filter(|f| f.spread.value > 0.0)?;
-        Some(Projection { case, serial, total: case.figure(arm, TOTAL_PER_ROW_NS)? })
-    })
-    .collect()
+    let figures = report.cases().flat_map(|case| case.figures.iter().map(move |it| (case, it)));
+    let counts = figures.filter(|(_, figure)| figure.metric == HOTTEST_LINE_WRITES);
+    counts.map(|(case, writes)| Projection { case, writes }).collect()
 }

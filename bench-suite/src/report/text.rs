@@ -1,5 +1,7 @@
 //! Numbers and paragraphs for a terminal of 100 columns.
 
+use crate::stats::{Interval, Ratio};
+
 pub const WIDTH: usize = 100;
 
 /// Text that is built line by line.
@@ -34,9 +36,33 @@ impl Page {
         self.line(&line);
     }
 
+    /// Writes texts side by side, each wrapped within its width.
+    pub fn columns<const N: usize>(&mut self, texts: [&str; N], widths: [usize; N]) {
+        let wrapped: Vec<_> = texts.iter().zip(widths).map(|(it, width)| wrap(it, width)).collect();
+        for row in 0..wrapped.iter().map(Vec::len).max().unwrap_or(0) {
+            let cell = |(lines, width): (&Vec<String>, usize)| {
+                format!("{:width$} ", lines.get(row).map_or("", String::as_str))
+            };
+            self.line(&wrapped.iter().zip(widths).map(cell).collect::<String>());
+        }
+    }
+
     pub fn finish(self) -> String {
         self.0
     }
+}
+
+/// The lines after the first are indented, so that the eye finds where a row starts.
+fn wrap(text: &str, width: usize) -> Vec<String> {
+    let mut lines: Vec<String> = Vec::new();
+    for word in text.split_whitespace() {
+        match lines.last_mut() {
+            Some(line) if columns(line) + columns(word) < width => *line += &format!(" {word}"),
+            Some(_) => lines.push(format!("  {word}")),
+            None => lines.push(word.to_owned()),
+        }
+    }
+    lines
 }
 
 fn columns(text: &str) -> usize {
@@ -58,6 +84,18 @@ pub fn quantity(metric: &str, value: f64) -> String {
 
 pub fn times(ratio: f64) -> String {
     digits(ratio) + "x"
+}
+
+/// Such as `1.52 to 1.61`, or nothing after one round.
+pub fn interval(ratio: Ratio) -> String {
+    let text = |Interval { low, high }| format!("{} to {}", digits(low), digits(high));
+    ratio.interval.map(text).unwrap_or_default()
+}
+
+/// Such as `1.56x (1.52-1.61)`.
+pub fn with_interval(ratio: Ratio) -> String {
+    let text = |Interval { low, high }| format!(" ({}-{})", digits(low), digits(high));
+    times(ratio.value) + &ratio.interval.map(text).unwrap_or_default()
 }
 
 pub fn bytes(value: f64) -> String {
@@ -83,6 +121,17 @@ pub fn digits(value: f64) -> String {
         _ => 4,
     };
     format!("{value:.decimals$}")
+}
+
+/// `items` without repeats, in the order of their first appearance.
+pub fn distinct<T: PartialEq>(items: impl Iterator<Item = T>) -> Vec<T> {
+    let mut seen = Vec::new();
+    for item in items {
+        if !seen.contains(&item) {
+            seen.push(item);
+        }
+    }
+    seen
 }
 
 #[cfg(test)]

@@ -16,6 +16,8 @@ pub mod pagecache;
 pub mod postgres;
 #[cfg(feature = "rows")]
 pub mod rows;
+#[cfg(feature = "sharing")]
+pub mod sharing;
 #[cfg(feature = "txn")]
 pub mod txn;
 #[cfg(feature = "wal")]
@@ -43,6 +45,8 @@ pub const ALL: &[Suite] = &[
     wal::SUITE,
     #[cfg(feature = "engine")]
     engine::SUITE,
+    #[cfg(feature = "sharing")]
+    sharing::SUITE,
     #[cfg(feature = "postgres")]
     postgres::SUITE,
 ];

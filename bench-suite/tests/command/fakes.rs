@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use dbparts_bench::harness::{Lazy, Plan, Run, Sample, Suite, on_threads};
+use dbparts_bench::harness::{Lazy, Limit, Patch, Plan, Run, Sample, Suite, on_threads, time};
 
 pub const SUITES: &[Suite] = &[
     Suite::new("steady", "fixed figures", steady),
@@ -16,6 +16,10 @@ pub const SUITES: &[Suite] = &[
     Suite::new("rivals", "other projects", |_| {}).with_peers(rivals).only_on_request(),
     Suite::new("turns", "cases that are compared", turns).only_on_request(),
     Suite::new("absent", "a server that is not there", absent).only_on_request(),
+    Suite::new("answers", "rows of the summary", answers).only_on_request(),
+    Suite::new("defeats", "many losses", defeats).only_on_request(),
+    Suite::new("counts", "counts with bounds", counts).only_on_request(),
+    Suite::new("machine", "what an arm is given", machine).only_on_request(),
 ];
 
 fn rate(ops: usize) -> Sample {
@@ -64,8 +68,65 @@ fn turns(plan: &mut Plan) {
     plan.case("one").arm("tuned", arm("one", 10));
     plan.case("apart").rounds(1).arm("tuned", arm("apart", 1));
     plan.case("two").beside("one").arm("tuned", arm("two", 20));
-    plan.case("brief").beside("one").rounds(1).arm("tuned", arm("brief", 1));
     plan.case("wrong").beside("one").arm("tuned", |_| bail!("found 1 of 2"));
+}
+
+fn answers(plan: &mut Plan) {
+    let mut case = |name: &str, arms: &[(&str, usize)], patch: Option<Patch>| {
+        let case = plan.case(name).arms(arms.to_vec(), |&ops, _| Ok(rate(ops)));
+        patch.map(|patch| case.stands_for(patch));
+    };
+    let first = Patch::new("First", "does less", 1.4);
+    case("first", &[("baseline", 10), ("patched", 20), ("tuned", 30)], Some(first));
+    let second = Patch::new("Second", "builds on the first", 1.04).between("half", "patched");
+    case(
+        "second",
+        &[("baseline", 1), ("half", 100), ("patched", 101), ("tuned", 50)],
+        Some(second),
+    );
+    case("won", &[("tuned", 160), ("peer:near", 10), ("peer:far", 5)], None);
+    case("lost", &[("tuned", 10), ("peer:near", 40), ("peer:far", 20), ("limit:io", 99)], None);
+}
+
+fn defeats(plan: &mut Plan) {
+    for by in (5..=50).step_by(5) {
+        plan.case(format!("by-{by}"))
+            .arms([("baseline", 100), ("tuned", 100 - by)], |&ops, _| Ok(rate(ops)));
+    }
+}
+
+fn counts(plan: &mut Plan) {
+    for (name, metric, limit) in [
+        ("kept", "latches", Limit::ShareOf("baseline", 0.6)),
+        ("share", "latches", Limit::ShareOf("baseline", 0.5)),
+        ("most", "latches", Limit::AtMost(59.0)),
+        ("misnamed", "locks", Limit::AtMost(99.0)),
+    ] {
+        plan.case(name)
+            .arms([("baseline", 100.0), ("patched", 60.0)], |&n, _| {
+                Ok(Sample::new().lower("latches", n))
+            })
+            .bound("patched", metric, limit);
+    }
+}
+
+fn machine(plan: &mut Plan) {
+    let cores = |_: &Run| {
+        // As a store's own thread would find them.
+        let cores = std::thread::spawn(std::thread::available_parallelism).join().unwrap()?;
+        Ok(Sample::new().neutral("cores", cores.get() as f64))
+    };
+    plan.case("cores/t1").arm("tuned", cores);
+    plan.case("cores/t4096").arm("tuned", cores);
+    plan.case("cores/beside/t1").on_all_cores().arm("tuned", cores);
+    plan.case("huge-pages").arm("tuned", |_| {
+        let are_allowed = fs::read_to_string("/proc/self/status")?.contains("THP_enabled:\t1");
+        Ok(Sample::new().neutral("allowed", are_allowed.into()))
+    });
+    plan.case("work").arm("tuned", |_| {
+        let sum = || Ok((0..1_000_000u64).map(std::hint::black_box).sum::<u64>());
+        Ok(Sample::rate(1, time(sum)?.elapsed))
+    });
 }
 
 fn absent(plan: &mut Plan) {

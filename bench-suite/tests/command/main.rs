@@ -3,10 +3,12 @@
 mod chart;
 mod cleanup;
 mod compare;
+mod fairness;
 mod fakes;
 mod options;
 mod page;
 mod peers;
 mod process;
 mod report;
+mod summary;
 mod turns;

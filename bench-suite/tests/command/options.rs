@@ -58,6 +58,9 @@ fn a_bad_choice_is_explained_before_anything_runs() {
         ("steady --dir absent", "cannot write to absent; choose another place with --dir"),
         ("steady --json absent/r.json", "cannot write the report to absent/r.json"),
         ("steady --keys keys", "the suite `steady` takes no --keys; those that do are words"),
+        ("--pg-baseline .", "--pg-patched <DIR>"),
+        ("steady --pg-baseline . --pg-patched .", "are for the suite `postgres`; name it too"),
+        ("steady --markdown absent/s.md", "cannot write the report to absent/s.md"),
         ("--keys absent", "cannot read keys from absent: No such file"),
         ("--keys empty", "cannot read keys from empty: the file is empty"),
         ("--keys wide", "cannot read keys from wide: the file is UTF-16"),
@@ -84,7 +87,22 @@ fn every_real_suite_declares_cases_at_every_size() {
         let names = dbparts_bench::suites::ALL.iter().map(|suite| suite.name());
         // That one has cases only where PostgreSQL is installed.
         let names: Vec<_> = names.filter(|&name| name != "postgres").collect();
+        program.env("DBPARTS_SHARING", "a list runs nothing");
         let output = program.args(["--list", size]).args(&names).output().unwrap();
         assert_eq!(output.status.success(), !names.is_empty(), "{output:?}");
+    }
+}
+
+#[cfg(feature = "postgres")]
+#[test]
+fn a_folder_that_holds_no_installation_is_refused_with_the_cause() {
+    let folder = Folder::new();
+    fs::create_dir_all(folder.path("empty/bin")).unwrap();
+    for (dir, message) in [("absent", "cannot open absent"), ("empty", "bin has no `initdb`")] {
+        let mut program = Command::new(env!("CARGO_BIN_EXE_dbparts-bench"));
+        program.args(["--pg-baseline", dir, "--pg-patched", dir]).current_dir(folder.path(""));
+        let output = program.output().unwrap();
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        assert!(!output.status.success() && stderr.contains(message), "{stderr}");
     }
 }

@@ -45,7 +45,7 @@ fn a_run_writes_the_page_and_its_json_gives_the_same_one() {
     assert_eq!(page, render(&report));
 
     let ratios = section(&page, "steady");
-    assert!(ratios.contains("tuned 5.00 k/s 4.50x 4.00 to 5.00 better"), "{ratios}");
+    assert!(ratios.contains("tuned 5.00 k/s 4.47x 1.08 to 18.5 better"), "{ratios}");
     assert!(ratios.contains("1.40x, 64 clients"));
     assert!(section(&page, "Throughput against threads").contains("1 16 threads"));
     assert_eq!(page.matches("<polyline").count(), 3);
@@ -67,7 +67,7 @@ fn the_page_goes_where_the_user_says() {
 fn losses_to_arms_and_peers_are_listed_but_not_those_to_limits() {
     let page = render(&run_with(&[
         ("baseline", "ops_per_s", 50.0),
-        ("patched", "ops_per_s", 105.0),
+        ("patched", "ops_per_s", 102.0),
         ("tuned", "ops_per_s", 100.0),
         ("peer:quick", "ops_per_s", 200.0),
         ("limit:write", "ops_per_s", 900.0),
@@ -78,14 +78,13 @@ fn losses_to_arms_and_peers_are_listed_but_not_those_to_limits() {
     ]));
     let losses = section(&page, "Where we lose");
     for row in [
-        "ops_per_s 100/s patched 105/s 0.95x 0.95 to 0.95 no difference",
-        "ops_per_s 100/s peer:quick 200/s 0.50x 0.50 to 0.50 worse",
-        "peak_bytes 300 B baseline 100 B 3.00x 3.00 to 3.00 worse",
-        "peak_bytes 300 B peer:quick 0 B worse",
+        "ops_per_s 100/s peer:quick 200/s 0.50x 0.50 to 0.50",
+        "peak_bytes 300 B baseline 100 B 3.00x 3.00 to 3.00",
+        "peak_bytes 300 B peer:quick 0 B",
     ] {
         assert!(losses.contains(row), "{row}\n{losses}");
     }
-    for absent in ["limit:write", "50.0/s", "299 B"] {
+    for absent in ["limit:write", "50.0/s", "102/s", "299 B"] {
         assert!(!losses.contains(absent), "{absent}\n{losses}");
     }
     assert!(section(&page, "Memory and space").contains("peak_bytes tuned 300 B baseline 100 B"));
@@ -94,8 +93,8 @@ fn losses_to_arms_and_peers_are_listed_but_not_those_to_limits() {
 #[test]
 fn latencies_and_the_projection_follow_from_the_figures() {
     let page = render(&run_with(&[
-        ("tuned", "serial_per_row_ns", 20.0),
-        ("tuned", "total_per_row_ns", 1000.0),
+        ("tuned", "hottest_line_writes_per_op", 2.0),
+        ("baseline", "hottest_line_writes_per_op", 0.0),
         ("tuned", "commit_p50_ns", 400.0),
         ("tuned", "commit_p99_ns", 9e3),
         ("tuned", "commit_max_ns", 2e6),
@@ -103,7 +102,9 @@ fn latencies_and_the_projection_follow_from_the_figures() {
     assert!(section(&page, "Commit latency").contains("tuned 400 ns 9.00 us 2.00 ms"));
     let projection = section(&page, "Projection for many cores");
     assert!(projection.starts_with("A projection, not a measurement."));
-    assert!(projection.ends_with("1.00 us 20.0 ns 32.0 M/s 50.0 M/s 50.0 M/s"), "{projection}");
+    for row in ["tuned 2.00 20.0 M/s 10.0 M/s 4.55 M/s", "baseline 0 no ceiling"] {
+        assert!(projection.contains(row), "{projection}");
+    }
 }
 
 #[test]
@@ -111,7 +112,7 @@ fn a_failed_case_is_on_the_page() {
     let folder = Folder::new();
     folder.fail("trouble/wrong");
     let page = fs::read_to_string(folder.path(PAGE)).unwrap();
-    assert!(section(&page, "Failed cases").contains("arm tuned: found 1 of 2"));
+    assert!(page.contains("<td>trouble/wrong</td><td>arm tuned: found 1 of 2</td>"));
 }
 
 /// Puts `mark` in front of every string but those that the format spells out.
@@ -130,7 +131,7 @@ fn mark_strings(value: &mut Value, mark: &str) {
 #[test]
 fn text_stays_text() {
     let folder = Folder::new();
-    folder.fail("steady trouble/wrong --json report.json");
+    folder.fail("steady answers trouble/wrong --json report.json");
     let (mut plain, mut marked) = (folder.last_report(), folder.last_report());
     mark_strings(&mut plain, "harmless");
     mark_strings(&mut marked, "<b title='a'>\"&");

@@ -11,22 +11,18 @@ fn row<'a>(report: &'a Value, arm: &str, metric: &str) -> &'a Value {
 
 #[test]
 fn the_table_shows_ratios_noise_and_the_proposal() {
-    let printed = Folder::new().succeed("steady --rounds 1");
+    let printed = Folder::new().succeed("steady --rounds 2 --verbose");
     for line in [
-        "arm median ratio spread verdict proposal's",
-        "baseline 10.0 k/s A/A noise 25.0%",
-        "patched 11.0 k/s 1.10x 1.10 to 1.10 no difference 1.40x",
-        "tuned 50.0 k/s 5.00x 5.00 to 5.00 better",
+        "arm median ratio interval verdict proposal's",
+        "baseline 11.2 k/s A/A noise 25.0%",
+        "patched 11.0 k/s 0.98x 0.24 to 4.06 no difference 1.40x",
+        "tuned 50.0 k/s 4.47x 1.08 to 18.5 better",
         "log_bytes: baseline 4.00 KiB patched 1.07 KiB (0.27x)",
         "proposal: patched 1.40x, 64 clients",
         "Note: a remark on the suite",
     ] {
         assert!(printed.lines().iter().any(|l| l.starts_with(line)), "{line}\n{}", printed.stdout);
     }
-    let cores = std::thread::available_parallelism().unwrap();
-    let caveat =
-        format!("SQL statements, on up to 64 cores. Ours time components, on {cores} core");
-    assert!(printed.lines().join(" ").contains(&caveat));
     assert!(printed.stdout.lines().all(|line| line.chars().count() <= 100));
     assert!(printed.stderr.contains("running steady/insert/t16"));
 }
@@ -35,12 +31,19 @@ fn the_table_shows_ratios_noise_and_the_proposal() {
 fn the_json_has_a_row_for_each_arm_and_metric() {
     let report = Folder::new().report("steady/insert/t1 --quick");
     assert_eq!(report["results"].as_array().unwrap().len(), 6);
+    let mut tuned = row(&report, "tuned", "ops_per_s").clone();
+    for (field, expected) in [("value", 4.472), ("interval/low", 1.084), ("interval/high", 18.458)]
+    {
+        let found = tuned.pointer_mut(&format!("/ratio/{field}")).unwrap().take();
+        assert!((found.as_f64().unwrap() - expected).abs() < 0.001, "{field}: {found}");
+    }
     assert_eq!(
-        *row(&report, "tuned", "ops_per_s"),
+        tuned,
         json!({
             "case": "steady/insert/t1", "arm": "tuned", "metric": "ops_per_s", "better": "higher",
             "value": 5000.0, "low": 5000.0, "high": 5000.0, "rounds": [5000.0, 5000.0],
-            "ratio": {"value": 4.5, "low": 4.0, "high": 5.0}, "noise": 0.25, "verdict": "better",
+            "ratio": {"value": null, "low": 4.0, "high": 5.0, "interval": {"low": null, "high": null}},
+            "noise": 0.25, "verdict": "better",
         })
     );
     assert_eq!(row(&report, "tuned", "log_bytes")["verdict"], "worse");
@@ -49,10 +52,10 @@ fn the_json_has_a_row_for_each_arm_and_metric() {
 }
 
 #[test]
-fn each_round_starts_one_arm_later_and_repeats_the_reference() {
-    let printed = Folder::new().succeed("steady/order");
+fn each_round_repeats_the_reference_and_starts_one_arm_later_until_the_order_turns() {
+    let printed = Folder::new().succeed("steady/order --verbose");
     let rounds: Vec<_> = printed.events().chunks(3).map(|round| round.join(" ")).collect();
-    assert_eq!(rounds, ["io tuned io", "tuned io io", "io io tuned", "io tuned io"]);
+    assert_eq!(rounds, ["io tuned io", "tuned io io", "io io tuned", "io io tuned"]);
     assert!(printed.lines().contains(&"tuned 500/s 2.50x 2.50 to 2.50 better".to_owned()));
 }
 
@@ -70,7 +73,7 @@ fn shared_input_is_built_once_and_freed_after_its_last_case() {
 #[test]
 fn a_wrong_answer_fails_the_command_and_voids_only_its_case() {
     let folder = Folder::new();
-    let printed = folder.fail("trouble/wrong trouble/litter --json report.json");
+    let printed = folder.fail("trouble/wrong trouble/litter --verbose --json report.json");
     assert!(printed.stderr.contains("error: trouble/wrong: arm tuned: found 1 of 2"));
     assert!(printed.stdout.contains("FAILED: arm tuned: found 1 of 2"));
     let report = folder.last_report();

@@ -1,4 +1,4 @@
-//! fjall, set up for point lookups that hit.
+//! fjall, set up for point lookups.
 
 use std::path::Path;
 
@@ -38,7 +38,7 @@ impl Engine for Fjall {
                 .data_block_compression_policy(CompressionPolicy::disabled())
                 .index_block_partitioning_policy(PartitioningPolicy::all(false))
                 .index_block_pinning_policy(PinningPolicy::all(true))
-                .expect_point_read_hits(true);
+                .expect_point_read_hits(!setup.expects_misses);
             match setup.write_buffer_bytes() {
                 Some(bytes) => options.max_memtable_size(bytes as u64),
                 None => options,

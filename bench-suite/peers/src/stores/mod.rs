@@ -16,6 +16,13 @@ use dbparts_bench::suites::hashidx::{Contender, declare_with};
 
 use crate::versions::version;
 
+#[cfg(rocksdb)]
+const ROCKSDB_MODES: [(&str, native::Native); 3] = [
+    ("peer:rocksdb:block-cache", native::ROCKSDB),
+    ("peer:rocksdb:mapped", native::ROCKSDB_MAPPED),
+    ("peer:rocksdb:plain-table", native::ROCKSDB_HASHED),
+];
+
 pub fn declare(plan: &mut Plan) {
     let lmdb_setup = "a writable map, or for Sync the better of that and writes; one read \
                       transaction a run; NO_SYNC unless Sync";
@@ -34,10 +41,11 @@ pub fn declare(plan: &mut Plan) {
 
     #[cfg(rocksdb)]
     {
-        let setup = "hashed data blocks, Bloom filters, no compression; its log is off for \
-                     Buffered (disableWAL), written at each commit for Written, and synced for Sync";
+        let setup = "the best of its block cache and its two set-ups for memory; Bloom filters, no \
+                     compression, MultiGet; its log is off for Buffered (disableWAL), written at \
+                     each commit for Written, and synced for Sync";
         plan.peer("rocksdb", native::ROCKSDB.version(), setup);
-        peers.push(Contender::new("peer:rocksdb", native::ROCKSDB));
+        peers.extend(ROCKSDB_MODES.map(|(name, mode)| Contender::new(name, mode)));
     }
     #[cfg(not(rocksdb))]
     plan.missing_peer("rocksdb", "sudo apt-get install g++ librocksdb-dev");
@@ -64,7 +72,7 @@ pub fn declare_rows(plan: &mut Plan) {
     let setup = "hashed data blocks, no compression, large values apart";
     plan.peer("fjall", version("fjall"), setup);
     let setup =
-        "4 KiB blocks, no compression, large values apart; its last memtable is only logged";
+        "4 KiB blocks, no compression, large values apart; the better of two tokio runtimes";
     plan.peer("surrealkv", version("surrealkv"), setup);
     #[allow(unused_mut, reason = "the native peer may be missing")]
     let mut peers = vec![
@@ -72,14 +80,22 @@ pub fn declare_rows(plan: &mut Plan) {
         Contender::new("peer:lmdb:writes", lmdb::Lmdb { maps_writably: false }),
         Contender::new("peer:redb", redb::Redb),
         Contender::new("peer:fjall", fjall::Fjall),
-        Contender::new("peer:surrealkv", surrealkv::SurrealKv::default()),
+        Contender::new(
+            "peer:surrealkv:multi-thread",
+            surrealkv::SurrealKv { runs_on_callers: false },
+        ),
+        Contender::new(
+            "peer:surrealkv:current-thread",
+            surrealkv::SurrealKv { runs_on_callers: true },
+        ),
     ];
 
     #[cfg(rocksdb)]
     {
-        let setup = "hashed data blocks, Bloom filters, no compression, large values apart, no log";
+        let setup = "its block cache, or if the data fits, the best of that and its two set-ups for \
+                     memory; Bloom filters, no compression, MultiGet, large values apart, no log";
         plan.peer("rocksdb", native::ROCKSDB.version(), setup);
-        peers.push(Contender::new("peer:rocksdb", native::ROCKSDB));
+        peers.extend(ROCKSDB_MODES.map(|(name, mode)| Contender::new(name, mode)));
     }
     #[cfg(not(rocksdb))]
     plan.missing_peer("rocksdb", "sudo apt-get install g++ librocksdb-dev");

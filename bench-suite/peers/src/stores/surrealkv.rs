@@ -12,10 +12,7 @@ use tokio::runtime::{Builder, Runtime};
 /// Its default of 64 KiB suits scans, and makes each lookup that misses the cache read as much.
 const BLOCK_BYTES: usize = 4096;
 
-#[derive(Default)]
 pub struct SurrealKv {
-    /// Whether settling flushes the last memtable, or only syncs its log.
-    pub flushes_memtable: bool,
     /// Whether its tasks run on the committing threads, which spares a lone writer two wake-ups.
     pub runs_on_callers: bool,
 }
@@ -50,7 +47,7 @@ impl Engine for SurrealKv {
             Durability::Sync => surrealkv::Durability::Immediate,
             _ => surrealkv::Durability::Eventual,
         };
-        Ok(Open { tree, runtime, durability, flushes_memtable: self.flushes_memtable })
+        Ok(Open { tree, runtime, durability })
     }
 }
 
@@ -58,7 +55,6 @@ pub struct Open {
     tree: Tree,
     runtime: Runtime,
     durability: surrealkv::Durability,
-    flushes_memtable: bool,
 }
 
 impl Open {
@@ -119,7 +115,7 @@ impl Db for Open {
     }
 
     fn settle(&self) -> Result<()> {
-        if self.flushes_memtable { self.compact(Some(0)) } else { Ok(self.tree.flush_wal(true)?) }
+        self.compact(Some(0))
     }
 
     fn close(self) -> Result<()> {

@@ -18,6 +18,6 @@ impl Traits {
         !is_about_ours
             && !is_crowded
             && (self.keeps_a_log || workload.setup.durability != Durability::Written)
-            && (self.obeys_cache_size || !workload.exceeds_cache())
+            && (self.obeys_cache_size || !workload.setup.exceeds_cache)
     }
 }

@@ -4,7 +4,7 @@ use super::markup::{Html, html};
 use crate::report::distinct;
 use crate::report::findings::Sweep;
 use crate::report::text::quantity;
-use crate::stats::Spread;
+use crate::stats::{Interval, Ratio, Spread};
 
 // The plot's edges in a drawing of 420 by 230.
 const LEFT: f64 = 72.0;
@@ -115,8 +115,9 @@ impl<'a> Axes<'a> {
     }
 }
 
-/// A ratio and its spread on a logarithmic scale, over a band that shows the noise around 1.
-pub fn ratio_bar(ratio: Spread, noise: f64) -> Html {
+/// A ratio and its interval on a logarithmic scale, over a band that shows the noise around 1.
+pub fn ratio_bar(ratio: Ratio, noise: f64) -> Html {
+    let interval = ratio.interval.unwrap_or(Interval { low: ratio.value, high: ratio.value });
     let x = |ratio: f64| {
         format!("{:.1}", 80.0 + 74.0 * (ratio.log2() / BAR_DOUBLINGS).clamp(-1.0, 1.0))
     };
@@ -126,8 +127,8 @@ pub fn ratio_bar(ratio: Spread, noise: f64) -> Html {
          <path d=\"M{} 7H{}\"/><circle cx=\"{}\" cy=\"7\" r=\"3\"/></svg>",
         x(1.0 / (1.0 + noise)),
         x(1.0 + noise),
-        x(ratio.low),
-        x(ratio.high),
+        x(interval.low),
+        x(interval.high),
         x(ratio.value)
     )
 }

@@ -3,9 +3,7 @@
 use anyhow::{Context, Result, ensure};
 
 use super::markup::{Html, html};
-use crate::harness::Better;
-use crate::report::{CaseReport, Figure, Report};
-use crate::stats::Spread;
+use crate::report::{CaseReport, Report};
 
 const WIDTH: f64 = 820.0;
 const TOP: f64 = 34.0;
@@ -80,20 +78,15 @@ pub fn headlines(report: &Report, names: &[String]) -> Result<String> {
 
 struct Lead<'a> {
     ratio: f64,
-    over: &'a Figure,
+    over: &'a str,
 }
 
 fn lead<'a>(case: &'a CaseReport, panel: &Panel) -> Option<Lead<'a>> {
-    let is_rate = |figure: &&Figure| case.is_headline(figure) && figure.better == Better::Higher;
-    let rates = case.figures.iter().filter(is_rate);
-    let ours = rates.clone().find(|figure| figure.arm == "tuned")?;
-    let rivals = rates.filter(|figure| (panel.is_rival)(&figure.arm));
-    let over = rivals.max_by(|a, b| a.spread.value.total_cmp(&b.spread.value))?;
-    Some(Lead { ratio: Spread::of_ratios(&ours.rounds, &over.rounds)?.value, over })
+    case.over_fastest(panel.is_rival).map(|(ratio, over)| Lead { ratio: ratio.value, over })
 }
 
 fn bar(panel: &Panel, lead: &Lead, top: f64, unit: f64) -> Html {
-    let peer = lead.over.arm.strip_prefix("peer:").unwrap_or_default();
+    let peer = lead.over.strip_prefix("peer:").unwrap_or_default();
     let label = format!("{:.1}× {peer}", lead.ratio);
     html!(
         "<rect x=\"{}\" y=\"{}\" width=\"{}\" height=\"16\" fill=\"{}\"/>\n{}",

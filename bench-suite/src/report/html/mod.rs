@@ -13,7 +13,7 @@ use anyhow::{Context, Result};
 pub use self::headlines::headlines;
 use self::markup::{Html, html};
 use super::json::cannot_write;
-use super::{Report, table};
+use super::{Report, terminal};
 
 /// Writes the page to `path`, or else to `target/bench/report.html`, and returns where it went.
 pub fn write(report: &Report, path: Option<&Path>) -> Result<PathBuf> {
@@ -34,7 +34,6 @@ fn default_path() -> Result<PathBuf> {
 
 fn page(report: &Report) -> Html {
     let mut parts = vec![
-        ("Failed cases", sections::failures(report)),
         ("Where we lose", sections::losses(report)),
         ("Throughput against threads", sections::throughput(report)),
         ("Projection for many cores", sections::projection(report)),
@@ -42,7 +41,8 @@ fn page(report: &Report) -> Html {
         ("Memory and space", sections::memory(report)),
     ];
     parts.extend(report.suites.iter().map(|suite| (&*suite.name, sections::suite(suite))));
-    parts.push(("How to read the ratios", sections::legend(report)));
+    parts.push(("Peers", sections::peers(report)));
+    parts.push(("How to read the ratios", sections::legend()));
     parts.retain(|(_, body)| !body.is_empty());
 
     let (mut links, mut bodies) = (Vec::new(), Vec::new());
@@ -57,9 +57,11 @@ fn page(report: &Report) -> Html {
          <meta http-equiv=\"Content-Security-Policy\" \
          content=\"default-src 'none'; style-src 'unsafe-inline'\">\n\
          <title>dbparts benchmarks</title>\n<style>\n{}</style>\n\
-         <h1>dbparts benchmarks</h1>\n<pre>{}</pre>\n<nav>{}</nav>\n{}</html>\n",
+         <h1>dbparts benchmarks</h1>\n<pre>{}</pre>\n<section id=\"summary\">{}</section>\n\
+         <nav>{}</nav>\n{}</html>\n",
         Html::trusted(include_str!("style.css").to_owned()),
-        table::preamble(report),
+        terminal::preamble(report),
+        sections::summary(report),
         Html::from_iter(links),
         Html::from_iter(bodies)
     )

@@ -2,17 +2,31 @@
 
 use super::chart;
 use super::markup::{Html, html, table};
-use crate::report::findings::{self, Loss, Projection};
-use crate::report::table::cores;
-use crate::report::text::{digits, quantity, times};
-use crate::report::{CaseReport, Figure, Report, SuiteReport};
-use crate::stats::{Spread, Verdict};
+use crate::report::findings::{self, Loss, Projection, TRANSFERS_NS};
+use crate::report::summary::{self, Part};
+use crate::report::text::{interval, quantity, times};
+use crate::report::{CaseReport, Figure, Report, SuiteReport, terminal};
+use crate::stats::Verdict;
 
-pub fn failures(report: &Report) -> Html {
-    let failure = |case: &CaseReport| {
-        Some(html!("<p class=\"worse\"><b>{}</b>: {}</p>\n", &case.name, case.failure.as_ref()?))
+pub fn summary(report: &Report) -> Html {
+    let part = |part: &Part| {
+        let headings = part.headings.cells().map(|text| html!("<th>{}</th>", text));
+        let row = |cells: [&str; 6]| {
+            let cells = cells.map(|text| html!("<td>{}</td>", text));
+            html!("<tr class=\"first\">{}</tr>\n", Html::from_iter(cells))
+        };
+        let rows: Html = part.rows.iter().map(|it| row(it.cells())).collect();
+        html!("<tbody><tr>{}</tr>\n{}</tbody>\n", Html::from_iter(headings), rows)
     };
-    report.cases().filter_map(failure).collect()
+    let parts: Html = summary::parts(report).iter().map(part).collect();
+    if parts.is_empty() {
+        return parts;
+    }
+    html!(
+        "<div class=\"wide\"><table class=\"summary\">\n{}</table></div>\n<p class=\"quiet\">{}</p>\n",
+        parts,
+        summary::legend(report)
+    )
 }
 
 pub fn losses(report: &Report) -> Html {
@@ -24,27 +38,18 @@ pub fn losses(report: &Report) -> Html {
             (&loss.theirs.arm).into(),
             median(loss.theirs),
             loss.ratio.map(|ratio| times(ratio.value)).unwrap_or_default().into(),
-            loss.ratio.map(range).unwrap_or_default(),
-            verdict(loss.verdict),
+            loss.ratio.map(interval).unwrap_or_default().into(),
         ]
     };
-    let headings = ["case", "metric", "#tuned", "behind", "#theirs", "#ratio", "spread", "verdict"];
-    let losses = findings::losses(report);
-    let (headlines, others) = losses.split_at(losses.partition_point(Loss::is_headline));
-    let lead = match headlines {
-        [] => {
-            "No case of this run has the tuned arm behind a reference arm or a peer on its headline."
-        }
-        _ => {
-            "The cases whose headline has the tuned arm behind a reference arm or a peer, by \
-             any margin. The ratio is taken round by round, so it can disagree with the medians."
-        }
-    };
-    let others = folded(
-        "The other metrics on which it is behind by more than the noise",
-        table(headings, others.iter().map(row)),
-    );
-    html!("<p>{}</p>\n{}{}", lead, table(headings, headlines.iter().map(row)), others)
+    let headings = ["case", "metric", "#tuned", "behind", "#theirs", "#ratio", "interval"];
+    folded(
+        "Every metric on which tuned is behind a reference arm or a peer, beyond the noise",
+        table(headings, findings::losses(report).iter().map(row)),
+    )
+}
+
+pub fn peers(report: &Report) -> Html {
+    report.peers.iter().map(|peer| html!("<p>{}</p>\n", peer.describe())).collect()
 }
 
 pub fn throughput(report: &Report) -> Html {
@@ -55,7 +60,7 @@ pub fn throughput(report: &Report) -> Html {
     let lead = format!(
         "Medians, each with a line from the lowest round to the highest. This machine has {}; \
          threads beyond that take turns.",
-        cores(report)
+        report.machine.describe_cores()
     );
     introduced(&lead, html!("<div class=\"charts\">\n{}</div>\n", charts))
 }
@@ -94,33 +99,14 @@ fn is_on_disk(metric: &str) -> bool {
 }
 
 pub fn projection(report: &Report) -> Html {
-    let rate = |rows: f64| Html::from(quantity("rows_per_s", rows));
-    let row = |projection: &Projection<'_>| {
-        [
-            (&projection.case.name).into(),
-            (&projection.serial.arm).into(),
-            median(projection.total),
-            median(projection.serial),
-            rate(projection.on_cores(32)),
-            rate(projection.on_cores(64)),
-            rate(projection.ceiling()),
-        ]
+    let row = |projection @ &Projection { case, writes }: &Projection<'_>| {
+        let [near, far, farthest] = projection.ceilings().map(Html::from);
+        [(&case.name).into(), (&writes.arm).into(), median(writes), near, far, farthest]
     };
-    let headings = [
-        "case",
-        "arm",
-        "#measured: a row",
-        "#measured: serial",
-        "#projected: 32 cores",
-        "#projected: 64 cores",
-        "#projected: ceiling",
-    ];
+    let [near, far, farthest] = TRANSFERS_NS.map(|ns| format!("#projected: at {ns} ns"));
+    let headings = ["case", "arm", "#counted: writes an op", &near, &far, &farthest];
     introduced(
-        "A projection, not a measurement. Threads take turns at the serial part of a row, so no \
-         number of cores gives more rows a second than one over that time: the ceiling. Below it, \
-         the projection lets one thread's rate grow with the cores. Passing a latch and its cache \
-         lines from core to core is left out, so expect less from a real machine. The proposed \
-         PostgreSQL patches were measured on 32 and 64 cores, with whole SQL statements.",
+        findings::ABOUT_PROJECTIONS,
         table(headings, findings::projections(report).iter().map(row)),
     )
 }
@@ -135,13 +121,13 @@ fn case(case: &CaseReport) -> Html {
     let ratios = |shown: bool| {
         let rows = figures(case, move |metric| case.is_featured(metric) == shown);
         let headings =
-            ["metric", "arm", "#median", "#ratio", "spread", "", "verdict", "proposal's"];
+            ["metric", "arm", "#median", "#ratio", "interval", "", "verdict", "proposal's"];
         table(headings, rows.map(|figure| ratio_row(case, figure)))
     };
     html!(
         "<h3>{} <span class=\"quiet\">{}</span></h3>\n{}{}{}",
         &case.name,
-        &case.about,
+        case.describe(),
         case.failure
             .as_ref()
             .map_or_else(|| ratios(true), |_| html!("<p class=\"worse\">Failed.</p>")),
@@ -163,18 +149,18 @@ fn ratio_row(case: &CaseReport, figure: &Figure) -> [Html; 8] {
         (&figure.arm).into(),
         median(figure),
         figure.ratio.map(|ratio| times(ratio.value)).unwrap_or_default().into(),
-        figure.ratio.map(range).unwrap_or_default(),
+        figure.ratio.map(interval).unwrap_or_default().into(),
         figure.ratio.map(|ratio| chart::ratio_bar(ratio, noise)).unwrap_or_default(),
         judged.unwrap_or_default(),
         proposal.map(|p| html!("{}, {}", times(p.ratio), &p.setting)).unwrap_or_default(),
     ]
 }
 
-pub fn legend(report: &Report) -> Html {
+pub fn legend() -> Html {
     html!(
         "<pre>{}</pre>\n<p>{}</p>\n",
-        crate::report::table::legend(report).trim(),
-        "A bar shows a ratio and its spread on a logarithmic scale from 1/16 to 16. The grey band \
+        terminal::cases::legend().trim(),
+        "A bar shows a ratio and its interval on a logarithmic scale from 1/16 to 16. The grey band \
          around 1 is the A/A noise."
     )
 }
@@ -187,10 +173,6 @@ fn figures(case: &CaseReport, wanted: impl Fn(&str) -> bool) -> impl Iterator<It
 
 fn median(figure: &Figure) -> Html {
     quantity(&figure.metric, figure.spread.value).into()
-}
-
-fn range(ratio: Spread) -> Html {
-    html!("{} to {}", digits(ratio.low), digits(ratio.high))
 }
 
 fn verdict(verdict: Verdict) -> Html {

@@ -17,7 +17,7 @@ pub use self::operations::Calls;
 use self::operations::Operation;
 pub use self::peer::{Map, Workload};
 use self::settings::{ARMS, POOLS, Pool};
-use crate::harness::{Case, Lazy, Plan, Sample, Size, Suite};
+use crate::harness::{Case, Lazy, Limit, Patch, Plan, Sample, Size, Suite};
 
 /// The suite without peers.
 pub const SUITE: Suite =
@@ -58,7 +58,7 @@ pub fn declare_with(plan: &mut Plan, peers: Peers<'_>) {
          frame. tuned:batch looks up 256 keys a call.",
     );
     let ops = plan.size().pick(200_000, 420_000, 1_700_000);
-    for pool in &POOLS[..plan.size().pick(1, 3, 3)] {
+    for pool in &POOLS[..plan.size().pick(2, 3, 3)] {
         let frames = pool.frames;
         let input = Lazy::new(move |_| Ok(Input::new(frames)));
         let subjects = ARMS.map(|(name, arm)| (name, Subject::new(&input, arm)));
@@ -104,6 +104,10 @@ fn declare_operations(
             }
             if let Some(ratio) = pool.in_text[index] {
                 case.proposal("patched", ratio, "in its text; method not given");
+                if (operation, pool.name) == (Operation::Hit, "4gb") {
+                    let change = "flat arrays in place of a general hash table";
+                    case.stands_for(Patch::new("Buffer table", change, ratio));
+                }
             }
             if operation == Operation::Hit {
                 let [.., (_, tuned)] = subjects.clone();
@@ -137,8 +141,10 @@ fn declare_memory(plan: &mut Plan) {
     let input = Lazy::new(|_| Ok(Input::new(1 << 14)));
     plan.case("memory-128mb")
         .about("the table's size, locks included")
+        .only_counts()
         .proposal_for("bytes_per_frame", "patched", 458_752.0 / 926_000.0, "in its review")
         .arms(ARMS, move |&arm, run| {
             Ok(operations::with_size(Sample::new(), &input.get(run)?.filled_table(arm)?))
-        });
+        })
+        .bound("patched", "bytes_per_frame", Limit::ShareOf("baseline", 0.55));
 }

@@ -1,13 +1,11 @@
 //! Timing each operation over all pages of a pool.
 
-use std::time::Duration;
-
 use anyhow::{Context, Result, ensure};
 use buftable::reference::{Hashed, Unlocked};
 use buftable::{FrameId, RandomHasher};
 
 use super::input::{Input, Mapping, Table, Tag};
-use crate::harness::{Sample, on_threads, time};
+use crate::harness::{Elapsed, Sample, on_threads, time};
 
 /// A way to call a table. The changes say whether they took place.
 ///
@@ -109,9 +107,9 @@ impl Operation {
                     })
                 })
             });
-            timed?.elapsed / threads as u32
+            timed?.elapsed
         };
-        Ok(Sample::rate(passes * mappings.len(), elapsed))
+        Ok(Sample::rate(threads * passes * mappings.len(), elapsed))
     }
 
     /// Times about `ops` calls that take no lock, on keys that are hashed already.
@@ -134,8 +132,8 @@ impl Operation {
         table: &mut C,
         mappings: &[(C::Key, FrameId)],
         passes: usize,
-    ) -> Result<Duration> {
-        let mut elapsed = Duration::ZERO;
+    ) -> Result<Elapsed> {
+        let mut elapsed = Elapsed::default();
         for _ in 0..passes {
             if self == Self::Insert {
                 Self::Remove.pass(table, mappings.iter().rev())?;

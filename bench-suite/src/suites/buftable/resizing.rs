@@ -40,7 +40,7 @@ fn double_and_halve(input: &Input) -> Result<Sample> {
         Ok(latencies)
     })?;
     ensure!(table.len() == input.loaded.len(), "the resize lost pages");
-    let sample = Sample::new().lower("resize_ns", timed.elapsed.as_nanos() as f64);
+    let sample = Sample::new().lower("resize_ns", timed.elapsed.wall.as_nanos() as f64);
     Ok(sample.latencies("calls", &timed.output.into_iter().sum()))
 }
 

@@ -33,7 +33,7 @@ fn declare(plan: &mut Plan) {
     plan.note(
         "An op is a transaction. It locks four relations and two rows, then commits an order or a \
          line with two index entries as one change: on tmpfs, Buffered, all in the cache, timed \
-         until the log is written. Afterwards both tables are read and joined; only join_ns and \
+         through a checkpoint. Afterwards both tables are read and joined; only join_ns and \
          end_to_end_ns include that. Latencies are of whole transactions, one in 7.",
     );
     plan.note(

@@ -24,8 +24,9 @@ pub fn run(parts: Parts, input: &Input, threads: usize, run: &Run) -> Result<Sam
     let dir = run.tmpfs_dir()?;
     let db = Database::create(&dir, parts)?;
     let log_bytes_before = db.store.stats().log_bytes;
-    let entered = enter(&db, input, threads)?;
+    let mut entered = enter(&db, input, threads)?;
     let log_bytes = db.store.stats().log_bytes - log_bytes_before;
+    entered.elapsed += time(|| Ok(db.store.checkpoint()?))?.elapsed;
 
     let scanned =
         time(|| Ok((read(&db.orders.heap, O_CUSTKEY)?, read(&db.lines.heap, L_EXTENDEDPRICE)?)))?;
@@ -39,10 +40,10 @@ pub fn run(parts: Parts, input: &Input, threads: usize, run: &Run) -> Result<Sam
     let pages: u32 = db.store.files().iter().map(StoreFile::page_count).sum();
     db.store.close()?;
 
-    let end_to_end = entered.elapsed + scanned.elapsed + joined.elapsed;
+    let end_to_end = (entered.elapsed + scanned.elapsed + joined.elapsed).wall;
     Ok(Sample::rate(input.rows(), entered.elapsed)
         .latencies("commit", &entered.output.into_iter().sum())
-        .lower("join_ns", joined.elapsed.as_nanos() as f64)
+        .lower("join_ns", joined.elapsed.wall.as_nanos() as f64)
         .lower("end_to_end_ns", end_to_end.as_nanos() as f64)
         .lower("log_bytes_per_row", log_bytes as f64 / input.rows() as f64)
         .lower("pages_bytes", f64::from(pages) * PAGE_BYTES as f64)

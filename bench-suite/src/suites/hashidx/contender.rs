@@ -76,6 +76,7 @@ fn measure(workload: &Workload, engine: &impl Engine, run: &Run) -> Result<Sampl
         }
         Work::Load => writes::load(workload, engine, run),
         Work::Get(keys_per_call) => reads::get(workload, keys_per_call, engine, run),
+        Work::GetAbsent => reads::get_absent(workload, engine, run),
         Work::Mixed => reads::mixed(workload, engine, run),
     }
 }

@@ -12,21 +12,22 @@ use crate::harness::{Keys, Plan, Size};
 /// For work on which the arms do not differ, or that the patches are not about.
 const TUNED: &Arms = &[("tuned", None)];
 
-/// An eighth of the 32 bytes or so that a row takes in the index.
-const SMALL_CACHE_BYTES_PER_ROW: usize = 4;
-
 impl<'a> Cases<'a> {
     pub fn on_random_rows(plan: &'a mut Plan, peers: &'a [Contender]) {
         let size = plan.size();
-        let rows = size.pick(20_000, 2_000_000, 2_000_000);
-        let mut cases = Self { plan, peers, size, preload: Preload::new(Rows::Random, rows, rows) };
-        let written = size.pick(rows, rows / 8, rows);
+        let (written, read) =
+            size.pick((40_000, 40_000), (300_000, 2_000_000), (2_000_000, 2_000_000));
+        let preload = |rows| Preload::new(Rows::Random, rows, rows);
+        let mut cases = Self { plan, peers, size, preload: preload(written) };
         cases.inserts(written);
         cases.patch_experiments();
-        cases.serial_time();
-        cases.gets();
-        cases.bulk_load(size.pick(rows, rows / 4, rows));
+        cases.bulk_load(written);
         cases.duplicates_and_recovery(written);
+        if read != written {
+            cases.preload = preload(read);
+        }
+        cases.gets();
+        cases.absent_keys();
         // Not by default, where they would take the time of the experiments on the patches.
         if size != Size::Default {
             cases.other_writes();
@@ -49,8 +50,9 @@ impl<'a> Cases<'a> {
     }
 
     fn inserts(&mut self, rows: usize) {
-        let single = self.size.pick::<&[usize]>(&[1, 2, 16], &[1, 2, 16], &[1, 2, 16, 64, 256]);
-        let tens = self.size.pick::<&[usize]>(&[16], &[16, 256], &[1, 16, 64, 256]);
+        let all = &[1, 2, 16, 32, 64, 128, 256];
+        let single = self.size.pick::<&[usize]>(&[1, 2, 16, 64], &[1, 2, 16, 64], all);
+        let tens = self.size.pick::<&[usize]>(&[16], &[16, 256], &[1, 16, 32, 64, 128, 256]);
         for (batch, counts) in [(1, single), (10, tens)] {
             for threads in self.plan.threads(counts) {
                 let mut workload = Workload::new(Work::Insert(batch), &self.preload, rows, threads);
@@ -58,8 +60,8 @@ impl<'a> Cases<'a> {
                 let about = format!("{rows} rows into {}, {batch} a commit", self.preload.count);
                 let case = self.contest(&format!("insert-{batch}"), &about, ALL_ARMS, &workload);
                 patches::quote_inserts(case, batch, threads);
-                if (batch, threads) == (1, 16) {
-                    case.beside("insert-1/t2");
+                if batch == 1 && matches!(workload.preload.rows, Rows::Random) {
+                    patches::judge_single_inserts(case, &workload);
                 }
             }
         }
@@ -80,6 +82,20 @@ impl<'a> Cases<'a> {
             let workload = Workload::new(Work::Get(256), &self.preload, ops, threads);
             self.contest("get-many", "the same, 256 keys a call", TUNED, &workload)
                 .beside(&format!("get/t{threads}"));
+        }
+    }
+
+    fn absent_keys(&mut self) {
+        let (preload, ops) = (self.preload.clone().for_misses(), self.preload.count / 2);
+        for threads in self.plan.threads(&[1]) {
+            let mut workload = Workload::new(Work::GetAbsent, &preload, ops, threads);
+            let about = format!("keys that are not among {} rows", preload.count);
+            self.contest("get-absent", &about, TUNED, &workload);
+            if self.size != Size::Default {
+                workload.shrink_cache();
+                let about = "the same, with a cache an eighth of the index";
+                self.contest("get-absent-cold", about, TUNED, &workload);
+            }
         }
     }
 
@@ -139,7 +155,7 @@ impl<'a> Cases<'a> {
         for threads in self.plan.threads(&[1, 64]) {
             let mut workload = Workload::new(Work::Insert(1), &self.preload, rows / 2, threads);
             workload.setup.durability = Durability::Sync;
-            workload.time_limit = Some(Duration::from_millis(self.size.pick(20, 1000, 1000)));
+            workload.time_limit = Some(Duration::from_millis(self.size.pick(20, 3000, 3000)));
             workload.times_every_commit = true;
             let about = "1 row a commit, Sync, on the disk; every commit timed";
             self.contest("insert-sync", about, TUNED, &workload);
@@ -166,7 +182,7 @@ impl<'a> Cases<'a> {
                 .beside(&format!("get/t{threads}"));
             for (name, work) in [("get-cold", Work::Get(1)), ("insert-cold", Work::Insert(1))] {
                 let mut workload = Workload::new(work, &preload, preload.growth, threads);
-                workload.setup.cache_bytes = rows * SMALL_CACHE_BYTES_PER_ROW;
+                workload.shrink_cache();
                 let about = format!("{rows} rows, and a cache an eighth of the index");
                 self.contest(name, &about, TUNED, &workload);
             }

@@ -14,8 +14,8 @@ mod preloaded;
 mod reads;
 mod recovery;
 mod rows;
-mod serial;
 mod setup;
+mod space;
 mod workload;
 mod writes;
 
@@ -45,7 +45,8 @@ pub const SUITE: Suite =
 pub fn declare_with(plan: &mut Plan, peers: &[Contender]) {
     plan.note(
         "An op is a row. Unless a case says otherwise: random 8-byte keys and values, all in the \
-         cache, on tmpfs, Buffered, timed until the log is written. A run starts just after a \
+         cache, on tmpfs, Buffered, timed until all is in its final files: for us, \
+         through a checkpoint. A run starts just after a \
          checkpoint, so it also logs an image of each page, which log_bytes_per_row leaves out. \
          resident_bytes is what the process grew by, and is not taken for peers. \
          Only --full has every case at its full size. \

@@ -122,7 +122,7 @@ impl Db for Index {
     fn count(&self) -> Result<Option<usize>> {
         Ok(Some(match self.engine.arm {
             // These lose the counts that a handle has not published.
-            Some(Arm::Patched | Arm::PatchedCount) => {
+            Some(Arm::Patched | Arm::PatchedCount | Arm::PatchedHint) => {
                 let (mut scan, mut count) = (self.index.scan(), 0);
                 while scan.try_next()?.is_some() {
                     count += 1;

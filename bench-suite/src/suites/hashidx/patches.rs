@@ -4,8 +4,8 @@ use hashidx::reference::Arm;
 
 use super::cases::{ALL_ARMS, Arms, Cases, enter_arms};
 use super::ours::Ours;
-use super::{Contender, Preload, Rows, Work, Workload};
-use crate::harness::{Case, Size};
+use super::{Contender, Preload, Work, Workload, space};
+use crate::harness::{Case, Limit, Patch, Size};
 
 const COUNT_ONLY: &str = "patched:count-only";
 
@@ -38,13 +38,18 @@ const UNLOGGED: [(usize, f64, f64); 3] =
     [(32, 418_742.0, 436_612.0), (64, 487_044.0, 563_457.0), (128, 421_342.0, 502_093.0)];
 
 /// A metric, then its value with the first patch and with both, at 64 clients.
-const WAITS_AND_SPACE: [(&str, f64, f64); 5] = [
+const WAITS: [(&str, f64, f64); 4] = [
     ("bitmap_allocate_ns", 78.0, 9.0),
     ("metapage_allocate_ns", 23.0, 2.0),
     ("bitmap_free_ns", 15.0, 2.0),
     ("metapage_free_ns", 6.0, 0.0),
-    ("file_pages", 9369.0, 9410.0),
 ];
+
+/// The clients at which the summary compares both patches.
+const SUMMARY_CLIENTS: usize = 64;
+
+const METAPAGE_WRITES: &str = "metapage_writes_per_1000";
+const LOG_BYTES: &str = "log_bytes_per_row";
 
 fn setting(clients: usize) -> String {
     format!("{clients} clients on 64 cores")
@@ -71,22 +76,44 @@ pub(super) fn quote_inserts(case: &mut Case, batch: usize, threads: usize) {
     }
 }
 
+/// Holds a case of one row a commit to the counts that show the first patch at work, and gives it
+/// that patch's row in the summary.
+pub(super) fn judge_single_inserts(case: &mut Case, workload: &Workload) {
+    case.bound("patched", METAPAGE_WRITES, Limit::ShareOf("baseline", 0.05))
+        .bound("patched", LOG_BYTES, Limit::ShareOf("baseline", 0.75))
+        .bound("tuned", METAPAGE_WRITES, Limit::AtMost(10.0))
+        .bound("tuned", LOG_BYTES, Limit::AtMost(48.0));
+    let reported = ONE_ROW.iter().find(|row| row.0 == workload.threads);
+    if let Some(&(SUMMARY_CLIENTS, before, after)) = reported {
+        let patch = Patch::new(
+            "Hash index count",
+            "latches the metapage once in 64 inserts",
+            after / before,
+        );
+        enter_arms(case, FIRST_HALF, Ours::default(), workload);
+        case.stands_for(patch.between("baseline", COUNT_ONLY));
+    }
+}
+
 impl Cases<'_> {
     pub fn patch_experiments(&mut self) {
-        let rows = self.preload.growth / self.size.pick(2, 8, 4);
-        // Copying the larger index for each run would take most of the default's time.
-        let preload = match self.size {
-            Size::Default => Preload::new(Rows::Random, rows, rows),
-            _ => self.preload.clone(),
-        };
+        let rows = self.preload.growth / self.size.pick(1, 1, 4);
         let tens =
             |preload: &Preload, threads| Workload::new(Work::Insert(10), preload, rows, threads);
+        let preload = self.preload.clone();
         let grown = Preload::new(preload.rows.clone(), preload.count, rows).grown();
-        for threads in self.plan.threads(&[64]) {
+        for threads in self.plan.threads(&[SUMMARY_CLIENTS]) {
             let workload = tens(&preload, threads);
             self.halves(&workload);
             self.latch_waits(&workload);
+            self.hint(&workload);
+            if self.size != Size::Default {
+                self.log_buffers(&Workload { ops: preload.growth / 2, ..workload });
+            }
+        }
+        for threads in self.plan.threads(self.size.pick(&[64], &[64], &[32, 64, 128])) {
             let engine = Ours { is_unlogged: true, ..Ours::default() };
+            let workload = tens(&preload, threads);
             let case = self.second_half("unlogged", "an unlogged index", engine, &workload);
             if let Some((_, first, both)) = UNLOGGED.iter().find(|row| row.0 == threads) {
                 let (ratio, at) = (both / first, setting(threads));
@@ -96,23 +123,43 @@ impl Cases<'_> {
             let about = "an index that was larger";
             self.second_half("no-split", about, engine, &tens(&grown, threads))
                 .note(format!("Reported for patched over {COUNT_ONLY}: no difference."));
-            if self.size != Size::Default {
-                self.log_buffers(&Workload { ops: preload.growth / 2, ..workload });
-            }
         }
+        self.delete_heavy();
     }
 
     fn halves(&mut self, workload: &Workload) {
         let threads = workload.threads;
-        let arms = if self.size == Size::Default { &WITH_HALVES[..3] } else { WITH_HALVES };
         let case = self.case("halves", threads, &describe(workload, "each half of the patches"));
-        enter_arms(case, arms, Ours::default(), workload);
-        if let Some((_, none, first, _)) = TEN_ROWS.iter().find(|row| row.0 == threads) {
+        enter_arms(case, WITH_HALVES, Ours::default(), workload);
+        // What is left are the publications of the count, and the splits.
+        case.bound("patched", METAPAGE_WRITES, Limit::ShareOf(COUNT_ONLY, 0.9));
+        if let Some(&(_, none, first, both)) = TEN_ROWS.iter().find(|row| row.0 == threads) {
             case.proposal(COUNT_ONLY, first / none, setting(threads));
+            if threads == SUMMARY_CLIENTS {
+                let change = "allocates without the metapage; over the count patch";
+                let patch = Patch::new("Overflow pages", change, both / first);
+                case.stands_for(patch.between(COUNT_ONLY, "patched"));
+            }
         }
-        if arms.len() == WITH_HALVES.len() {
-            quote_inserts(case, 10, threads);
-        }
+        quote_inserts(case, 10, threads);
+    }
+
+    fn hint(&mut self, workload: &Workload) {
+        let about = describe(workload, "the count as an unlogged hint");
+        let case = self.case("count-hint", workload.threads, &about);
+        let arms = [("patched", Some(Arm::Patched)), ("patched:hint", Some(Arm::PatchedHint))];
+        enter_arms(case, &arms, Ours::default(), workload);
+        case.note("Reported for the hint over both patches: 1.00 to 1.02, so it was dropped.");
+    }
+
+    fn delete_heavy(&mut self) {
+        let rows = self.preload.count;
+        let about =
+            format!("{rows} rows, of which nine in ten are deleted and replaced three times");
+        self.case("delete-heavy", 1, &about)
+            .only_counts()
+            .arms(ALL_ARMS.iter().copied(), move |&arm, run| space::delete_heavy(arm, rows, run))
+            .proposal_for("file_pages", "patched", 9410.0 / 9369.0, "41 pages more, of 63 at most");
     }
 
     fn latch_waits(&mut self, workload: &Workload) {
@@ -121,11 +168,10 @@ impl Cases<'_> {
         let case = self.case("latch-waits", workload.threads, about);
         enter_arms(case, ALL_ARMS, engine, workload);
         enter_arms(case, FIRST_HALF, engine, workload);
-        let quoted =
-            WAITS_AND_SPACE.map(|(metric, first, both)| format!("{metric} {:.3}", both / first));
+        let quoted = WAITS.map(|(metric, first, both)| format!("{metric} {:.3}", both / first));
         case.note(format!(
             "Reported for patched over {COUNT_ONLY}, at {}: {}. A split took 16 to 32 us, and 8 ms \
-             at worst; up to 63 pages stay unused.",
+             at worst.",
             setting(64),
             quoted.join(", ")
         ));

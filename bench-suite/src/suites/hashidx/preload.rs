@@ -27,23 +27,37 @@ pub struct Preload {
     pub growth: usize,
     /// Whether the index has had the rows of its growth before, so that it need not split.
     pub(super) is_grown: bool,
+    expects_misses: bool,
     templates: Rc<RefCell<HashMap<&'static str, ScratchDir>>>,
 }
 
 impl Preload {
     pub(crate) fn new(rows: Rows, count: usize, growth: usize) -> Self {
-        Self { rows, count, growth, is_grown: false, templates: Rc::default() }
+        Self {
+            rows,
+            count,
+            growth,
+            is_grown: false,
+            expects_misses: false,
+            templates: Rc::default(),
+        }
     }
 
     pub(super) fn grown(self) -> Self {
         Self { is_grown: true, templates: Rc::default(), ..self }
     }
 
+    /// Has files of its own, as a store builds its filters when it writes them.
+    pub(super) fn for_misses(self) -> Self {
+        Self { expects_misses: true, templates: Rc::default(), ..self }
+    }
+
     /// `Buffered`, with a cache that holds everything.
     pub(crate) fn setup(&self) -> Setup {
         let bytes_per_row = if matches!(self.rows, Rows::Random) { 64 } else { 256 };
         let rows_max = self.count + self.growth;
-        Setup::new((rows_max * bytes_per_row).max(64 << 20), rows_max)
+        let setup = Setup::new((rows_max * bytes_per_row).max(64 << 20), rows_max);
+        Setup { expects_misses: self.expects_misses, ..setup }
     }
 
     /// Gives `commit` the rows in batches: as they come, or if they are many, by key.

@@ -8,7 +8,7 @@ use fastrand::Rng;
 use super::preloaded::{open_copy, template};
 use super::workload::COMMITS_PER_SAMPLE;
 use super::{Db, Engine, Row, Rows, Session, Workload};
-use crate::harness::{Run, Sample, Sampler, Timed, on_threads};
+use crate::harness::{Run, Sample, Sampler, Timed, on_threads, time};
 
 /// A lost row also shows in the count, so it is enough to look up one row in so many.
 const ROWS_PER_CHECK: usize = 37;
@@ -74,6 +74,28 @@ pub(super) fn get(
     db.close().map(|()| Sample::rate(keys, timed.elapsed))
 }
 
+pub(super) fn get_absent(workload: &Workload, engine: &impl Engine, run: &Run) -> Result<Sample> {
+    let (rows, count, ops) = (&workload.preload.rows, workload.preload.count, workload.ops);
+    let mut db = engine.open(&template(&workload.preload, engine, run)?, &workload.setup)?;
+    db.warm()?;
+    let timed = on_threads(workload.threads, |worker| {
+        let (mut session, mut row) = (db.session()?, Row::default());
+        let mut look_up = |numbers: Range<usize>| {
+            numbers.into_iter().try_for_each(|number| {
+                rows.fill(count + number, &mut row);
+                ensure!(session.get(&row.key, |_| ())?.is_none(), "an absent key was found");
+                Ok(())
+            })
+        };
+        // Other keys, which let the caches settle.
+        look_up(ops..ops + ops / 8)?;
+        let share = worker.share(ops);
+        worker.timed(|| look_up(share))
+    })?;
+    expect_rows(&db, rows, 0..count, true)?;
+    db.close().map(|()| Sample::rate(ops, timed.elapsed))
+}
+
 pub(super) fn mixed(workload: &Workload, engine: &impl Engine, run: &Run) -> Result<Sample> {
     let (rows, count) = (&workload.preload.rows, workload.preload.count);
     let (_dir, db) = open_copy(&workload.preload, &workload.setup, engine, run)?;
@@ -105,6 +127,7 @@ pub(super) fn mixed(workload: &Workload, engine: &impl Engine, run: &Run) -> Res
         })?;
         Ok(sampler.finish())
     })?;
+    let elapsed = elapsed + time(|| db.settle())?.elapsed;
     expect_count(&db, count)?;
     db.close()?;
     Ok(Sample::rate(ops, elapsed).latencies("commit", &output.into_iter().sum()))

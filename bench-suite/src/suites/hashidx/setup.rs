@@ -9,6 +9,10 @@ pub struct Setup {
     pub durability: Durability,
     /// The size of the cache.
     pub cache_bytes: usize,
+    /// Whether the data is more than the cache holds. If not, a store may map its files instead.
+    pub exceeds_cache: bool,
+    /// Whether lookups are for absent keys, so that a store should filter them.
+    pub expects_misses: bool,
     /// Whether a store's write buffers must fit in `cache_bytes` too.
     pub counts_write_buffers: bool,
     /// Whether reads bypass the operating system's cache.
@@ -31,6 +35,8 @@ impl Setup {
         Self {
             durability: Durability::Buffered,
             cache_bytes,
+            exceeds_cache: false,
+            expects_misses: false,
             counts_write_buffers: false,
             direct_io: false,
             rows_max,

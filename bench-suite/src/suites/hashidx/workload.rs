@@ -7,6 +7,11 @@ use super::{Preload, Setup};
 /// The latency of one commit in this many is measured.
 pub(crate) const COMMITS_PER_SAMPLE: u32 = 61;
 
+/// An eighth of the 32 bytes or so that a row takes in the index.
+const SMALL_CACHE_BYTES_PER_ROW: usize = 4;
+/// No store opens with much less.
+const CACHE_BYTES_MIN: usize = 512 << 10;
+
 /// What is timed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Work {
@@ -20,6 +25,8 @@ pub enum Work {
     Remove,
     /// Looking up random rows, this many to a call.
     Get(usize),
+    /// Looking up random keys that the store does not hold.
+    GetAbsent,
     /// Nine lookups to each replacement, of rows whose popularity follows Zipf's law.
     Mixed,
 }
@@ -58,8 +65,9 @@ impl Workload {
         }
     }
 
-    /// Whether the cache is too small for the data, which matters only to a store that obeys it.
-    pub fn exceeds_cache(&self) -> bool {
-        self.setup.cache_bytes < self.preload.setup().cache_bytes
+    /// Makes the cache too small for the data, which matters only to a store that obeys it.
+    pub(super) fn shrink_cache(&mut self) {
+        let cache_bytes = (self.preload.count * SMALL_CACHE_BYTES_PER_ROW).max(CACHE_BYTES_MIN);
+        self.setup = Setup { cache_bytes, exceeds_cache: true, ..self.setup };
     }
 }

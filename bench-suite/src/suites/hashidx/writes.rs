@@ -107,6 +107,7 @@ pub(super) fn write(workload: &Workload, engine: &impl Engine, run: &Run) -> Res
     rows.fill(commits.numbers.start, &mut row);
     wake_memory(ops * (FRESH_BYTES_PER_ROW + 3 * row.key.len()))?;
     let Timed { output, elapsed } = commits.run(&db)?;
+    let elapsed = elapsed + time(|| db.settle())?.elapsed;
     let (done, latencies): (Vec<_>, Vec<_>) = output.into_iter().unzip();
     let written = done.iter().map(Range::len).sum();
     let sample = Sample::rate(written, elapsed).latencies("commit", &latencies.into_iter().sum());
@@ -142,7 +143,7 @@ fn expect_values(db: &impl Db, numbers: Range<usize>) -> Result<()> {
 pub(super) fn load(workload: &Workload, engine: &impl Engine, run: &Run) -> Result<Sample> {
     let (preload, dir) = (&workload.preload, run.tmpfs_dir()?);
     let db = engine.open(&dir, &workload.setup)?;
-    let elapsed = time(|| db.load(preload).and_then(|()| db.session()?.drain()))?.elapsed;
+    let elapsed = time(|| db.load(preload).and_then(|()| db.settle()))?.elapsed;
     expect_count(&db, preload.count)?;
     expect_rows(&db, &preload.rows, 0..preload.count, true)?;
     db.close().map(|()| Sample::rate(preload.count, elapsed))

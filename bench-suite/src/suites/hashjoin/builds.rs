@@ -3,16 +3,15 @@
 use std::hint::black_box;
 use std::ops::Range;
 use std::sync::{Barrier, Mutex};
-use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use hashjoin::plain::Plain;
 use hashjoin::reference::{Arm, Chaining};
 use hashjoin::{Builder, Join, JoinOptions, Table};
 
-use super::cases::{ARMS, long_case, wake_memory};
+use super::cases::{ARMS, TABLE_ROW_BYTES, long_case};
 use super::inputs::scatter;
-use crate::harness::{Case, Plan, Sample, Size, on_threads};
+use crate::harness::{Case, Elapsed, Patch, Plan, Sample, Size, on_threads, wake_memory};
 
 const WIDE_ROW_BYTES: usize = 100;
 const ARENA_CHUNK_BYTES: usize = 32 << 10;
@@ -49,6 +48,17 @@ pub fn declare(plan: &mut Plan) {
         .proposal("patched:delayed", speed_up(-38.0), setting)
         .proposal("patched:delayed-no-prefetch", speed_up(1.0), setting);
 
+    for (name, build, about) in [
+        ("l3", Build::of(large.rows.min(300_000), size), "300K rows, whose 4 MB of buckets fit L3"),
+        ("rebuilt", large.underestimated(), "3M rows, 100K expected, so the table is rebuilt"),
+    ] {
+        let ways = [("patched:no-prefetch", grouped.prefetch(false)), ("patched", grouped)];
+        long_case(plan, &format!("prefetch-{name}/t1"))
+            .about(format!("groups of 32 without and with the prefetch: {about}"))
+            .note("Reported for the prefetch: 1.05 to 1.10.")
+            .arms(ways, move |&chaining, _| build.measure(Arm::Custom(chaining)));
+    }
+
     let groups: &[usize] = size.pick(&[4, 32], &[8, 32, 128], &[2, 4, 8, 16, 32, 64, 128, 256]);
     let groups = groups.iter().map(|&rows| (format!("patched:{rows}"), Chaining::grouped(rows)));
     let build = Build::of(size.pick(100_000, 1_000_000, 3_000_000), size);
@@ -66,12 +76,12 @@ pub fn declare(plan: &mut Plan) {
 /// The seven builds of the proposal, each with the change in time that it reports, in percent.
 fn declare_proposed(plan: &mut Plan, large: Build) {
     let size = plan.size();
-    let underestimated = Build { expected_rows: large.rows / 30, ..large };
     let mut builds = vec![
-        ("3m", large, "3M unique keys", -36.0),
+        // Never smaller, as it is the patch's row in the summary.
+        ("3m", Build::of(3_000_000, size), "3M unique keys", -36.0),
         ("wide", Build { is_wide: true, ..large }, "3M rows of 100 bytes", -23.9),
         ("300k", Build::of(large.rows.min(300_000), size), "300K unique keys", -6.5),
-        ("underestimated", underestimated, "3M rows, 100K expected", -6.4),
+        ("underestimated", large.underestimated(), "3M rows, 100K expected", -6.4),
         ("60k", Build::of(60_000, size), "60K unique keys, at the threshold", 0.7),
         ("duplicates", Build { rows_per_key: 3000, ..large }, "3M rows of 1,000 keys", 0.7),
     ];
@@ -82,8 +92,12 @@ fn declare_proposed(plan: &mut Plan, large: Build) {
         let setting = if build.threads > 1 { "SQL, 2 workers" } else { "SQL, 1 process" };
         let is_long = build.is_wide || build.expected_rows < build.rows;
         let name = format!("build-{name}/t{}", build.threads);
-        (if is_long { long_case(plan, &name) } else { plan.case(name) })
-            .about(format!("the build alone, a row at a time: {about}"))
+        let case = if is_long { long_case(plan, &name) } else { plan.case(&name) };
+        if name == "build-3m/t1" {
+            let change = "links 32 rows into their buckets at a time";
+            case.stands_for(Patch::new("Join build", change, speed_up(percent)));
+        }
+        case.about(format!("the build alone, a row at a time: {about}"))
             .arms(ARMS, move |&arm, _| build.measure(arm))
             .proposal("patched", speed_up(percent), setting);
     }
@@ -134,12 +148,16 @@ impl Build {
         Self { rows, rows_per_key: 1, expected_rows: rows, is_wide: false, threads: 1, repeats }
     }
 
+    fn underestimated(self) -> Self {
+        Self { expected_rows: self.rows / 30, ..self }
+    }
+
     fn measure(&self, arm: Arm) -> Result<Sample> {
         let options =
             JoinOptions::new().reference(arm).expected_build_rows(self.expected_rows as u32);
         let join = Join::plain::<u64>(options)?;
-        let (mut elapsed, mut peak_bytes) = (Duration::ZERO, 0);
-        wake_memory(self.rows)?;
+        let (mut elapsed, mut peak_bytes) = (Elapsed::default(), 0);
+        wake_memory(self.rows * (TABLE_ROW_BYTES + usize::from(self.is_wide) * WIDE_ROW_BYTES))?;
         for _ in 0..self.repeats {
             let (builders, linkers) = (Deal::new(self.threads), Deal::new(self.threads));
             let timed = on_threads(self.threads, |worker| {

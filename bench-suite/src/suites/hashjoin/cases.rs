@@ -1,6 +1,5 @@
 //! What the cases of builds and of whole joins have in common.
 
-use anyhow::Result;
 use hashjoin::reference::Arm;
 
 use crate::harness::{Case, Plan, Size};
@@ -15,7 +14,5 @@ pub(super) fn long_case<'a>(plan: &'a mut Plan, name: &str) -> &'a mut Case {
     if is_default { case.rounds(2) } else { case }
 }
 
-/// Readies the memory of a table of `rows`.
-pub(super) fn wake_memory(rows: usize) -> Result<()> {
-    crate::harness::wake_memory(rows * 64)
-}
+/// The most memory that any arm's table takes for a row.
+pub(super) const TABLE_ROW_BYTES: usize = 64;

@@ -9,10 +9,10 @@ use hashjoin::arrow::arrow_array::cast::AsArray;
 use hashjoin::arrow::arrow_array::types::Int64Type;
 use hashjoin::{JoinOptions, Side, Stats};
 
-use super::cases::{ARMS, long_case, wake_memory};
+use super::cases::{ARMS, TABLE_ROW_BYTES, long_case};
 use super::inputs::{Answer, Inputs, KeyKind, Shape};
 use super::peer::{Peers, Workload};
-use crate::harness::{Case, Keys, Lazy, Plan, Sample, Size, time};
+use crate::harness::{Case, Keys, Lazy, Plan, Sample, Size, time, wake_memory};
 
 const SPARSE: Shape = Shape {
     kind: KeyKind::Sparse,
@@ -113,7 +113,7 @@ fn measure(inputs: &Inputs, options: JoinOptions) -> Result<(Sample, Stats)> {
         answer.lock().expect("no holder panics").add(batch.num_rows() as i64, sums);
         anyhow::Ok(())
     };
-    wake_memory(inputs.build.iter().map(RecordBatch::num_rows).sum())?;
+    wake_memory(inputs.build.iter().map(|batch| batch.num_rows() * TABLE_ROW_BYTES).sum())?;
     let timed = time(|| {
         let spec = JoinSpec::new(inputs.build[0].schema(), inputs.probe[0].schema()).on(0, 0);
         let join = spec.select([(Side::Left, 1), (Side::Right, 1)]).plan(options)?;

@@ -2,12 +2,11 @@
 
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
-use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use lockmgr::{FileId, Handle, LockError, LockManager, Mode, Tag};
 
-use crate::harness::{Sample, time};
+use crate::harness::{Elapsed, Sample, time};
 
 /// A smaller crowd gathers again and again, so that every sample has this many waiters.
 const WAITERS_PER_SAMPLE: u32 = 10_000;
@@ -50,7 +49,7 @@ impl Crowd {
         let gatherings = WAITERS_PER_SAMPLE.div_ceil(self.waiters);
         self.gather(&locks)?; // A warm-up, in which the manager's tables grow.
         let steps_before = locks.stats().steps;
-        let (mut queueing, mut granting) = (Duration::ZERO, Duration::ZERO);
+        let (mut queueing, mut granting) = (Elapsed::default(), Elapsed::default());
         for _ in 0..gatherings {
             let (to_queue, to_grant) = self.gather(&locks)?;
             queueing += to_queue;
@@ -59,12 +58,12 @@ impl Crowd {
         let (waiters, stats) = (gatherings * self.waiters, locks.stats());
         ensure!(stats.deadlocks + stats.reorderings == 0, "a cycle was found: {stats:?}");
         Ok(Sample::rate(waiters as usize, queueing)
-            .lower("grant_ns", granting.as_nanos() as f64 / f64::from(waiters))
+            .lower("grant_ns", granting.wall.as_nanos() as f64 / f64::from(waiters))
             .lower("steps_per_waiter", (stats.steps - steps_before) as f64 / f64::from(waiters)))
     }
 
     /// Queues the crowd, and lets it through. Returns the time that each took.
-    fn gather(self, locks: &LockManager) -> Result<(Duration, Duration)> {
+    fn gather(self, locks: &LockManager) -> Result<(Elapsed, Elapsed)> {
         let mut running = locks.handle();
         running.lock(row(0), Mode::Exclusive)?;
         let mut holder = task(locks, Some(row(1)), row(0))?;

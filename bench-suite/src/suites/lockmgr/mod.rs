@@ -12,7 +12,7 @@ use self::crowd::{Crowd, Formation};
 pub use self::peer::{Locker, OtherLocks, Request};
 use self::workload::Shape;
 pub use self::workload::Workload;
-use crate::harness::{Case, Plan, Size, Suite};
+use crate::harness::{Case, Patch, Plan, Size, Suite};
 
 /// The suite without peers.
 pub const SUITE: Suite = Suite::new("lockmgr", "transactions that take locks and commit", |plan| {
@@ -44,9 +44,12 @@ pub fn declare_with(plan: &mut Plan, peers: Peers<'_>) {
     case(plan, "after-bloat", Workload { locks_before: BLOAT_LOCKS, ..small })
         .arm("tuned:no-bloat", move |_| small.throughput(None))
         .beside("small/t1")
+        .stands_for(Patch::new("Lock release", "walks its owner's list, and no table", 1.80))
         .about("2 weak locks, after one transaction of 8,192")
         .proposal("patched", 1.80, "a whole SELECT that prunes 8,192 partitions, one client");
-    contest(plan, "wide", workload(WIDE, 1), peers)
+    let wide = workload(WIDE, 1);
+    contest(plan, "wide", wide, peers)
+        .arm("baseline:large-fast-path", move |_| wide.throughput(Some(Arm::BaselineLargeFastPath)))
         .about("281 weak locks: a table, 140 partitions and their indexes")
         .proposal("patched", 0.949, "a whole SELECT on 140 partitions, one client");
     for threads in plan.threads(plan.size().pick(&[1, 2], &[1, 2], &[1, 2, 4, 16, 64])) {

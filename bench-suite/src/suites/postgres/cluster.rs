@@ -3,14 +3,21 @@
 use std::fs::{self, File};
 use std::os::unix::fs::chown;
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::path::Path;
+use std::process::Command;
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{env, thread};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::harness::{Run, ScratchDir, Server};
+use super::programs::{Programs, output};
+use crate::harness::{Lazy, Run, ScratchDir, Server};
+
+/// For the report.
+pub const SETUP: &str = "on tmpfs, synchronous_commit off, through a Unix socket";
+/// Sizes of `wal_buffers`.
+pub const USUAL_BUFFERS: &str = "16MB";
+pub const LARGE_BUFFERS: &str = "256MB";
 
 const USER: &str = "bench";
 const START_LIMIT: Duration = Duration::from_secs(60);
@@ -32,50 +39,26 @@ const SETTINGS: [&str; 12] = [
     "client_min_messages=warning",
 ];
 
-/// The folder of PostgreSQL's programs.
-#[derive(Clone)]
-pub struct Programs(PathBuf);
-
-impl Programs {
-    /// Beside the first `initdb` on the path, or else under `pg_config --bindir`.
-    pub fn find() -> Option<Self> {
-        let path = env::var_os("PATH").unwrap_or_default();
-        let configured = output(Command::new("pg_config").arg("--bindir")).ok().map(PathBuf::from);
-        let initdbs = env::split_paths(&path).chain(configured).map(|dir| dir.join("initdb"));
-        let dirs = initdbs.filter_map(|initdb| Some(initdb.canonicalize().ok()?.parent()?.into()));
-        let has_all = |programs: &Self| {
-            ["postgres", "psql", "pgbench"].iter().all(|name| programs.0.join(name).is_file())
-        };
-        dirs.map(Self).find(has_all)
-    }
-
-    pub fn version(&self) -> Result<String> {
-        let text = output(self.command("postgres").arg("--version"))?;
-        Ok(text.split(' ').nth(2).unwrap_or(&text).to_owned())
-    }
-
-    /// Without the user's `PG*` variables, which could lead a client to another server.
-    fn command(&self, name: &str) -> Command {
-        let mut command = Command::new(self.0.join(name));
-        for (variable, _) in env::vars_os() {
-            if variable.as_encoded_bytes().starts_with(b"PG") {
-                command.env_remove(variable);
-            }
-        }
-        command.env("LC_ALL", "C").stdin(Stdio::null());
-        command
-    }
-}
-
 pub struct Cluster {
-    programs: Programs,
+    clients: Programs,
     // Dropped in this order.
     server: Server,
     dir: ScratchDir,
 }
 
 impl Cluster {
-    pub fn start(programs: &Programs, wal_buffers: &str, run: &Run) -> Result<Self> {
+    /// A server of `programs` that starts when a run needs it. `clients` has its psql and pgbench.
+    pub fn lazy(programs: &Programs, clients: &Programs, wal_buffers: &'static str) -> Lazy<Self> {
+        let (programs, clients) = (programs.clone(), clients.clone());
+        Lazy::new(move |run| Self::start(&programs, &clients, wal_buffers, run))
+    }
+
+    fn start(
+        programs: &Programs,
+        clients: &Programs,
+        wal_buffers: &str,
+        run: &Run,
+    ) -> Result<Self> {
         let dir = run.tmpfs_dir()?;
         let (data, log) = (dir.join("data"), dir.join("log"));
         fs::create_dir(&data)?;
@@ -91,13 +74,16 @@ impl Cluster {
             }
             command
         };
-        output(as_owner("initdb").args(["--auth=trust", "--no-sync", "--username", USER]))?;
+        output(as_owner("initdb").args(["--auth=trust", "--no-sync", "--username", USER])).context(match owner {
+            Some(_) => "under root the server runs as `nobody`, who must be able to read its installation",
+            None => "cannot create a cluster",
+        })?;
         let mut postgres = as_owner("postgres");
         // Only the owner can enter `data`, so only the owner can reach the socket.
         postgres.arg("-k").arg(&data).args(SETTINGS.iter().flat_map(|setting| ["-c", setting]));
         postgres.arg("-c").arg(format!("wal_buffers={wal_buffers}"));
         let server = Server::start(postgres.stderr(File::create(&log)?))?;
-        let mut cluster = Self { programs: programs.clone(), server, dir };
+        let mut cluster = Self { clients: clients.clone(), server, dir };
         cluster.wait_until_ready(&log)?;
         Ok(cluster)
     }
@@ -139,7 +125,7 @@ impl Cluster {
     }
 
     fn client(&self, name: &str, database: &str) -> Command {
-        let mut client = self.programs.command(name);
+        let mut client = self.clients.command(name);
         client.env("PGHOST", self.dir.join("data")).env("PGUSER", USER).env("PGDATABASE", database);
         client
     }
@@ -152,20 +138,4 @@ fn unprivileged_owner() -> Result<Option<[u32; 2]>> {
     }
     let id = |flag| anyhow::Ok(output(Command::new("id").args([flag, "nobody"]))?.parse()?);
     Ok(Some([id("-u")?, id("-g")?]))
-}
-
-/// What `command` prints, on standard output and then on standard error.
-pub fn output(command: &mut Command) -> Result<String> {
-    let program = Path::new(command.get_program()).display().to_string();
-    let output = command.output().with_context(|| format!("cannot run {program}"))?;
-    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).trim().to_owned();
-    ensure!(output.status.success(), "{program} failed: {text}");
-    Ok(text)
-}
-
-/// The number that follows the last `label` in `text`.
-pub fn number_after(text: &str, label: &str) -> Result<f64> {
-    let rest = text.rsplit_once(label).map(|(_, rest)| rest.trim_start());
-    let number = rest.and_then(|rest| rest.split([' ', '\n', '/']).next()?.parse().ok());
-    number.with_context(|| format!("no number follows `{label}` in: {text}"))
 }

@@ -4,8 +4,9 @@ use std::thread;
 
 use anyhow::{Result, ensure};
 
-use super::cluster::{Cluster, number_after, output};
+use super::cluster::Cluster;
 use super::preload::{RANDOM_KEY, Table, Template, count_rows};
+use super::programs::{number_after, output};
 use crate::harness::{Case, Lazy, Plan, Run, Sample, cores};
 
 /// Several times what a core inserts in a second through SQL.
@@ -14,12 +15,17 @@ const ROOM_PER_CORE_SECOND: usize = 500_000;
 const ROOMY_CORES_MAX: usize = 16;
 
 #[derive(Clone, Copy)]
-struct Inserts {
-    rows_per_statement: usize,
-    clients: usize,
-    seconds: usize,
+pub struct Inserts {
+    pub rows_per_statement: usize,
+    pub clients: usize,
+    pub seconds: usize,
     /// The rows that an index which must not split was built on.
-    rows_max: Option<usize>,
+    pub rows_max: Option<usize>,
+}
+
+/// More rows than a run of so many `seconds` inserts.
+pub fn room(seconds: usize) -> usize {
+    ROOM_PER_CORE_SECOND * cores().min(ROOMY_CORES_MAX) * seconds
 }
 
 type Arms = Vec<(String, Lazy<Template>)>;
@@ -31,14 +37,14 @@ pub fn declare(plan: &mut Plan, cluster: &Lazy<Cluster>, large_buffers: &Lazy<Cl
     let logged = arms(Table::Logged, cluster, rows, "");
     let tens = |clients| Inserts { rows_per_statement: 10, clients, seconds, rows_max: None };
     for rows_per_statement in [1, 10] {
-        for clients in plan.threads(size.pick(&[16], &[1, 16], &[1, 16, 64])) {
+        for clients in plan.threads(size.pick(&[16], &[1, 16], &[1, 16, 32, 64, 128])) {
             Inserts { rows_per_statement, ..tens(clients) }
                 .case(plan, &format!("insert-{rows_per_statement}"), &logged)
                 .about(format!("random keys into {rows} rows; an op is a row"));
         }
     }
 
-    let room = ROOM_PER_CORE_SECOND * cores().min(ROOMY_CORES_MAX) * seconds;
+    let room = room(seconds);
     let unlogged = arms(Table::Unlogged, cluster, rows, "");
     let emptied = arms(Table::Emptied, cluster, room, "");
     let buffers = [logged, arms(Table::Logged, large_buffers, rows, ":256MB")].concat();
@@ -73,6 +79,11 @@ impl Inserts {
             .arms(arms.clone(), move |template, run| self.run(template.get(run)?, run))
     }
 
+    pub fn arm(self, template: &Lazy<Template>) -> impl Fn(&Run) -> Result<Sample> + use<> {
+        let template = template.clone();
+        move |run| self.run(template.get(run)?, run)
+    }
+
     fn run(self, template: &Template, run: &Run) -> Result<Sample> {
         let cluster = template.cluster.get(run)?;
         let copy = format!("create database inserts template {}", template.name);
@@ -89,6 +100,8 @@ impl Inserts {
 
         let statements = number_after(&report, "actually processed:")? as usize;
         let rows = count_rows(cluster, "inserts")?;
+        // Or the server would write its pages during the next arm's run.
+        cluster.sql("postgres", &["drop database inserts"])?;
         let expected = template.rows + statements * self.rows_per_statement;
         ensure!(rows == expected, "the table holds {rows} rows, not {expected}");
         // A hash index splits by its count of rows alone.

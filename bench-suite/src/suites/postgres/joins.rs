@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use super::cluster::Cluster;
-use crate::harness::{Lazy, Plan, Run, Sample};
+use crate::harness::{Lazy, Plan, Run, Sample, Size};
 
 const DATABASE: &str = "joins";
 const PADDING_BYTES: usize = 100;
@@ -28,41 +28,57 @@ enum Kind {
 }
 
 #[derive(Clone, Copy)]
-struct Build {
-    name: &'static str,
-    rows: usize,
+pub struct Build {
+    pub name: &'static str,
+    pub rows: usize,
     kind: Kind,
+    /// The change in time that the proposal reported.
+    pub reported_percent: f64,
+}
+
+/// The database of one cluster that holds the tables.
+pub struct Builds {
+    cluster: Lazy<Cluster>,
+    database: Lazy<()>,
+}
+
+impl Builds {
+    pub fn new(cluster: &Lazy<Cluster>) -> Self {
+        let server = cluster.clone();
+        let database =
+            Lazy::new(move |run| server.get(run)?.create_database(DATABASE, &PROBE_SIDE));
+        Self { cluster: cluster.clone(), database }
+    }
+
+    pub fn table(&self, build: Build) -> BuildSide {
+        let (cluster, database) = (self.cluster.clone(), self.database.clone());
+        let table = Lazy::new(move |run| {
+            database.get(run)?;
+            build.create(cluster.get(run)?).map(|()| build)
+        });
+        BuildSide { cluster: self.cluster.clone(), table }
+    }
+}
+
+/// The table of one build in one cluster.
+#[derive(Clone)]
+pub struct BuildSide {
+    cluster: Lazy<Cluster>,
+    table: Lazy<Build>,
+}
+
+impl BuildSide {
+    pub fn arm(&self) -> impl Fn(&Run) -> Result<Sample> + use<> {
+        let Self { cluster, table } = self.clone();
+        move |run| table.get(run)?.measure(cluster.get(run)?)
+    }
 }
 
 pub fn declare(plan: &mut Plan, cluster: &Lazy<Cluster>) {
-    let size = plan.size();
-    let (middle, large) =
-        (size.pick(120_000, 300_000, 300_000), size.pick(300_000, 3_000_000, 3_000_000));
-    let server = cluster.clone();
-    let database = Lazy::new(move |run| server.get(run)?.create_database(DATABASE, &PROBE_SIDE));
-    let arm = |name, rows, kind| {
-        let (build, cluster, database) =
-            (Build { name, rows, kind }, cluster.clone(), database.clone());
-        let table = Lazy::new(move |run| {
-            database.get(run)?;
-            build.create(cluster.get(run)?)
-        });
-        (name, (build, table))
-    };
-    let cluster = cluster.clone();
-    let measure = move |(build, table): &(Build, Lazy<()>), run: &Run| {
-        table.get(run)?;
-        build.measure(cluster.get(run)?)
-    };
-    let unique = arm("large", large, Kind::Unique);
-    let arms = [
-        arm("small", 60_000, Kind::Unique),
-        arm("middle", middle, Kind::Unique),
-        unique.clone(),
-        arm("wide", large, Kind::Wide),
-        arm("underestimated", large, Kind::Underestimated),
-        arm("duplicates", large, Kind::Duplicates),
-    ];
+    let (builds, database) = (Build::all(plan.size()), Builds::new(cluster));
+    let (middle, large) = (builds[1].rows, builds[2].rows);
+    let [serial @ .., parallel] = builds.map(|build| (build.name, database.table(build)));
+    let (unique, measure) = (serial[2].clone(), |side: &BuildSide, run: &Run| side.arm()(run));
     plan.case("build/t1")
         .about(format!("scan and hash 60000 rows, {middle}, or else {large}; an op is a row"))
         .note(format!(
@@ -70,19 +86,43 @@ pub fn declare(plan: &mut Plan, cluster: &Lazy<Cluster>) {
              rows, and duplicates has {DUPLICATED_KEYS} keys. The symptom is large falling behind \
              small and duplicates: each row waits for its bucket's cache line."
         ))
-        .arms(arms, measure.clone());
+        .arms(serial, measure);
     plan.case(format!("build/t{WORKERS}"))
         .about(format!("{large} rows, in one process or in a Parallel Hash of {WORKERS} workers"))
-        .arms([unique, arm("parallel", large, Kind::Parallel)], measure);
+        .arms([unique, parallel], measure);
 }
 
 impl Build {
+    pub fn all(size: Size) -> [Self; 7] {
+        let (middle, large) =
+            (size.pick(120_000, 300_000, 300_000), size.pick(300_000, 3_000_000, 3_000_000));
+        [
+            ("small", 60_000, Kind::Unique, 0.7),
+            ("middle", middle, Kind::Unique, -6.5),
+            ("large", large, Kind::Unique, -36.0),
+            ("wide", large, Kind::Wide, -23.9),
+            ("underestimated", large, Kind::Underestimated, -6.4),
+            ("duplicates", large, Kind::Duplicates, 0.7),
+            ("parallel", large, Kind::Parallel, -30.3),
+        ]
+        .map(|(name, rows, kind, reported_percent)| Self {
+            name,
+            rows,
+            kind,
+            reported_percent,
+        })
+    }
+
+    pub fn processes(self) -> usize {
+        if self.kind == Kind::Parallel { WORKERS } else { 1 }
+    }
+
     fn keys(self) -> usize {
         if self.kind == Kind::Duplicates { DUPLICATED_KEYS } else { self.rows }
     }
 
     fn create(self, cluster: &Cluster) -> Result<()> {
-        let Self { name, rows, kind } = self;
+        let Self { name, rows, kind, .. } = self;
         let padding = if kind == Kind::Wide {
             format!(", repeat('x', {PADDING_BYTES}) pad")
         } else {

@@ -2,8 +2,9 @@
 
 use anyhow::{Result, bail, ensure};
 
-use super::cluster::{Cluster, number_after, output};
-use crate::harness::{Lazy, Plan, Sample};
+use super::cluster::Cluster;
+use super::programs::{number_after, output};
+use crate::harness::{Lazy, Plan, Run, Sample, Size};
 
 /// Ends a query in a `pgbench` script, which then fails unless it gave the one row with `a` and `b`
 /// both 1. The client checks, so the server gets only the query.
@@ -19,7 +20,7 @@ const STEADY_RATE_MIN: f64 = 10.0;
 
 /// A table `t` in hash partitions, in a database of its own, and the query that is timed on it.
 #[derive(Clone, Copy)]
-struct Partitioned {
+pub struct Partitioned {
     database: &'static str,
     columns: &'static str,
     partitions: usize,
@@ -27,7 +28,7 @@ struct Partitioned {
     query: &'static str,
 }
 
-const PRUNED: Partitioned = Partitioned {
+pub const PRUNED: Partitioned = Partitioned {
     database: "pruned",
     columns: "a int primary key, b int, c int",
     partitions: 8192,
@@ -36,7 +37,7 @@ const PRUNED: Partitioned = Partitioned {
     query: "\\set p 1\nselect * from t where a = :p",
 };
 
-const WIDE: Partitioned = Partitioned {
+pub const WIDE: Partitioned = Partitioned {
     database: "wide",
     columns: "a int, b int",
     partitions: 140,
@@ -46,28 +47,33 @@ const WIDE: Partitioned = Partitioned {
 };
 
 pub fn declare(plan: &mut Plan, cluster: &Lazy<Cluster>) {
-    let partitions = plan.size().pick(256, PRUNED.partitions, PRUNED.partitions);
-    let (pruned, server) = (Partitioned { partitions, ..PRUNED }.create(cluster), cluster.clone());
+    let partitions = PRUNED.sized(plan.size()).partitions;
+    let pruned = PRUNED.sized(plan.size()).create(cluster);
     plan.case("after-bloat/t1")
         .about(format!("a prepared SELECT that prunes all but one of {partitions} partitions"))
         .note(
             "The sixth execution tries a generic plan, which locks every partition. The fresh \
              arm forbids that plan. The symptom is bloated staying behind ever after.",
         )
-        .arms([("fresh", "force_custom_plan"), ("bloated", "auto")], move |plans, run| {
-            pruned.get(run)?.steady_rate(server.get(run)?, plans)
-        });
+        .arm("fresh", pruned.arm("force_custom_plan"))
+        .arm("bloated", pruned.arm("auto"));
 
-    let (wide, server) = (WIDE.create(cluster), cluster.clone());
     plan.case("wide/t1")
         .about("a prepared SELECT that locks 140 partitions and their indexes")
         .note("The proposal lost 5% here. That is the patch's doing, so no symptom can show.")
-        .arm("postgres", move |run| wide.get(run)?.steady_rate(server.get(run)?, "auto"));
+        .arm("postgres", WIDE.create(cluster).arm("auto"));
 }
 
 impl Partitioned {
-    fn create(self, cluster: &Lazy<Cluster>) -> Lazy<Self> {
-        let (cluster, Self { database, columns, partitions, fill, .. }) = (cluster.clone(), self);
+    pub fn sized(self, size: Size) -> Self {
+        Self {
+            partitions: size.pick(self.partitions.min(256), self.partitions, self.partitions),
+            ..self
+        }
+    }
+
+    pub fn create(self, cluster: &Lazy<Cluster>) -> Created {
+        let (server, Self { database, columns, partitions, fill, .. }) = (cluster.clone(), self);
         let table = format!("create table t ({columns}) partition by hash (a)");
         // One transaction for all of them would run out of locks. Each new partition is checked
         // against all others, which takes minutes unless they are hidden until the end.
@@ -80,15 +86,16 @@ impl Partitioned {
              end loop;
              update pg_inherits set inhparent = 't'::regclass where inhparent = 0; end $$"
         );
-        Lazy::new(move |run| {
-            let cluster = cluster.get(run)?;
+        let table = Lazy::new(move |run| {
+            let cluster = server.get(run)?;
             cluster.create_database(database, &[&table, &parts])?;
             // A new connection, which has not cached the table without its partitions.
             let count = "select count(*) from pg_partition_tree('t') where isleaf";
             let found = cluster.sql(database, &[fill, count])?;
             ensure!(found == partitions.to_string(), "{found} of {partitions} partitions exist");
             Ok(self)
-        })
+        });
+        Created { cluster: cluster.clone(), table }
     }
 
     /// One client's rate in its last second, when planning for the first time is behind it.
@@ -107,5 +114,20 @@ impl Partitioned {
             }
         }
         bail!("the query never reached a steady rate")
+    }
+}
+
+/// A partitioned table in one cluster.
+#[derive(Clone)]
+pub struct Created {
+    cluster: Lazy<Cluster>,
+    table: Lazy<Partitioned>,
+}
+
+impl Created {
+    /// Times its query, with `plans` as the `plan_cache_mode`.
+    pub fn arm(&self, plans: &'static str) -> impl Fn(&Run) -> Result<Sample> + use<> {
+        let Self { cluster, table } = self.clone();
+        move |run| table.get(run)?.steady_rate(cluster.get(run)?, plans)
     }
 }

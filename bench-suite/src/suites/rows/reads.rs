@@ -5,7 +5,7 @@ use fastrand::Rng;
 
 use super::dataset::Record;
 use super::table::Table;
-use crate::harness::{Run, Sample, Usage, time};
+use crate::harness::{Run, Sample, time};
 use crate::suites::hashidx::{Db, Engine, Session};
 
 pub(super) fn get(
@@ -42,8 +42,8 @@ pub(super) fn get(
     // Lets a cache that is too small settle.
     let calls = ops.div_ceil(keys_per_call);
     look_up(calls / 2)?;
-    let (before, timed) = (Usage::so_far(), time(|| look_up(calls))?);
-    let sample = before.add_cpu_since(Sample::rate(timed.output, timed.elapsed), timed.output);
+    let timed = time(|| look_up(calls))?;
+    let sample = Sample::rate(timed.output, timed.elapsed);
     drop(session);
     db.close().map(|()| sample)
 }

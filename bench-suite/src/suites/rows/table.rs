@@ -29,6 +29,7 @@ impl Table {
     pub fn new(dataset: Dataset, rows: usize, cache_bytes: usize) -> Self {
         let setup = Setup {
             value_bytes: dataset.value_bytes,
+            exceeds_cache: 4 * rows * (dataset.key_bytes + dataset.value_bytes) > cache_bytes,
             counts_write_buffers: true,
             ..Setup::new(cache_bytes, 2 * rows)
         };

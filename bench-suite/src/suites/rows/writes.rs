@@ -8,7 +8,7 @@ use fastrand::Rng;
 
 use super::dataset::Record;
 use super::table::Table;
-use crate::harness::{Latencies, Run, Sample, Usage, bytes_written_under, time, wake_memory};
+use crate::harness::{Latencies, Run, Sample, bytes_written_under, time, wake_memory};
 use crate::suites::hashidx::{Db, Engine, Row, Session, allocated_bytes, scramble};
 
 const CHURN_PASSES: usize = 5;
@@ -102,9 +102,8 @@ pub(crate) fn measure(
     wake_memory(3 * table.bytes_of(rows.min(table.rows)) as usize)?;
     // What earlier cases left dirty must not count.
     rustix::fs::sync();
-    let (written, before) = (bytes_written_under(dir), Usage::so_far());
-    let elapsed = time(work)?.elapsed;
-    let sample = before.add_cpu_since(Sample::rate(rows, elapsed), rows);
+    let written = bytes_written_under(dir);
+    let sample = Sample::rate(rows, time(work)?.elapsed);
     Ok(match bytes_written_under(dir).zip(written).map(|(now, before)| now - before) {
         Some(bytes) => sample.lower("write_amplification", bytes as f64 / table.bytes_of(rows)),
         None => sample,

@@ -8,7 +8,7 @@ use fastrand::Rng;
 
 use super::dataset::{Dataset, Record, VERSIONS};
 use super::table::Table;
-use crate::harness::{Run, Sample, Usage, on_threads, time};
+use crate::harness::{Run, Sample, on_threads, time};
 use crate::suites::hashidx::{Db, Engine, Session, scramble};
 
 const SKEW: f64 = 0.99;
@@ -62,13 +62,12 @@ pub(super) fn run(
     let reads = Vec::from_iter(warm_up.iter().map(|it| Request { writes: None, ..*it }));
     serve(dataset, mix, &mut db.session()?, &reads)?;
 
-    let before = Usage::so_far();
     let served = on_threads(threads, |worker| {
         let (mut session, requests) = (db.session()?, &requests[worker.share(ops)]);
         worker.timed(|| serve(dataset, mix, &mut session, requests))
     })?;
     let settled = time(|| if mix.write_percent > 0 { db.settle() } else { Ok(()) })?;
-    let sample = before.add_cpu_since(Sample::rate(ops, served.elapsed + settled.elapsed), ops);
+    let sample = Sample::rate(ops, served.elapsed + settled.elapsed);
     db.close().map(|()| sample)
 }
 

@@ -73,6 +73,7 @@ impl Cases<'_> {
         for threads in self.plan.threads(&[1]) {
             let about = "transfer, while another thread scans snapshots back to back";
             self.case("beside-scan", Work::BesideScan, threads, about)
+                .on_all_cores()
                 .beside(&format!("transfer/t{threads}"));
         }
         for threads in self.plan.threads(&[64]) {

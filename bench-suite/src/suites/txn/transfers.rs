@@ -9,7 +9,7 @@ use fastrand::Rng;
 use super::accounts::draw;
 use super::totals::{Totals, weight};
 use super::{Transactional, Work};
-use crate::harness::{Latencies, Run, Sample, Sampler, Timed, Usage};
+use crate::harness::{Latencies, Run, Sample, Sampler, Timed};
 use crate::harness::{on_threads, time, wake_memory};
 use crate::suites::hashidx::{
     COMMITS_PER_SAMPLE, Db, Durability, Engine, Preload, Setup, open_copy,
@@ -44,14 +44,13 @@ pub(super) fn run(
     let transfer = || transfer_for(duration, &db, opening.accounts, threads, period);
     wake_memory((FRESH_BYTES_PER_S * duration.as_secs_f64()) as usize)?;
 
-    let before = Usage::so_far();
     let (Timed { output: done, elapsed }, scans) = match work {
         Work::BesideScan => beside_scans(&db, opening, transfer).map(|(it, n)| (it, Some(n)))?,
         _ => (transfer()?, None),
     };
     let elapsed = elapsed + time(|| db.settle())?.elapsed;
     let transfers = done.iter().map(|it| it.transfers).sum();
-    let sample = before.add_cpu_since(Sample::rate(transfers, elapsed), transfers);
+    let sample = Sample::rate(transfers, elapsed);
 
     let weighted = done.iter().fold(opening.weighted, |sum, it| sum.wrapping_add(it.weight));
     let (found, expected) = (Totals::of(&db.snapshot()?)?, Totals { weighted, ..opening });

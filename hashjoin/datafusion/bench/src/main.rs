@@ -28,7 +28,7 @@ enum Join {
 const ARMS: [(&str, Join); 2] = [("peer:datafusion", Join::Stock), ("tuned", Join::Ours)];
 
 fn main() -> ExitCode {
-    dbparts_bench::run(std::env::args_os(), &[SUITE])
+    dbparts_bench::main(&[SUITE])
 }
 
 fn declare(plan: &mut Plan) {
@@ -108,6 +108,6 @@ impl Engine {
         let timed = time(|| Ok(self.runtime.block_on(self.runtime.spawn(rows))??))?;
         let mut answer = tpch::lines(&timed.output)?;
         answer.sort_unstable();
-        Ok((timed.elapsed, answer))
+        Ok((timed.elapsed.wall, answer))
     }
 }

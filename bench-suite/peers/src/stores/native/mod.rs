@@ -29,13 +29,27 @@ impl<'a> Bytes<'a> {
     }
 }
 
+/// Where a store that has a choice keeps what it reads.
+#[derive(Clone, Copy, PartialEq)]
+#[repr(C)]
+#[cfg_attr(not(rocksdb), expect(dead_code))]
+enum Layout {
+    Cached,
+    /// Reads its files through mappings, and has no cache.
+    Mapped,
+    /// The same, with hash tables in place of sorted blocks and lists.
+    Hashed,
+}
+
 #[repr(C)]
 struct NativeSetup<'a> {
     dir: Bytes<'a>,
+    layout: Layout,
     logs: bool,
     syncs: bool,
     direct_io: bool,
     keeps_values_apart: bool,
+    expects_misses: bool,
     cache_bytes: usize,
     /// Zero leaves the store's default.
     write_buffer_bytes: usize,
@@ -47,6 +61,11 @@ type Handle = *mut c_void;
 /// Is lent a value, with the context that came with it.
 type Found = unsafe extern "C" fn(*mut c_void, Bytes<'_>);
 
+/// Is lent the place of a key and its value.
+type FoundAt = unsafe extern "C" fn(*mut c_void, usize, Bytes<'_>);
+
+type GetMany = unsafe extern "C" fn(Handle, *const Bytes<'_>, usize, FoundAt, *mut c_void) -> c_int;
+
 /// None keeps a pointer that it is given. All but `close` may be called from many threads at once.
 #[repr(C)]
 struct Calls {
@@ -55,6 +74,7 @@ struct Calls {
     insert: unsafe extern "C" fn(Handle, *const [Bytes<'_>; 2], usize) -> c_int,
     remove: unsafe extern "C" fn(Handle, Bytes<'_>) -> c_int,
     get: unsafe extern "C" fn(Handle, Bytes<'_>, Found, *mut c_void) -> c_int,
+    get_many: Option<GetMany>,
     compact: unsafe extern "C" fn(Handle) -> c_int,
     settle: unsafe extern "C" fn(Handle) -> c_int,
     warm: unsafe extern "C" fn(Handle) -> c_int,
@@ -72,19 +92,34 @@ unsafe extern "C" {
 pub const ROCKSDB: Native = Native {
     name: "rocksdb",
     traits: Traits { keeps_a_log: true, obeys_cache_size: true },
+    layout: Layout::Cached,
     calls: || &ROCKSDB_CALLS,
 };
+
+#[cfg(rocksdb)]
+pub const ROCKSDB_MAPPED: Native = Native {
+    name: "rocksdb, mapped",
+    traits: Traits { keeps_a_log: true, obeys_cache_size: false },
+    layout: Layout::Mapped,
+    ..ROCKSDB
+};
+
+#[cfg(rocksdb)]
+pub const ROCKSDB_HASHED: Native =
+    Native { name: "rocksdb, hashed", layout: Layout::Hashed, ..ROCKSDB_MAPPED };
 
 #[cfg(tkrzw)]
 pub const TKRZW: Native = Native {
     name: "tkrzw",
     traits: Traits { keeps_a_log: false, obeys_cache_size: false },
+    layout: Layout::Mapped,
     calls: || &TKRZW_CALLS,
 };
 
 pub struct Native {
     name: &'static str,
     traits: Traits,
+    layout: Layout,
     calls: fn() -> &'static Calls,
 }
 
@@ -107,17 +142,20 @@ impl Engine for Native {
     }
 
     fn can_open(&self, setup: &Setup) -> bool {
-        !setup.keeps_duplicates && (self.traits.obeys_cache_size || !setup.direct_io)
+        !setup.keeps_duplicates
+            && (self.traits.obeys_cache_size || !setup.direct_io && !setup.exceeds_cache)
     }
 
     fn open(&self, dir: &Path, setup: &Setup) -> Result<Open> {
         let calls = (self.calls)();
         let handle = (calls.open)(&NativeSetup {
             dir: Bytes::of(dir.as_os_str().as_encoded_bytes()),
+            layout: self.layout,
             logs: setup.durability != Durability::Buffered,
             syncs: setup.durability == Durability::Sync,
             direct_io: setup.direct_io,
             keeps_values_apart: setup.keeps_values_apart(),
+            expects_misses: setup.expects_misses,
             cache_bytes: setup.block_cache_bytes(),
             write_buffer_bytes: setup.write_buffer_bytes().unwrap_or(0),
             rows_max: setup.rows_max,
@@ -202,6 +240,14 @@ impl Session for &Open {
         self.lend(key, |value| output = read.take().map(|read| read(value)))?;
         Ok(output)
     }
+
+    fn get_many<V>(&mut self, rows: &[Row<V>], mut found: impl FnMut(usize, &[u8])) -> Result<()> {
+        match self.calls.get_many {
+            Some(get_many) => self.lend_many(get_many, rows, found),
+            None => (rows.iter().enumerate())
+                .try_for_each(|(at, row)| self.lend(&row.key, |value| found(at, value))),
+        }
+    }
 }
 
 impl Open {
@@ -214,6 +260,25 @@ impl Open {
         let (key, read) = (Bytes::of(key), (&raw mut read).cast());
         // SAFETY: the handle is open, and the key and the closure outlive the call.
         is_found(unsafe { (self.calls.get)(self.handle, key, found::<F>, read) }).map(drop)
+    }
+
+    fn lend_many<V, F>(&self, get_many: GetMany, rows: &[Row<V>], mut read: F) -> Result<()>
+    where
+        F: FnMut(usize, &[u8]),
+    {
+        unsafe extern "C" fn found<F: FnMut(usize, &[u8])>(
+            read: *mut c_void,
+            at: usize,
+            value: Bytes<'_>,
+        ) {
+            // SAFETY: `read` is the closure below, and the store holds the value until this returns.
+            unsafe { (*read.cast::<F>())(at, std::slice::from_raw_parts(value.data, value.size)) }
+        }
+        let keys: Vec<_> = rows.iter().map(|row| Bytes::of(&row.key)).collect();
+        let read = (&raw mut read).cast();
+        // SAFETY: the handle is open, and the keys and the closure outlive the call.
+        is_found(unsafe { get_many(self.handle, keys.as_ptr(), keys.len(), found::<F>, read) })
+            .map(drop)
     }
 }
 

@@ -6,7 +6,7 @@ use std::ptr;
 use anyhow::{Result, ensure};
 use dbparts_bench::suites::txn::{Snapshot, Transactional, Transfer};
 
-use super::{Bytes, Calls, Handle, Native, Open, ROCKSDB, is_found};
+use super::{Bytes, Calls, Handle, Native, Open, ROCKSDB_MAPPED, is_found};
 
 /// Is lent a key and its value, with the context that came with it.
 type FoundRow = unsafe extern "C" fn(*mut c_void, Bytes<'_>, Bytes<'_>);
@@ -31,8 +31,8 @@ unsafe extern "C" {
     safe static CALLS: TransactionCalls;
 }
 
-pub const OPTIMISTIC: Native = Native { calls: || &ROCKSDB_OPTIMISTIC_CALLS, ..ROCKSDB };
-pub const PESSIMISTIC: Native = Native { calls: || &ROCKSDB_PESSIMISTIC_CALLS, ..ROCKSDB };
+pub const OPTIMISTIC: Native = Native { calls: || &ROCKSDB_OPTIMISTIC_CALLS, ..ROCKSDB_MAPPED };
+pub const PESSIMISTIC: Native = Native { calls: || &ROCKSDB_PESSIMISTIC_CALLS, ..ROCKSDB_MAPPED };
 
 impl Transactional for Open {
     fn connect(&self) -> Result<impl FnMut(&Transfer) -> Result<usize>> {

@@ -29,7 +29,7 @@ pub fn declare(plan: &mut Plan) {
     let setup = "snapshot isolation, which is serializable where all that is read is written; \
                  the better of two tokio runtimes; Durability::Eventual unless Sync";
     plan.peer("surrealkv", version("surrealkv"), setup);
-    let surrealkv = |runs_on_callers| SurrealKv { flushes_memtable: true, runs_on_callers };
+    let surrealkv = |runs_on_callers| SurrealKv { runs_on_callers };
     #[allow(unused_mut, reason = "the native peer may be missing")]
     let mut peers = vec![
         Contender::new("peer:lmdb:write-map", Lmdb { maps_writably: true }),
@@ -50,7 +50,7 @@ pub fn declare(plan: &mut Plan) {
         use super::native::txn::{OPTIMISTIC, PESSIMISTIC};
 
         let setup = "the better of its optimistic and pessimistic transactions, with \
-                     GetForUpdate; no log unless Sync";
+                     GetForUpdate, on mapped files; no log unless Sync";
         plan.peer("rocksdb", OPTIMISTIC.version(), setup);
         peers.extend([
             Contender::new("peer:rocksdb:optimistic", OPTIMISTIC).skipping(LOAD),

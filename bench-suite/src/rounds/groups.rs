@@ -28,7 +28,13 @@ mod tests {
     #[test]
     fn every_case_of_the_real_suites_meets_the_one_that_it_runs_beside() {
         for size in [Size::Quick, Size::Default, Size::Full] {
-            let settings = Settings { size, threads: Vec::new(), keys: None, wants_peers: false };
+            let settings = Settings {
+                size,
+                threads: Vec::new(),
+                keys: None,
+                installations: None,
+                wants_peers: false,
+            };
             for group in crate::suites::ALL.iter().flat_map(|it| gather(it.plan(&settings).cases)) {
                 let wanted = leader(&group[0]);
                 assert!(group.iter().any(|case| case.name == wanted), "{wanted} is missing");

@@ -1,9 +1,10 @@
-//! The report for the terminal.
+//! The cases for the terminal: a line for each, or a table.
 
-use super::text::{Page, WIDTH, bytes, digits, quantity, times};
-use super::{CaseReport, Figure, Report, SuiteReport};
-use crate::harness::{Peer, Plan, Proposal};
-use crate::stats::Verdict;
+use crate::harness::{Plan, Proposal};
+use crate::report::findings::{self, TRANSFERS_NS};
+use crate::report::text::{Page, WIDTH, interval, quantity, times};
+use crate::report::{CaseReport, Figure, Report, SuiteReport};
+use crate::stats::{MARGIN, Verdict};
 
 /// Every case with its arms, for `--list`.
 pub fn list(plans: &[Plan]) -> String {
@@ -16,32 +17,15 @@ pub fn list(plans: &[Plan]) -> String {
     page.finish()
 }
 
-/// The machine and the settings.
-pub fn preamble(report: &Report) -> String {
-    let machine = &report.machine;
-    let facts = [
-        machine.cpu.clone(),
-        Some(cores(report)),
-        machine.memory_bytes.map(|memory| bytes(memory as f64)),
-        Some(format!("{} {}", machine.os, machine.arch)),
-        machine.disk_file_system.as_ref().map(|kind| format!("disk: {kind}")),
-        machine.transparent_huge_pages.as_ref().map(|mode| format!("huge pages: {mode}")),
-    ];
-    let size = report.size.pick("quick (small inputs: the figures are rough)", "default", "full");
+/// A line for each case, with the headline of each arm.
+pub fn headlines(report: &SuiteReport) -> String {
     let mut page = Page::default();
-    page.paragraph("Machine: ", &facts.into_iter().flatten().collect::<Vec<_>>().join(", "));
-    page.paragraph("Size:    ", size);
-    if let Some(keys) = report.keys {
-        page.paragraph("Keys:    ", &format!("{keys} of your own"));
+    let width = report.cases.iter().map(|case| case.name.len()).max().unwrap_or(0);
+    page.line("");
+    for case in report.cases.iter().filter(|case| case.failure.is_none()) {
+        let headlines = case.figures.iter().filter(|figure| case.is_headline(figure));
+        page.fill(&format!("{:width$}  ", case.name), headlines.map(brief), "   ");
     }
-    machine.warnings().for_each(|warning| page.paragraph("Warning: ", warning));
-    page.finish() + &peers(&report.peers)
-}
-
-/// Each peer's version and set-up, or how to install it.
-pub fn peers(peers: &[Peer]) -> String {
-    let mut page = Page::default();
-    peers.iter().for_each(|peer| page.paragraph("Peer:    ", &peer.describe()));
     page.finish()
 }
 
@@ -52,7 +36,7 @@ pub fn suite(report: &SuiteReport) -> String {
     page.line("");
     page.paragraph(&format!("{}: ", report.name), &title);
     page.line(&"=".repeat(WIDTH));
-    page.line(&row(["arm", "median", "ratio", "spread", "verdict", "proposal's"]));
+    page.line(&row(["arm", "median", "ratio", "interval", "verdict", "proposal's"]));
     for case in &report.cases {
         page.line("");
         write_case(&mut page, case);
@@ -64,46 +48,54 @@ pub fn suite(report: &SuiteReport) -> String {
     page.finish()
 }
 
+/// The ceilings that follow from the counts of shared writes.
+pub fn projection(report: &Report) -> String {
+    let (mut page, projections) = (Page::default(), findings::projections(report));
+    if projections.is_empty() {
+        return page.finish();
+    }
+    page.line("");
+    page.paragraph("", findings::ABOUT_PROJECTIONS);
+    let mut row = |case: &str, arm: &str, [a, b, c]: [String; 3]| {
+        page.line(&format!("  {case:<30} {arm:<22} {a:>12} {b:>12} {c:>12}"));
+    };
+    row("case", "arm", TRANSFERS_NS.map(|ns| format!("at {ns} ns")));
+    projections.iter().for_each(|it| row(&it.case.name, &it.writes.arm, it.ceilings()));
+    page.finish()
+}
+
 /// How to read the tables.
-pub fn legend(report: &Report) -> String {
+pub fn legend() -> String {
     let mut page = Page::default();
     page.line("");
     page.paragraph(
         "ratio       ",
-        "The arm over the first arm of its case: the median of the interleaved rounds. The spread \
-         is the lowest and the highest round.",
+        "The arm over the first arm of its case, round by round: the geometric mean without the \
+         highest and the lowest fifth of the rounds.",
     );
     page.paragraph(
-        "A/A noise   ",
-        "How far the first arm differed from a second run of itself. A ratio inside that reads \
-         \"no difference\", or ~ on the lines of further metrics, where ? is \"rounds disagree\".",
+        "interval    ",
+        &format!(
+            "Holds the true ratio with 95% confidence. Unless all of it is more than {:.0}% from 1, \
+             the verdict is \"no difference\" (~), or for a large ratio \"rounds disagree\" (?).",
+            MARGIN * 100.0
+        ),
     );
+    page.paragraph("A/A noise   ", "How far the first arm differed from a second run of itself.");
     page.paragraph(
         "proposal's  ",
-        &format!(
-            "The ratio to the baseline that the proposed PostgreSQL patch reported; not measured \
-             here. All proposals but the buffer table's timed whole SQL statements, on up to 64 \
-             cores. Ours time components, on {}.",
-            cores(report)
-        ),
+        "The ratio to the baseline that the proposed PostgreSQL patch reported; not measured here.",
     );
     page.finish()
 }
 
-pub(super) fn cores(report: &Report) -> String {
-    match report.machine.cores {
-        1 => "1 core".to_owned(),
-        cores => format!("{cores} cores"),
-    }
-}
-
-fn row([arm, median, ratio, spread, verdict, proposal]: [&str; 6]) -> String {
-    format!("  {arm:<30} {median:>10} {ratio:>8}  {spread:<14}  {verdict:<17} {proposal:>10}")
+fn row([arm, median, ratio, interval, verdict, proposal]: [&str; 6]) -> String {
+    format!("  {arm:<30} {median:>10} {ratio:>8}  {interval:<14}  {verdict:<17} {proposal:>10}")
 }
 
 /// The headline metric, and any that a proposal reported, get a row an arm. The rest get a line.
 fn write_case(page: &mut Page, case: &CaseReport) {
-    page.paragraph(&format!("{}  ", case.name), &case.about);
+    page.paragraph(&format!("{}  ", case.name), &case.describe());
     if let Some(failure) = &case.failure {
         return page.paragraph("  FAILED: ", failure);
     }
@@ -127,8 +119,6 @@ fn write_case(page: &mut Page, case: &CaseReport) {
 }
 
 fn figure_row(case: &CaseReport, figure: &Figure) -> String {
-    let spread =
-        figure.ratio.map(|ratio| format!("{} to {}", digits(ratio.low), digits(ratio.high)));
     let verdict = if figure.arm == case.reference {
         figure.noise.map(|noise| format!("A/A noise {:.1}%", noise * 100.0))
     } else {
@@ -139,7 +129,7 @@ fn figure_row(case: &CaseReport, figure: &Figure) -> String {
         &figure.arm,
         &quantity(&figure.metric, figure.spread.value),
         &figure.ratio.map(|ratio| times(ratio.value)).unwrap_or_default(),
-        &spread.unwrap_or_default(),
+        &figure.ratio.map(interval).unwrap_or_default(),
         &verdict.unwrap_or_default(),
         &proposal.map(|proposal| times(proposal.ratio)).unwrap_or_default(),
     ])
@@ -149,7 +139,7 @@ fn brief(figure: &Figure) -> String {
     let remark = match (figure.ratio, figure.verdict) {
         (_, Some(Verdict::NoDifference)) => " (~)".to_owned(),
         (Some(ratio), Some(Verdict::RoundsDisagree)) => format!(" ({}?)", times(ratio.value)),
-        (Some(ratio), Some(_)) => format!(" ({})", times(ratio.value)),
+        (Some(ratio), _) => format!(" ({})", times(ratio.value)),
         _ => String::new(),
     };
     format!("{} {}{remark}", figure.arm, quantity(&figure.metric, figure.spread.value))

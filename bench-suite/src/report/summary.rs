@@ -1,0 +1,198 @@
+//! The answer in one table: what each proposed patch is worth, what we add, and where we lose.
+//! The terminal, the web page and Markdown all show these same cells.
+
+use super::findings::{self, LASTING_LOSS, Loss};
+use super::text::{digits, times, with_interval};
+use super::{CaseReport, Report, SuiteReport};
+use crate::harness::{Better, Feature, Patch, is_rival};
+use crate::stats::{MARGIN, Ratio, Verdict};
+
+/// Some rows under headings of their own.
+pub struct Part {
+    pub headings: Row<&'static str>,
+    pub rows: Vec<Row<String>>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Row<T> {
+    pub subject: T,
+    pub detail: T,
+    pub reported: T,
+    pub patched: T,
+    pub tuned: T,
+    pub verdict: T,
+}
+
+impl<T: AsRef<str>> Row<T> {
+    pub fn cells(&self) -> [&str; 6] {
+        let Self { subject, detail, reported, patched, tuned, verdict } = self;
+        [subject, detail, reported, patched, tuned, verdict].map(T::as_ref)
+    }
+}
+
+const PATCHES: Row<&str> = Row {
+    subject: "Proposed patch",
+    detail: "What it changes",
+    reported: "Reported",
+    patched: "Patched/baseline",
+    tuned: "Tuned/baseline",
+    verdict: "Verdict",
+};
+const COMPARISONS: Row<&str> =
+    Row { subject: "Your two installations", detail: "Workload", tuned: "", ..PATCHES };
+const PEERS: Row<&str> = Row {
+    subject: "Against the best peer",
+    detail: "Cases",
+    reported: "",
+    patched: "",
+    tuned: "Tuned/peer",
+    ..PATCHES
+};
+const LOSSES: Row<&str> =
+    Row { subject: "Losses beyond noise", detail: "Cases", tuned: "Largest", ..PEERS };
+const FAILURES: Row<&str> = Row { subject: "Failed cases", detail: "Why", tuned: "", ..PEERS };
+
+/// So many of a suite's losses are named, which keeps the summary on a screen.
+const LOSSES_NAMED: usize = 4;
+
+/// The parts that have rows.
+pub fn parts(report: &Report) -> Vec<Part> {
+    let (mut failures, mut patches, mut comparisons) = (Vec::new(), Vec::new(), Vec::new());
+    for case in report.cases() {
+        match (&case.failure, &case.feature) {
+            (Some(why), _) => failures.push(row(&case.name, why, "FAILED")),
+            (None, Some(Feature::Patch(patch))) => patches.extend(patch_row(case, patch)),
+            (None, Some(Feature::Comparison)) => comparisons.extend(comparison_row(case)),
+            (None, None) => {}
+        }
+    }
+    let peers = report.suites.iter().filter_map(peer_row).collect();
+    let losses = report.suites.iter().filter_map(loss_row).collect();
+    [
+        (FAILURES, failures),
+        (PATCHES, patches),
+        (COMPARISONS, comparisons),
+        (PEERS, peers),
+        (LOSSES, losses),
+    ]
+    .into_iter()
+    .filter(|(_, rows)| !rows.is_empty())
+    .map(|(headings, rows)| Part { headings, rows })
+    .collect()
+}
+
+/// How to read the table.
+pub fn legend(report: &Report) -> String {
+    let mut text = format!(
+        "In brackets is the 95% confidence interval. A difference counts if all of it is more \
+         than {:.0}% from 1.",
+        MARGIN * 100.0
+    );
+    if report.cases().any(|case| matches!(case.feature, Some(Feature::Patch(_)))) {
+        text += &format!(
+            " Baseline is our version of PostgreSQL's algorithm, patched adds the proposed patch, \
+             and tuned is what dbparts ships. The reported gains were not measured here: all but \
+             the buffer table's are of whole SQL statements, on up to 64 cores. We time \
+             components, on {}.",
+            report.machine.describe_cores()
+        );
+    }
+    if report.cases().any(has_a_verdict_on_tuned) {
+        let percent = LASTING_LOSS * 100.0;
+        text += &match report.suites.iter().find_map(loss_row) {
+            Some(_) => format!(" Losses of up to {percent:.0}% are only on the web page."),
+            None => format!(" Tuned loses no case by more than {percent:.0}%."),
+        };
+    }
+    text
+}
+
+fn has_a_verdict_on_tuned(case: &CaseReport) -> bool {
+    let mut rivals = case.arms().into_iter().filter(|arm| is_rival(arm));
+    rivals.any(|arm| case.ratio("tuned", arm).is_some_and(|ratio| ratio.interval.is_some()))
+}
+
+fn row(subject: &str, detail: &str, verdict: &str) -> Row<String> {
+    let [subject, detail, verdict] = [subject, detail, verdict].map(str::to_owned);
+    Row { subject, detail, verdict, ..Row::default() }
+}
+
+/// One of four wordings: for a gain, a loss, no difference, and no answer.
+fn words(case: Option<&CaseReport>, ratio: Ratio, wordings: [&'static str; 4]) -> &'static str {
+    let better = case.and_then(CaseReport::headline).map_or(Better::Higher, |it| it.better);
+    let [gain, loss, level, unclear] = wordings;
+    match Verdict::of(ratio, better) {
+        Some(Verdict::Better) => gain,
+        Some(Verdict::Worse) => loss,
+        Some(Verdict::NoDifference) => level,
+        Some(Verdict::RoundsDisagree | Verdict::Differs) | None => unclear,
+    }
+}
+
+fn patch_row(case: &CaseReport, patch: &Patch) -> Option<Row<String>> {
+    let patched = case.ratio(&patch.arm, &patch.baseline)?;
+    let worth =
+        words(Some(case), patched, ["patch gains", "patch loses", "no difference", "unclear"]);
+    let added = case.ratio("tuned", &patch.arm).map(|added| {
+        words(
+            Some(case),
+            added,
+            [", tuned adds", ", tuned is behind", ", tuned is level", ", tuned unclear"],
+        )
+    });
+    let detail = format!("{} ({})", patch.change, case.name);
+    Some(Row {
+        reported: times(patch.reported),
+        patched: with_interval(patched),
+        tuned: case.ratio("tuned", &patch.baseline).map(with_interval).unwrap_or_default(),
+        ..row(&patch.name, &detail, &[worth, added.unwrap_or_default()].concat())
+    })
+}
+
+fn comparison_row(case: &CaseReport) -> Option<Row<String>> {
+    let ratio = case.ratio("patched", "baseline")?;
+    let verdict = words(Some(case), ratio, ["faster", "slower", "no difference", "unclear"]);
+    let proposal = case.proposals.iter().find(|proposal| proposal.arm == "patched");
+    Some(Row {
+        reported: proposal.map(|proposal| times(proposal.ratio)).unwrap_or_default(),
+        patched: with_interval(ratio),
+        ..row(&case.name, &case.about, verdict)
+    })
+}
+
+/// The geometric mean over all cases of a suite that have peers, so that none is picked.
+fn peer_row(suite: &SuiteReport) -> Option<Row<String>> {
+    let (ratios, peers): (Vec<_>, Vec<_>) = suite
+        .cases
+        .iter()
+        .filter_map(|case| case.over_fastest(|arm| arm.starts_with("peer:")))
+        .unzip();
+    let wins = |peer: &&&str| peers.iter().filter(|other| other == peer).count();
+    let peer = peers.iter().max_by_key(wins)?.trim_start_matches("peer:");
+    let mean = Ratio::mean(&ratios);
+    let detail = match ratios.len() {
+        1 => format!("1 case, over {peer}"),
+        cases => {
+            let (low, high) = (digits(mean.low), digits(mean.high));
+            format!("mean of {cases} cases, from {low} to {high}; most often over {peer}")
+        }
+    };
+    let verdict = words(None, mean, ["ahead", "behind", "level", "unclear"]);
+    Some(Row { tuned: with_interval(mean), ..row(&suite.name, &detail, verdict) })
+}
+
+fn loss_row(suite: &SuiteReport) -> Option<Row<String>> {
+    let losses = findings::headline_losses(suite);
+    let tuned = losses.first()?.ratio.map(with_interval).unwrap_or_default();
+    let mut cases: Vec<_> = losses.iter().take(LOSSES_NAMED).map(describe_loss).collect();
+    if losses.len() > LOSSES_NAMED {
+        cases.push(format!("and {} more", losses.len() - LOSSES_NAMED));
+    }
+    Some(Row { tuned, ..row(&suite.name, &cases.join(", "), Verdict::Worse.label()) })
+}
+
+fn describe_loss(Loss { case, theirs, ratio, .. }: &Loss<'_>) -> String {
+    let name = case.name.split_once('/').map_or(&*case.name, |(_, name)| name);
+    let size = ratio.map_or("behind".to_owned(), |ratio| format!("{} of", digits(ratio.value)));
+    format!("{name} {size} {}", theirs.arm.trim_start_matches("peer:"))
+}
