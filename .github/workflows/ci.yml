@@ -10,6 +10,8 @@ permissions:
 
 env:
   CARGO_TERM_COLOR: always
+  # The crates' rust-version. A newer compiler brings new warnings, which are errors here.
+  RUSTUP_TOOLCHAIN: "1.95"
 
 jobs:
   step:
@@ -21,6 +23,7 @@ jobs:
         step: [fmt, imports, clippy, doc, alone, test, soak, fuzz, loom, portable, peers, dist, datafusion]
     steps:
       - uses: actions/checkout@v4
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt
       - uses: Swatinem/rust-cache@v2
         with:
           key: ${{ matrix.step }}
@@ -36,5 +39,24 @@ jobs:
         arm: [baseline, patched, tuned]
     steps:
       - uses: actions/checkout@v4
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt
       - uses: Swatinem/rust-cache@v2
       - run: .ci/run --arm ${{ matrix.arm }}
+
+  # All arms on one machine, so that their ratios mean something.
+  bench:
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt
+      - uses: Swatinem/rust-cache@v2
+      - run: .ci/run --step bench
+      # A run with a failed case has a report too, which names the case.
+      - if: ${{ !cancelled() && hashFiles('target/bench/summary.md') != '' }}
+        run: cat target/bench/summary.md >> "$GITHUB_STEP_SUMMARY"
+      - if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@v4
+        with:
+          name: benchmark-report
+          path: target/bench

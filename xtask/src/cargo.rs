@@ -49,6 +49,17 @@ pub fn output(command: &mut Command) -> Result<String> {
     Ok(String::from_utf8(output.stdout)?)
 }
 
+/// The option that [`executable`] needs.
+pub const MESSAGES: &str = "--message-format=json-render-diagnostics";
+
+/// The program that a build with the option [`MESSAGES`] made of the `target` of this name.
+pub fn executable<'a>(messages: &'a str, target: &str) -> Result<&'a str> {
+    let name = format!(r#""name":"{target}""#);
+    let mut about_it = messages.lines().filter(|message| message.contains(&name));
+    let path = about_it.find_map(|it| it.split_once(r#""executable":""#)?.1.split('"').next());
+    Ok(path.ok_or(format!("cargo built no program of {target}"))?)
+}
+
 /// How much of the failed tests' output an error repeats.
 const FAILURE_LINES_MAX: usize = 60;
 

@@ -3,12 +3,14 @@
 use std::fs;
 use std::process::Command;
 
-use crate::{CRATES, Result, cargo, unknown};
+use crate::cargo::{self, MESSAGES};
+use crate::{CRATES, Result, unknown};
 
 pub fn all() -> Result {
+    let messages = build("--workspace")?;
     for name in CRATES {
         if has_models(name)? {
-            run_models(name)?;
+            run_models(name, &messages)?;
         }
     }
     Ok(())
@@ -22,7 +24,7 @@ pub fn one(name: &str) -> Result {
     if !has_models(name)? {
         return Err(format!("{name} has no loom models").into());
     }
-    run_models(name)
+    run_models(name, &build(&format!("--package dbparts-{name}"))?)
 }
 
 /// Asks the manifest, which still tells when a wrong `cfg` has hidden the models themselves.
@@ -31,17 +33,14 @@ fn has_models(name: &str) -> Result<bool> {
     Ok(manifest.lines().any(|line| line.split(['.', ' ', '=']).next() == Some("loom")))
 }
 
-/// `cargo rustc` gives the `cfg` to this crate alone; `RUSTFLAGS` would rebuild every dependency.
-fn run_models(name: &str) -> Result {
-    let messages = cargo::output(&mut cargo::command(&format!(
-        "rustc --locked --package dbparts-{name} --lib --profile test \
-         --message-format json-render-diagnostics -- --cfg dbparts_loom"
-    )))?;
-    let tests = executable(&messages).ok_or("cargo built no test binary")?;
-    cargo::run_tests(Command::new(tests).arg("loom").current_dir(cargo::root().join(name)))
+/// Returns cargo's messages. A wrapper gives the `cfg` to our crates alone; `RUSTFLAGS` would rebuild
+/// every dependency.
+fn build(scope: &str) -> Result<String> {
+    let mut build = cargo::command(&format!("test --locked {scope} --lib --no-run {MESSAGES}"));
+    cargo::output(build.env("RUSTC_WORKSPACE_WRAPPER", cargo::root().join("xtask/loom-rustc")))
 }
 
-/// The last executable in cargo's JSON messages.
-fn executable(messages: &str) -> Option<&str> {
-    messages.rsplit_once(r#""executable":""#)?.1.split('"').next()
+fn run_models(name: &str, messages: &str) -> Result {
+    let tests = cargo::executable(messages, name)?;
+    cargo::run_tests(Command::new(tests).arg("loom").current_dir(cargo::root().join(name)))
 }

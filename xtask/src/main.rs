@@ -1,5 +1,6 @@
 //! The project's own commands. They depend on little, so that they build quickly.
 
+mod bench;
 mod cargo;
 mod ci;
 mod consumer_check;
@@ -22,7 +23,7 @@ pub(crate) use project::{ARMS, CRATES};
 const USAGE: &str = "\
 Usage: cargo xtask COMMAND
 
-  bench [SUITE...]  Measure the arms side by side; `bench --help` lists the options
+  bench [SUITE...]  What each proposed patch is worth, and what we add; `bench --help` has more
   bench --peers     The same, with other projects' libraries and a real PostgreSQL
   bench compare OLD.json NEW.json
                     Show what changed beyond noise between two saved runs
@@ -30,9 +31,9 @@ Usage: cargo xtask COMMAND
   loom [CRATE]      Run the loom models of one crate, or of all
   soak              Crash a busy store again and again; `soak --help` lists the options
   dist              Package the crates, and use them from outside the checkout
-  ci                Run every step, then every arm
+  ci                Run every step, and end with the benchmark's summary
   ci --step NAME    Run one step; a wrong name lists them
-  ci --arm NAME     Test and briefly benchmark one of baseline, patched, tuned";
+  ci --arm NAME     Run the conformance tests of baseline, patched or tuned";
 
 fn main() -> ExitCode {
     match dispatch(&std::env::args_os().skip(1).collect::<Vec<_>>()) {
@@ -48,13 +49,7 @@ fn dispatch(args: &[OsString]) -> Result {
     let words: Vec<_> = args.iter().map(|arg| arg.to_string_lossy()).collect();
     match words.iter().map(AsRef::as_ref).collect::<Vec<&str>>()[..] {
         // Becoming the benchmark hands it our signals and our exit code.
-        ["bench", ..] if datafusion::is_named(&args[1..]) => {
-            Err(datafusion::bench()?.args(&args[1..]).exec().into())
-        }
-        ["bench", ..] if peers::are_wanted(args) => {
-            Err(peers::bench()?.args(&args[1..]).exec().into())
-        }
-        ["bench", ..] => Err(cargo::program("dbparts-bench").args(&args[1..]).exec().into()),
+        ["bench", ..] => Err(bench::command(&args[1..])?.exec().into()),
         ["soak", ..] => Err(cargo::program("dbparts-soak").args(&args[1..]).exec().into()),
         [] | ["help"] | [.., "--help" | "-h"] => {
             println!("{USAGE}");

@@ -13,7 +13,8 @@ use crate::cargo::{self, run, run_tests};
 
 const SUITE: &str = "datafusion";
 
-const PATH_OPTIONS: [&str; 4] = ["--keys", "--dir", "--json", "--html"];
+const PATH_OPTIONS: [&str; 7] =
+    ["--keys", "--dir", "--json", "--html", "--markdown", "--pg-baseline", "--pg-patched"];
 
 /// Formatting, lints, tests, documentation, and use from outside the checkout.
 pub fn check() -> Result {

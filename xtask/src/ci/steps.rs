@@ -1,67 +1,68 @@
-//! The checks that every change must pass.
+//! What each step checks.
 
 use std::process::Command;
-use std::time::Instant;
 
 use crate::cargo::{self, command, run, run_tests};
-use crate::{ARMS, CRATES, Result, datafusion, dist, imports, loom, peers, soak, unknown};
+use crate::{ARMS, CRATES, Result, bench, datafusion, dist, imports, loom, peers, soak, unknown};
 
-type Step = fn() -> Result;
+pub struct Step {
+    pub name: &'static str,
+    pub turn: Turn,
+    pub check: fn() -> Result,
+}
+
+/// When a step runs, if all do.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Turn {
+    InOrder,
+    /// Beside the others: it has its own target folder, and so does not wait for cargo's lock.
+    Aside,
+    /// At the end, on an idle machine.
+    Alone,
+}
 
 /// The quickest first.
-const STEPS: [(&str, Step); 13] = [
-    ("fmt", || run(&mut command("fmt --all --check"))),
-    ("imports", imports::check),
-    ("clippy", lint),
-    ("doc", doc),
-    ("alone", alone),
-    ("test", || run_tests(&mut command("test --locked --workspace --no-fail-fast"))),
-    ("soak", soak::check),
-    ("fuzz", fuzz),
-    ("loom", loom::all),
-    ("portable", portable),
-    ("peers", peers::check),
-    ("dist", dist::check),
-    ("datafusion", datafusion::check),
+pub const STEPS: [Step; 14] = [
+    Step { name: "fmt", turn: Turn::InOrder, check: || run(&mut command("fmt --all --check")) },
+    Step { name: "imports", turn: Turn::InOrder, check: imports::check },
+    Step { name: "clippy", turn: Turn::InOrder, check: lint },
+    Step { name: "doc", turn: Turn::InOrder, check: doc },
+    Step { name: "alone", turn: Turn::InOrder, check: alone },
+    Step { name: "test", turn: Turn::InOrder, check: test },
+    Step { name: "soak", turn: Turn::InOrder, check: soak::check },
+    Step { name: "fuzz", turn: Turn::InOrder, check: fuzz },
+    Step { name: "loom", turn: Turn::InOrder, check: loom::all },
+    Step { name: "portable", turn: Turn::InOrder, check: portable },
+    Step { name: "peers", turn: Turn::InOrder, check: peers::check },
+    Step { name: "dist", turn: Turn::Aside, check: dist::check },
+    Step { name: "datafusion", turn: Turn::Aside, check: datafusion::check },
+    Step { name: "bench", turn: Turn::Alone, check: bench::check },
 ];
 
 /// The test programs that reach code with a portable twin. The rest would only repeat themselves.
 const PORTABLE_TESTS: [&str; 7] = ["fs", "pool", "memory", "table", "log", "index", "join"];
 
-/// Goes on after a failure, so that one run shows everything that is wrong.
-pub fn all() -> Result {
-    let mut summary = Vec::new();
-    let mut failures = Vec::new();
-    let mut attempt = |name: &str, check: &dyn Fn() -> Result| {
-        eprintln!("\n==> {name}");
-        let start = Instant::now();
-        let outcome = check();
-        let verdict = if outcome.is_ok() { "ok" } else { "FAILED" };
-        summary.push(format!("{name:<10} {verdict:<6} {:>4} s", start.elapsed().as_secs()));
-        failures.extend(outcome.err().map(|error| format!("{name}: {error}")));
-    };
-    STEPS.iter().for_each(|(name, step)| attempt(name, step));
-    ARMS.iter().for_each(|name| attempt(name, &|| arm(name)));
-    eprintln!("\n{}", summary.join("\n"));
-    if failures.is_empty() { Ok(()) } else { Err(failures.join("\n       ").into()) }
-}
-
 pub fn step(name: &str) -> Result {
-    match STEPS.iter().find(|(known, _)| *known == name) {
-        Some((_, step)) => step(),
-        None => Err(unknown("step", name, &STEPS.map(|(name, _)| name))),
+    match STEPS.iter().find(|step| step.name == name) {
+        Some(step) => (step.check)(),
+        None => Err(unknown("step", name, &STEPS.map(|step| step.name))),
     }
 }
 
-/// One cell of the matrix. It reuses the binaries of the `test` step, and all cells share one
-/// release build.
+/// One cell of the matrix: an arm's conformance tests. It reuses the binaries of the `test` step.
 pub fn arm(name: &str) -> Result {
     if !ARMS.contains(&name) {
         return Err(unknown("arm", name, &ARMS));
     }
-    run_tests(&mut command(&format!("test --locked --workspace --tests -- {name}::")))?;
-    // The `*` takes in the arm's variants, such as one half of a patch.
-    run(cargo::program("dbparts-bench").args(["--quick", "--arms", &format!("{name}*")]))
+    run_tests(&mut command(&format!("test --locked --workspace --tests -- {name}::")))
+}
+
+/// Covers every cell of the matrix.
+fn test() -> Result {
+    run_tests(&mut command("test --locked --workspace --no-fail-fast"))?;
+    let tests = cargo::output(&mut command("test --locked --quiet --workspace --tests -- --list"))?;
+    let untested = ARMS.iter().find(|arm| !tests.contains(&format!("{arm}::")));
+    untested.map_or(Ok(()), |arm| Err(format!("the arm {arm} has no tests").into()))
 }
 
 /// The second run reaches what the first leaves out: the loom models and the portable twins.
@@ -119,8 +120,16 @@ mod tests {
     #[test]
     fn the_workflow_has_every_step_and_arm() {
         let workflow = fs::read_to_string(cargo::root().join(".github/workflows/ci.yml")).unwrap();
-        let steps = STEPS.map(|(name, _)| name);
+        let [steps @ .., last] = STEPS.map(|step| step.name);
         assert!(workflow.contains(&format!("step: [{}]", steps.join(", "))));
+        assert!(workflow.contains(&format!("--step {last}")));
         assert!(workflow.contains(&format!("arm: [{}]", ARMS.join(", "))));
+    }
+
+    #[test]
+    fn the_workflow_pins_the_toolchain_that_the_crates_name() {
+        let workflow = fs::read_to_string(cargo::root().join(".github/workflows/ci.yml")).unwrap();
+        let pin = format!("RUSTUP_TOOLCHAIN: \"{}\"", env!("CARGO_PKG_RUST_VERSION"));
+        assert!(workflow.contains(&pin));
     }
 }
