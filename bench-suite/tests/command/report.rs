@@ -15,7 +15,7 @@ fn the_table_shows_ratios_noise_and_the_proposal() {
     for line in [
         "arm median ratio interval verdict proposal's",
         "baseline 11.2 k/s A/A noise 25.0%",
-        "patched 11.0 k/s 0.98x 0.24 to 4.06 no difference 1.40x",
+        "patched 11.0 k/s 0.98x 0.24 to 4.06 rounds disagree 1.40x",
         "tuned 50.0 k/s 4.47x 1.08 to 18.5 better",
         "log_bytes: baseline 4.00 KiB patched 1.07 KiB (0.27x)",
         "proposal: patched 1.40x, 64 clients",
