@@ -51,6 +51,7 @@ jobs:
       - uses: actions/checkout@v4
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt
       - uses: Swatinem/rust-cache@v2
+      - run: .ci/run --step release
       - run: .ci/run --step bench
       # A run with a failed case has a report too, which names the case.
       - if: ${{ !cancelled() && hashFiles('target/bench/summary.md') != '' }}

@@ -23,6 +23,12 @@ pub fn command(args: &[OsString]) -> Result<Command> {
     Ok(command)
 }
 
+/// Builds what [`check`] runs, so that this can be done beside other steps.
+pub fn build() -> Result {
+    build_sharing()?;
+    cargo::run(&mut cargo::command("build --locked --release --package dbparts-bench"))
+}
+
 /// Runs every arm briefly, and leaves the report in the target folder. A wrong answer fails it, as
 /// does a count past its bound. A time never does.
 pub fn check() -> Result {

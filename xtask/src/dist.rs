@@ -90,8 +90,9 @@ impl Source {
     /// Installs the package's program, and returns the folder that holds it.
     fn install(&self, name: &str, options: &[&str]) -> Result<PathBuf> {
         let mut install = cargo_in(&self.home)?;
-        // Unoptimised, as only its answers count here.
-        install.args(["install", "--debug", "--root", "."]).args(options);
+        // Unoptimised, as only its answers count here. From git it would take our own profile.
+        install.args(["install", "--debug", "--config=profile.dev.opt-level=0", "--root", "."]);
+        install.args(options);
         match &self.origin {
             Origin::Packages => install.arg("--path").arg(self.folder_of(name)),
             Origin::Git { url } => install.args(["--git", url, &format!("dbparts-{name}")]),

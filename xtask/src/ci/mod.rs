@@ -8,7 +8,7 @@ use std::process::Command;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use self::steps::{STEPS, Turn};
+use self::steps::{STEPS, Step, Turn};
 pub use self::steps::{arm, step};
 use crate::Result;
 
@@ -23,17 +23,15 @@ pub fn all() -> Result {
     let steps = |turn| STEPS.iter().filter(move |step| step.turn == turn);
     let mut outcomes = Vec::new();
     thread::scope(|scope| {
-        let aside = steps(Turn::Aside).map(|step| scope.spawn(|| run_aside(step.name)));
-        let aside: Vec<_> = aside.collect();
-        outcomes.extend(steps(Turn::InOrder).map(|step| run_here(step.name, step.check)));
-        for thread in aside {
-            let (outcome, output) = thread.join().expect("it does not panic");
+        let aside = scope.spawn(|| Vec::from_iter(steps(Turn::Aside).map(run_aside)));
+        outcomes.extend(steps(Turn::InOrder).map(run_here));
+        for (outcome, output) in aside.join().expect("it does not panic") {
             announce(outcome.name);
             let _ = io::stderr().write_all(&output);
             outcomes.push(outcome);
         }
     });
-    outcomes.extend(steps(Turn::Alone).map(|step| run_here(step.name, step.check)));
+    outcomes.extend(steps(Turn::Alone).map(run_here));
     conclude(&outcomes)
 }
 
@@ -47,13 +45,13 @@ fn attempt(name: &'static str, check: impl FnOnce() -> Result) -> Outcome {
     Outcome { name, took: start.elapsed(), failure }
 }
 
-fn run_here(name: &'static str, check: fn() -> Result) -> Outcome {
+fn run_here(&Step { name, check, .. }: &Step) -> Outcome {
     announce(name);
     attempt(name, check)
 }
 
 /// In a process of its own, so that its output can be held back.
-fn run_aside(name: &'static str) -> (Outcome, Vec<u8>) {
+fn run_aside(&Step { name, .. }: &Step) -> (Outcome, Vec<u8>) {
     let mut output = Vec::new();
     let outcome = attempt(name, || {
         let (mut reader, writer) = io::pipe()?;

@@ -15,14 +15,14 @@ pub struct Step {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Turn {
     InOrder,
-    /// Beside the others: it has its own target folder, and so does not wait for cargo's lock.
+    /// In a second line beside those: it builds in another folder, and so does not wait for cargo's lock.
     Aside,
     /// At the end, on an idle machine.
     Alone,
 }
 
 /// The quickest first.
-pub const STEPS: [Step; 14] = [
+pub const STEPS: [Step; 15] = [
     Step { name: "fmt", turn: Turn::InOrder, check: || run(&mut command("fmt --all --check")) },
     Step { name: "imports", turn: Turn::InOrder, check: imports::check },
     Step { name: "clippy", turn: Turn::InOrder, check: lint },
@@ -36,6 +36,7 @@ pub const STEPS: [Step; 14] = [
     Step { name: "peers", turn: Turn::InOrder, check: peers::check },
     Step { name: "dist", turn: Turn::Aside, check: dist::check },
     Step { name: "datafusion", turn: Turn::Aside, check: datafusion::check },
+    Step { name: "release", turn: Turn::Aside, check: bench::build },
     Step { name: "bench", turn: Turn::Alone, check: bench::check },
 ];
 
@@ -120,9 +121,9 @@ mod tests {
     #[test]
     fn the_workflow_has_every_step_and_arm() {
         let workflow = fs::read_to_string(cargo::root().join(".github/workflows/ci.yml")).unwrap();
-        let [steps @ .., last] = STEPS.map(|step| step.name);
+        let [steps @ .., release, bench] = STEPS.map(|step| step.name);
         assert!(workflow.contains(&format!("step: [{}]", steps.join(", "))));
-        assert!(workflow.contains(&format!("--step {last}")));
+        assert!([release, bench].iter().all(|step| workflow.contains(&format!("--step {step}"))));
         assert!(workflow.contains(&format!("arm: [{}]", ARMS.join(", "))));
     }
 
