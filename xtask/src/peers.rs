@@ -53,3 +53,17 @@ fn install_engines(environment: &Path) -> Result {
 fn folder() -> PathBuf {
     cargo::root().join("bench-suite/peers")
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::cargo;
+
+    #[test]
+    fn a_run_with_peers_has_every_suite() {
+        let [plain, with_peers] = ["bench-suite", "bench-suite/peers"].map(|folder| {
+            let manifest = std::fs::read_to_string(cargo::root().join(folder).join("Cargo.toml"));
+            manifest.unwrap().lines().find(|line| line.starts_with("default =")).unwrap().to_owned()
+        });
+        assert_eq!(plain, with_peers);
+    }
+}
