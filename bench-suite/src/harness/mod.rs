@@ -8,6 +8,7 @@ mod claims;
 mod clock;
 mod cores;
 mod device;
+mod distance;
 mod keys;
 mod lazy;
 mod memory;
@@ -36,6 +37,7 @@ pub use timing::{Timed, Worker, on_threads, time};
 pub(crate) use case::Arm;
 pub(crate) use claims::{Bound, Feature, Proposal, is_rival};
 pub(crate) use cores::{Confinement, cores};
+pub(crate) use distance::transfer_time;
 #[cfg(feature = "postgres")]
 pub(crate) use memory::TUNABLES_VARIABLE;
 pub(crate) use memory::{forbid_huge_pages, reset_heap, restart_with_fair_allocator};

@@ -19,6 +19,9 @@ pub struct CaseReport {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub feature: Option<Feature>,
     pub notes: Vec<String>,
+    /// What a cache line took from core to core, if the case ran on several.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub transfer_ns: Option<Spread>,
     pub failure: Option<String>,
     /// The reference arm's first, which puts its headline metric at the front.
     #[serde(skip)]
@@ -71,6 +74,7 @@ impl CaseReport {
             proposals: case.proposals.iter().filter(ran).cloned().collect(),
             feature: case.feature.clone(),
             notes: case.notes.clone(),
+            transfer_ns: outcome.as_ref().ok().and_then(transfer_ns),
             failure: outcome.as_ref().err().map(|error| format!("{error:#}")),
             figures: outcome.map(|measured| figures(case, &measured)).unwrap_or_default(),
         };
@@ -82,8 +86,13 @@ impl CaseReport {
     pub fn describe(&self) -> String {
         match self.headline().map(|figure| figure.rounds.len()) {
             None | Some(1) => self.about.clone(),
-            Some(rounds) => format!("{} ({rounds} rounds)", self.about),
+            Some(rounds) => format!("{} ({rounds} rounds{})", self.about, self.distance()),
         }
+    }
+
+    /// How far apart its cores were, as a further item of a list. Empty if it had one.
+    pub fn distance(&self) -> String {
+        self.transfer_ns.map(|ns| format!(", cores {:.0} ns apart", ns.value)).unwrap_or_default()
     }
 
     /// The reference arm's first figure. A case that failed has none.
@@ -156,6 +165,11 @@ impl CaseReport {
     pub fn is_headline(&self, figure: &Figure) -> bool {
         self.headline().is_some_and(|first| first.metric == figure.metric)
     }
+}
+
+fn transfer_ns(measured: &Measurements) -> Option<Spread> {
+    let rounds: Vec<_> = measured.transfers.iter().map(|time| time.as_nanos() as f64).collect();
+    (!rounds.is_empty()).then(|| Spread::of(&rounds))
 }
 
 fn figures(case: &Case, measured: &Measurements) -> Vec<Figure> {

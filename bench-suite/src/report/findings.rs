@@ -18,16 +18,17 @@ pub fn losses(report: &Report) -> Vec<Loss<'_>> {
     report.cases().flat_map(losses_in).collect()
 }
 
-/// A smaller loss can be proven in one process and absent in the next, whose memory lies otherwise.
-pub const LASTING_LOSS: f64 = 0.1;
+/// A smaller difference can be proven in one process and absent in the next, whose memory and cores
+/// lie otherwise.
+pub const LASTING: f64 = 0.1;
 
-/// The largest loss of each case on its headline, if it is a [`LASTING_LOSS`]. The largest of all
-/// comes first.
+/// The largest loss of each case on its headline, if it is [`LASTING`]. The largest of all comes
+/// first.
 pub fn headline_losses(suite: &SuiteReport) -> Vec<Loss<'_>> {
     let size = |loss: &Loss<'_>| loss.ratio.map_or(f64::INFINITY, |ratio| gap(ratio.value, 1.0));
     let largest = |case| {
         let losses = losses_in(case).filter(|loss| case.is_headline(loss.ours));
-        losses.max_by(|a, b| size(a).total_cmp(&size(b))).filter(|loss| size(loss) > LASTING_LOSS)
+        losses.max_by(|a, b| size(a).total_cmp(&size(b))).filter(|loss| size(loss) > LASTING)
     };
     let mut losses: Vec<_> = suite.cases.iter().filter_map(largest).collect();
     losses.sort_by(|a, b| size(b).total_cmp(&size(a)));

@@ -1,11 +1,11 @@
 //! The answer in one table: what each proposed patch is worth, what we add, and where we lose.
 //! The terminal, the web page and Markdown all show these same cells.
 
-use super::findings::{self, LASTING_LOSS, Loss};
+use super::findings::{self, LASTING, Loss};
 use super::text::{digits, times, with_interval};
 use super::{CaseReport, Report, SuiteReport};
 use crate::harness::{Better, Feature, Patch, is_rival};
-use crate::stats::{MARGIN, Ratio, Verdict};
+use crate::stats::{MARGIN, Ratio, Verdict, gap};
 
 /// Some rows under headings of their own.
 pub struct Part {
@@ -55,6 +55,9 @@ const FAILURES: Row<&str> = Row { subject: "Failed cases", detail: "Why", tuned:
 /// So many of a suite's losses are named, which keeps the summary on a screen.
 const LOSSES_NAMED: usize = 4;
 
+/// What [`LASTING`] is to our arms. One installation against itself differs by up to 4%.
+const LASTING_IN_SQL: f64 = 0.05;
+
 /// The parts that have rows.
 pub fn parts(report: &Report) -> Vec<Part> {
     let (mut failures, mut patches, mut comparisons) = (Vec::new(), Vec::new(), Vec::new());
@@ -83,11 +86,17 @@ pub fn parts(report: &Report) -> Vec<Part> {
 
 /// How to read the table.
 pub fn legend(report: &Report) -> String {
+    let percent = LASTING * 100.0;
     let mut text = format!(
-        "In brackets is the 95% confidence interval. A difference counts if all of it is more \
-         than {:.0}% from 1.",
+        "In brackets is the 95% confidence interval. A difference counts if it is over \
+         {percent:.0}%, and all of its interval is more than {:.0}% from 1. A smaller one comes \
+         and goes with the process.",
         MARGIN * 100.0
     );
+    if report.cases().any(is_comparison) {
+        let percent = LASTING_IN_SQL * 100.0;
+        text += &format!(" Between two installations, over {percent:.0}% is enough.");
+    }
     if report.cases().any(|case| matches!(case.feature, Some(Feature::Patch(_)))) {
         text += &format!(
             " Baseline is our version of PostgreSQL's algorithm, patched adds the proposed patch, \
@@ -98,13 +107,16 @@ pub fn legend(report: &Report) -> String {
         );
     }
     if report.cases().any(has_a_verdict_on_tuned) {
-        let percent = LASTING_LOSS * 100.0;
         text += &match report.suites.iter().find_map(loss_row) {
-            Some(_) => format!(" Losses of up to {percent:.0}% are only on the web page."),
+            Some(_) => " Smaller losses are only on the web page.".to_owned(),
             None => format!(" Tuned loses no case by more than {percent:.0}%."),
         };
     }
     text
+}
+
+fn is_comparison(case: &CaseReport) -> bool {
+    matches!(case.feature, Some(Feature::Comparison))
 }
 
 fn has_a_verdict_on_tuned(case: &CaseReport) -> bool {
@@ -120,8 +132,10 @@ fn row(subject: &str, detail: &str, verdict: &str) -> Row<String> {
 /// One of four wordings: for a gain, a loss, no difference, and no answer.
 fn words(case: Option<&CaseReport>, ratio: Ratio, wordings: [&'static str; 4]) -> &'static str {
     let better = case.and_then(CaseReport::headline).map_or(Better::Higher, |it| it.better);
+    let least = if case.is_some_and(is_comparison) { LASTING_IN_SQL } else { LASTING };
     let [gain, loss, level, unclear] = wordings;
     match Verdict::of(ratio, better) {
+        Some(Verdict::Better | Verdict::Worse) if gap(ratio.value, 1.0) <= least => level,
         Some(Verdict::Better) => gain,
         Some(Verdict::Worse) => loss,
         Some(Verdict::NoDifference) => level,
@@ -140,7 +154,7 @@ fn patch_row(case: &CaseReport, patch: &Patch) -> Option<Row<String>> {
             [", tuned adds", ", tuned is behind", ", tuned is level", ", tuned unclear"],
         )
     });
-    let detail = format!("{} ({})", patch.change, case.name);
+    let detail = format!("{} ({}{})", patch.change, case.name, case.distance());
     Some(Row {
         reported: times(patch.reported),
         patched: with_interval(patched),

@@ -1,5 +1,7 @@
 //! What the rounds of one case measured.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result, ensure};
 
 use crate::harness::{Better, Bound, Case, Limit, Metric, is_rival};
@@ -19,13 +21,15 @@ pub struct Measurements {
     pub arms: Vec<Vec<Series>>,
     /// The reference arm once more: the A/A control. Empty if there is nothing to compare.
     pub control: Vec<Series>,
+    /// What a cache line took from core to core before each round, if the case has several.
+    pub transfers: Vec<Duration>,
     tuned: Option<usize>,
 }
 
 impl Measurements {
     pub(super) fn new(case: &Case) -> Self {
         let arms = case.arms.iter().map(|_| Vec::new()).collect();
-        Self { arms, control: Vec::new(), tuned: case.position("tuned") }
+        Self { arms, control: Vec::new(), transfers: Vec::new(), tuned: case.position("tuned") }
     }
 
     /// Adds a run of the arm at this position, or else of the control.

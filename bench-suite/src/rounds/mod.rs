@@ -12,7 +12,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use self::effort::Doubt;
 pub use self::effort::Effort;
 pub use self::measurements::{Measurements, Series};
-use crate::harness::{Arm, Case, Confinement, Metric, Run, reset_heap};
+use crate::harness::{Arm, Case, Confinement, Metric, Run, reset_heap, transfer_time};
 
 /// Runs the `cases` of a group for as many rounds as `effort` allows and their ratios need. The
 /// cases take turns, and each round starts one case later than the last. One that fails drops out,
@@ -75,6 +75,9 @@ fn run_round(
     announce: &mut impl FnMut(&str, &str),
 ) -> Result<()> {
     let _confinement = case.cores.map(Confinement::to).transpose()?;
+    if case.is_timed && case.cores.is_some() {
+        measured.transfers.extend(transfer_time());
+    }
     let reference = case.reference();
     for slot in order(case, round) {
         let arm = &mut case.arms[slot.unwrap_or(reference)];

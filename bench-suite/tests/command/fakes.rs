@@ -89,6 +89,9 @@ fn answers(plan: &mut Plan) {
 }
 
 fn defeats(plan: &mut Plan) {
+    plan.case("slight")
+        .arms([("baseline", 100), ("patched", 109), ("tuned", 101)], |&ops, _| Ok(rate(ops)))
+        .stands_for(Patch::new("Slight", "little", 1.1));
     for by in (5..=50).step_by(5) {
         plan.case(format!("by-{by}"))
             .arms([("baseline", 100), ("tuned", 100 - by)], |&ops, _| Ok(rate(ops)));

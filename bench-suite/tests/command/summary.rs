@@ -62,7 +62,7 @@ fn by_default_only_chosen_cases_get_a_line() {
 #[test]
 fn the_summary_names_the_largest_losses_and_the_page_has_all() {
     let folder = Folder::new();
-    folder.succeed("defeats --markdown summary.md --html page.html");
+    folder.succeed("defeats/by --markdown summary.md --html page.html");
     let cases = "by-50 0.50 of baseline, by-45 0.55 of baseline, by-40 0.60 of baseline, \
                  by-35 0.65 of baseline, and 5 more";
     assert_eq!(
@@ -72,6 +72,24 @@ fn the_summary_names_the_largest_losses_and_the_page_has_all() {
     let page = fs::read_to_string(folder.path("page.html")).unwrap();
     let losses = page.split_once("Where we lose</h2>").unwrap().1.split_once("</table>").unwrap().0;
     assert!(losses.contains("defeats/by-5<"), "{losses}");
+}
+
+#[test]
+fn a_difference_that_the_next_process_may_lack_changes_no_verdict() {
+    let folder = Folder::new();
+    folder.succeed("defeats/slight --markdown summary.md");
+    let row = "| 1.09x (1.09-1.09) | 1.01x (1.01-1.01) | no difference, tuned is level |";
+    assert!(rows(&folder)[1].ends_with(row), "{:?}", rows(&folder));
+}
+
+#[test]
+fn a_row_says_how_far_apart_its_cores_were() {
+    let folder = Folder::new();
+    let mut report = folder.report("answers/first");
+    report["suites"][0]["cases"][0]["transfer_ns"] = json!({"value": 96, "low": 20, "high": 99});
+    folder.save("run.json", &report);
+    folder.succeed("report run.json --markdown summary.md");
+    assert!(rows(&folder)[1].contains("(answers/first, cores 96 ns apart)"), "{:?}", rows(&folder));
 }
 
 #[test]
