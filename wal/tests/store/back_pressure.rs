@@ -142,6 +142,36 @@ fn a_change_of_a_few_steps_may_finish_however_low_the_limits_are() {
     }
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn freed_frames_wake_one_waiter_however_many_queue() {
+    const WAITERS: usize = 32;
+    const RELEASES: usize = 100;
+    let sleeps = || {
+        let status = std::fs::read_to_string("/proc/thread-self/status").unwrap();
+        let count = status.lines().find_map(|line| line.strip_prefix("voluntary_ctxt_switches:"));
+        count.unwrap().trim().parse::<usize>().unwrap()
+    };
+    let (_disk, store, _file) = new_store(1);
+    let mut large = store.change();
+    large.reserve(store.change_pages_max() - 1).unwrap();
+    let wait = || {
+        let before = sleeps();
+        store.change().reserve(2).unwrap();
+        sleeps() - before
+    };
+    let all_sleeps: usize = thread::scope(|scope| {
+        let waiters = [(); WAITERS].map(|()| scope.spawn(wait));
+        for _ in 0..RELEASES {
+            thread::sleep(Duration::from_millis(1));
+            store.change().reserve(1).unwrap();
+        }
+        drop(large);
+        waiters.map(|waiter| waiter.join().unwrap()).iter().sum()
+    });
+    assert!(all_sleeps < WAITERS * RELEASES / 4, "{all_sleeps}");
+}
+
 #[test]
 fn a_reservation_waits_for_its_frames_and_gives_them_all_back() {
     let (_disk, store, _file) = new_store(1);

@@ -3,20 +3,17 @@
 use super::holds::{Frames, holds_anything};
 use crate::store::error::{Result, StoreError};
 use crate::store::storage::Storage;
-use crate::sync::{Condvar, Mutex};
+use crate::sync::{Condvar, Mutex, Turnstile};
 
-/// A first-come, first-served semaphore of frames.
+/// A semaphore of frames.
 #[derive(Default)]
 pub struct FrameQuota {
-    state: Mutex<State>,
-    changed: Condvar,
-}
-
-#[derive(Default)]
-struct State {
-    taken: usize,
-    arrivals: u64,
-    served: u64,
+    /// Its holder alone waits for frames. So a release wakes one thread, and small changes cannot
+    /// starve a large one. A strict order of arrival would cost every change a context switch for
+    /// as long as anybody queues, and the queue would never empty.
+    queue: Turnstile,
+    taken: Mutex<usize>,
+    freed: Condvar,
 }
 
 impl FrameQuota {
@@ -28,20 +25,17 @@ impl FrameQuota {
     /// Waits until `frames` more fit. A thread that holds pages or frames cannot wait, and passes
     /// the queue, which may be waiting for it.
     pub fn reserve(&self, storage: &Storage, frames: usize) -> Result<Reservation<'_>> {
-        let (limit, mut state) = (Self::limit(storage), self.state.lock());
+        let turn = (!holds_anything(storage)).then(|| self.queue.enter());
+        let (limit, mut taken) = (Self::limit(storage), self.taken.lock());
         // The pool may have shrunk below a single reservation.
-        let fits = |state: &State| state.taken == 0 || state.taken + frames <= limit;
-        if !holds_anything(storage) {
-            let place = state.arrivals;
-            state.arrivals += 1;
-            self.changed.wait_while(&mut state, |state| state.served != place || !fits(state));
-            state.served += 1;
-            self.changed.notify_all();
-        } else if !fits(&state) {
+        let fits = |taken: usize| taken == 0 || taken + frames <= limit;
+        if turn.is_some() {
+            self.freed.wait_while(&mut taken, |&taken| !fits(taken));
+        } else if !fits(*taken) {
             let reason = "a nested change finds no frames to reserve";
             return Err(StoreError::WouldDeadlock { reason });
         }
-        state.taken += frames;
+        *taken += frames;
         Ok(Reservation { quota: self, frames, _hold: Frames::new(storage) })
     }
 }
@@ -55,7 +49,7 @@ pub struct Reservation<'a> {
 
 impl Drop for Reservation<'_> {
     fn drop(&mut self) {
-        self.quota.state.lock().taken -= self.frames;
-        self.quota.changed.notify_all();
+        *self.quota.taken.lock() -= self.frames;
+        self.quota.freed.notify_all();
     }
 }
