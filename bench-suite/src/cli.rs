@@ -21,7 +21,7 @@ pub struct Cli {
     #[command(subcommand)]
     pub command: Option<Command>,
 
-    /// Suites or starts of case names, such as `wal` or `hashidx/insert-1` [default: all]
+    /// Suites or cases, such as `wal` or `hashidx/insert-1` [default: all but rows and postgres]
     #[arg(value_name = "SUITE")]
     pub filters: Vec<String>,
 
@@ -33,7 +33,7 @@ pub struct Cli {
     #[arg(long)]
     full: bool,
 
-    /// Add other projects' libraries, and the postgres suite; needs `cargo xtask bench`
+    /// Add other projects' libraries, and the rows and postgres suites; needs `cargo xtask bench`
     #[arg(long)]
     peers: bool,
 

@@ -81,7 +81,7 @@ fn matching_cases(filter: &str, plans: &[Plan]) -> Result<Vec<String>> {
     let names = if whole.is_empty() { partial } else { whole };
     ensure!(
         !names.is_empty(),
-        "no case starts with `{filter}`; --list shows the cases, and --full or --threads adds more"
+        "no case starts with `{filter}`; --list shows the cases, which --full, --threads and --keys change"
     );
     Ok(names)
 }

@@ -114,6 +114,9 @@ impl Changes {
                 page.line("");
             }
         }
+        if self.regressions.is_empty() {
+            page.line("No headline got worse.");
+        }
         let summary = format!(
             "{} of {} figures are within the noise. One counts as changed if no round of one run \
              reaches a round of the other, and the medians differ by more than {:.0}% and by more \

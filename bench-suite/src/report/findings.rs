@@ -5,7 +5,7 @@ use super::{CaseReport, Figure, Report, SuiteReport, distinct};
 use crate::harness::{Better, HOTTEST_LINE_WRITES, is_rival};
 use crate::stats::{Ratio, Verdict, gap};
 
-/// A metric on which the tuned arm is behind a reference arm or a peer, beyond the noise.
+/// A metric on which one of our arms is behind a rival, beyond the noise.
 pub struct Loss<'a> {
     pub case: &'a CaseReport,
     pub ours: &'a Figure,
@@ -14,8 +14,19 @@ pub struct Loss<'a> {
     pub ratio: Option<Ratio>,
 }
 
+/// An arm, and those that it should not be behind.
+#[derive(Clone, Copy)]
+pub struct Contest {
+    pub arm: &'static str,
+    is_rival: fn(&str) -> bool,
+}
+
+pub const TUNED: Contest = Contest { arm: "tuned", is_rival };
+pub const PATCHED: Contest = Contest { arm: "patched", is_rival: |arm| arm == "baseline" };
+
+/// Those of the tuned arm.
 pub fn losses(report: &Report) -> Vec<Loss<'_>> {
-    report.cases().flat_map(losses_in).collect()
+    report.cases().flat_map(|case| losses_in(case, TUNED)).collect()
 }
 
 /// A smaller difference can be proven in one process and absent in the next, whose memory and cores
@@ -24,10 +35,10 @@ pub const LASTING: f64 = 0.1;
 
 /// The largest loss of each case on its headline, if it is [`LASTING`]. The largest of all comes
 /// first.
-pub fn headline_losses(suite: &SuiteReport) -> Vec<Loss<'_>> {
+pub fn headline_losses(suite: &SuiteReport, contest: Contest) -> Vec<Loss<'_>> {
     let size = |loss: &Loss<'_>| loss.ratio.map_or(f64::INFINITY, |ratio| gap(ratio.value, 1.0));
     let largest = |case| {
-        let losses = losses_in(case).filter(|loss| case.is_headline(loss.ours));
+        let losses = losses_in(case, contest).filter(|loss| case.is_headline(loss.ours));
         losses.max_by(|a, b| size(a).total_cmp(&size(b))).filter(|loss| size(loss) > LASTING)
     };
     let mut losses: Vec<_> = suite.cases.iter().filter_map(largest).collect();
@@ -35,9 +46,10 @@ pub fn headline_losses(suite: &SuiteReport) -> Vec<Loss<'_>> {
     losses
 }
 
-fn losses_in(case: &CaseReport) -> impl Iterator<Item = Loss<'_>> {
-    let rivals = case.figures.iter().filter(|figure| is_rival(&figure.arm));
-    rivals.filter_map(|theirs| Loss::of(case, case.figure("tuned", &theirs.metric)?, theirs))
+fn losses_in(case: &CaseReport, contest: Contest) -> impl Iterator<Item = Loss<'_>> {
+    let Contest { arm, is_rival } = contest;
+    let rivals = case.figures.iter().filter(move |figure| is_rival(&figure.arm));
+    rivals.filter_map(move |theirs| Loss::of(case, case.figure(arm, &theirs.metric)?, theirs))
 }
 
 impl<'a> Loss<'a> {

@@ -80,7 +80,8 @@ pub fn read(path: &Path) -> Result<Report> {
 }
 
 fn parse(bytes: &[u8]) -> Result<Report> {
-    let Versioned { format_version } = serde_json::from_slice(bytes)?;
+    let Versioned { format_version } =
+        serde_json::from_slice(bytes).context("it is not what --json writes")?;
     ensure!(
         format_version == FORMAT_VERSION,
         "it has format version {format_version}, and this program reads {FORMAT_VERSION}"

@@ -1,7 +1,7 @@
 //! The answer in one table: what each proposed patch is worth, what we add, and where we lose.
 //! The terminal, the web page and Markdown all show these same cells.
 
-use super::findings::{self, LASTING, Loss};
+use super::findings::{self, Contest, LASTING, Loss, PATCHED, TUNED};
 use super::text::{digits, times, with_interval};
 use super::{CaseReport, Report, SuiteReport};
 use crate::harness::{Better, Feature, Patch, is_rival};
@@ -58,6 +58,8 @@ const LOSSES_NAMED: usize = 4;
 /// What [`LASTING`] is to our arms. One installation against itself differs by up to 4%.
 const LASTING_IN_SQL: f64 = 0.05;
 
+const UNCLEAR: &str = "unclear";
+
 /// The parts that have rows.
 pub fn parts(report: &Report) -> Vec<Part> {
     let (mut failures, mut patches, mut comparisons) = (Vec::new(), Vec::new(), Vec::new());
@@ -70,7 +72,8 @@ pub fn parts(report: &Report) -> Vec<Part> {
         }
     }
     let peers = report.suites.iter().filter_map(peer_row).collect();
-    let losses = report.suites.iter().filter_map(loss_row).collect();
+    let rows_of = |contest| report.suites.iter().filter_map(move |it| loss_row(it, contest));
+    let losses = rows_of(PATCHED).chain(rows_of(TUNED)).collect();
     [
         (FAILURES, failures),
         (PATCHES, patches),
@@ -86,16 +89,19 @@ pub fn parts(report: &Report) -> Vec<Part> {
 
 /// How to read the table.
 pub fn legend(report: &Report) -> String {
-    let percent = LASTING * 100.0;
     let mut text = format!(
         "In brackets is the 95% confidence interval. A difference counts if it is over \
-         {percent:.0}%, and all of its interval is more than {:.0}% from 1. A smaller one comes \
-         and goes with the process.",
+         {:.0}%, and all of its interval is more than {:.0}% from 1. A smaller one comes and goes \
+         with the process.",
+        LASTING * 100.0,
         MARGIN * 100.0
     );
     if report.cases().any(is_comparison) {
         let percent = LASTING_IN_SQL * 100.0;
-        text += &format!(" Between two installations, over {percent:.0}% is enough.");
+        text += &format!(
+            " Between two installations, over {percent:.0}% is enough. Reported is what a proposed \
+             PostgreSQL patch claims for that workload, on its author's machine."
+        );
     }
     if report.cases().any(|case| matches!(case.feature, Some(Feature::Patch(_)))) {
         text += &format!(
@@ -107,10 +113,10 @@ pub fn legend(report: &Report) -> String {
         );
     }
     if report.cases().any(has_a_verdict_on_tuned) {
-        text += &match report.suites.iter().find_map(loss_row) {
-            Some(_) => " Smaller losses are only on the web page.".to_owned(),
-            None => format!(" Tuned loses no case by more than {percent:.0}%."),
-        };
+        text += " The web page also has the smaller losses of tuned, and the unproven ones.";
+    }
+    if parts(report).iter().flat_map(|part| &part.rows).any(|row| row.verdict.contains(UNCLEAR)) {
+        text += " What is unclear needs more --seconds.";
     }
     text
 }
@@ -146,7 +152,7 @@ fn words(case: Option<&CaseReport>, ratio: Ratio, wordings: [&'static str; 4]) -
 fn patch_row(case: &CaseReport, patch: &Patch) -> Option<Row<String>> {
     let patched = case.ratio(&patch.arm, &patch.baseline)?;
     let worth =
-        words(Some(case), patched, ["patch gains", "patch loses", "no difference", "unclear"]);
+        words(Some(case), patched, ["patch gains", "patch loses", "no difference", UNCLEAR]);
     let added = case.ratio("tuned", &patch.arm).map(|added| {
         words(
             Some(case),
@@ -165,7 +171,7 @@ fn patch_row(case: &CaseReport, patch: &Patch) -> Option<Row<String>> {
 
 fn comparison_row(case: &CaseReport) -> Option<Row<String>> {
     let ratio = case.ratio("patched", "baseline")?;
-    let verdict = words(Some(case), ratio, ["faster", "slower", "no difference", "unclear"]);
+    let verdict = words(Some(case), ratio, ["faster", "slower", "no difference", UNCLEAR]);
     let proposal = case.proposals.iter().find(|proposal| proposal.arm == "patched");
     Some(Row {
         reported: proposal.map(|proposal| times(proposal.ratio)).unwrap_or_default(),
@@ -191,18 +197,21 @@ fn peer_row(suite: &SuiteReport) -> Option<Row<String>> {
             format!("mean of {cases} cases, from {low} to {high}; most often over {peer}")
         }
     };
-    let verdict = words(None, mean, ["ahead", "behind", "level", "unclear"]);
+    let verdict = words(None, mean, ["ahead", "behind", "level", UNCLEAR]);
     Some(Row { tuned: with_interval(mean), ..row(&suite.name, &detail, verdict) })
 }
 
-fn loss_row(suite: &SuiteReport) -> Option<Row<String>> {
-    let losses = findings::headline_losses(suite);
+fn loss_row(suite: &SuiteReport, contest: Contest) -> Option<Row<String>> {
+    let mut losses = findings::headline_losses(suite, contest);
+    // Those have rows of their own.
+    losses.retain(|loss| !is_comparison(loss.case));
     let tuned = losses.first()?.ratio.map(with_interval).unwrap_or_default();
     let mut cases: Vec<_> = losses.iter().take(LOSSES_NAMED).map(describe_loss).collect();
     if losses.len() > LOSSES_NAMED {
         cases.push(format!("and {} more", losses.len() - LOSSES_NAMED));
     }
-    Some(Row { tuned, ..row(&suite.name, &cases.join(", "), Verdict::Worse.label()) })
+    let subject = format!("{}, {}", suite.name, contest.arm);
+    Some(Row { tuned, ..row(&subject, &cases.join(", "), Verdict::Worse.label()) })
 }
 
 fn describe_loss(Loss { case, theirs, ratio, .. }: &Loss<'_>) -> String {

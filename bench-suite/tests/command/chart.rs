@@ -10,6 +10,7 @@ fn the_chart_gives_tuned_over_the_baseline_and_over_the_fastest_peer() {
     // The test runner's own greeting comes first.
     assert!(chart.contains("test\n<svg xmlns=") && chart.ends_with("</svg>\n"), "{chart}");
     assert!(chart.contains(">4.5×<") && chart.contains(">2.0× near<"), "{chart}");
+    assert!(!folder.succeed("chart report.json steady/insert/t1").stdout.contains("other library"));
 }
 
 #[test]

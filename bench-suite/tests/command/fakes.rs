@@ -84,7 +84,8 @@ fn answers(plan: &mut Plan) {
         &[("baseline", 1), ("half", 100), ("patched", 101), ("tuned", 50)],
         Some(second),
     );
-    case("won", &[("tuned", 160), ("peer:near", 10), ("peer:far", 5)], None);
+    let won = [("baseline", 5), ("patched", 4), ("tuned", 160), ("peer:near", 10), ("peer:far", 5)];
+    case("won", &won, None);
     case("lost", &[("tuned", 10), ("peer:near", 40), ("peer:far", 20), ("limit:io", 99)], None);
 }
 

@@ -29,7 +29,9 @@ fn the_summary_has_the_patches_then_the_peers_then_the_losses() {
             "| answers | mean of 2 cases, from 0.25 to 16.0; most often over near |  |  | \
              2.00x (2.00-2.00) | ahead |",
             "| **Losses beyond noise** | **Cases** |  |  | **Largest** | **Verdict** |",
-            "| answers | lost 0.25 of near, second 0.50 of patched |  |  | 0.25x (0.25-0.25) | worse |",
+            "| answers, patched | won 0.80 of baseline |  |  | 0.80x (0.80-0.80) | worse |",
+            "| answers, tuned | lost 0.25 of near, second 0.50 of patched |  |  | \
+             0.25x (0.25-0.25) | worse |",
         ]
     );
 }
@@ -67,7 +69,7 @@ fn the_summary_names_the_largest_losses_and_the_page_has_all() {
                  by-35 0.65 of baseline, and 5 more";
     assert_eq!(
         rows(&folder)[1..],
-        [format!("| defeats | {cases} |  |  | 0.50x (0.50-0.50) | worse |")]
+        [format!("| defeats, tuned | {cases} |  |  | 0.50x (0.50-0.50) | worse |")]
     );
     let page = fs::read_to_string(folder.path("page.html")).unwrap();
     let losses = page.split_once("Where we lose</h2>").unwrap().1.split_once("</table>").unwrap().0;

@@ -38,9 +38,13 @@ pub fn headlines(report: &Report, names: &[String]) -> Result<String> {
     let mut rows = Vec::new();
     for name in names {
         let case = report.cases().find(|case| case.name == *name);
-        let case = case.with_context(|| format!("the run has no case {name:?}"))?;
+        let case =
+            case.with_context(|| format!("the run has no case {name:?}; give its whole name"))?;
         let leads = PANELS.each_ref().map(|panel| lead(case, panel));
-        ensure!(leads.iter().any(Option::is_some), "{name} has no rate to compare with tuned");
+        ensure!(
+            leads.iter().any(Option::is_some),
+            "{name} has no rate of tuned beside one of a baseline or a peer"
+        );
         rows.push((name, leads));
     }
     let leads = rows.iter().flat_map(|(_, leads)| leads.iter().flatten());
@@ -54,7 +58,10 @@ pub fn headlines(report: &Report, names: &[String]) -> Result<String> {
         let bars = PANELS.iter().zip(leads);
         marks.extend(bars.filter_map(|(panel, lead)| Some(bar(panel, lead.as_ref()?, top, unit))));
     }
-    for panel in &PANELS {
+    for (position, panel) in PANELS.iter().enumerate() {
+        if rows.iter().all(|(_, leads)| leads[position].is_none()) {
+            continue;
+        }
         let level = panel.left + unit;
         marks.push(text(panel.left, TOP - 12.0, panel.title));
         marks.push(html!(

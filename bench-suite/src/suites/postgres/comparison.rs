@@ -109,7 +109,7 @@ fn inserts(plan: &mut Plan, usual: &[Lazy<Cluster>; 2], large_buffers: &[Lazy<Cl
 fn locks(plan: &mut Plan, clusters: &[Lazy<Cluster>; 2]) {
     let pruned = PRUNED.sized(plan.size());
     for (name, table, about, reported) in [
-        ("after-bloat", pruned, "prunes all partitions but one", 1.80),
+        ("after-bloat", pruned, "releases locks, after it held thousands", 1.80),
         ("wide", WIDE, "locks 140 partitions", 0.949),
     ] {
         let arm = |cluster: &_| table.create(cluster).arm("auto");

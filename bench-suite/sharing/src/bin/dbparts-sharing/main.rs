@@ -32,6 +32,8 @@ struct Cli {
 fn main() -> Result<()> {
     let Cli { workload, arm, threads, dir, blame } = Cli::parse();
     check_instruments()?;
+    let is_used = dir.read_dir().is_ok_and(|mut entries| entries.next().is_some());
+    ensure!(!is_used, "{} is not empty, and each run makes its own store", dir.display());
     let subject = workload.set_up(arm, threads, &dir)?;
     let mut workers = (0..threads).map(|index| subject.worker(index)).collect::<Vec<_>>();
     let (tally, stacks) = turns::run(&mut workers, blame)?;
@@ -39,6 +41,7 @@ fn main() -> Result<()> {
     subject.check()?;
     print!("{tally}");
     stacks.iter().for_each(|stack| eprintln!("{stack}"));
+    ensure!(blame.is_none() || !stacks.is_empty(), "found no write to a shared line of that rank");
     Ok(())
 }
 
