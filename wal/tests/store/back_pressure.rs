@@ -173,6 +173,24 @@ fn freed_frames_wake_one_waiter_however_many_queue() {
 }
 
 #[test]
+fn a_waiting_reservation_is_held_to_the_pool_as_it_is_now() {
+    let (store, _file) = store_with(&options(&SimDisk::new(1)).pool(pool(64)), 1);
+    let (quarter, mut first, mut second) =
+        (store.change_pages_max() / 2, store.change(), store.change());
+    first.reserve(quarter).and(second.reserve(quarter)).unwrap();
+    thread::scope(|scope| {
+        let waiter = scope.spawn(|| store.change().reserve(1).unwrap());
+        thread::sleep(Duration::from_millis(20));
+        store.pool().resize(32 * pagecache::PAGE_BYTES).unwrap();
+        drop(first);
+        thread::sleep(Duration::from_millis(20));
+        let was_admitted = waiter.is_finished();
+        drop(second);
+        assert!(!was_admitted);
+    });
+}
+
+#[test]
 fn a_reservation_waits_for_its_frames_and_gives_them_all_back() {
     let (_disk, store, _file) = new_store(1);
     let (all, mut large) = (store.change_pages_max(), store.change());

@@ -8,9 +8,9 @@ use crate::sync::{Condvar, Mutex, Turnstile};
 /// A semaphore of frames.
 #[derive(Default)]
 pub struct FrameQuota {
-    /// Its holder alone waits for frames. So a release wakes one thread, and small changes cannot
-    /// starve a large one. A strict order of arrival would cost every change a context switch for
-    /// as long as anybody queues, and the queue would never empty.
+    /// Its holder alone waits for frames. So a release wakes one thread, and only nested changes
+    /// pass a large one. A strict order of arrival would cost every change a context switch for as
+    /// long as anybody queues, and the queue would never empty.
     queue: Turnstile,
     taken: Mutex<usize>,
     freed: Condvar,
@@ -26,9 +26,9 @@ impl FrameQuota {
     /// the queue, which may be waiting for it.
     pub fn reserve(&self, storage: &Storage, frames: usize) -> Result<Reservation<'_>> {
         let turn = (!holds_anything(storage)).then(|| self.queue.enter());
-        let (limit, mut taken) = (Self::limit(storage), self.taken.lock());
-        // The pool may have shrunk below a single reservation.
-        let fits = |taken: usize| taken == 0 || taken + frames <= limit;
+        let mut taken = self.taken.lock();
+        // The pool may shrink during the wait, even below a single reservation.
+        let fits = |taken: usize| taken == 0 || taken + frames <= Self::limit(storage);
         if turn.is_some() {
             self.freed.wait_while(&mut taken, |&taken| !fits(taken));
         } else if !fits(*taken) {
