@@ -1,6 +1,7 @@
 //! fjall, set up for point lookups.
 
 use std::path::Path;
+use std::thread;
 
 use anyhow::Result;
 use dbparts_bench::suites::hashidx::{
@@ -29,6 +30,9 @@ impl Engine for Fjall {
 
     fn open(&self, dir: &Path, setup: &Setup) -> Result<Open> {
         let builder = SingleWriterTxDatabase::builder(dir).manual_journal_persist(true);
+        // On one core it would have one worker, which can block for ever on its own full queue.
+        let is_confined = thread::available_parallelism()?.get() == 1;
+        let builder = if is_confined { builder.worker_threads(2) } else { builder };
         let txn_db = builder.cache_size(setup.block_cache_bytes() as u64).open()?;
         let txn_rows = txn_db.keyspace("rows", || {
             let options = KeyspaceCreateOptions::default()
