@@ -62,6 +62,14 @@ pub(crate) struct Bound {
     pub limit: Limit,
 }
 
+pub(crate) fn is_baseline(arm: &str) -> bool {
+    arm == "baseline"
+}
+
+pub(crate) fn is_peer(arm: &str) -> bool {
+    arm.starts_with("peer:")
+}
+
 /// Whether being behind `arm` is a loss. A limit is not there to be beaten, and a variant of the
 /// tuned arm is ours.
 pub(crate) fn is_rival(arm: &str) -> bool {

@@ -6,6 +6,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use crossbeam::utils::CachePadded;
+
 use super::cores;
 
 const ROUND_TRIPS: u32 = 500;
@@ -22,8 +24,8 @@ pub(crate) fn transfer_time() -> Option<Duration> {
         return None;
     }
     // Relaxed throughout: the flags guard no other memory.
-    let (is_theirs, is_over) = (Line::default(), Line::default());
-    let pass = |from| is_theirs.0.compare_exchange(from, !from, Relaxed, Relaxed).is_ok();
+    let [is_theirs, is_over]: [CachePadded<AtomicBool>; 2] = Default::default();
+    let pass = |from| is_theirs.compare_exchange(from, !from, Relaxed, Relaxed).is_ok();
     let deadline = Instant::now() + PATIENCE;
     let pass_in_time = || {
         while !(0..TRIES_PER_READING).any(|_| pass(false)) {
@@ -35,7 +37,7 @@ pub(crate) fn transfer_time() -> Option<Duration> {
     };
     thread::scope(|scope| {
         scope.spawn(|| {
-            while !is_over.0.load(Relaxed) {
+            while !is_over.load(Relaxed) {
                 pass(true);
             }
         });
@@ -44,11 +46,7 @@ pub(crate) fn transfer_time() -> Option<Duration> {
             (0..ROUND_TRIPS).all(|_| pass_in_time()).then(|| start.elapsed() / (2 * ROUND_TRIPS))
         };
         let fastest = (0..BATCHES).map_while(batch).min();
-        is_over.0.store(true, Relaxed);
+        is_over.store(true, Relaxed);
         fastest
     })
 }
-
-#[derive(Default)]
-#[repr(align(128))]
-struct Line(AtomicBool);

@@ -35,7 +35,7 @@ pub use scratch::{Run, ScratchDir};
 pub use timing::{Timed, Worker, on_threads, time};
 
 pub(crate) use case::Arm;
-pub(crate) use claims::{Bound, Feature, Proposal, is_rival};
+pub(crate) use claims::{Bound, Feature, Proposal, is_baseline, is_peer, is_rival};
 pub(crate) use cores::{Confinement, cores};
 pub(crate) use distance::transfer_time;
 #[cfg(feature = "postgres")]

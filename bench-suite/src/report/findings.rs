@@ -2,7 +2,7 @@
 
 use super::text::quantity;
 use super::{CaseReport, Figure, Report, SuiteReport, distinct};
-use crate::harness::{Better, HOTTEST_LINE_WRITES, is_rival};
+use crate::harness::{Better, HOTTEST_LINE_WRITES, is_baseline, is_rival};
 use crate::stats::{Ratio, Verdict, gap};
 
 /// A metric on which one of our arms is behind a rival, beyond the noise.
@@ -22,7 +22,7 @@ pub struct Contest {
 }
 
 pub const TUNED: Contest = Contest { arm: "tuned", is_rival };
-pub const PATCHED: Contest = Contest { arm: "patched", is_rival: |arm| arm == "baseline" };
+pub const PATCHED: Contest = Contest { arm: "patched", is_rival: is_baseline };
 
 /// Those of the tuned arm.
 pub fn losses(report: &Report) -> Vec<Loss<'_>> {

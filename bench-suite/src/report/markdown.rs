@@ -17,14 +17,15 @@ fn document(report: &Report) -> String {
     for warning in report.machine.warnings() {
         text += &format!("**Warning:** {}\n\n", escape(warning));
     }
-    for (position, part) in summary::parts(report).iter().enumerate() {
+    let parts = summary::parts(report);
+    for (position, part) in parts.iter().enumerate() {
         text += &line(part.headings.cells(), "**");
         if position == 0 {
             text += "|---|---|--:|--:|--:|---|\n";
         }
         text.extend(part.rows.iter().map(|row| line(row.cells(), "")));
     }
-    text + "\n" + &escape(&summary::legend(report)) + "\n"
+    text + "\n" + &escape(&summary::legend(report, &parts)) + "\n"
 }
 
 fn line(cells: [&str; 6], emphasis: &str) -> String {

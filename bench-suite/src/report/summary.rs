@@ -4,7 +4,7 @@
 use super::findings::{self, Contest, LASTING, Loss, PATCHED, TUNED};
 use super::text::{digits, times, with_interval};
 use super::{CaseReport, Report, SuiteReport};
-use crate::harness::{Better, Feature, Patch, is_rival};
+use crate::harness::{Better, Feature, Patch, is_peer, is_rival};
 use crate::stats::{MARGIN, Ratio, Verdict, gap};
 
 /// Some rows under headings of their own.
@@ -55,7 +55,7 @@ const FAILURES: Row<&str> = Row { subject: "Failed cases", detail: "Why", tuned:
 /// So many of a suite's losses are named, which keeps the summary on a screen.
 const LOSSES_NAMED: usize = 4;
 
-/// What [`LASTING`] is to our arms. One installation against itself differs by up to 4%.
+/// What [`LASTING`] is to our arms. An installation against itself shows proven gaps of up to 4%.
 const LASTING_IN_SQL: f64 = 0.05;
 
 const UNCLEAR: &str = "unclear";
@@ -87,8 +87,8 @@ pub fn parts(report: &Report) -> Vec<Part> {
     .collect()
 }
 
-/// How to read the table.
-pub fn legend(report: &Report) -> String {
+/// How to read the table of these `parts`.
+pub fn legend(report: &Report, parts: &[Part]) -> String {
     let mut text = format!(
         "In brackets is the 95% confidence interval. A difference counts if it is over \
          {:.0}%, and all of its interval is more than {:.0}% from 1. A smaller one comes and goes \
@@ -115,7 +115,7 @@ pub fn legend(report: &Report) -> String {
     if report.cases().any(has_a_verdict_on_tuned) {
         text += " The web page also has the smaller losses of tuned, and the unproven ones.";
     }
-    if parts(report).iter().flat_map(|part| &part.rows).any(|row| row.verdict.contains(UNCLEAR)) {
+    if parts.iter().flat_map(|part| &part.rows).any(|row| row.verdict.contains(UNCLEAR)) {
         text += " What is unclear needs more --seconds.";
     }
     text
@@ -182,11 +182,8 @@ fn comparison_row(case: &CaseReport) -> Option<Row<String>> {
 
 /// The geometric mean over all cases of a suite that have peers, so that none is picked.
 fn peer_row(suite: &SuiteReport) -> Option<Row<String>> {
-    let (ratios, peers): (Vec<_>, Vec<_>) = suite
-        .cases
-        .iter()
-        .filter_map(|case| case.over_fastest(|arm| arm.starts_with("peer:")))
-        .unzip();
+    let (ratios, peers): (Vec<_>, Vec<_>) =
+        suite.cases.iter().filter_map(|case| case.over_fastest(is_peer)).unzip();
     let wins = |peer: &&&str| peers.iter().filter(|other| other == peer).count();
     let peer = peers.iter().max_by_key(wins)?.trim_start_matches("peer:");
     let mean = Ratio::mean(&ratios);

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, ensure};
 
 use super::markup::{Html, html};
+use crate::harness::{is_baseline, is_peer};
 use crate::report::{CaseReport, Report};
 
 const WIDTH: f64 = 820.0;
@@ -23,13 +24,13 @@ const PANELS: [Panel; 2] = [
         title: "Times PostgreSQL's algorithm",
         left: 220.0,
         colour: "#2a6fb0",
-        is_rival: |arm| arm == "baseline",
+        is_rival: is_baseline,
     },
     Panel {
         title: "Times the fastest other library",
         left: 490.0,
         colour: "#1f8a5b",
-        is_rival: |arm| arm.starts_with("peer:"),
+        is_rival: is_peer,
     },
 ];
 

@@ -18,14 +18,15 @@ pub fn summary(report: &Report) -> Html {
         let rows: Html = part.rows.iter().map(|it| row(it.cells())).collect();
         html!("<tbody><tr>{}</tr>\n{}</tbody>\n", Html::from_iter(headings), rows)
     };
-    let parts: Html = summary::parts(report).iter().map(part).collect();
+    let parts = summary::parts(report);
+    let rows: Html = parts.iter().map(part).collect();
     if parts.is_empty() {
-        return parts;
+        return rows;
     }
     html!(
         "<div class=\"wide\"><table class=\"summary\">\n{}</table></div>\n<p class=\"quiet\">{}</p>\n",
-        parts,
-        summary::legend(report)
+        rows,
+        summary::legend(report, &parts)
     )
 }
 

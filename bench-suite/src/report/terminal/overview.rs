@@ -50,7 +50,7 @@ pub fn summary(report: &Report) -> String {
     }
     if !parts.is_empty() {
         page.line("");
-        page.paragraph("", &summary::legend(report));
+        page.paragraph("", &summary::legend(report, &parts));
     }
     page.finish()
 }
