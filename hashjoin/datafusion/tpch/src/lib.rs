@@ -1,5 +1,6 @@
 //! TPC-H for DataFusion: generated tables, and the 22 queries with the validation parameters.
 
+mod files;
 mod queries;
 
 use std::panic::resume_unwind;
@@ -11,6 +12,7 @@ use datafusion::arrow::array::{RecordBatch, RecordBatchReader};
 use datafusion::arrow::util::display::array_value_to_string;
 use datafusion::datasource::MemTable;
 use datafusion::prelude::SessionContext;
+pub use files::{register_parquet, write_parquet};
 pub use queries::{QUERIES, has_join, query};
 use tpchgen::generators as rows;
 use tpchgen_arrow as batches;
