@@ -36,7 +36,7 @@ impl<F: Format> Gathered<F> {
         let spilled = match self.spilled.take() {
             Some(spilled) => spilled,
             None => Spilled {
-                partitions: Partitions::new(context, Role::Build, 1),
+                partitions: Partitions::new(context, Role::Build, 1, None),
                 bloom: Arc::new(Bloom::new(context.limits.filter_bytes, context.policy.mixer)?),
                 _charge: Arc::new(context.meter.charge(context.limits.filter_bytes)),
             },

@@ -20,6 +20,7 @@ mod planned;
 mod prober;
 mod remainder;
 mod resident;
+mod rounds;
 mod run;
 mod step;
 mod table;

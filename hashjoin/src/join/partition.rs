@@ -1,19 +1,15 @@
-//! Joins one spilled partition: splits it further if it is too large, and otherwise loads its
-//! build rows, a chunk at a time if splitting cannot help, and scans its probe rows for each.
+//! Joins one spilled partition: splits it further if it is too large, and otherwise joins it in
+//! [`Rounds`].
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use super::Step;
-use super::matcher::{Matcher, Target};
-use super::picks::Sweep;
-use super::resident::{HeldRows, Loading, Marks, Resident};
+use super::rounds::{Rounds, room};
 use crate::Result;
-use crate::format::Kernel;
-use crate::index::LinkMode;
+use crate::format::{Kernel, Keyed};
 use crate::plan::Context;
-use crate::role::{PerRole, Role, RowCounts, Rule};
-use crate::spill::{MatchFlags, Partition, Partitioner, Partitions};
+use crate::role::{PerRole, Role, RowCounts};
+use crate::spill::{HOT_PARTITION, Partition, Partitioner, Partitions};
 
 /// Enough for any real input, since every level but the last shrinks a partition.
 const LEVELS_MAX: u32 = 24;
@@ -22,8 +18,17 @@ const LEVELS_MAX: u32 = 24;
 pub struct Task {
     sides: PerRole<Partition>,
     level: u32,
-    /// False once a split has left nearly all build rows together: they share a key.
-    may_split: bool,
+    keys: Keys,
+}
+
+/// What the last split has shown of the keys of a partition's build rows.
+#[derive(Clone, Copy)]
+enum Keys {
+    Spread,
+    /// It left nearly all rows together, so most of them share a key.
+    Crowded,
+    /// No split can part them.
+    Inseparable,
 }
 
 impl Task {
@@ -32,11 +37,21 @@ impl Task {
         let (level, builds) = (all.build.level(), all.build.list());
         assert_eq!(level, all.probe.level(), "the sides were split by different hashes");
         let total: u64 = builds.iter().map(|build| build.rows).sum();
-        let tasks = builds.into_iter().zip(all.probe.list()).map(|(build, probe)| Self {
-            may_split: build.rows < total - total / 8 && level < LEVELS_MAX,
+        let keys = |number, build: &Partition| {
+            let is_hot = number == HOT_PARTITION && all.build.hot_word().is_some();
+            if is_hot || context.crosses_nulls || level == LEVELS_MAX {
+                Keys::Inseparable
+            } else if build.rows < total - total / 8 {
+                Keys::Spread
+            } else {
+                Keys::Crowded
+            }
+        };
+        let task = |(number, (build, probe))| Self {
+            keys: keys(number, &build),
             sides: PerRole { build, probe },
             level,
-        });
+        };
         let stands_alone = |task: &Self, role| {
             task.sides[role].rows > 0 && context.tracking[role].keeps_unmatched()
         };
@@ -44,7 +59,20 @@ impl Task {
         let wanted = |task: &Self| {
             has_both(task) || stands_alone(task, Role::Build) || stands_alone(task, Role::Probe)
         };
-        tasks.filter(wanted).collect()
+        builds.into_iter().zip(all.probe.list()).enumerate().map(task).filter(wanted).collect()
+    }
+
+    /// Whether reading the probe rows in each of `rounds` costs more than writing both sides anew.
+    fn is_rereading_costly(&self, rounds: u64) -> bool {
+        let PerRole { build, probe } = &self.sides;
+        rounds.saturating_mul(probe.bytes) > 3 * (build.bytes + probe.bytes)
+    }
+
+    /// The median word of one block. If most of its rows share a word, it is that one.
+    fn likely_hot_word(&self, format: &impl Kernel) -> Result<u64> {
+        let piece = self.sides.build.clone().next_piece(format)?.expect("it is too large");
+        let mut words = piece.rows.words().to_vec();
+        Ok(*words.select_nth_unstable(piece.len() / 2).1)
     }
 }
 
@@ -54,16 +82,20 @@ pub enum Job<F: Kernel> {
 }
 
 impl<F: Kernel> Job<F> {
-    pub fn new(context: &Context<F>, task: Task) -> Self {
-        let Task { sides, level, may_split } = task;
-        let fits = context.cost(sides.build.rows, sides.build.bytes) <= room(context);
-        if fits || !may_split || sides.probe.rows == 0 {
-            let (state, matcher) = (Some(State::Load(HeldRows::new(context))), Matcher::default());
-            return Self::Rounds(Box::new(Rounds { sides, state, matcher, flags: None, round: 0 }));
-        }
-        let into = PerRole::from_fn(|role| Partitions::new(context, role, level + 1));
+    pub fn new(context: &Context<F>, task: Task) -> Result<Self> {
+        let PerRole { build, probe } = &task.sides;
+        let rounds = context.cost(build.rows, build.bytes).div_ceil(room(context));
+        let hot_word = match task.keys {
+            Keys::Spread if rounds > 1 && probe.rows > 0 => None,
+            Keys::Crowded if task.is_rereading_costly(rounds) => {
+                Some(task.likely_hot_word(&context.format)?)
+            }
+            _ => return Ok(Self::Rounds(Box::new(Rounds::new(context, task.sides)))),
+        };
+        let into =
+            PerRole::from_fn(|role| Partitions::new(context, role, task.level + 1, hot_word));
         let partitioner = Partitioner::new(context, Arc::clone(&into.build), None);
-        Self::Split(Box::new(Split { from: sides, into, role: Role::Build, partitioner }))
+        Ok(Self::Split(Box::new(Split { from: task.sides, into, role: Role::Build, partitioner })))
     }
 
     pub fn step(
@@ -88,10 +120,6 @@ impl<F: Kernel> Job<F> {
     }
 }
 
-fn room<F: Kernel>(context: &Context<F>) -> u64 {
-    context.room(context.limits.threads)
-}
-
 pub struct Split<F: Kernel> {
     from: PerRole<Partition>,
     into: PerRole<Arc<Partitions>>,
@@ -114,136 +142,5 @@ impl<F: Kernel> Split<F> {
         self.role = Role::Probe;
         self.partitioner = Partitioner::new(context, Arc::clone(&self.into.probe), None);
         Ok(Step::Working)
-    }
-}
-
-/// One round for each chunk of the build rows.
-pub struct Rounds<F: Kernel> {
-    /// The build rows that are still to be loaded, and all probe rows.
-    sides: PerRole<Partition>,
-    state: Option<State<F>>,
-    matcher: Matcher<F>,
-    /// Which probe rows matched in the rounds so far.
-    flags: Option<MatchFlags>,
-    round: u64,
-}
-
-enum State<F: Kernel> {
-    Load(HeldRows<F>),
-    Link(Loading<F>),
-    Scan(Scan<F>),
-    Sweep(Resident<F>, Marks, Sweep, Range<usize>),
-}
-
-struct Scan<F: Kernel> {
-    resident: Resident<F>,
-    marks: Option<Marks>,
-    unread: Partition,
-    /// For the next round, if there is one and it needs them.
-    flags: Option<MatchFlags>,
-}
-
-impl<F: Kernel> Rounds<F> {
-    fn step(
-        &mut self,
-        context: &Context<F>,
-        counts: PerRole<RowCounts>,
-    ) -> Result<Step<F::Output>> {
-        let step = match &mut self.state {
-            None => return Ok(Step::Done),
-            Some(State::Load(held)) => load(context, held, &mut self.sides.build)?,
-            Some(State::Link(loading)) => working_if(loading.step(LinkMode::Alone)?),
-            Some(State::Scan(scan)) => {
-                let is_last = self.sides.build.is_read();
-                let tracking = context.tracking.probe;
-                let rule = (tracking.is_tracked() && is_last).then(|| tracking.rule(counts.build));
-                scan.step(context, rule, &mut self.matcher, self.flags.as_mut())?
-            }
-            Some(State::Sweep(resident, marks, sweep, pieces)) => {
-                let rule = context.tracking.build.rule(counts.probe);
-                sweep.step(context, (resident, marks), rule, || Ok(pieces.next()))?
-            }
-        };
-        if !matches!(step, Step::Done) {
-            return Ok(step);
-        }
-        if let Some(ended) = self.state.take() {
-            self.state = self.after(context, ended)?;
-        }
-        Ok(Step::Working)
-    }
-
-    fn after(&mut self, context: &Context<F>, ended: State<F>) -> Result<Option<State<F>>> {
-        let is_last = self.sides.build.is_read();
-        match ended {
-            State::Load(held) => return Ok(Some(State::Link(held.load(context)?))),
-            State::Link(loading) => {
-                let resident = loading.resident(loading.index().expect("its last task has run"));
-                let marks = Marks::new(context, &resident.built);
-                let needs_flags = context.tracking.probe.is_tracked() && !is_last;
-                let flags =
-                    needs_flags.then(|| MatchFlags::new(&context.spill_dir, &context.meter));
-                let unread = self.sides.probe.clone();
-                return Ok(Some(State::Scan(Scan { resident, marks, unread, flags })));
-            }
-            State::Scan(Scan { resident, marks, flags, .. }) => {
-                self.flags = flags;
-                if let Some(marks) = marks {
-                    let pieces = 0..resident.built.pieces.len();
-                    return Ok(Some(State::Sweep(resident, marks, Sweep::default(), pieces)));
-                }
-            }
-            State::Sweep(..) => {}
-        }
-        self.round += 1;
-        if self.round == 2 && self.sides.probe.rows > 0 {
-            context.meter.chunked_partitions.add(1);
-        }
-        Ok((!is_last).then(|| State::Load(HeldRows::new(context))))
-    }
-}
-
-fn working_if<T>(worked: bool) -> Step<T> {
-    if worked { Step::Working } else { Step::Done }
-}
-
-/// Loads one more piece, unless the chunk is full. It overshoots by that piece at most.
-fn load<F: Kernel>(
-    context: &Context<F>,
-    held: &mut HeldRows<F>,
-    unread: &mut Partition,
-) -> Result<Step<F::Output>> {
-    if held.cost >= room(context) {
-        return Ok(Step::Done);
-    }
-    let Some(piece) = unread.next_piece(&context.format)? else { return Ok(Step::Done) };
-    piece.live_words(|words| _ = held.word_stats.add(words));
-    held.add(context, context.format.keep(piece, false, context.needs_refs())?);
-    Ok(Step::Working)
-}
-
-impl<F: Kernel> Scan<F> {
-    fn step(
-        &mut self,
-        context: &Context<F>,
-        rule: Option<Rule>,
-        matcher: &mut Matcher<F>,
-        earlier: Option<&mut MatchFlags>,
-    ) -> Result<Step<F::Output>> {
-        let target = Target { context, resident: &self.resident, marks: self.marks.as_ref(), rule };
-        if !matcher.is_busy() {
-            let Some(piece) = self.unread.next_piece(&context.format)? else {
-                return Ok(Step::Done);
-            };
-            let earlier = earlier.map(|flags| flags.read(piece.len())).transpose()?;
-            matcher.start(&target, piece, earlier);
-        }
-        match matcher.step(&target)? {
-            Step::Done => {
-                self.flags.as_mut().map(|flags| flags.write(&matcher.matched)).transpose()?;
-                Ok(Step::Working)
-            }
-            step => Ok(step),
-        }
     }
 }

@@ -38,7 +38,7 @@ impl<F: Format> Prober<F> {
         let pass = match body {
             Body::Resident(resident) => Marks::new(context, &resident.built)
                 .map_or(Pass::Nothing, |marks| Pass::Marks(Arc::new(marks))),
-            Body::Spilled(_) => Pass::Partitions(Partitions::new(context, Role::Probe, 1)),
+            Body::Spilled(_) => Pass::Partitions(Partitions::new(context, Role::Probe, 1, None)),
         };
         Self::with(table, pass, Member::first(RowCounts::default()))
     }

@@ -106,7 +106,7 @@ impl<F: Format> Remainder<F> {
         }
         let Some(job) = &mut self.job else {
             let Some(task) = self.member.shared()?.tasks.pop() else { return Ok(Step::Done) };
-            self.job = Some(Job::new(context, task));
+            self.job = Some(Job::new(context, task)?);
             return Ok(Step::Working);
         };
         match job.step(context, self.counts)? {

@@ -161,6 +161,7 @@ pub struct Marks {
     /// The bit of each piece's first row.
     starts: Vec<usize>,
     bits: Vec<AtomicU64>,
+    rows: usize,
 }
 
 impl Marks {
@@ -174,7 +175,14 @@ impl Marks {
         };
         let starts = built.pieces.iter().map(start_of).collect();
         let bits = (0..rows.div_ceil(64)).map(|_| AtomicU64::new(0)).collect();
-        Some(Self { refs, starts, bits })
+        Some(Self { refs, starts, bits, rows })
+    }
+
+    pub fn are_all_set(&self) -> bool {
+        let is_full = |(at, word): (usize, &AtomicU64)| {
+            word.load(Relaxed).count_ones() as usize == (self.rows - at * 64).min(64)
+        };
+        self.bits.iter().enumerate().all(is_full)
     }
 
     #[inline]

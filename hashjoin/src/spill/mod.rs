@@ -6,4 +6,4 @@ mod partitions;
 
 pub use file::MatchFlags;
 pub use partitioner::Partitioner;
-pub use partitions::{Partition, Partitions};
+pub use partitions::{HOT_PARTITION, Partition, Partitions};

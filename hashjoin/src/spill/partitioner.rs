@@ -6,7 +6,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::Partitions;
+use super::{HOT_PARTITION, Partitions};
 use crate::Result;
 use crate::format::{Kernel, Keyed, Piece};
 use crate::hash::scale;
@@ -65,7 +65,12 @@ impl<F: Kernel> Partitioner<F> {
         let (words, fanout) = (piece.rows.words(), self.context.limits.fanout);
         let Partitions { role, mixer, .. } = *self.partitions;
         let dropped = fanout as u8 + 2;
-        let target = |word: u64| scale(mixer.mix(word), fanout) as u8;
+        let hot_word = self.partitions.hot_word();
+        let target = |word: u64| match (hot_word, scale(mixer.mix(word), fanout)) {
+            (Some(hot), _) if word == hot => HOT_PARTITION as u8,
+            (Some(_), HOT_PARTITION) => HOT_PARTITION as u8 + 1,
+            (_, hashed) => hashed as u8,
+        };
         self.targets.clear();
         match piece.live.as_ref().filter(|_| !self.context.crosses_nulls) {
             None => self.targets.extend(words.iter().map(|&word| target(word))),

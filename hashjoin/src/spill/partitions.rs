@@ -14,6 +14,9 @@ use crate::hash::Mixer;
 use crate::plan::Context;
 use crate::role::Role;
 
+/// The partition that a hot word has to itself.
+pub const HOT_PARTITION: usize = 0;
+
 /// The place of a block; of none, if `len` is zero. A block's rows are followed by one of these.
 #[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
 #[repr(C)]
@@ -39,6 +42,10 @@ impl Partition {
         self.next.len == 0
     }
 
+    pub fn skip_rest(&mut self) {
+        self.next = Link::default();
+    }
+
     pub fn next_piece<F: Kernel>(&mut self, format: &F) -> Result<Option<Piece<F>>> {
         if self.is_read() {
             return Ok(None);
@@ -60,23 +67,33 @@ pub struct Partitions {
     /// Each level has its own, so that it splits what the levels before it kept together.
     pub(super) mixer: Mixer,
     level: u32,
+    hot_word: Option<u64>,
     /// The end of the file, and the partitions.
     state: Mutex<(u64, Vec<Partition>)>,
 }
 
 impl Partitions {
-    pub fn new<F: Kernel>(context: &Context<F>, role: Role, level: u32) -> Arc<Self> {
+    pub fn new<F: Kernel>(
+        context: &Context<F>,
+        role: Role,
+        level: u32,
+        hot_word: Option<u64>,
+    ) -> Arc<Self> {
         context.meter.reach_level(level);
         let file = Arc::new(ScratchFile::new(&context.spill_dir, &context.meter));
         let empty =
             Partition { file: file.clone(), role, next: Link::default(), rows: 0, bytes: 0 };
         let state = Mutex::new((0, vec![empty; context.limits.fanout + 2]));
         let mixer = context.policy.mixer.derive(level.into());
-        Arc::new(Self { file, role, mixer, level, state })
+        Arc::new(Self { file, role, mixer, level, hot_word, state })
     }
 
     pub fn level(&self) -> u32 {
         self.level
+    }
+
+    pub fn hot_word(&self) -> Option<u64> {
+        self.hot_word
     }
 
     /// Call it once every writer has flushed.

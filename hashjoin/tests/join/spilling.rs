@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 
-use hashjoin::{Join, JoinKind, JoinOptions, Side};
+use hashjoin::{Join, JoinKind, JoinOptions, Side, Step};
 
 use crate::model::{Case, KINDS, TINY_BUDGET, integer_batches, keys, run, sorted};
 
@@ -11,6 +11,7 @@ on_every_arm!(
     the_rows_are_the_same_at_every_budget_thread_count_and_filter_setting,
     a_key_ten_times_the_budget_is_joined_in_chunks,
     a_hot_key_among_others_does_not_partition_without_end,
+    a_hot_key_that_is_set_apart_leaves_the_rows_the_same,
     preserved_null_keys_are_not_partitioned,
     each_level_splits_what_the_last_kept_together,
 );
@@ -52,6 +53,44 @@ fn a_hot_key_among_others_does_not_partition_without_end(arm: JoinOptions) {
         let stats = tight(kind, left.clone(), keys(0..60)).check(&arm);
         assert!(stats.spill_levels <= 4 && stats.chunked_partitions == 1, "{kind:?}: {stats:?}");
     }
+}
+
+fn a_hot_key_that_is_set_apart_leaves_the_rows_the_same(arm: JoinOptions) {
+    let left = keys((0..30_000).map(|row| if row % 100 == 0 { row } else { 7 }));
+    let join = |options: JoinOptions, right: &[_]| {
+        let (rows, stats) = run(&Join::plain(options).unwrap(), &left, right).unwrap();
+        (sorted(rows), stats.spill_levels)
+    };
+    let right = keys((0..120_000).chain([7]));
+    for kind in KINDS {
+        let (rows, levels) = join(arm.clone().kind(kind).budget_bytes(TINY_BUDGET), &right);
+        assert!(rows == join(arm.clone().kind(kind), &right).0, "{kind:?}");
+        // Where the Bloom filter drops probe rows, too few are left for a split to pay.
+        assert!(levels > 1 || kind != JoinKind::Full);
+    }
+}
+
+/// The steps of a join whose build rows all have the key 7.
+fn steps_on_a_hot_key(kind: JoinKind, rows: u32, probe_key: fn(u32) -> u32) -> usize {
+    let options = JoinOptions::new().kind(kind).budget_bytes(TINY_BUDGET).seed(1);
+    let mut builder = Join::plain::<u32>(options).unwrap().builder();
+    (0..rows).for_each(|_| builder.insert(&7, 0).unwrap());
+    let mut prober = builder.finish().unwrap().prober();
+    let probe_keys: Vec<_> = (0..rows).map(probe_key).collect();
+    prober.push_slice(&probe_keys, &vec![0; probe_keys.len()]).unwrap();
+    assert!(prober.next_batch().unwrap().is_none());
+    let mut rest = prober.close().unwrap().unwrap();
+    (0..).take_while(|_| !matches!(rest.step().unwrap(), Step::Done)).count()
+}
+
+#[test]
+fn the_work_on_a_hot_key_grows_no_faster_than_the_input_and_the_output() {
+    let check = |kind, probe_key| {
+        let [few, many] = [40_000, 160_000].map(|rows| steps_on_a_hot_key(kind, rows, probe_key));
+        assert!(many < 6 * few, "{kind:?} takes {few} steps, and then {many}");
+    };
+    KINDS.into_iter().for_each(|kind| check(kind, |row| row));
+    KINDS[4..].iter().for_each(|&without_pairs| check(without_pairs, |_| 7));
 }
 
 fn preserved_null_keys_are_not_partitioned(arm: JoinOptions) {
