@@ -38,6 +38,7 @@ pub struct JoinOptions {
     pub(crate) kind: JoinKind,
     pub(crate) build_side: Side,
     pub(crate) nulls_equal: bool,
+    pub(crate) filters_null_keys: bool,
     pub(crate) batch_rows: usize,
     pub(crate) threads: usize,
     pub(crate) budget_bytes: Option<usize>,
@@ -57,6 +58,7 @@ impl Default for JoinOptions {
             kind: JoinKind::Inner,
             build_side: Side::Left,
             nulls_equal: false,
+            filters_null_keys: true,
             batch_rows: 8192,
             threads: 1,
             budget_bytes: None,
@@ -92,6 +94,13 @@ impl JoinOptions {
     /// Whether a NULL key equals another, as in `IS NOT DISTINCT FROM`. By default it does not.
     pub fn nulls_equal(self, nulls_equal: bool) -> Self {
         Self { nulls_equal, ..self }
+    }
+
+    /// Whether the filter of a [`JoinKind::NullAwareAnti`] also judges the pairs that a NULL key
+    /// makes. By default it does, as in SQL. If not, a NULL key matches every row of the other side
+    /// whatever the filter says, as in DataFusion.
+    pub fn filters_null_keys(self, filters_null_keys: bool) -> Self {
+        Self { filters_null_keys, ..self }
     }
 
     /// The most rows in an output batch: 8,192 by default. A tight budget makes batches smaller.

@@ -34,7 +34,7 @@ impl<F: Kernel> Plan<F> {
                 "a null-aware anti join takes one key column, and not nulls_equal",
             ));
         }
-        let crosses_nulls = null_aware && format.has_filter();
+        let crosses_nulls = null_aware && format.has_filter() && options.filters_null_keys;
         let tracking = PerRole::from_fn(|role| match options.kind.tracking(options.side(role)) {
             Tracking::NotIn if crosses_nulls => Tracking::Unmatched,
             tracking => tracking,

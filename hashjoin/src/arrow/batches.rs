@@ -11,7 +11,8 @@ use arrow_schema::{ArrowError, Field, Schema, SchemaRef};
 use crc_fast::CrcAlgorithm;
 
 use crate::Result;
-use crate::format::arrow::gather::{gather, to_owned};
+use crate::format::arrow::gather::{gather, has_dictionary, shares_buffers, to_owned};
+use crate::format::arrow::weight::Weight;
 use crate::format::arrow::{codec, spacers};
 
 /// The rows at `places`, each a batch and a row in it. They come in several batches if one cannot
@@ -53,6 +54,23 @@ pub fn copy_rows(batches: &[RecordBatch], places: &[(usize, usize)]) -> Result<V
 pub fn compact(batch: &RecordBatch) -> Result<RecordBatch> {
     let columns = batch.columns().iter().map(|column| to_owned(column));
     batch_of(batch.schema_ref(), columns.collect::<Result<_>>()?, batch.num_rows())
+}
+
+/// Like [`compact`], but copies only views and the like whose buffers are mostly of other rows.
+/// A column that holds a dictionary stays as it is, so that batches go on sharing it.
+///
+/// # Errors
+///
+/// [`Error::Arrow`](crate::Error::Arrow) if a column is not valid.
+pub fn unpin(batch: &RecordBatch) -> Result<RecordBatch> {
+    let unpin = |column: &ArrayRef| {
+        let is_slack = shares_buffers(column.data_type())
+            && !has_dictionary(column.data_type())
+            && column.get_buffer_memory_size() > 2 * Weight::of_all([column]).bytes;
+        if is_slack { to_owned(column) } else { Ok(Arc::clone(column)) }
+    };
+    let columns = batch.columns().iter().map(unpin).collect::<Result<_>>()?;
+    batch_of(batch.schema_ref(), columns, batch.num_rows())
 }
 
 /// Appends the rows and their checksum to `into`. The format is for this process alone.

@@ -8,7 +8,7 @@ use arrow_schema::{ArrowError, DataType, Field, Schema, SchemaRef};
 
 use crate::format::arrow::Arrow;
 use crate::format::arrow::input::{Input, Predicate, Projection, role_of};
-use crate::format::arrow::key_column::key_class;
+use crate::format::arrow::key_class::{common_class, key_class};
 use crate::format::arrow::keys::KeyCoder;
 use crate::hash::Mixer;
 use crate::role::{PerRole, Role};
@@ -17,8 +17,9 @@ use crate::{Error, Join, JoinKind, JoinOptions, Result, Side};
 /// The columns of a join of record batches. Columns are numbered as in their side's schema.
 ///
 /// Two key columns must hold the same kind of value, in any encoding: `Utf8` joins `LargeUtf8`,
-/// `Utf8View` and dictionaries of them, but `Int32` does not join `Int64`. Among floats, zero
-/// equals minus zero and every NaN equals every other.
+/// `Utf8View` and dictionaries of them. Any two integer types are joined by value, and so are any
+/// two float types, and decimals of one scale and up to 128 bits. Among floats, zero equals minus
+/// zero and every NaN equals every other.
 ///
 /// The names of the users who placed an order of more than 100:
 ///
@@ -150,10 +151,8 @@ impl JoinSpec {
         for (key, &(left, right)) in self.keys.iter().enumerate() {
             let ((left, class), (right, other)) =
                 (add(Side::Left, left)?, add(Side::Right, right)?);
-            if class != other {
-                return Err(Error::KeyMismatch { key, left, right });
-            }
-            classes.push(class);
+            let class = common_class(&class, &other);
+            classes.push(class.ok_or(Error::KeyMismatch { key, left, right })?);
         }
         Ok(classes)
     }

@@ -142,6 +142,75 @@ fn zeros_are_equal_and_nans_are_equal_and_each_side_keeps_its_bits() {
     }
 }
 
+/// Joins columns whose rows have these values, of which `None` is a NULL.
+fn check_by_value<T: PartialEq>(sides: [&(ArrayRef, Vec<Option<T>>); 2]) {
+    let all = || sides.iter().flat_map(|(_, values)| values);
+    let class = |value: &Option<T>| {
+        value.as_ref().and(all().position(|other| other == value)).map(|first| first as u32)
+    };
+    let [left, right] = sides.map(|(_, values)| values.iter().map(class).collect::<Vec<_>>());
+    for (nulls_equal, key_count) in [(false, 1), (true, 1), (false, 2)] {
+        let (left, right) = (left.clone(), right.clone());
+        let case = Case { kind: JoinKind::Full, nulls_equal, left, right, ..Case::default() };
+        let [left, right] = sides.map(|(column, _)| vec![column.clone(); key_count]);
+        check(&case, &JoinOptions::new(), left, right, key_count);
+    }
+}
+
+/// The least and greatest integers of each width, as far as the type holds them, and a NULL.
+fn extremes<T: ArrowPrimitiveType<Native: TryFrom<i128> + Into<i128>>>()
+-> (ArrayRef, Vec<Option<i128>>) {
+    let around = |bits: u32| [-(1i128 << bits), (1 << bits) - 1, 1 << bits];
+    let numbers = [0, 7, 8, 15, 16, 31, 32, 63, 64].into_iter().flat_map(around);
+    let held = numbers.filter_map(|number| T::Native::try_from(number).ok());
+    let column: PrimitiveArray<T> = held.map(Some).chain([None]).collect();
+    let values = column.iter().map(|value| value.map(Into::into)).collect();
+    (Arc::new(column), values)
+}
+
+#[test]
+fn integers_of_any_two_types_are_joined_by_value() {
+    let columns = [
+        extremes::<Int8Type>(),
+        extremes::<UInt8Type>(),
+        extremes::<Int16Type>(),
+        extremes::<UInt16Type>(),
+        extremes::<Int32Type>(),
+        extremes::<UInt32Type>(),
+        extremes::<Int64Type>(),
+        extremes::<UInt64Type>(),
+    ];
+    for left in &columns {
+        columns.iter().for_each(|right| check_by_value([left, right]));
+    }
+}
+
+#[test]
+fn decimals_of_one_scale_and_floats_are_joined_by_value_at_any_width() {
+    fn of_scale_2<T: DecimalType<Native: TryFrom<i128> + Into<i128>>>()
+    -> (ArrayRef, Vec<Option<i128>>) {
+        let (column, values) = extremes::<T>();
+        let column = cast::as_primitive_array::<T>(&column).clone();
+        (Arc::new(column.with_precision_and_scale(T::MAX_PRECISION, 2).unwrap()), values)
+    }
+    let decimals = [
+        of_scale_2::<Decimal32Type>(),
+        of_scale_2::<Decimal64Type>(),
+        of_scale_2::<Decimal128Type>(),
+    ];
+    // A tenth is another number at each width.
+    let wide = Float64Array::from(vec![-0.0, 0.5, 0.1, f64::NAN, f64::NEG_INFINITY]);
+    let narrow = wide.unary::<_, Float32Type>(|value| value as f32);
+    let half = wide.unary::<_, Float16Type>(<Float16Type as ArrowPrimitiveType>::Native::from_f64);
+    let floats = [(Arc::new(wide) as ArrayRef, 64), (Arc::new(narrow), 32), (Arc::new(half), 16)]
+        .map(|(column, tenth)| (column, [0, 1, tenth, 2, 3].map(Some).to_vec()));
+    for columns in [decimals, floats] {
+        for left in &columns {
+            columns.iter().for_each(|right| check_by_value([left, right]));
+        }
+    }
+}
+
 fn spec(left: DataType, right: DataType) -> JoinSpec {
     let schema = |of| Arc::new(Schema::new(vec![Field::new("key", of, false)]));
     JoinSpec::new(schema(left), schema(right))
@@ -149,10 +218,10 @@ fn spec(left: DataType, right: DataType) -> JoinSpec {
 
 #[test]
 fn bad_keys_and_columns_are_refused_when_the_join_is_planned() {
-    use DataType::{Binary, Decimal128, Int32, Int64, UInt64, Utf8};
+    use DataType::{Binary, Date32, Decimal128, Float64, Int32, Int64, Utf8};
     let refusal = |spec: JoinSpec| spec.plan(JoinOptions::new()).unwrap_err();
     for (left, right) in
-        [(Int32, Int64), (Int64, UInt64), (Utf8, Binary), (Decimal128(9, 2), Decimal128(9, 3))]
+        [(Int32, Date32), (Int64, Float64), (Utf8, Binary), (Decimal128(9, 2), Decimal128(9, 3))]
     {
         assert!(matches!(refusal(spec(left, right).on(0, 0)), Error::KeyMismatch { key: 0, .. }));
     }

@@ -32,6 +32,11 @@ pub fn inner_types(data_type: &DataType) -> Vec<&DataType> {
     }
 }
 
+pub fn has_dictionary(data_type: &DataType) -> bool {
+    matches!(data_type, DataType::Dictionary(..))
+        || inner_types(data_type).into_iter().any(has_dictionary)
+}
+
 /// Whether a copy of some rows may still point into the buffers of all.
 pub fn shares_buffers(data_type: &DataType) -> bool {
     use DataType as T;

@@ -114,8 +114,8 @@ impl Kernel for Arrow {
     }
 
     fn key_row_bytes(&self) -> usize {
-        // A word for the row and one for each column, and a place among the live rows.
-        8 + 8 * self.key_count() + 4
+        // The row's word, its columns, and a place among the live rows.
+        8 + self.coder.columns_row_bytes() + 4
     }
 
     fn check(&self, role: Role, batch: &RecordBatch) -> Result<usize> {
@@ -149,7 +149,7 @@ impl Kernel for Arrow {
         let len = limits.fit(role, rows.len(), |len| {
             let Weight { bytes, .. } =
                 *weight.insert(self.weigh_columns(role, &first(len), 0..len));
-            bytes + len * (self.key_count() - 1) * 8
+            bytes + len * (self.coder.columns_row_bytes() - 8)
         })?;
         let columns = first(len);
         let weight = match weight {

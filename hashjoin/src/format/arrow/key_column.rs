@@ -1,45 +1,20 @@
 //! A key column of any type, as either words or byte strings.
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, BinaryArray, BinaryViewArray, LargeBinaryArray};
+use arrow_array::types::Float16Type;
+use arrow_array::{
+    Array, ArrayRef, ArrowPrimitiveType, BinaryArray, BinaryViewArray, LargeBinaryArray,
+};
 use arrow_buffer::{Buffer, NullBuffer, ScalarBuffer};
 use arrow_schema::DataType;
 use pagecache::memory::prefetch;
 
+use super::key_class::value_type;
 use super::lanes;
 use crate::extent::Extent;
 
-fn value_type(data_type: &DataType) -> &DataType {
-    match data_type {
-        DataType::Dictionary(_, values) => value_type(values),
-        plain => plain,
-    }
-}
-
-/// Two columns can be joined if their classes are equal. `None` if the type cannot be a key.
-pub fn key_class(data_type: &DataType) -> Option<DataType> {
-    use DataType as T;
-    Some(match value_type(data_type) {
-        T::Utf8 | T::LargeUtf8 | T::Utf8View => T::Utf8,
-        T::Binary | T::LargeBinary | T::BinaryView | T::FixedSizeBinary(_) => T::Binary,
-        // Precision and zone change how a value is shown, not what it is.
-        T::Decimal32(_, scale) => T::Decimal32(0, *scale),
-        T::Decimal64(_, scale) => T::Decimal64(0, *scale),
-        T::Decimal128(_, scale) => T::Decimal128(0, *scale),
-        T::Decimal256(_, scale) => T::Decimal256(0, *scale),
-        T::Timestamp(unit, Some(_)) => T::Timestamp(*unit, Some("".into())),
-        plain @ (T::Null | T::Boolean) => plain.clone(),
-        plain => plain.primitive_width().map(|_| plain.clone())?,
-    })
-}
-
-/// The bits that tell this class's values apart, if they fit in a word.
-pub fn word_bits(class: &DataType) -> Option<u32> {
-    match class {
-        DataType::Null | DataType::Boolean => Some(1),
-        _ => class.primitive_width().filter(|&width| width <= 8).map(|width| width as u32 * 8),
-    }
-}
+/// The word of every 64-bit NaN.
+const F64_NAN_WORD: u64 = f64::INFINITY.to_bits() + 1;
 
 /// Whether values sort as the integers that hold them.
 fn has_range(data_type: &DataType) -> bool {
@@ -140,9 +115,9 @@ impl ByteValues {
 }
 
 impl KeyColumn {
-    pub fn new(array: &dyn Array) -> Self {
+    pub fn new(array: &dyn Array, class: &DataType) -> Self {
         let values = ByteValues::new(array).map(KeyValues::Bytes);
-        let values = values.unwrap_or_else(|| KeyValues::Words(words(array)));
+        let values = values.unwrap_or_else(|| widen(words(array), array.data_type(), class));
         Self { values, nulls: array.logical_nulls().filter(|nulls| nulls.null_count() > 0) }
     }
 
@@ -164,6 +139,27 @@ impl KeyColumn {
                 Extent::of(rows.flat_map(|row| bytes.get(row).try_into()).map(i128::from_ne_bytes))
             }
         }
+    }
+}
+
+/// Gives the words of a column of type `from` the form of its class. Up to 64 bits, an integer's
+/// word is the same at any width.
+fn widen(words: ScalarBuffer<u64>, from: &DataType, class: &DataType) -> KeyValues {
+    type Half = <Float16Type as ArrowPrimitiveType>::Native;
+    let floats = |value: fn(u64) -> f64| {
+        let word = |value: f64| if value.is_nan() { F64_NAN_WORD } else { value.to_bits() };
+        KeyValues::Words(words.iter().map(|&narrow| word(value(narrow))).collect())
+    };
+    let integers = |value: fn(u64) -> i128| {
+        let values: Vec<_> = words.iter().map(|&word| value(word)).collect();
+        KeyValues::Bytes(ByteValues::Fixed(values.into(), size_of::<i128>()))
+    };
+    match (value_type(from), class) {
+        (DataType::Float16, DataType::Float64) => floats(|it| Half::from_bits(it as u16).into()),
+        (DataType::Float32, DataType::Float64) => floats(|it| f32::from_bits(it as u32).into()),
+        (DataType::UInt64, DataType::Decimal128(..)) => integers(i128::from),
+        (_, DataType::Decimal128(..)) => integers(|it| it.cast_signed().into()),
+        _ => KeyValues::Words(words),
     }
 }
 

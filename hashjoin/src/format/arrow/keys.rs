@@ -5,7 +5,8 @@ use arrow_buffer::{NullBuffer, ScalarBuffer};
 use arrow_schema::DataType;
 use pagecache::memory::prefetch;
 
-use super::key_column::{ByteValues, KeyColumn, KeyValues, word_bits};
+use super::key_class::word_bits;
+use super::key_column::{ByteValues, KeyColumn, KeyValues};
 use super::lanes;
 use crate::hash::{BytesHasher, Mixer, ShortKey};
 
@@ -40,6 +41,7 @@ impl Keys {
 
 #[derive(Debug)]
 pub struct KeyCoder {
+    classes: Vec<DataType>,
     /// The bits of each column, if all of them fit in a word, with a flag each if NULLs match.
     fields: Option<Vec<u32>>,
     nulls_equal: bool,
@@ -52,16 +54,29 @@ impl KeyCoder {
         let fields = classes.iter().map(word_bits).collect::<Option<Vec<_>>>().filter(|fields| {
             fields.iter().map(|bits| bits + u32::from(nulls_equal)).sum::<u32>() <= u64::BITS
         });
-        Self { fields, nulls_equal, mixer, hasher: BytesHasher::new(mixer) }
+        Self {
+            classes: classes.to_vec(),
+            fields,
+            nulls_equal,
+            mixer,
+            hasher: BytesHasher::new(mixer),
+        }
     }
 
     pub fn is_exact(&self) -> bool {
         self.fields.is_some()
     }
 
+    /// The most that a row's encoded columns take.
+    pub fn columns_row_bytes(&self) -> usize {
+        let may_be_widened = |class: &DataType| matches!(class, DataType::Decimal128(..));
+        self.classes.iter().map(|class| if may_be_widened(class) { 16 } else { 8 }).sum()
+    }
+
     /// Takes at least one column, all of one length.
     pub fn encode<'a>(&self, mut arrays: impl Iterator<Item = &'a ArrayRef> + Clone) -> Keys {
-        let columns: Vec<_> = arrays.clone().map(|array| KeyColumn::new(array)).collect();
+        let columns = arrays.clone().zip(&self.classes);
+        let columns: Vec<_> = columns.map(|(array, class)| KeyColumn::new(array, class)).collect();
         let first = arrays.next().expect("a join has a key");
         let (len, mut longest_bytes) = (first.len(), 0);
         let words = match (&self.fields, &columns[..]) {

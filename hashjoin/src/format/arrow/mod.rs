@@ -6,6 +6,7 @@ mod dictionary;
 pub mod gather;
 pub mod input;
 mod kernel;
+pub mod key_class;
 pub mod key_column;
 pub mod keys;
 mod lanes;
@@ -15,6 +16,6 @@ mod packing;
 mod rows;
 mod short_keys;
 pub mod spacers;
-mod weight;
+pub mod weight;
 
 pub use kernel::Arrow;
