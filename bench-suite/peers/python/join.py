@@ -4,7 +4,8 @@ Usage: join.py ENGINE [THREADS]
 
 Without THREADS it prints the engine's version. Otherwise standard input brings two Arrow streams,
 the build side and the probe side. Each line after them is answered with one join's seconds, its
-seconds of processor time, its rows, and the sum of each side's payload.
+seconds of processor time, its rows, and the sum of each side's payloads: integers, and the
+lengths of strings.
 """
 
 from __future__ import annotations
@@ -24,10 +25,24 @@ if TYPE_CHECKING:
 
 Join = Callable[[], Sequence[int]]
 
-SQL = (
-    "select count(*), sum(build.payload) b, sum(probe.payload) p "
-    "from {} join {} on build.key = probe.key"
-)
+
+def named(table: Table, stem: str) -> list[str]:
+    return [name for name in table.column_names if name.startswith(stem)]
+
+
+def is_integer(table: Table, name: str) -> bool:
+    return str(table.schema.field(name).type) == "int64"
+
+
+def sql(table: Table, first: str, second: str, length: str) -> str:
+    """For two sides with the columns of `table`. `length` gives the bytes of a string."""
+
+    def total(side: str) -> str:
+        functions = {name: "" if is_integer(table, name) else length for name in named(table, "payload")}
+        return " + ".join(f"sum({function}({side}.{name}))" for name, function in functions.items())
+
+    on = " and ".join(f"build.{key} = probe.{key}" for key in named(table, "key"))
+    return f"select count(*), {total('build')} b, {total('probe')} p from {first} join {second} on {on}"
 
 
 def duckdb_join(build: Table, probe: Table, threads: int) -> Join:
@@ -39,16 +54,25 @@ def duckdb_join(build: Table, probe: Table, threads: int) -> Join:
     db.execute("set disabled_optimizers = 'join_order,build_side_probe_side,partial_aggregate_pushdown'")
     for name, table in [("build", build), ("probe", probe)]:
         db.from_arrow(table).create(name)
-    return lambda: db.execute(SQL.format("probe", "build")).fetchone()
+    query = sql(build, "probe", "build", "strlen")
+    return lambda: db.execute(query).fetchone()
 
 
 def polars_join(build: Table, probe: Table, threads: int) -> Join:
     os.environ.update(POLARS_MAX_THREADS=str(threads), POLARS_THP="1")
     import polars
 
-    build, probe = (polars.from_arrow(table).rechunk().lazy() for table in (build, probe))
-    joined = probe.join(build, on="key", build_side="force_right")
-    query = joined.select(polars.len(), polars.sum("payload_right"), polars.sum("payload"))
+    def total(suffix: str) -> polars.Expr:
+        columns = {name: polars.col(name + suffix) for name in named(build, "payload")}
+        sums = [
+            (column if is_integer(build, name) else column.str.len_bytes()).sum().cast(polars.Int64)
+            for name, column in columns.items()
+        ]
+        return polars.sum_horizontal(sums).alias(f"total{suffix}")
+
+    right, left = (polars.from_arrow(table).rechunk().lazy() for table in (build, probe))
+    joined = left.join(right, on=named(build, "key"), build_side="force_right")
+    query = joined.select(polars.len(), total("_right"), total(""))
     return lambda: query.collect(engine="streaming").row(0)
 
 
@@ -62,9 +86,10 @@ def datafusion_join(build: Table, probe: Table, threads: int) -> Join:
         batches = table.to_batches()
         count = min(threads, len(batches))
         session.register_record_batches(name, [batches[part::count] for part in range(count)])
+    query = sql(build, "build", "probe", "octet_length")
 
     def join() -> Sequence[int]:
-        (batch,) = session.sql(SQL.format("build", "probe")).collect()
+        (batch,) = session.sql(query).collect()
         return [column[0].as_py() for column in batch.columns]
 
     return join

@@ -1,10 +1,15 @@
 //! The two sides of a join as record batches, with the answer that their generator knows.
 
 use std::collections::HashMap;
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 use anyhow::Result;
-use hashjoin::arrow::arrow_array::{ArrayRef, BinaryArray, Int64Array, RecordBatch, StringArray};
+use hashjoin::arrow::arrow_array::cast::AsArray;
+use hashjoin::arrow::arrow_array::types::Int64Type;
+use hashjoin::arrow::arrow_array::{
+    ArrayRef, BinaryArray, Int64Array, RecordBatch, StringArray, StringViewArray,
+};
 
 use crate::harness::Keys;
 
@@ -16,12 +21,57 @@ pub fn scatter(number: u64) -> u64 {
     (product ^ (product >> 31)).wrapping_mul(0x94d0_49bb_1331_11eb)
 }
 
-/// The payload of a row of either side.
-fn payload(row: usize) -> i64 {
-    (scatter(!(row as u64) >> 1) >> 33) as i64
+/// What each side has beside its keys.
+#[derive(Clone, Copy)]
+pub enum Payload {
+    /// One integer.
+    Narrow,
+    /// Six integers, a short string and a long one. Strings are views, as engines hold them.
+    Wide,
 }
 
-/// `count(*)`, and the sum of each side's payload.
+impl Payload {
+    fn columns(self, rows: Range<usize>) -> Vec<ArrayRef> {
+        let random =
+            |column: u64| rows.clone().map(move |row| scatter(!(row as u64) >> 1 ^ column << 40));
+        let integers = |column| {
+            Arc::new(Int64Array::from_iter_values(random(column).map(|it| (it >> 33) as i64))) as _
+        };
+        let strings = |column, bytes: RangeInclusive<u64>| {
+            let texts = random(column).map(|number| text(number, bytes.clone()));
+            Arc::new(StringViewArray::from_iter_values(texts).gc()) as _
+        };
+        match self {
+            Self::Narrow => vec![integers(0)],
+            Self::Wide => {
+                (0..6).map(integers).chain([strings(6, 4..=12), strings(7, 20..=60)]).collect()
+            }
+        }
+    }
+}
+
+/// What a payload adds to its side's sum: its integers, or the lengths of its strings.
+pub fn total(column: &ArrayRef) -> i64 {
+    match column.as_string_view_opt() {
+        Some(strings) => strings.lengths().map(i64::from).sum(),
+        None => column.as_primitive::<Int64Type>().values().iter().sum(),
+    }
+}
+
+/// The [`total`] of each row of some payloads.
+fn row_totals(columns: &[ArrayRef]) -> Vec<i64> {
+    let mut totals = vec![0; columns[0].len()];
+    for column in columns {
+        let values = match column.as_string_view_opt() {
+            Some(strings) => strings.lengths().map(i64::from).collect(),
+            None => column.as_primitive::<Int64Type>().values().to_vec(),
+        };
+        totals.iter_mut().zip(values).for_each(|(total, value)| *total += value);
+    }
+    totals
+}
+
+/// `count(*)`, and the sum of each side's payloads.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Answer {
     /// The number of joined rows.
@@ -42,6 +92,9 @@ pub enum KeyKind {
     Sparse,
     Dense,
     Text,
+    LongText,
+    /// Two sparse keys, neither of which is unique alone.
+    Pair,
 }
 
 #[derive(Clone, Copy)]
@@ -51,9 +104,12 @@ pub struct Shape {
     pub rows_per_key: usize,
     pub probe_rows: usize,
     pub hit_percent: usize,
+    /// Whether the popularity of keys among the probes follows Zipf's law.
+    pub is_skewed: bool,
+    pub payload: Payload,
 }
 
-/// Two sides whose batches have the columns `key` and `payload`.
+/// Two sides whose batches have the columns `key0` and so on, and then `payload0` and so on.
 #[derive(Debug)]
 pub struct Inputs {
     /// The side to hash.
@@ -62,25 +118,37 @@ pub struct Inputs {
     pub probe: Vec<RecordBatch>,
     /// What their inner join gives.
     pub answer: Answer,
+    pub(super) key_columns: usize,
 }
 
 impl Inputs {
     pub(super) fn generate(shape: Shape) -> Result<Self> {
-        let Shape { kind, keys, rows_per_key, probe_rows, hit_percent } = shape;
+        let Shape { kind, keys, rows_per_key, probe_rows, hit_percent, is_skewed, payload } = shape;
         let mut rng = fastrand::Rng::with_seed(1);
         let mut build: Vec<_> = (0..keys * rows_per_key).map(|row| row % keys).collect();
         rng.shuffle(&mut build);
-        let probe: Vec<_> =
-            (0..probe_rows).map(|_| rng.usize(..keys * 100 / hit_percent)).collect();
-        Self::new(&build, &probe, |ids| match kind {
-            KeyKind::Dense => {
-                Arc::new(Int64Array::from_iter_values(ids.iter().map(|&id| id as i64)))
-            }
-            KeyKind::Sparse => Arc::new(Int64Array::from_iter_values(
-                ids.iter().map(|&id| scatter(id as u64) as i64),
-            )),
-            KeyKind::Text => {
-                Arc::new(StringArray::from_iter_values(ids.iter().map(|&id| text(id))))
+        let ids = keys * 100 / hit_percent;
+        // A rank whose logarithm is uniform follows Zipf's law.
+        let mut id =
+            || if is_skewed { (ids as f64).powf(rng.f64()) as usize - 1 } else { rng.usize(..ids) };
+        let probe: Vec<_> = (0..probe_rows).map(|_| id()).collect();
+        Self::new(&build, &probe, payload, |ids| {
+            let ids = || ids.iter().map(|&id| id as u64);
+            let integers = |key: fn(u64) -> u64| {
+                Arc::new(Int64Array::from_iter_values(ids().map(|id| key(id) as i64))) as _
+            };
+            let strings = |bytes: RangeInclusive<u64>| {
+                let texts = ids().map(|id| text(scatter(id), bytes.clone()));
+                Arc::new(StringArray::from_iter_values(texts)) as _
+            };
+            match kind {
+                KeyKind::Dense => vec![integers(|id| id)],
+                KeyKind::Sparse => vec![integers(scatter)],
+                KeyKind::Pair => {
+                    vec![integers(|id| scatter(id / 1000)), integers(|id| scatter(id % 1000))]
+                }
+                KeyKind::Text => vec![strings(16..=24)],
+                KeyKind::LongText => vec![strings(40..=120)],
             }
         })
     }
@@ -94,34 +162,45 @@ impl Inputs {
             lines.map(|(line, key)| *first_lines.entry(key).or_insert(line)).collect();
         let mut probe: Vec<_> = (0..build.len()).filter(|&line| build[line] == line).collect();
         fastrand::Rng::with_seed(1).shuffle(&mut probe);
-        Self::new(&build, &probe, |lines| {
-            Arc::new(BinaryArray::from_iter_values(lines.iter().map(|&line| keys.get(line))))
+        Self::new(&build, &probe, Payload::Narrow, |lines| {
+            vec![Arc::new(BinaryArray::from_iter_values(lines.iter().map(|&line| keys.get(line))))]
         })
     }
 
-    /// Rows are given by the ids of their keys, of which `column` makes the keys.
+    /// Rows are given by the ids of their keys, of which `keys` makes the columns.
     fn new(
         build: &[usize],
         probe: &[usize],
-        column: impl Fn(&[usize]) -> ArrayRef,
+        payload: Payload,
+        keys: impl Fn(&[usize]) -> Vec<ArrayRef>,
     ) -> Result<Self> {
+        let side = |ids: &[usize]| {
+            let (mut batches, mut totals) = (Vec::new(), Vec::new());
+            for ids in ids.chunks(BATCH_ROWS) {
+                let payloads = payload.columns(totals.len()..totals.len() + ids.len());
+                totals.extend(row_totals(&payloads));
+                let columns = named("key", keys(ids)).chain(named("payload", payloads));
+                batches.push(RecordBatch::try_from_iter(columns)?);
+            }
+            anyhow::Ok((batches, totals))
+        };
+        let ((build_batches, build_totals), (probe_batches, probe_totals)) =
+            (side(build)?, side(probe)?);
         let mut by_key = vec![(0, 0); build.iter().max().map_or(0, |id| id + 1)];
-        for (row, &id) in build.iter().enumerate() {
-            by_key[id] = (by_key[id].0 + 1, by_key[id].1 + payload(row));
+        for (&id, total) in build.iter().zip(build_totals) {
+            by_key[id] = (by_key[id].0 + 1, by_key[id].1 + total);
         }
         let mut answer = Answer::default();
-        for (row, &id) in probe.iter().enumerate() {
+        for (&id, total) in probe.iter().zip(probe_totals) {
             let (rows, sum) = by_key.get(id).copied().unwrap_or_default();
-            answer.add(rows, [sum, rows * payload(row)]);
+            answer.add(rows, [sum, rows * total]);
         }
-        let batch = |(first, ids): (usize, &[usize])| {
-            let payloads = Int64Array::from_iter_values((first..first + ids.len()).map(payload));
-            RecordBatch::try_from_iter([("key", column(ids)), ("payload", Arc::new(payloads))])
-        };
-        let batches = |ids: &[usize]| -> Result<_, _> {
-            (0..).step_by(BATCH_ROWS).zip(ids.chunks(BATCH_ROWS)).map(batch).collect()
-        };
-        Ok(Self { build: batches(build)?, probe: batches(probe)?, answer })
+        Ok(Self {
+            build: build_batches,
+            probe: probe_batches,
+            answer,
+            key_columns: keys(&[]).len(),
+        })
     }
 
     /// The rows of both sides together.
@@ -130,9 +209,12 @@ impl Inputs {
     }
 }
 
-/// 16 to 24 bytes.
-fn text(id: usize) -> String {
-    let number = scatter(id as u64);
+fn named(stem: &str, columns: Vec<ArrayRef>) -> impl Iterator<Item = (String, ArrayRef)> {
+    columns.into_iter().enumerate().map(move |(at, column)| (format!("{stem}{at}"), column))
+}
+
+/// The digits of a random number, repeated to a length within `bytes`.
+fn text(number: u64, bytes: RangeInclusive<u64>) -> String {
     let digit = |at: u64| char::from(b"0123456789abcdef"[(number >> (at % 16 * 4)) as usize % 16]);
-    (0..16 + number % 9).map(digit).collect()
+    (0..bytes.start() + number % (bytes.end() - bytes.start() + 1)).map(digit).collect()
 }

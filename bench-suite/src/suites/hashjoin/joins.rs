@@ -1,16 +1,14 @@
-//! Whole joins, Arrow in and out: build, probe, count the rows and sum a column of each side.
+//! Whole joins, Arrow in and out: build, probe, count the rows and sum each side's payloads.
 
 use std::sync::Mutex;
 
 use anyhow::{Result, ensure};
 use hashjoin::arrow::JoinSpec;
 use hashjoin::arrow::arrow_array::RecordBatch;
-use hashjoin::arrow::arrow_array::cast::AsArray;
-use hashjoin::arrow::arrow_array::types::Int64Type;
 use hashjoin::{JoinOptions, Side, Stats};
 
 use super::cases::{ARMS, TABLE_ROW_BYTES, long_case};
-use super::inputs::{Answer, Inputs, KeyKind, Shape};
+use super::inputs::{Answer, Inputs, KeyKind, Payload, Shape, total};
 use super::peer::{Peers, Workload};
 use crate::harness::{Case, Keys, Lazy, Plan, Sample, Size, time, wake_memory};
 
@@ -20,9 +18,11 @@ const SPARSE: Shape = Shape {
     rows_per_key: 1,
     probe_rows: 12_000_000,
     hit_percent: 100,
+    is_skewed: false,
+    payload: Payload::Narrow,
 };
 
-const SHAPES: [(&str, &str, Shape, &[usize]); 6] = [
+const SHAPES: [(&str, &str, Shape, &[usize]); 10] = [
     ("sparse", "3M unique random keys, 12M probes that all hit", SPARSE, &[1, 2]),
     ("selective", "the same, but a tenth hit", Shape { hit_percent: 10, ..SPARSE }, &[1]),
     ("dense", "the keys 0 to 3M, 12M probes", Shape { kind: KeyKind::Dense, ..SPARSE }, &[1]),
@@ -39,6 +39,20 @@ const SHAPES: [(&str, &str, Shape, &[usize]); 6] = [
         Shape { kind: KeyKind::Text, probe_rows: 6_000_000, ..SPARSE },
         &[1, 2],
     ),
+    (
+        "wide",
+        "sparse, returning 8 columns a side, 2 of them strings",
+        Shape { payload: Payload::Wide, ..SPARSE },
+        &[2],
+    ),
+    ("composite", "sparse, on two 64-bit keys", Shape { kind: KeyKind::Pair, ..SPARSE }, &[2]),
+    (
+        "long-strings",
+        "sparse, on keys of 40 to 120 bytes",
+        Shape { kind: KeyKind::LongText, ..SPARSE },
+        &[2],
+    ),
+    ("skew", "sparse, with probes by Zipf's law", Shape { is_skewed: true, ..SPARSE }, &[2]),
 ];
 
 pub fn declare(plan: &mut Plan, peers: Peers<'_>) {
@@ -108,15 +122,18 @@ fn declare_spill(plan: &mut Plan, inputs: &Lazy<Inputs>) {
 fn measure(inputs: &Inputs, options: JoinOptions) -> Result<(Sample, Stats)> {
     let answer = Mutex::new(Answer::default());
     let sink = |batch: RecordBatch| {
-        let sum = |at| batch.column(at).as_primitive::<Int64Type>().values().iter().sum();
-        let sums = [0, 1].map(sum);
+        let (build, probe) = batch.columns().split_at(batch.num_columns() / 2);
+        let sums = [build, probe].map(|columns| columns.iter().map(total).sum());
         answer.lock().expect("no holder panics").add(batch.num_rows() as i64, sums);
         anyhow::Ok(())
     };
     wake_memory(inputs.build.iter().map(|batch| batch.num_rows() * TABLE_ROW_BYTES).sum())?;
     let timed = time(|| {
-        let spec = JoinSpec::new(inputs.build[0].schema(), inputs.probe[0].schema()).on(0, 0);
-        let join = spec.select([(Side::Left, 1), (Side::Right, 1)]).plan(options)?;
+        let spec = JoinSpec::new(inputs.build[0].schema(), inputs.probe[0].schema());
+        let spec = (0..inputs.key_columns).fold(spec, |spec, key| spec.on(key, key));
+        let payloads =
+            |side| (inputs.key_columns..inputs.build[0].num_columns()).map(move |at| (side, at));
+        let join = spec.select(payloads(Side::Left).chain(payloads(Side::Right))).plan(options)?;
         join.run(inputs.build.iter().cloned().map(Ok), inputs.probe.iter().cloned().map(Ok), sink)
     })?;
     let answer = answer.into_inner()?;
