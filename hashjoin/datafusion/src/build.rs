@@ -205,8 +205,13 @@ impl Build {
         let mut number = |batch| {
             if recipe.numbering.build { recipe.build.number(&batch, &mut rows) } else { Ok(batch) }
         };
-        for batch in held.batches {
+        let granted = self.allowance.bytes();
+        for (batch, later_bytes) in with_later_bytes(held.batches) {
             push(&mut builder, &number(batch)?, clock).await?;
+            // The last batch was refused, and is no more ours than any other on its way in.
+            let bytes = budget.max(later_bytes.min(granted) + builder.stats().peak_memory_bytes);
+            self.allowance.overdraw(bytes);
+            self.allowance.shrink_to(bytes);
         }
         self.allowance.shrink_to(budget);
         while let Some(batch) = self.next_batch(clock).await? {
@@ -238,6 +243,17 @@ impl Build {
         self.allowance.shrink_to(bytes);
         Ok(())
     }
+}
+
+/// Each batch, with the bytes that those after it keep alive.
+fn with_later_bytes(batches: Vec<RecordBatch>) -> impl Iterator<Item = (RecordBatch, usize)> {
+    let mut buffers = RecordBatchMemoryCounter::new();
+    let count = |batch: RecordBatch| {
+        let later_bytes = buffers.memory_usage();
+        buffers.count_batch(&batch);
+        (batch, later_bytes)
+    };
+    Vec::from_iter(batches.into_iter().rev().map(count)).into_iter().rev()
 }
 
 async fn push(builder: &mut Builder<Arrow>, batch: &RecordBatch, clock: &mut Clock) -> Result<()> {

@@ -22,7 +22,7 @@ use datafusion_proto::physical_plan::{
 };
 use datafusion_proto::protobuf::PhysicalPlanNode;
 
-use crate::rule::swap_joins;
+use crate::rule::{Tables, swap_joins};
 use crate::{KeySieveExec, SpillingHashJoinExec};
 
 /// No protobuf message starts with a zero byte, so no other codec's node is taken for ours.
@@ -110,7 +110,10 @@ impl PhysicalExtensionCodec for SpillingJoinCodec {
         if let Some(node) = buf.strip_prefix(SIEVE_MAGIC) {
             return decode_sieve(node, inputs);
         }
-        let swap = |input| swap_joins(Arc::clone(input), |_| self.swaps_on_arrival);
+        if !self.swaps_on_arrival {
+            return self.inner.try_decode(buf, inputs, context, converter);
+        }
+        let swap = |input| swap_joins(Arc::clone(input), Tables::All);
         let inputs = inputs.iter().map(swap).collect::<Result<Vec<_>>>()?;
         self.inner.try_decode(buf, &inputs, context, converter)
     }

@@ -21,6 +21,7 @@ use parking_lot::Mutex;
 
 use crate::build::{Build, Built};
 use crate::dictionaries::Dictionaries;
+use crate::left_alone::LeftAlone;
 use crate::memory::Allowance;
 use crate::metrics::Metrics;
 use crate::order::planner;
@@ -93,7 +94,7 @@ impl SpillingHashJoinExec {
     pub(crate) fn or_stock(stock: HashJoinExec) -> Arc<dyn ExecutionPlan> {
         match Self::try_new(&stock) {
             Ok(ours) => Arc::new(ours),
-            Err(_) => Arc::new(stock),
+            Err(refusal) => LeftAlone::refused(&refusal, Arc::new(stock)),
         }
     }
 

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::common::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext, async_try_stream};
-use datafusion::physical_plan::metrics::RecordOutput;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::TryStreamExt;
 use futures::future::BoxFuture;
@@ -53,9 +52,14 @@ impl Probe {
             built.team.close();
             return Ok(());
         }
-        let batch_rows = self.context.session_config().batch_size();
-        let mut batches = Coalescer::new(&recipe.schema, batch_rows, recipe.fetch);
-
+        let mut batches = Coalescer::new(
+            "SpillingHashJoinOutput",
+            &recipe.schema,
+            self.partitions,
+            &self.context,
+        );
+        // A spilled table lets go of each chunk of its rows in turn.
+        let push = if built.is_spilled { Coalescer::push_part } else { Coalescer::push };
         let (schema, dictionaries) = (built.join.schema(), Arc::clone(&built.dictionaries));
         let sort = (numbering.probe && built.is_spilled).then(|| self.sort(&built));
         let joined = async_try_stream(|out| self.join(built, out));
@@ -67,17 +71,24 @@ impl Probe {
         }
 
         let mut clock = metrics.join_clock();
-        while let Some(batch) = joined.try_next().await? {
-            clock.step(|| batches.push(recipe.arrange(&batch, numbering, &dictionaries)?)).await?;
-            if batches.has_reached_limit() {
+        let mut wanted_rows = recipe.fetch.unwrap_or(usize::MAX);
+        while let Some(mut batch) = joined.try_next().await? {
+            if batch.num_rows() > wanted_rows {
+                batch = batch.slice(0, wanted_rows);
+            }
+            wanted_rows -= batch.num_rows();
+            let arranged = || recipe.arrange(&batch, numbering, &dictionaries);
+            clock.step(|| push(&mut batches, arranged()?)).await?;
+            drop(batch);
+            if wanted_rows == 0 {
                 break;
             }
-            emit_full(&mut batches, &metrics, &mut out).await;
+            batches.emit_full(&metrics.baseline, &mut out).await;
         }
         // The table's memory goes back to the pool before the consumer needs it for the last rows.
         drop((joined, dictionaries));
         batches.flush()?;
-        emit_full(&mut batches, &metrics, &mut out).await;
+        batches.emit_full(&metrics.baseline, &mut out).await;
         Ok(())
     }
 
@@ -160,12 +171,6 @@ async fn drain(
             Step::Working => {}
             Step::Done => return Ok(()),
         }
-    }
-}
-
-async fn emit_full(batches: &mut Coalescer, metrics: &Metrics, out: &mut Emitter) {
-    while let Some(batch) = batches.next_full() {
-        out.emit(batch.record_output(&metrics.baseline)).await;
     }
 }
 

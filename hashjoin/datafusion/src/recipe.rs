@@ -16,6 +16,7 @@ use hashjoin::{Join, JoinKind, JoinOptions, Side};
 
 use crate::dictionaries::Dictionaries;
 use crate::error::convert;
+use crate::key_form::{comparable, stand_in_type};
 use crate::order::may_be_ordered;
 use crate::stock::StockOf;
 
@@ -69,7 +70,9 @@ impl Recipe {
             Some(projection) => projection.iter().map(|&at| column(&all[at])).collect(),
             None => all.iter().map(column).collect(),
         };
-        let nulls_equal = stock.null_equality == NullEquality::NullEqualsNull;
+        // In `NOT IN`, a NULL key settles its rows before any are compared.
+        let nulls_equal = stock.null_equality == NullEquality::NullEqualsNull && !stock.null_aware;
+        let options = JoinOptions::new().kind(kind(stock)).nulls_equal(nulls_equal);
         let recipe = Self {
             join_type: *join_type,
             build: Input::new(&left.schema(), stock.on.iter().map(|(key, _)| key))?,
@@ -77,7 +80,7 @@ impl Recipe {
             schema: stock.schema(),
             fetch: stock.fetch(),
             numbering: Numbering::of(stock, stock_of),
-            options: JoinOptions::new().kind(kind(stock)).nulls_equal(nulls_equal),
+            options: options.filters_null_keys(false),
             filter: stock.filter.clone(),
             marks: (0..columns.len()).filter(|&at| columns[at].is_none()).collect(),
             selected: columns.into_iter().flatten().collect(),
@@ -153,12 +156,6 @@ fn refuse_unsupported(stock: &HashJoinExec) -> Result<()> {
     if stock.mode == PartitionMode::Auto {
         return not_impl_err!("the join's partition mode is not chosen yet");
     }
-    if stock.null_aware && stock.mode == PartitionMode::Partitioned {
-        return not_impl_err!("a null-aware join needs one table for all partitions");
-    }
-    if stock.null_aware && stock.filter.is_some() {
-        return not_impl_err!("DataFusion applies no filter to NULL keys, and this join does");
-    }
     if stock.properties().boundedness.is_unbounded() {
         return not_impl_err!("a spilled join of an unbounded input would never answer");
     }
@@ -212,12 +209,11 @@ impl Input {
         let (mut keys, mut computed) = (Vec::new(), Vec::new());
         for key in on {
             let data_type = key.data_type(child)?;
-            if value_type(&data_type).is_floating() {
-                return not_impl_err!("DataFusion tells NaNs apart, and this join does not");
-            }
-            keys.push(key.downcast_ref::<Column>().map(Column::index).unwrap_or_else(|| {
+            let stand_in = stand_in_type(&data_type);
+            let column = key.downcast_ref::<Column>().filter(|_| stand_in.is_none());
+            keys.push(column.map(Column::index).unwrap_or_else(|| {
                 computed.push(Arc::clone(key));
-                fields.push(Field::new("key", data_type, true));
+                fields.push(Field::new("key", stand_in.unwrap_or(data_type), true));
                 fields.len() - 1
             }));
         }
@@ -230,7 +226,7 @@ impl Input {
     pub fn widen(&self, child: &RecordBatch) -> Result<RecordBatch> {
         let (mut columns, rows) = (child.columns().to_vec(), child.num_rows());
         for key in &self.computed {
-            columns.push(key.evaluate(child)?.into_array(rows)?);
+            columns.push(comparable(key.evaluate(child)?.into_array(rows)?)?);
         }
         batch(&self.schema, columns, rows)
     }
@@ -241,13 +237,5 @@ impl Input {
         *next += rows as u64;
         columns.push(Arc::new(UInt64Array::from_iter_values(first..*next)));
         batch(&self.numbered_schema, columns, rows)
-    }
-}
-
-/// The type itself, or that of a dictionary's values.
-pub fn value_type(data_type: &DataType) -> &DataType {
-    match data_type {
-        DataType::Dictionary(_, values) => value_type(values),
-        plain => plain,
     }
 }

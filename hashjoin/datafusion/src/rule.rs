@@ -10,7 +10,10 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
 
-use crate::{SpillingHashJoinExec, sieve};
+use crate::left_alone::LeftAlone;
+use crate::proxy::Proxy;
+use crate::stock::Plan;
+use crate::{SpillingHashJoinExec, repartition, sieve};
 
 /// Adds the join to a session.
 pub trait SessionStateBuilderExt {
@@ -46,15 +49,18 @@ impl PhysicalOptimizerRule for SpillingJoinRule {
         plan: Arc<dyn ExecutionPlan>,
         config: &ConfigOptions,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        // Ballista's planner runs later, and must recognise a shared table to distribute it safely.
-        let is_distributed = config.extensions.iter().any(|(prefix, _)| prefix == "ballista");
-        let plan =
-            swap_joins(plan, |join| !is_distributed || join.mode == PartitionMode::Partitioned)?;
         // Ballista cuts a plan at each repartitioning, which would part a sieve from its join.
-        if is_distributed || !config.optimizer.enable_join_dynamic_filter_pushdown {
+        if config.extensions.iter().any(|(prefix, _)| prefix == "ballista") {
+            return swap_joins(plan, Tables::Partitioned);
+        }
+        let mut plan = swap_joins(plan, Tables::All)?;
+        if config.optimizer.enable_join_dynamic_filter_pushdown {
+            plan = add_sieves(plan)?;
+        }
+        if !plan.exists(|node| Ok(node.is::<SpillingHashJoinExec>()))? {
             return Ok(plan);
         }
-        add_sieves(plan)
+        plan.transform_up(|node| repartition::guard(node).map(Transformed::yes)).data()
     }
 
     fn name(&self) -> &str {
@@ -66,17 +72,30 @@ impl PhysicalOptimizerRule for SpillingJoinRule {
     }
 }
 
-pub(crate) fn swap_joins(
-    plan: Arc<dyn ExecutionPlan>,
-    is_wanted: impl Fn(&HashJoinExec) -> bool,
-) -> Result<Arc<dyn ExecutionPlan>> {
-    let swap = |node: Arc<dyn ExecutionPlan>| {
-        // A wrapper that merely passes for a join would be lost in the swap.
-        let stock = node.downcast_ref().filter(|_| node.downcast_delegate().is_none());
-        Ok(match stock.filter(|join| is_wanted(join)).map(SpillingHashJoinExec::try_new) {
-            Some(Ok(ours)) => Transformed::yes(Arc::new(ours) as _),
-            Some(Err(_)) | None => Transformed::no(node),
-        })
+/// Whose joins are swapped.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Tables {
+    All,
+    /// Ballista's planner runs later, and must recognise a shared table to distribute it safely.
+    Partitioned,
+}
+
+pub(crate) fn swap_joins(plan: Plan, tables: Tables) -> Result<Plan> {
+    let swap = |node: Plan| {
+        let Some(stock) = node.downcast_ref::<HashJoinExec>() else {
+            return Ok(Transformed::no(node));
+        };
+        let bare = Arc::clone(Proxy::peel(&node));
+        Ok(Transformed::yes(if Proxy::is_foreign(&node) {
+            LeftAlone::because("the node that wraps it would be lost", bare)
+        } else if tables == Tables::Partitioned && stock.mode != PartitionMode::Partitioned {
+            LeftAlone::because("Ballista distributes it first; executors may still swap it", bare)
+        } else {
+            match SpillingHashJoinExec::try_new(stock) {
+                Ok(ours) => Arc::new(ours),
+                Err(refusal) => LeftAlone::refused(&refusal, bare),
+            }
+        }))
     };
     plan.transform_up(swap).data()
 }

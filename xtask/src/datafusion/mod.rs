@@ -20,7 +20,8 @@ const PATH_OPTIONS: [&str; 7] =
 pub fn check() -> Result {
     // Without `--all`, which would follow path dependencies into the main workspace.
     run(&mut command(
-        "fmt --check -p dbparts-hashjoin-datafusion -p dbparts-tpch -p dbparts-bench-datafusion",
+        "fmt --check -p dbparts-hashjoin-datafusion -p dbparts-tpch -p dbparts-bench-datafusion \
+         -p dbparts-differential",
     )?)?;
     run(&mut linting("build --locked --workspace --all-targets")?)?;
     run_tests(&mut linting("test --locked --workspace --no-fail-fast")?)?;

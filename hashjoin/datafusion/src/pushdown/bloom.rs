@@ -18,6 +18,7 @@ use hashjoin::KeyFilter;
 use hashjoin::arrow::Arrow;
 
 use crate::error::convert;
+use crate::key_form::comparable;
 
 /// False for rows whose keys are surely not in the table.
 pub struct BloomExpr {
@@ -38,6 +39,7 @@ impl PhysicalExpr for BloomExpr {
             return Ok(ColumnarValue::Scalar(ScalarValue::from(true)));
         };
         let keys = evaluate_expressions_to_arrays(&self.keys, batch)?;
+        let keys = keys.into_iter().map(comparable).collect::<Result<Vec<_>>>()?;
         Ok(ColumnarValue::Array(Arc::new(filter.may_contain(&keys).map_err(convert)?)))
     }
 

@@ -4,7 +4,7 @@ use std::slice;
 use std::sync::Arc;
 
 use datafusion::arrow::array::ArrayRef;
-use datafusion::arrow::datatypes::Schema;
+use datafusion::arrow::datatypes::{DataType, Schema};
 use datafusion::common::Result;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::config::ConfigOptions;
@@ -15,16 +15,18 @@ use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::{InListExpr, lit};
 use datafusion::physical_plan::joins::HashJoinExec;
 use hashjoin::arrow::Arrow;
+use hashjoin::arrow::batches::compact;
 use hashjoin::{KeyFilter, Table};
 
 use super::bloom::BloomExpr;
 use super::terms::{binary, chain};
-use crate::concat::concat_arrays;
+use crate::concat::{batch_of, concat_arrays};
 use crate::error::convert;
-use crate::recipe::value_type;
+use crate::key_form::stand_in_type;
 
 pub struct Summary {
-    ranges: Vec<(MinAccumulator, MaxAccumulator)>,
+    /// `None` for a key that is joined in another form than the scans see.
+    ranges: Vec<Option<(MinAccumulator, MaxAccumulator)>>,
     /// The keys themselves, while they are few and of one column. Statistics and the Bloom filters
     /// of files can be checked against a list, but not against our filter.
     list: Option<Vec<ArrayRef>>,
@@ -36,25 +38,33 @@ impl Summary {
     pub fn new(stock: &HashJoinExec, config: &ConfigOptions) -> Result<Self> {
         let range = |(key, _): &(PhysicalExprRef, _)| {
             let data_type = key.data_type(&stock.left.schema())?;
+            if stand_in_type(&data_type).is_some() {
+                return Ok(None);
+            }
             let data_type = value_type(&data_type);
-            Ok((MinAccumulator::try_new(data_type)?, MaxAccumulator::try_new(data_type)?))
+            Ok(Some((MinAccumulator::try_new(data_type)?, MaxAccumulator::try_new(data_type)?)))
         };
+        let ranges = stock.on.iter().map(range).collect::<Result<Vec<_>>>()?;
         Ok(Self {
-            ranges: stock.on.iter().map(range).collect::<Result<_>>()?,
-            list: (stock.on.len() == 1).then(Vec::new),
+            list: matches!(ranges[..], [Some(_)]).then(Vec::new),
+            ranges,
             list_rows_max: config.optimizer.hash_join_inlist_pushdown_max_distinct_values,
             list_bytes_max: config.optimizer.hash_join_inlist_pushdown_max_size,
         })
     }
 
     pub fn observe<'a>(&mut self, keys: impl Iterator<Item = &'a ArrayRef>) -> Result<()> {
-        for ((min, max), key) in self.ranges.iter_mut().zip(keys) {
+        for (range, key) in self.ranges.iter_mut().zip(keys) {
+            let Some((min, max)) = range else { continue };
             min.update_batch(slice::from_ref(key))?;
             max.update_batch(slice::from_ref(key))?;
-            self.list.iter_mut().for_each(|list| list.push(Arc::clone(key)));
+            let rows = |list: &[ArrayRef]| list.iter().map(|part| part.len()).sum::<usize>();
+            self.list.take_if(|list| rows(list) + key.len() > self.list_rows_max);
+            if let Some(list) = &mut self.list {
+                // A copy, since a table that spills lets go of its batches.
+                list.push(Arc::clone(compact(&batch_of(key)?).map_err(convert)?.column(0)));
+            }
         }
-        let rows = |list: &[ArrayRef]| list.iter().map(|part| part.len()).sum::<usize>();
-        self.list.take_if(|list| rows(list) > self.list_rows_max);
         Ok(())
     }
 
@@ -70,7 +80,8 @@ impl Summary {
             return Ok((lit(false), None));
         }
         let (mut terms, mut key_filter) = (Vec::new(), None);
-        for ((min, max), key) in self.ranges.iter_mut().zip(keys) {
+        for (range, key) in self.ranges.iter_mut().zip(keys) {
+            let Some((min, max)) = range else { continue };
             terms.push(binary(Arc::clone(key), Operator::GtEq, lit(min.evaluate()?)));
             terms.push(binary(Arc::clone(key), Operator::LtEq, lit(max.evaluate()?)));
         }
@@ -93,5 +104,13 @@ impl Summary {
         let parts = self.list.take()?;
         let list = concat_arrays(&parts).ok()??;
         (list.get_array_memory_size() <= self.list_bytes_max).then_some(list)
+    }
+}
+
+/// The type itself, or that of a dictionary's values.
+fn value_type(data_type: &DataType) -> &DataType {
+    match data_type {
+        DataType::Dictionary(_, values) => value_type(values),
+        plain => plain,
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::PhysicalExprRef;
-use datafusion::physical_expr::expressions::BinaryExpr;
+use datafusion::physical_expr::expressions::{BinaryExpr, lit};
 
 pub fn binary(
     left: PhysicalExprRef,
@@ -16,5 +16,5 @@ pub fn binary(
 
 pub fn chain(terms: Vec<PhysicalExprRef>, operator: Operator) -> PhysicalExprRef {
     let chained = terms.into_iter().reduce(|left, right| binary(left, operator, right));
-    chained.expect("a join has a key and a table")
+    chained.unwrap_or_else(|| lit(operator == Operator::And))
 }

@@ -10,18 +10,18 @@ use datafusion::common::{Result, Statistics, internal_datafusion_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext, async_try_stream};
 use datafusion::physical_expr::PhysicalExprRef;
 use datafusion::physical_expr::expressions::Column;
-use datafusion::physical_plan::metrics::{
-    BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet, RecordOutput,
-};
+use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
-    ChildStats, DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, StatisticsArgs,
+    ChildStats, DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties,
+    PlanProperties, StatisticsArgs,
 };
 use futures::TryStreamExt;
 use futures::future::join_all;
 
 use super::keys::Attached;
 use super::sifter::Sifter;
+use crate::coalesce::Coalescer;
 
 /// Drops rows that a join above it would find no match for. Without such a join it drops none.
 #[derive(Debug)]
@@ -39,11 +39,18 @@ impl KeySieveExec {
     }
 }
 
-fn sift(batch: RecordBatch, column: usize, sifters: &mut [Sifter]) -> Result<RecordBatch> {
+fn sift(
+    batch: RecordBatch,
+    column: usize,
+    sifters: &mut [Sifter],
+    into: &mut Coalescer,
+) -> Result<()> {
     let masks = sifters.iter_mut().filter_map(|sifter| sifter.sift(batch.column(column)));
     match masks.reduce(|passed, others| &passed & &others) {
-        Some(passed) => Ok(filter_record_batch(&batch, &BooleanArray::new(passed, None))?),
-        None => Ok(batch),
+        Some(passed) => {
+            into.push_part(filter_record_batch(&batch, &BooleanArray::new(passed, None))?)
+        }
+        None => into.push(batch),
     }
 }
 
@@ -55,17 +62,19 @@ impl ExecutionPlan for KeySieveExec {
     ) -> Result<SendableRecordBatchStream> {
         let (sieves, column) = (Attached::for_node(&self.identity, &context), self.column.index());
         let metrics = BaselineMetrics::new(&self.metrics, partition);
+        let partitions = self.input.output_partitioning().partition_count();
+        let mut passed = Coalescer::new("KeySieveOutput", &self.schema(), partitions, &context);
         let mut input = self.input.execute(partition, context)?;
         let batches = async_try_stream(move |mut out| async move {
             let mut sifters = join_all(sieves.into_iter().map(Sifter::start)).await;
             while let Some(batch) = input.try_next().await? {
                 let timer = metrics.elapsed_compute().timer();
-                let batch = sift(batch, column, &mut sifters)?;
+                sift(batch, column, &mut sifters, &mut passed)?;
                 timer.done();
-                if batch.num_rows() > 0 {
-                    out.emit(batch.record_output(&metrics)).await;
-                }
+                passed.emit_full(&metrics, &mut out).await;
             }
+            passed.flush()?;
+            passed.emit_full(&metrics, &mut out).await;
             Ok(())
         });
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))

@@ -10,6 +10,7 @@ use datafusion::execution::memory_pool::{
 use parking_lot::Mutex;
 
 use super::bits::KeyBits;
+use crate::context::with_extension;
 use crate::metrics::Clock;
 
 /// A sieve is only for speed, so it takes no memory from a pool with less than this free.
@@ -89,16 +90,7 @@ impl Sieve {
     pub fn attach(self: &Arc<Self>, context: &TaskContext) -> Arc<TaskContext> {
         let mut attached = Attached::to(context);
         attached.0.push(Arc::downgrade(self));
-        Arc::new(TaskContext::new(
-            context.task_id(),
-            context.session_id(),
-            context.session_config().clone().with_extension(Arc::new(attached)),
-            context.scalar_functions().clone(),
-            context.higher_order_functions().clone(),
-            context.aggregate_functions().clone(),
-            context.window_functions().clone(),
-            context.runtime_env(),
-        ))
+        with_extension(context, attached)
     }
 
     /// Takes in all rows of one table, whose key columns are `keys`.

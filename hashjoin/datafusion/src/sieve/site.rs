@@ -14,6 +14,7 @@ use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::replace_children_if_necessary;
 
 use super::KeySieveExec;
+use crate::proxy::Proxy;
 use crate::stock::{Plan, StockOf};
 
 /// The way from a join's probe input to the place of its sieve.
@@ -93,7 +94,7 @@ impl<'a> Place<'a> {
     fn source(self, stock_of: StockOf) -> Option<(usize, usize)> {
         let Self { node, column } = self;
         // A limit would let other rows in, and a wrapper may do anything.
-        if node.fetch().is_some() || node.downcast_delegate().is_some() {
+        if node.fetch().is_some() || Proxy::is_foreign(node) {
             return None;
         }
         if let Some(stock) = stock_of(node) {

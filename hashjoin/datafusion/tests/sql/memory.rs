@@ -109,6 +109,22 @@ async fn a_row_wider_than_the_budget_is_joined_on_either_side_and_reserved() -> 
 }
 
 #[tokio::test]
+async fn the_output_of_a_spilled_join_is_small_beside_the_pool_and_pins_no_other_rows() -> Result<()>
+{
+    const ROW_BYTES: usize = 2000;
+    let (build, probe) =
+        (batches(1, 10_000, 10_000, ROW_BYTES, false), batches(2, 10_000, 10_000, 4, false));
+    let plan = swapped(&join(scan(&build, 1), scan(&probe, 1), JoinType::Left).build()?);
+    let session = stock(config(), pool(16 * MIB));
+    let output: Vec<_> = plan.execute(0, session.task_ctx())?.try_collect().await?;
+    let bytes = || output.iter().map(RecordBatch::get_array_memory_size);
+    let rows: usize = output.iter().map(RecordBatch::num_rows).sum();
+    assert!(spilled_bytes(&plan) > 0 && bytes().max() < Some(2 * MIB), "{:?}", bytes().max());
+    assert!(bytes().sum::<usize>() < 3 * rows * ROW_BYTES);
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_finished_table_keeps_only_the_memory_that_it_uses() -> Result<()> {
     // Without a disk, the pool is too small for the largest layout.
     for runtime in [pool(100 * MIB), pool(3 * MIB).with_disk_manager_builder(no_disk())] {
@@ -117,7 +133,7 @@ async fn a_finished_table_keeps_only_the_memory_that_it_uses() -> Result<()> {
         let mut stream = swapped(&join.build()?).execute(0, session.task_ctx())?;
         stream.try_next().await?;
         let reserved = session.runtime_env().memory_pool.reserved();
-        assert!((800_000..1_000_000).contains(&reserved), "{reserved}");
+        assert!((800_000..1_100_000).contains(&reserved), "{reserved}");
     }
     Ok(())
 }

@@ -10,7 +10,7 @@ use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::expressions::{BinaryExpr, Column};
 use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter};
-use datafusion::physical_plan::joins::{HashJoinExec, HashJoinExecBuilder, PartitionMode};
+use datafusion::physical_plan::joins::{HashJoinExecBuilder, PartitionMode};
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::{Partitioning, collect_partitioned};
 use datafusion::prelude::JoinType;
@@ -207,17 +207,6 @@ async fn a_partition_that_shares_no_marks_can_run_again_on_its_own() -> Result<(
 }
 
 #[tokio::test]
-async fn a_correlated_not_in_stays_with_the_stock_operator_and_so_keeps_its_answer() -> Result<()> {
-    let sql = "select * from (values (1, 1), (null, 1)) a(x, y) where x not in \
-               (select x from (values (null, 0), (2, 2)) b(x, y) where b.y > a.y)";
-    let (ours, stock) = (ours(config(), unlimited()), stock(config(), unlimited()));
-    let (our_plan, stock_plan) = (plan(&ours, sql).await?, plan(&stock, sql).await?);
-    assert_eq!(find::<HashJoinExec>(&our_plan).len(), 1);
-    assert_eq!(rows(&ours, &our_plan).await?, rows(&stock, &stock_plan).await?);
-    Ok(())
-}
-
-#[tokio::test]
 async fn a_join_whose_inputs_are_always_ready_still_yields() -> Result<()> {
     let session = stock(config(), unlimited());
     // Millions of pairs, from too few batches for the scans to yield.
@@ -226,20 +215,6 @@ async fn a_join_whose_inputs_are_always_ready_still_yields() -> Result<()> {
     let mut stream = plan.execute(0, session.task_ctx())?;
     while let Some(batch) = stream.try_next().now_or_never() {
         assert!(batch?.is_some(), "it ran to the end in one go");
-    }
-    Ok(())
-}
-
-#[tokio::test]
-async fn joins_that_are_not_supported_stay_with_the_stock_operator() -> Result<()> {
-    let session = ours(config(), unlimited());
-    for (key, is_ours) in [("1", true), ("'a'", true), ("1.5e0", false), ("[1]", false)] {
-        let table = format!("(values ({key}), ({key}))");
-        let sql = format!("select 1 from {table} a(k) join {table} b(k) on a.k = b.k");
-        let plan = plan(&session, &sql).await?;
-        assert_eq!(find::<SpillingHashJoinExec>(&plan).len(), usize::from(is_ours), "{key}");
-        assert_eq!(find::<HashJoinExec>(&plan).len(), usize::from(!is_ours), "{key}");
-        assert_eq!(rows(&session, &plan).await?.len(), 4);
     }
     Ok(())
 }

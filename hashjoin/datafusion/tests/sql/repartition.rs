@@ -1,0 +1,31 @@
+//! DataFusion's repartitioning beside a join, in a pool that runs short.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use datafusion::datasource::MemTable;
+use datafusion::physical_plan::repartition::RepartitionExec;
+
+use crate::support::*;
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 4)]
+async fn a_repartitioning_that_spills_does_not_hang() -> Result<()> {
+    let batches = batches(1, 8000, 8000, 400, false);
+    let table = Arc::new(MemTable::try_new(batches[0].schema(), vec![batches; 4])?);
+    let config = config()
+        .with_batch_size(2000)
+        .set_usize("datafusion.optimizer.hash_join_single_partition_threshold", 0)
+        .set_usize("datafusion.optimizer.hash_join_single_partition_threshold_rows", 0);
+    for _ in 0..8 {
+        let session = ours(config.clone(), pool(2 * MIB));
+        session.register_table("t", table.clone())?;
+        let sql = "select count(*), max(a.text) = max(b.text) from t a join t b using (id)";
+        let plan = plan(&session, sql).await?;
+        let rows = tokio::time::timeout(Duration::from_secs(60), rows(&session, &plan));
+        assert_eq!(rows.await.context("it hangs")??, ["128000|true"]);
+        let spilled = |node: &Plan| node.metrics().unwrap().spilled_bytes() > Some(0);
+        assert!(find::<RepartitionExec>(&plan).iter().all(spilled));
+    }
+    Ok(())
+}
