@@ -81,9 +81,12 @@ impl Bloom {
         mask(hash) & !self.block(hash).load(Relaxed) == 0
     }
 
-    /// Drops the rows whose hashes are surely absent.
-    pub(super) fn retain_passing(&self, hits: &mut Hits) {
-        let Hits { rows, hashes, masks, .. } = hits;
+    /// Takes the word of each of the rows, drops the rows that are surely absent, and returns
+    /// the words of the others.
+    pub(super) fn retain_passing(&self, words: &[u64], hits: &mut Hits) -> Vec<u64> {
+        let Hits { rows, cells: hashes, masks, .. } = hits;
+        hashes.clear();
+        hashes.extend(words.iter().map(|&word| self.mixer.mix(word)));
         masks.clear();
         for first in (0..hashes.len()).step_by(64) {
             let (rest, mut passed) = (&hashes[first..], 0);
@@ -95,13 +98,13 @@ impl Bloom {
             }
             masks.push(passed);
         }
-        let mut kept = 0;
+        let mut kept = Vec::with_capacity(masks.iter().map(|it| it.count_ones() as usize).sum());
         for_each_set_bit(masks, |at| {
-            (rows[kept], hashes[kept]) = (rows[at], hashes[at]);
-            kept += 1;
+            rows[kept.len()] = rows[at];
+            kept.push(words[at]);
         });
-        rows.truncate(kept);
-        hashes.truncate(kept);
+        rows.truncate(kept.len());
+        kept
     }
 }
 

@@ -91,7 +91,7 @@ impl Dense {
             return hits.cells.extend(words.iter().map(|&word| cells[self.place(word)]));
         }
         let look_up = |at: usize| {
-            if let Some(&later) = words.get(at + 2 * AHEAD) {
+            if let Some(&later) = words.get(at + AHEAD) {
                 prefetch(cells.as_ptr().wrapping_add(self.place(later)));
             }
             cells[self.place(words[at])]

@@ -6,9 +6,10 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use pagecache::memory::prefetch;
 
 use super::dense::{Dense, SharedDense};
-use super::lines::{Lines, SharedLines};
+use super::lines::Lines;
 use super::memory::AHEAD;
 use super::ranked::{Ranked, SharedRanked};
+use super::shared_lines::SharedLines;
 use super::source::Conflict;
 use super::writers::Writers;
 

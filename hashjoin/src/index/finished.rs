@@ -1,5 +1,6 @@
 //! An index that is ready for look-ups.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
@@ -7,6 +8,7 @@ use super::bloom::{Bloom, LazyBloom};
 use super::directory::Directory;
 use super::frozen::Frozen;
 use super::hits::{self, Hits, Pairs};
+use super::lines::Lines;
 use crate::hash::Mixer;
 #[cfg(feature = "reference")]
 use crate::reference::Chained;
@@ -78,16 +80,7 @@ impl Index {
         match &self.body {
             Body::Flat(Directory::Dense(dense), _) => dense.find(words, hits),
             Body::Flat(Directory::Ranked(ranked), _) => ranked.find(words, hits),
-            Body::Flat(Directory::Lines(lines), _) => {
-                hits.hash(words, self.mixer);
-                if hits.mostly_missed
-                    && lines.bytes() >= FILTERED_BYTES_MIN
-                    && let Some(bloom) = self.bloom.advance(|slice, bloom| self.fill(slice, bloom))
-                {
-                    bloom.retain_passing(hits);
-                }
-                lines.find(hits);
-            }
+            Body::Flat(Directory::Lines(lines), _) => self.find_in_lines(lines, words, hits),
             #[cfg(feature = "reference")]
             Body::Chained(chained) => chained.find(words, &hits.rows, &mut hits.cells),
         }
@@ -95,6 +88,20 @@ impl Index {
         debug_assert_eq!(hits.rows.len(), hits.cells.len(), "each hit has a cell");
         debug_assert!(hits.rows.is_sorted(), "hits keep the order of the probe rows");
         hits.mostly_missed = hits.len() < asked / 2;
+    }
+
+    fn find_in_lines(&self, lines: &Lines, all: &[u64], hits: &mut Hits) {
+        let mut words = Cow::Borrowed(all);
+        if hits.len() < all.len() {
+            words = hits.rows.iter().map(|&row| all[row as usize]).collect();
+        }
+        if hits.mostly_missed
+            && lines.bytes() >= FILTERED_BYTES_MIN
+            && let Some(bloom) = self.bloom.advance(|slice, bloom| self.fill(slice, bloom))
+        {
+            words = bloom.retain_passing(&words, hits).into();
+        }
+        lines.find(&words, self.mixer, hits);
     }
 
     /// The cell of one word, for [`Index::pop`].

@@ -4,11 +4,14 @@ use std::ops::Range;
 
 use pagecache::memory::prefetch;
 
+use super::line::GROUP;
 use super::memory::AHEAD;
-use crate::hash::Mixer;
 
 /// Values are copied this many at a time, so the last run is followed by as many spare ones.
 pub const RUN_STRIDE: usize = 4;
+
+/// A run takes several cache lines, and longer than a row.
+const RUNS_AHEAD: usize = AHEAD / 4;
 
 /// Probe rows, ascending, each with what is left of its cell.
 #[derive(Debug, Default)]
@@ -17,11 +20,11 @@ pub struct Hits {
     pub cells: Vec<u64>,
     /// The first hit that has not been expanded in full.
     next: usize,
-    pub(super) hashes: Vec<u64>,
-    /// A bit for each hash.
+    pub(super) hashes: Vec<[u64; GROUP]>,
+    /// A bit for each word.
     pub(super) masks: Vec<u64>,
-    /// The hashes whose home line was full and did not hold them.
-    pub(super) displaced: Vec<u32>,
+    /// Groups of words, with a bit for each word whose home line was full and did not hold it.
+    pub(super) displaced: Vec<(u32, u32)>,
     /// Whether most rows of the last piece found nothing.
     pub(super) mostly_missed: bool,
 }
@@ -139,15 +142,6 @@ impl Hits {
         }
     }
 
-    pub(super) fn hash(&mut self, words: &[u64], mixer: Mixer) {
-        self.hashes.clear();
-        if self.len() == words.len() {
-            self.hashes.extend(words.iter().map(|&word| mixer.mix(word)));
-        } else {
-            self.hashes.extend(self.rows.iter().map(|&row| mixer.mix(words[row as usize])));
-        }
-    }
-
     pub(super) fn drop_empty(&mut self) {
         if self.cells.contains(&0) {
             self.rewind(|_| true);
@@ -160,7 +154,7 @@ impl Hits {
 
     pub(super) fn expand_runs(&mut self, runs: &[u64], limit: usize, pairs: &mut Pairs) {
         while self.next < self.len() && pairs.len() < limit {
-            if let Some(&later) = self.cells.get(self.next + AHEAD) {
+            if let Some(&later) = self.cells.get(self.next + RUNS_AHEAD) {
                 let run = runs.as_ptr().wrapping_add((later >> 32) as usize);
                 let last = (later as u32 as usize).next_multiple_of(RUN_STRIDE) - 1;
                 // Up to three cache lines; a longer run is left to the hardware prefetcher.

@@ -6,6 +6,8 @@ use std::sync::atomic::AtomicU64;
 use zerocopy::FromZeros;
 
 pub const SLOTS: usize = 4;
+/// How many lines are searched together.
+pub const GROUP: usize = 4;
 
 #[derive(Debug, FromZeros)]
 #[repr(C, align(64))]

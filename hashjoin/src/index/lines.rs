@@ -3,128 +3,26 @@
 //! A hash goes to the first free slot from its home line on. A free slot holds the hash zero, so
 //! the one word that hashes to zero has a slot set aside: the first of the first line, its home.
 
-// Relaxed: see `Writers`.
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-
-use pagecache::memory::{Region, prefetch};
+use pagecache::memory::prefetch;
 
 use super::bloom::Bloom;
 use super::frozen::Frozen;
-use super::hits::{Hits, for_each_set_bit};
-use super::line::{Line, SLOTS, SharedLine};
-use super::memory::{AHEAD, SLICE_CELLS, zeroed};
+use super::hits::Hits;
+use super::line::{GROUP, Line, SLOTS, SharedLine};
+use super::memory::{AHEAD, SLICE_CELLS};
 use super::search::{LineSearch, search_lines};
-use super::source::Conflict;
-use super::writers::Writers;
-use crate::Result;
 use crate::hash::{Mixer, scale};
 
-/// At this load one word in 25 is not in its home line.
-const WORDS_PER_LINE: usize = 2;
-const SLICE_LINES: usize = SLICE_CELLS / SLOTS;
+pub const SLICE_LINES: usize = SLICE_CELLS / SLOTS;
 
 #[inline]
-fn following(line: usize, len: usize) -> usize {
+pub fn following(line: usize, len: usize) -> usize {
     if line + 1 == len { 0 } else { line + 1 }
-}
-
-/// The directory while threads fill it.
-#[derive(Debug)]
-pub struct SharedLines {
-    lines: Region<SharedLine>,
-    mixer: Mixer,
-}
-
-impl SharedLines {
-    pub fn new(words: usize, mixer: Mixer) -> Result<Self> {
-        Ok(Self { lines: zeroed(words / WORDS_PER_LINE + 1)?, mixer })
-    }
-
-    pub fn bytes(&self) -> usize {
-        size_of_val::<[SharedLine]>(&self.lines)
-    }
-
-    /// Calls `visit` with the position and cell of each word, in no fixed order.
-    #[inline]
-    pub fn enter(
-        &self,
-        words: &[u64],
-        writers: Writers,
-        mut visit: impl FnMut(usize, &AtomicU64) -> Result<(), Conflict>,
-    ) -> Result<(), Conflict> {
-        let (lines, mixer) = (&*self.lines, self.mixer);
-        let home = |hash| scale(hash, lines.len());
-        let prefetch_line = |line| prefetch(lines.as_ptr().wrapping_add(line));
-        // A word whose home is full waits until the next line has been fetched.
-        let mut displaced = Vec::new();
-        words.iter().take(AHEAD).for_each(|&word| prefetch_line(home(mixer.mix(word))));
-        for (at, &word) in words.iter().enumerate() {
-            if let Some(&later) = words.get(at + AHEAD) {
-                prefetch_line(home(mixer.mix(later)));
-            }
-            let hash = mixer.mix(word);
-            match claim(lines, home(hash), hash, writers) {
-                Some(cell) => visit(at, cell)?,
-                None => {
-                    prefetch_line(home(hash) + 1);
-                    displaced.push((at, hash));
-                }
-            }
-        }
-        for (at, hash) in displaced {
-            let mut others = (home(hash) + 1..lines.len()).chain(0..home(hash));
-            visit(at, others.find_map(|line| claim(lines, line, hash, writers)).ok_or(Conflict)?)?;
-        }
-        Ok(())
-    }
-
-    pub fn slices(&self) -> usize {
-        self.lines.len().div_ceil(SLICE_LINES)
-    }
-
-    pub fn cells(&self, slice: usize) -> impl Iterator<Item = &AtomicU64> + Clone {
-        let lines = self.lines[slice * SLICE_LINES..].iter().take(SLICE_LINES);
-        lines.flat_map(|line| &line.cells)
-    }
-
-    pub fn freeze(self) -> Lines {
-        Lines(Frozen::new(self.lines))
-    }
-}
-
-/// Finds or takes a slot for `hash` in one line, unless others have them all, and gives its cell.
-// Out of line, it adds a sixth to the instructions of filling the directory.
-#[inline(always)]
-fn claim(lines: &[SharedLine], at: usize, hash: u64, writers: Writers) -> Option<&AtomicU64> {
-    let line = &lines[at];
-    loop {
-        // Every slot before the first that is free or ours stays another hash's.
-        let mut open = 0u32;
-        for slot in 0..SLOTS {
-            let held = line.hashes[slot].load(Relaxed);
-            open |= u32::from((held == 0) | (held == hash)) << slot;
-        }
-        if at == 0 && hash != 0 {
-            open &= !1;
-        }
-        if open == 0 {
-            return None;
-        }
-        let slot = open.trailing_zeros() as usize % SLOTS;
-        if writers == Writers::One {
-            line.hashes[slot].store(hash, Relaxed);
-        } else if line.hashes[slot].load(Relaxed) != hash
-            && !writers.set_if_zero(&line.hashes[slot], hash)
-        {
-            continue;
-        }
-        return Some(&line.cells[slot]);
-    }
 }
 
 /// The finished directory.
 #[derive(Debug)]
-pub struct Lines(Frozen<SharedLine>);
+pub struct Lines(pub(super) Frozen<SharedLine>);
 
 impl Lines {
     pub fn bytes(&self) -> usize {
@@ -133,15 +31,19 @@ impl Lines {
 
     #[inline]
     pub fn cell(&self, hash: u64) -> u64 {
-        search_from(&self.0, scale(hash, self.0.len()), hash, Line::cell)
+        search_from(&self.0, scale(hash, self.0.len()), hash)
     }
 
-    /// Fills in the cell for each of the hashes in `hits`.
-    pub fn find(&self, hits: &mut Hits) {
-        let Hits { hashes, cells, masks, displaced, .. } = hits;
-        cells.resize(hashes.len(), 0);
-        masks.resize(hashes.len().div_ceil(64), 0);
-        search_lines(Search { lines: &self.0, hashes, cells, masks, displaced });
+    /// Fills in the cell for each of `words`, which are those of the rows of `hits`.
+    pub fn find(&self, words: &[u64], mixer: Mixer, hits: &mut Hits) {
+        let (Hits { hashes, cells, displaced, .. }, (groups, rest)) = (hits, words.as_chunks());
+        cells.resize(words.len(), 0);
+        hashes.resize(groups.len(), [0; GROUP]);
+        let (cells, rest_cells) = cells.as_chunks_mut();
+        search_lines(Search { lines: &self.0, mixer, groups, hashes, cells, displaced });
+        for (cell, &word) in rest_cells.iter_mut().zip(rest) {
+            *cell = self.cell(mixer.mix(word));
+        }
     }
 
     pub fn fill(&self, slice: usize, bloom: &mut Bloom) -> bool {
@@ -155,9 +57,9 @@ impl Lines {
 }
 
 #[inline]
-fn search_from(lines: &[Line], mut at: usize, hash: u64, cell: impl Fn(&Line, u64) -> u64) -> u64 {
+fn search_from(lines: &[Line], mut at: usize, hash: u64) -> u64 {
     for _ in 0..lines.len() {
-        let found = cell(&lines[at], hash);
+        let found = lines[at].cell(hash);
         if (found != 0) | !lines[at].is_full() {
             return found;
         }
@@ -168,44 +70,68 @@ fn search_from(lines: &[Line], mut at: usize, hash: u64, cell: impl Fn(&Line, u6
 
 struct Search<'a> {
     lines: &'a [Line],
-    hashes: &'a [u64],
-    cells: &'a mut [u64],
-    masks: &'a mut [u64],
-    displaced: &'a mut Vec<u32>,
+    mixer: Mixer,
+    groups: &'a [[u64; GROUP]],
+    hashes: &'a mut [[u64; GROUP]],
+    cells: &'a mut [[u64; GROUP]],
+    displaced: &'a mut Vec<(u32, u32)>,
 }
 
 impl LineSearch for Search<'_> {
     /// Looks only at home lines at first, without a branch, and then at the few that overflowed.
     // Out of line, it would not be compiled for AVX2.
     #[inline(always)]
-    fn run(self, cell: impl Fn(&Line, u64) -> u64) {
-        let Self { lines, hashes, cells, masks, displaced } = self;
-        let home = |hash| scale(hash, lines.len());
-        let prefetch_line = |at| prefetch(lines.as_ptr().wrapping_add(at));
-        hashes.iter().take(AHEAD).for_each(|&hash| prefetch_line(home(hash)));
-        for (block, (cells, mask)) in cells.chunks_mut(64).zip(&mut *masks).enumerate() {
-            let (rest, mut overflowed) = (&hashes[block * 64..], 0);
-            for (at, (&hash, found)) in rest.iter().zip(cells).enumerate() {
-                if let Some(&later) = rest.get(at + AHEAD) {
-                    prefetch_line(home(later));
-                }
-                let line = &lines[home(hash)];
-                let cell = cell(line, hash);
-                overflowed |= u64::from((cell == 0) & line.is_full()) << at;
-                *found = cell;
-            }
-            *mask = overflowed;
+    fn run(self, search: impl Fn([&Line; GROUP], &[u64; GROUP]) -> ([u64; GROUP], u32)) {
+        let Self { lines, mixer, groups, hashes, cells, displaced } = self;
+        let (hashes, cells) = (&mut hashes[..groups.len()], &mut cells[..groups.len()]);
+        // Hashing on the way lets the wait for the words overlap with that for the lines.
+        let fetch = |word| {
+            let hash = mixer.mix(word);
+            prefetch(lines.as_ptr().wrapping_add(scale(hash, lines.len())));
+            hash
+        };
+        for (hashes, words) in hashes.iter_mut().zip(groups).take(AHEAD / GROUP) {
+            *hashes = words.map(fetch);
         }
-        displaced.clear();
-        for_each_set_bit(masks, |at| displaced.push(at as u32));
-        let second = |position: u32| following(home(hashes[position as usize]), lines.len());
-        displaced.iter().take(AHEAD).for_each(|&position| prefetch_line(second(position)));
-        for (at, &position) in displaced.iter().enumerate() {
-            if let Some(&later) = displaced.get(at + AHEAD) {
-                prefetch_line(second(later));
+        displaced.resize(groups.len(), (0, 0));
+        let (displaced, mut len) = (&mut displaced[..], 0);
+        for at in 0..groups.len() {
+            if let Some(&[a, b, c, d]) = groups.get(at + AHEAD / GROUP) {
+                hashes[at + AHEAD / GROUP] = [fetch(a), fetch(b), fetch(c), fetch(d)];
             }
-            cells[position as usize] =
-                search_from(lines, second(position), hashes[position as usize], &cell);
+            let home = |lane: usize| &lines[scale(hashes[at][lane], lines.len())];
+            let (found, lanes) = search([home(0), home(1), home(2), home(3)], &hashes[at]);
+            (cells[at], displaced[len]) = (found, (at as u32, lanes));
+            len += usize::from(lanes != 0);
         }
+        search_displaced(lines, hashes, cells, &mut displaced[..len]);
+    }
+}
+
+/// Takes one word of each group a round, so that little depends on a branch.
+fn search_displaced(
+    lines: &[Line],
+    hashes: &[[u64; GROUP]],
+    cells: &mut [[u64; GROUP]],
+    mut displaced: &mut [(u32, u32)],
+) {
+    let first = |(at, lanes): (u32, u32)| (at as usize, lanes.trailing_zeros() as usize % GROUP);
+    let second_line = |hash| following(scale(hash, lines.len()), lines.len());
+    let fetch = |&group: &(u32, u32)| {
+        let (at, lane) = first(group);
+        prefetch(lines.as_ptr().wrapping_add(second_line(hashes[at][lane])));
+    };
+    while !displaced.is_empty() {
+        displaced.iter().take(AHEAD).for_each(fetch);
+        let mut kept = 0;
+        for number in 0..displaced.len() {
+            displaced.get(number + AHEAD).into_iter().for_each(fetch);
+            let (group, lanes) = displaced[number];
+            let (at, lane) = first((group, lanes));
+            cells[at][lane] = search_from(lines, second_line(hashes[at][lane]), hashes[at][lane]);
+            displaced[kept] = (group, lanes & (lanes - 1));
+            kept += usize::from(lanes & (lanes - 1) != 0);
+        }
+        displaced = &mut displaced[..kept];
     }
 }

@@ -5,8 +5,8 @@ use zerocopy::FromZeros;
 
 use crate::{Error, Result};
 
-/// How many rows ahead memory is prefetched: enough to cover a miss to main memory.
-pub const AHEAD: usize = 32;
+/// How many rows ahead memory is prefetched. A row takes about 2 ns, and a miss under load 250.
+pub const AHEAD: usize = 128;
 
 /// The cells of one slice, which is the unit of work on a whole directory.
 pub const SLICE_CELLS: usize = 1 << 17;

@@ -15,10 +15,10 @@ use super::directory::SharedDirectory;
 use super::finished::{Body, Cells, Index, ROWS_MAX};
 use super::frozen::Frozen;
 use super::hits::RUN_STRIDE;
-use super::lines::SharedLines;
 use super::memory::zeroed;
 use super::policy::IndexPolicy;
 use super::ranked::WordBits;
+use super::shared_lines::SharedLines;
 use super::source::{Conflict, Source};
 use super::word_stats::WordStats;
 use super::writers::Writers;
@@ -144,6 +144,9 @@ impl IndexPhase {
                         cell.store(values[at] ^ salt, Relaxed);
                         (values[at] != salt).then_some(()).ok_or(Conflict)
                     });
+                }
+                if let (SharedDirectory::Lines(lines), Writers::One) = (directory, writers) {
+                    return lines.append(words, values, salt);
                 }
                 directory.enter(words, writers, |at, cell| {
                     let fits = values[at] != salt && writers.set_if_zero(cell, values[at] ^ salt);

@@ -102,7 +102,7 @@ impl SharedRanked {
         mut visit: impl FnMut(usize, &AtomicU64) -> Result<(), Conflict>,
     ) -> Result<(), Conflict> {
         let (blocks, cells, first) = (&*self.blocks, &*self.cells, self.first);
-        let mut places = [0; 2 * AHEAD];
+        let mut places = [0; AHEAD];
         for (start, words) in (0..).step_by(places.len()).zip(words.chunks(places.len())) {
             for (found, word) in places.iter_mut().zip(words) {
                 let offset = word.wrapping_sub(first);
@@ -185,7 +185,7 @@ impl Ranked {
 
         let cells = &*self.cells;
         found.clear();
-        for rows in rows.chunks(2 * AHEAD) {
+        for rows in rows.chunks(AHEAD) {
             let start = found.len();
             found.extend(rows.iter().map(|&row| {
                 let (block, offset) = locate(words[row as usize]);

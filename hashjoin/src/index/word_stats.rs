@@ -28,10 +28,7 @@ impl WordStats {
         let extent = Extent::of(words.iter().map(|&word| {
             let hash = mixer.mix(word);
             let (register, rest) = (&mut least[scale(hash, REGISTERS)], (hash >> 23) as u32);
-            if rest < *register {
-                std::hint::cold_path();
-                *register = rest;
-            }
+            *register = rest.min(*register);
             word as i64
         }));
         self.rows += words.len();

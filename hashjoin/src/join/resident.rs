@@ -12,8 +12,8 @@ use crate::index::{Conflict, Index, IndexPhase, LinkMode, Linking, Source, Visit
 use crate::meter::Charge;
 use crate::plan::Context;
 
-/// The rows that are indexed at a time, whose values stay in the first-level cache.
-const SLICE_ROWS: usize = 2048;
+/// The rows that are indexed at a time, whose values stay in the second-level cache.
+const SLICE_ROWS: usize = 8192;
 
 /// Build rows that wait for an index.
 pub struct HeldRows<F: Kernel> {
