@@ -8,15 +8,15 @@ use arrow_array::{Array, ArrayRef, RecordBatch, UInt32Array};
 use arrow_schema::ArrowError;
 
 use super::assemble::Assembly;
-use super::codec;
 use super::gather::{pick_owned, to_owned};
 use super::input::{Input, Predicate, Projection};
-use super::keys::{KeyCoder, compare};
+use super::keys::KeyCoder;
 use super::narrow::NarrowColumn;
 use super::packing::Packing;
 use super::rows::ArrowRows;
 use super::short_keys::ShortKeys;
 use super::weight::Weight;
+use super::{codec, compare};
 use crate::extent::Extent;
 use crate::format::{Built, Kernel, Picked, Piece, RowRefs};
 use crate::index::Pairs;
@@ -236,16 +236,13 @@ impl Kernel for Arrow {
         {
             return keys.retain_equal(refs, strings, pairs);
         }
-        let mut equal = vec![true; pairs.len()];
-        for (key, column) in probe.rows.keys.columns.iter().enumerate() {
-            let build = |at: usize| {
-                let (piece, row) = refs.locate(pairs.values[at]);
+        let compared = &probe.rows.keys.columns[..self.coder.compared_columns()];
+        for (key, column) in compared.iter().enumerate() {
+            let build = |value| {
+                let (piece, row) = refs.locate(value);
                 (&built.pieces[piece].rows.keys.columns[key], row)
             };
-            compare(column, &pairs.rows, build, &mut equal);
-        }
-        if equal.contains(&false) {
-            pairs.retain(|at, _, _| equal[at]);
+            compare::retain_equal(column, build, self.coder.nulls_equal, pairs);
         }
     }
 

@@ -1,17 +1,13 @@
-//! From a row's key columns to its word, and the full comparison where the word is only a hash.
+//! From a row's key columns to its word.
 
 use arrow_array::ArrayRef;
 use arrow_buffer::{NullBuffer, ScalarBuffer};
 use arrow_schema::DataType;
-use pagecache::memory::prefetch;
 
 use super::key_class::word_bits;
 use super::key_column::{ByteValues, KeyColumn, KeyValues};
 use super::lanes;
 use crate::hash::{BytesHasher, Mixer, ShortKey};
-
-/// How many candidates' cache misses are overlapped.
-const COMPARE_ROWS: usize = 128;
 
 #[derive(Debug, Default)]
 pub struct Keys {
@@ -44,7 +40,7 @@ pub struct KeyCoder {
     classes: Vec<DataType>,
     /// The bits of each column, if all of them fit in a word, with a flag each if NULLs match.
     fields: Option<Vec<u32>>,
-    nulls_equal: bool,
+    pub nulls_equal: bool,
     mixer: Mixer,
     hasher: BytesHasher,
 }
@@ -65,6 +61,13 @@ impl KeyCoder {
 
     pub fn is_exact(&self) -> bool {
         self.fields.is_some()
+    }
+
+    /// How many of the key columns must be compared where words agree. A last column of words is
+    /// added to the hash of the others, so it is equal if they are.
+    pub fn compared_columns(&self) -> usize {
+        let is_implied = self.classes.last().and_then(word_bits).is_some() && !self.nulls_equal;
+        self.classes.len() - usize::from(is_implied)
     }
 
     /// The most that a row's encoded columns take.
@@ -109,6 +112,14 @@ impl KeyCoder {
     fn hash(&self, columns: &[KeyColumn], len: usize, longest_bytes: &mut usize) -> Vec<u64> {
         let mut words = vec![0; len];
         for (number, column) in columns.iter().enumerate() {
+            let add = |word: &mut u64, own: u64| {
+                let earlier = if number == 0 { 0 } else { self.mixer.mix(*word).rotate_left(32) };
+                *word = earlier.wrapping_add(own);
+            };
+            if let (KeyValues::Words(values), None) = (&column.values, &column.nulls) {
+                words.iter_mut().zip(values.iter()).for_each(|(word, &own)| add(word, own));
+                continue;
+            }
             for (row, word) in words.iter_mut().enumerate() {
                 let own = match &column.values {
                     _ if column.is_null(row) => self.mixer.seed(),
@@ -119,51 +130,9 @@ impl KeyCoder {
                         self.hasher.word(string)
                     }
                 };
-                let earlier = if number == 0 { 0 } else { self.mixer.mix(*word).rotate_left(32) };
-                *word = earlier.wrapping_add(own);
+                add(word, own);
             }
         }
         words
-    }
-}
-
-/// Clears `equal` for each candidate whose two rows differ in one column. `build` gives a
-/// candidate's column and row on the build side.
-pub fn compare<'a>(
-    probe: &KeyColumn,
-    rows: &[u32],
-    build: impl Fn(usize) -> (&'a KeyColumn, usize),
-    equal: &mut [bool],
-) {
-    let mut places = Vec::with_capacity(COMPARE_ROWS);
-    let mut strings = Vec::with_capacity(COMPARE_ROWS);
-    let blocks = rows.chunks(COMPARE_ROWS).zip(equal.chunks_mut(COMPARE_ROWS));
-    for (start, (rows, equal)) in (0..).step_by(COMPARE_ROWS).zip(blocks) {
-        places.clear();
-        places.extend((start..start + rows.len()).map(&build).inspect(|&(column, row)| {
-            match &column.values {
-                KeyValues::Words(words) => prefetch(words.as_ptr().wrapping_add(row)),
-                KeyValues::Bytes(bytes) => bytes.prefetch(row),
-            }
-        }));
-        strings.clear();
-        strings.extend(places.iter().map(|&(column, row)| {
-            let KeyValues::Bytes(bytes) = &column.values else { return &[][..] };
-            let string = bytes.get(row);
-            prefetch(string.as_ptr());
-            prefetch(string.as_ptr_range().end.wrapping_sub(1));
-            string
-        }));
-        for (at, (&(column, row), equal)) in places.iter().zip(equal).enumerate() {
-            let own = rows[at] as usize;
-            *equal &= match (&probe.values, &column.values) {
-                _ if probe.is_null(own) || column.is_null(row) => {
-                    probe.is_null(own) == column.is_null(row)
-                }
-                (KeyValues::Words(ours), KeyValues::Words(theirs)) => ours[own] == theirs[row],
-                (KeyValues::Bytes(ours), _) => ours.get(own) == strings[at],
-                (KeyValues::Words(_), KeyValues::Bytes(_)) => false,
-            };
-        }
     }
 }

@@ -2,6 +2,7 @@
 
 mod assemble;
 pub mod codec;
+mod compare;
 mod dictionary;
 pub mod gather;
 pub mod input;

@@ -12,11 +12,10 @@ use pagecache::memory::{Region, prefetch};
 use super::key_column::ByteValues;
 use crate::format::RowRefs;
 use crate::hash::ShortKey;
-use crate::index::Pairs;
+use crate::index::{AHEAD, Pairs};
 
 /// The keys of fewer rows stay in the processor's cache anyway.
 const ROWS_MIN: usize = 1 << 16;
-const AHEAD: usize = 24;
 
 #[derive(Debug)]
 pub struct ShortKeys {
