@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::claims::is_peer;
+
 /// A library or program that a suite measures beside the arms.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Peer {
@@ -30,5 +32,5 @@ impl Peer {
 
 /// Splits the name of an arm such as `peer:lmdb:write-map` into `peer:lmdb` and the mode.
 pub(crate) fn split_mode(arm: &str) -> Option<(&str, &str)> {
-    arm.rsplit_once(':').filter(|(peer, _)| peer.starts_with("peer:"))
+    arm.rsplit_once(':').filter(|(peer, _)| is_peer(peer))
 }

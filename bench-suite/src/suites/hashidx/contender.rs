@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::{Engine, Work, Workload, reads, writes};
-use crate::harness::{Case, Run, Sample};
+use crate::harness::{Case, Run, Sample, is_peer};
 
 /// Some peers would take minutes for a case's writes. Stopping early only spares them the growth.
 const PEER_TIME_LIMIT: Duration = Duration::from_millis(1500);
@@ -30,7 +30,7 @@ impl Contender {
         let enter = move |case: &mut Case, name: &str, workload: &Workload| {
             if engine.supports(workload) {
                 let mut workload = workload.clone();
-                if name.starts_with("peer:") {
+                if is_peer(name) {
                     workload.time_limit.get_or_insert(PEER_TIME_LIMIT);
                     workload.measures_disk = false;
                     // A peer reuses the heap that earlier runs left, and seems to take nothing.
