@@ -31,6 +31,8 @@ const INDEX_ROW_BYTES: usize = 42;
 const KEY_ROW_BYTES: usize = 8;
 /// What an index may take beyond that, to be faster.
 const PADDING_BYTES: usize = 2 << 20;
+/// And for each row, if its one key is wider than a word.
+const KEY_COPY_BYTES: usize = 32;
 /// An input batch may have any size, and a step must be short.
 const STEP_ROWS: usize = 1 << 16;
 
@@ -81,6 +83,7 @@ impl Built {
 #[derive(Default)]
 struct Held {
     batches: Vec<RecordBatch>,
+    rows: usize,
     /// Of their buffers and their encoded keys.
     bytes: usize,
     is_whole_input: bool,
@@ -125,15 +128,15 @@ impl Build {
     /// Takes batches until the input ends, or until it is time to spill.
     async fn hold(&mut self, clock: &mut Clock) -> Result<Held> {
         let (mut held, mut buffers) = (Held::default(), RecordBatchMemoryCounter::new());
-        let (key_bytes, mut rows) = (KEY_ROW_BYTES * self.recipe.build.keys.len(), 0);
+        let key_bytes = KEY_ROW_BYTES * self.recipe.build.keys.len();
         while let Some(batch) = self.next_batch(clock).await? {
-            rows += batch.num_rows();
+            held.rows += batch.num_rows();
             held.bytes += buffers.count_batch(&batch) + batch.num_rows() * key_bytes;
             held.batches.push(batch);
             if !self.allowance.can_spill() {
                 // With no other way out, the index gets to ask for its real size later.
                 self.allowance.ensure(held.bytes)?;
-            } else if !self.may_hold(held.bytes + rows * INDEX_ROW_BYTES) {
+            } else if !self.may_hold(held.bytes + held.rows * INDEX_ROW_BYTES) {
                 return Ok(held);
             }
         }
@@ -170,7 +173,9 @@ impl Build {
         held: Held,
         clock: &mut Clock,
     ) -> Result<(Join<Arrow>, Table<Arrow>)> {
-        let is_roomy = self.allowance.request(self.allowance.bytes() + PADDING_BYTES);
+        let copied_rows = if self.recipe.build.has_one_wide_key() { held.rows } else { 0 };
+        let padding_bytes = PADDING_BYTES + copied_rows * KEY_COPY_BYTES;
+        let is_roomy = self.allowance.request(self.allowance.bytes() + padding_bytes);
         let options = self.recipe.options().batch_rows(self.batch_rows).pads_index(is_roomy);
         let join = self.recipe.plan(options, Numbering::default()).map_err(convert)?;
         let mut builder = join.builder();

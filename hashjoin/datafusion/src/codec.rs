@@ -22,7 +22,7 @@ use datafusion_proto::physical_plan::{
 };
 use datafusion_proto::protobuf::PhysicalPlanNode;
 
-use crate::rule::{Tables, swap_joins};
+use crate::rule::{Tables, guard_if_ours, swap_joins};
 use crate::{KeySieveExec, SpillingHashJoinExec};
 
 /// No protobuf message starts with a zero byte, so no other codec's node is taken for ours.
@@ -81,7 +81,8 @@ impl SpillingJoinCodec {
             plan_datafusion_err!("a spilling hash join holds a {} for its join", plan.name())
         })?;
         let stock = stock.builder().with_new_children(inputs.to_vec())?.build()?;
-        Ok(SpillingHashJoinExec::or_stock(stock))
+        // A guard is encoded as the repartitioning that it passes for.
+        guard_if_ours(SpillingHashJoinExec::or_stock(stock))
     }
 }
 
@@ -113,7 +114,7 @@ impl PhysicalExtensionCodec for SpillingJoinCodec {
         if !self.swaps_on_arrival {
             return self.inner.try_decode(buf, inputs, context, converter);
         }
-        let swap = |input| swap_joins(Arc::clone(input), Tables::All);
+        let swap = |input| guard_if_ours(swap_joins(Arc::clone(input), Tables::All)?);
         let inputs = inputs.iter().map(swap).collect::<Result<Vec<_>>>()?;
         self.inner.try_decode(buf, &inputs, context, converter)
     }

@@ -222,6 +222,11 @@ impl Input {
         Ok(Self { keys, schema, numbered_schema: Arc::new(Schema::new(fields)), computed })
     }
 
+    pub fn has_one_wide_key(&self) -> bool {
+        let width = |key| self.schema.field(key).data_type().primitive_width();
+        matches!(self.keys[..], [key] if width(key).is_none_or(|bytes| bytes > size_of::<u64>()))
+    }
+
     /// Adds the computed keys to a batch of the child.
     pub fn widen(&self, child: &RecordBatch) -> Result<RecordBatch> {
         let (mut columns, rows) = (child.columns().to_vec(), child.num_rows());

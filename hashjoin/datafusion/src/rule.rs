@@ -57,10 +57,7 @@ impl PhysicalOptimizerRule for SpillingJoinRule {
         if config.optimizer.enable_join_dynamic_filter_pushdown {
             plan = add_sieves(plan)?;
         }
-        if !plan.exists(|node| Ok(node.is::<SpillingHashJoinExec>()))? {
-            return Ok(plan);
-        }
-        plan.transform_up(|node| repartition::guard(node).map(Transformed::yes)).data()
+        guard_if_ours(plan)
     }
 
     fn name(&self) -> &str {
@@ -98,6 +95,12 @@ pub(crate) fn swap_joins(plan: Plan, tables: Tables) -> Result<Plan> {
         }))
     };
     plan.transform_up(swap).data()
+}
+
+/// A plan without a join of ours stays as it is.
+pub(crate) fn guard_if_ours(plan: Plan) -> Result<Plan> {
+    let has_ours = plan.exists(|node| Ok(node.is::<SpillingHashJoinExec>()))?;
+    if has_ours { repartition::guard_all(plan) } else { Ok(plan) }
 }
 
 fn add_sieves(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {

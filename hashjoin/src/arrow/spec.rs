@@ -125,7 +125,8 @@ impl JoinSpec {
             _ => mirrors(&inputs),
         };
         let has_mark = matches!(options.kind, JoinKind::Mark(_));
-        let may_copy_keys = options.budget_bytes.is_none() && !options.nulls_equal;
+        let may_copy_keys =
+            options.pads_index && options.budget_bytes.is_none() && !options.nulls_equal;
         Ok(Arrow { inputs, coder, output, filter, mirrors, has_mark, may_copy_keys })
     }
 

@@ -1,8 +1,8 @@
 //! Copying and storing rows outside a join.
 
-use hashjoin::arrow::arrow_array::RecordBatch;
 use hashjoin::arrow::arrow_array::types::Int8Type;
-use hashjoin::arrow::batches::{compact, copy_rows, decode, encode};
+use hashjoin::arrow::arrow_array::{ArrayRef, RecordBatch};
+use hashjoin::arrow::batches::{compact, copy_rows, decode, encode, unpin};
 
 use crate::arrow_dictionaries::dictionary;
 use crate::arrow_model::numbered;
@@ -36,6 +36,17 @@ fn a_compact_copy_holds_only_its_own_values() {
     let copy = compact(&all.slice(5, 2)).unwrap();
     assert!(copy.get_array_memory_size() < all.get_array_memory_size() / 4);
     assert_eq!(contents(&[copy]), contents(&[all.slice(5, 2)]));
+}
+
+#[test]
+fn unpinning_copies_a_few_views_of_many_and_leaves_dictionaries_shared() {
+    let all = numbered(vec![views(100), dictionary::<Int8Type>(views(100))]);
+    let (few, is_same) =
+        (all.slice(5, 2), |a: &ArrayRef, b: &ArrayRef| a.to_data().ptr_eq(&b.to_data()));
+    let copy = unpin(&few).unwrap();
+    assert!(copy.column(0).get_buffer_memory_size() < few.column(0).get_buffer_memory_size() / 10);
+    assert!(is_same(copy.column(1), few.column(1)));
+    assert_eq!(copy, few);
 }
 
 #[test]

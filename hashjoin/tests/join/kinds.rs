@@ -30,6 +30,17 @@ fn not_in_differs_from_not_exists_on_nulls(arm: JoinOptions) {
     }
 }
 
+#[test]
+fn the_filter_of_not_in_judges_null_keys_unless_told_not_to() {
+    let survivors = |filters_null_keys, inner: &[Option<u32>]| {
+        let options = JoinOptions::new().kind(JoinKind::NullAwareAnti(Side::Left));
+        let join = Join::plain_filtered(options.filters_null_keys(filters_null_keys), |_, _| false);
+        run(&join.unwrap(), &[Some(1), None], inner).unwrap().0.len()
+    };
+    assert_eq!([true, false].map(|filters| survivors(filters, &[Some(1)])), [2, 1]);
+    assert_eq!([true, false].map(|filters| survivors(filters, &[Some(1), None])), [2, 0]);
+}
+
 fn one_null_in_one_partition_empties_not_in(arm: JoinOptions) {
     let (left, mut right) = (keys(0..12_000), keys(6_000..18_000));
     let survivors = |right: &[Option<u32>], build_side| {

@@ -2,7 +2,7 @@
 //!
 //! When the pool refuses a batch, the producer spills it. In DataFusion 55, two producers that do
 //! so at once for one output can leave its reader waiting for ever (apache/datafusion#24883). A
-//! join that carries on in a full pool makes that likely. So once the pool has run short, the
+//! join that carries on in a full pool makes that likely. So while the pool is short, the
 //! producers take turns.
 
 mod queues;
@@ -11,6 +11,7 @@ use std::any::Any;
 use std::sync::{Arc, OnceLock};
 
 use datafusion::common::Result;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::execution::memory_pool::MemoryLimit;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext, async_try_stream};
 use datafusion::physical_plan::ExecutionPlan;
@@ -24,8 +25,13 @@ use crate::context::with_pool;
 use crate::proxy::{Addition, Proxy};
 use crate::stock::Plan;
 
+/// The plan with a guard on each repartitioning.
+pub fn guard_all(plan: Plan) -> Result<Plan> {
+    plan.transform_up(|node| guard(node).map(Transformed::yes)).data()
+}
+
 /// The node with a guard, if it needs one. One that keeps an order has a file for each producer.
-pub fn guard(node: Plan) -> Result<Plan> {
+fn guard(node: Plan) -> Result<Plan> {
     let stock = node.downcast_ref::<RepartitionExec>().filter(|it| !it.preserve_order());
     let Some(stock) = stock.filter(|_| node.downcast_delegate().is_none()) else { return Ok(node) };
     let input = Proxy::of(Arc::clone(stock.input()), Turnstile);

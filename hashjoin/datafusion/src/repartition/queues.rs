@@ -1,6 +1,5 @@
 //! The pool as the queues of one repartitioning see it.
 
-use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
@@ -11,26 +10,33 @@ use datafusion::execution::memory_pool::{
 use parking_lot::Mutex;
 use tokio::sync::RwLock;
 
-/// Queues can always spill, so they get no more than this part of the pool.
-const POOL_DIVISOR: usize = 4;
+/// After this many turns without a refusal, the producers work side by side again.
+const CALM_TURNS: u32 = 256;
 
 /// Refuses a batch only while no two producers can be spilling.
 #[derive(Debug)]
 pub struct Queues {
     pool: Arc<dyn MemoryPool>,
-    /// Producers hold it for reading until the pool has run short, and for writing from then on.
+    /// Producers hold it for writing while the pool is short, and otherwise for reading.
     turn: RwLock<()>,
     state: Mutex<State>,
 }
 
 #[derive(Debug, Default)]
 struct State {
-    is_short: bool,
+    /// How many more turns are taken alone.
+    lone_turns: u32,
     /// The producers that hold the turn for reading.
     sharers: usize,
     reserved_bytes: usize,
-    /// For each consumer, what it was let off because of sharers: the batches of one turn of each.
-    unreserved_bytes: HashMap<usize, usize>,
+}
+
+impl State {
+    fn take_lone_turn(&mut self) -> bool {
+        let is_due = self.lone_turns > 0;
+        self.lone_turns -= u32::from(is_due);
+        is_due
+    }
 }
 
 struct Sharer<'a>(&'a Mutex<State>);
@@ -59,7 +65,7 @@ impl Queues {
 
     /// Whoever has a turn waits only for room in the queues, as all other producers then do.
     pub async fn in_turn(&self, sending: impl Future<Output = ()>) {
-        if self.state.lock().is_short {
+        if self.state.lock().take_lone_turn() {
             let _alone = self.turn.write().await;
             sending.await;
         } else {
@@ -74,19 +80,24 @@ impl MemoryPool for Queues {
     fn try_grow(&self, reservation: &MemoryReservation, bytes: usize) -> Result<()> {
         let mut state = self.state.lock();
         let outcome = match self.pool.memory_limit() {
-            MemoryLimit::Finite(limit) if state.reserved_bytes + bytes > limit / POOL_DIVISOR => {
+            // Queues can spill at little cost, so they leave the rest to those that cannot.
+            MemoryLimit::Finite(limit)
+                if state.reserved_bytes + bytes > limit / 4
+                    && self.pool.reserved() + bytes > limit / 2 =>
+            {
                 resources_err!("the queues of a repartitioning have their part of the pool")
             }
             _ => self.pool.try_grow(reservation, bytes),
         };
-        state.is_short |= outcome.is_err();
-        match outcome {
-            Ok(()) => state.reserved_bytes += bytes,
-            Err(refusal) if state.sharers == 0 => return Err(refusal),
-            Err(_) => {
-                *state.unreserved_bytes.entry(reservation.consumer().id()).or_default() += bytes
+        if let Err(refusal) = outcome {
+            state.lone_turns = CALM_TURNS;
+            if state.sharers == 0 {
+                return Err(refusal);
             }
+            // That overdraws the pool by one turn of each producer at most.
+            self.pool.grow(reservation, bytes);
         }
+        state.reserved_bytes += bytes;
         Ok(())
     }
 
@@ -95,13 +106,8 @@ impl MemoryPool for Queues {
         self.state.lock().reserved_bytes += bytes;
     }
 
-    fn shrink(&self, reservation: &MemoryReservation, mut bytes: usize) {
-        let mut state = self.state.lock();
-        if let Some(unreserved) = state.unreserved_bytes.get_mut(&reservation.consumer().id()) {
-            (*unreserved, bytes) =
-                (unreserved.saturating_sub(bytes), bytes.saturating_sub(*unreserved));
-        }
-        state.reserved_bytes -= bytes;
+    fn shrink(&self, reservation: &MemoryReservation, bytes: usize) {
+        self.state.lock().reserved_bytes -= bytes;
         self.pool.shrink(reservation, bytes);
     }
 

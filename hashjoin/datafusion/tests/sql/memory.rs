@@ -9,6 +9,7 @@ use datafusion::error::DataFusionError;
 use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
 use datafusion::execution::memory_pool::{FairSpillPool, MemoryConsumer, MemoryPool};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::physical_expr::expressions::col;
 use datafusion::physical_plan::analyze::AnalyzeExec;
 use datafusion::prelude::JoinType;
 use futures::TryStreamExt;
@@ -151,6 +152,24 @@ async fn an_index_is_padded_only_where_the_pool_has_room_and_the_padding_is_rese
         assert_eq!(session.runtime_env().memory_pool.reserved() > 2 * MIB, is_padded);
         assert_eq!(spilled_bytes(&plan), 0);
     }
+    Ok(())
+}
+
+#[tokio::test]
+async fn short_string_keys_are_copied_only_where_the_pool_has_room() -> Result<()> {
+    let rows = batches(1, 100_000, i64::MAX, 8, false);
+    let mut reserved = Vec::new();
+    for pool_bytes in [100 * MIB, 18 * MIB] {
+        let (left, right) = (scan(&rows, 1), scan(&rows, 1));
+        let on = vec![(col("text", &left.schema())?, col("text", &right.schema())?)];
+        let plan = swapped(&join(left, right, JoinType::RightSemi).with_on(on).build()?);
+        let session = stock(config(), pool(pool_bytes));
+        let mut stream = plan.execute(0, session.task_ctx())?;
+        stream.try_next().await?;
+        reserved.push(session.runtime_env().memory_pool.reserved());
+        assert_eq!(spilled_bytes(&plan), 0);
+    }
+    assert!(reserved[0] >= reserved[1] + 100_000 * 32, "{reserved:?}");
     Ok(())
 }
 

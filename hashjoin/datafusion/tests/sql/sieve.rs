@@ -170,6 +170,23 @@ async fn a_sieve_is_idle_when_memory_runs_short_after_the_join_has_started() -> 
 }
 
 #[tokio::test]
+async fn sieved_rows_do_not_keep_the_strings_of_dropped_ones_alive() -> Result<()> {
+    const TEXT_BYTES: usize = 200;
+    let session = ours(partitioned().with_batch_size(8192), unlimited());
+    for (name, seed, rows) in [("few", 1, 1000), ("facts", 2, FACTS as i64)] {
+        let batches = batches(seed, rows, 20_000, TEXT_BYTES, true);
+        let table = MemTable::try_new(batches[0].schema(), vec![batches])?;
+        session.register_table(name, Arc::new(table))?;
+    }
+    let plan = plan(&session, "select b.text from few a join facts b on a.key = b.key").await?;
+    datafusion::physical_plan::collect(Arc::clone(&plan), session.task_ctx()).await?;
+    let metrics = find::<KeySieveExec>(&plan)[0].metrics().unwrap();
+    let bytes = metrics.sum(|it| it.value().name() == "output_bytes").unwrap().as_usize();
+    assert!(bytes < FACTS * TEXT_BYTES / 4, "{bytes}");
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_decoded_sieve_still_drops_rows() -> Result<()> {
     let session = with_tables(ours(partitioned(), unlimited()))?;
     let codec = SpillingJoinCodec::default();

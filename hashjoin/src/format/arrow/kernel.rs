@@ -34,7 +34,7 @@ pub struct Arrow {
     /// For each build slot, a probe slot that it can be read from in a pair.
     pub(crate) mirrors: Vec<Option<usize>>,
     pub(crate) has_mark: bool,
-    /// Whether [`ShortKeys`] may be used: there is no budget, and no NULL is ever compared.
+    /// Whether [`ShortKeys`] may be used: memory is not short, and no NULL is ever compared.
     pub(crate) may_copy_keys: bool,
 }
 
