@@ -129,7 +129,7 @@ impl JoinOptions {
         Self { admits_wide_rows, ..self }
     }
 
-    /// Whether an index may take more than its rows need, where that is faster: about 2 MiB, and
+    /// Whether an index may take more than its rows need, where that is faster: up to 4 MiB, and
     /// 32 bytes a row for a copy of short string keys. By default it may, unless there is a budget.
     pub fn pads_index(self, pads_index: bool) -> Self {
         Self { pads_index, ..self }

@@ -189,7 +189,7 @@ impl IndexPhase {
     pub fn next(self) -> Result<Next> {
         let Self { task, word_stats, policy, words } = self;
         let mixer = policy.mixer;
-        let index = |body| Ok(Next::Index(Index::new(body, mixer, words)));
+        let index = |body| Ok(Next::Index(Index::new(body, mixer, policy.filter_room(words))));
         let task = match task {
             Task::SetBits(bits) => Task::Rank(bits),
             Task::Rank(bits) => {

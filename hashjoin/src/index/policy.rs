@@ -16,9 +16,8 @@ const RANKED_RANGE_PER_WORD: u64 = 96;
 const RANKED_PADDED_RANGE_PER_WORD: u64 = 1024;
 const RANKED_PADDED_RANGE_MIN: u64 = 1 << 18;
 
-/// Lines for this many words fill a huge page, which is quicker to get than a quarter as much
-/// memory in small pages.
-const HUGE_PAGE_WORDS: usize = 1 << 16;
+/// With padding, lines and Bloom filters have room for several times their words, up to this many.
+const PADDED_WORDS_MAX: usize = 1 << 17;
 
 /// How a join makes its indexes.
 #[derive(Clone, Copy, Debug)]
@@ -42,10 +41,18 @@ impl IndexPolicy {
         }
     }
 
-    /// How many words to make room for, if there are `words`.
+    /// How many words to make room for, if there are `words`. Fewer then overflow their lines.
     pub(super) fn room(&self, words: usize) -> usize {
-        let is_padded = self.is_padded && words >= HUGE_PAGE_WORDS / 4;
-        if is_padded { words.max(HUGE_PAGE_WORDS) } else { words }
+        self.padded(words, 4)
+    }
+
+    /// The same for a Bloom filter, which then has next to no false positives.
+    pub(super) fn filter_room(&self, words: usize) -> usize {
+        self.padded(words, 8)
+    }
+
+    fn padded(&self, words: usize, factor: usize) -> usize {
+        if self.is_padded { words.max(PADDED_WORDS_MAX.min(words * factor)) } else { words }
     }
 
     /// The widest range of `words` that gets a ranked directory.

@@ -15,6 +15,9 @@ use super::mapping::{self, Paging};
 /// Below this size the allocator is cheaper than a mapping and its page faults.
 const MAPPED_BYTES_MIN: usize = 128 << 10;
 
+/// Up to this size, small pages are few enough for the processor to remember them all.
+const BRIEF_HEAP_BYTES_MAX: usize = 8 << 20;
+
 /// A fixed-length array that starts as zeros, like a `Box<[T]>`.
 ///
 /// A region of 128 KiB or more is mapped from the operating system, in huge pages where they are
@@ -30,6 +33,7 @@ const MAPPED_BYTES_MIN: usize = 128 << 10;
 pub struct Region<T> {
     start: NonNull<T>,
     len: usize,
+    is_mapped: bool,
     owns: PhantomData<T>,
 }
 
@@ -59,29 +63,44 @@ impl<T: FromZeros> Region<T> {
         Self::new(len, Paging::Small)
     }
 
+    /// Like [`Region::zeroed`], for a region that is soon dropped. Up to 8 MiB it comes from the
+    /// global allocator, which can reuse its memory without page faults.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Region::zeroed`].
+    pub fn zeroed_brief(len: usize) -> io::Result<Self> {
+        Self::mapped_from(BRIEF_HEAP_BYTES_MAX + 1, len, Paging::Huge)
+    }
+
     /// For a region that fills from the front, so that a small part in use takes little memory.
     pub(crate) fn zeroed_growing(len: usize) -> io::Result<Self> {
         Self::new(len, Paging::HugeOnceGrown)
     }
 
     fn new(len: usize, paging: Paging) -> io::Result<Self> {
+        Self::mapped_from(MAPPED_BYTES_MIN, len, paging)
+    }
+
+    fn mapped_from(bytes_min: usize, len: usize, paging: Paging) -> io::Result<Self> {
         let layout = Layout::array::<T>(len).map_err(|_| io::ErrorKind::OutOfMemory)?;
+        let is_mapped = layout.size() >= bytes_min;
         let start = if layout.size() == 0 {
             NonNull::dangling()
-        } else if layout.size() < MAPPED_BYTES_MIN {
+        } else if !is_mapped {
             // SAFETY: the size is not zero.
             let start = unsafe { alloc::alloc_zeroed(layout) };
             NonNull::new(start).ok_or(io::ErrorKind::OutOfMemory)?.cast()
         } else {
             mapping::map(layout, paging)?.cast()
         };
-        Ok(Self { start, len, owns: PhantomData })
+        Ok(Self { start, len, is_mapped, owns: PhantomData })
     }
 
     /// Gives the memory of `range` back to the operating system, while other threads go on.
     ///
     /// Those of the system's pages that lie wholly inside the range become zeros. The bytes at
-    /// its edges, and all bytes of a small region, keep their values. So may any byte if the system
+    /// its edges, and all bytes from the allocator, keep their values. So may any byte if the system
     /// refuses, as it does for locked memory: do not count on the zeros.
     ///
     /// # Panics
@@ -102,7 +121,7 @@ impl<T: FromZeros> Region<T> {
     /// It must be sound to overwrite any of the bytes in `range` with zeros now.
     pub(crate) unsafe fn release_unchecked(&self, range: Range<usize>) {
         let part = &self[range.clone()];
-        if size_of_val::<[T]>(self) >= MAPPED_BYTES_MIN {
+        if self.is_mapped {
             // SAFETY: the part lies in this region's mapping, and the caller vouches for the rest.
             unsafe { mapping::release(self.start.add(range.start).cast(), size_of_val(part)) }
         }
@@ -134,7 +153,7 @@ impl<T> Drop for Region<T> {
         // took it from, with the same layout.
         unsafe {
             ptr::drop_in_place::<[T]>(&mut **self);
-            if layout.size() >= MAPPED_BYTES_MIN {
+            if self.is_mapped {
                 mapping::unmap(self.start.cast(), layout.size());
             } else if layout.size() > 0 {
                 alloc::dealloc(self.start.as_ptr().cast(), layout);

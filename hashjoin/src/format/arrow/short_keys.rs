@@ -30,7 +30,7 @@ impl ShortKeys {
     pub fn new(lengths: impl Iterator<Item = usize>) -> Option<Self> {
         let mut rows = 0;
         let starts: Vec<_> = lengths.map(|len| (rows, rows += len).0).collect();
-        let keys = Region::zeroed(Some(rows).filter(|&rows| rows >= ROWS_MIN)?).ok()?;
+        let keys = Region::zeroed_brief(Some(rows).filter(|&rows| rows >= ROWS_MIN)?).ok()?;
         Some(Self { keys, copied: starts.iter().map(|_| Once::new()).collect(), starts })
     }
 
