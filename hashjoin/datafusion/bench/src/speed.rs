@@ -2,13 +2,17 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use datafusion::arrow::array::RecordBatch;
 use datafusion::execution::SessionStateBuilder;
-use datafusion::physical_plan::collect;
+use datafusion::physical_expr::expressions::lit;
+use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::{ExecutionPlan, collect};
 use datafusion::prelude::{SessionConfig, SessionContext};
-use dbparts_bench::harness::{Lazy, Plan, Run, Sample, ScratchDir, time};
+use dbparts_bench::harness::{Lazy, Plan, Run, Sample, ScratchDir, Timed, time};
 use tokio::runtime::Runtime;
 
 use crate::arm::{ARMS, Join};
@@ -30,9 +34,23 @@ pub fn declare(plan: &mut Plan, scale: f64, files: &Lazy<ScratchDir>) {
             let source = source.clone();
             let engine = Lazy::new(move |run| Engine::new(&source, threads, run));
             let shared = engine.clone();
-            plan.case(format!("{name}/t{threads}"))
+            let case = plan
+                .case(format!("{name}/t{threads}"))
                 .about(format!("geometric mean over the 20 queries that join, {about}"))
-                .arms(ARMS, move |&join, run| shared.get(run)?.geometric_mean(join));
+                .arms(ARMS, move |&join, run| {
+                    let engine = shared.get(run)?;
+                    geometric_mean(|query| engine.run(query, join))
+                });
+            if name == "parquet" {
+                let shared = engine.clone();
+                case.note("limit:scan only reads the columns of each query, and drops them.").arm(
+                    "limit:scan",
+                    move |run| {
+                        let engine = shared.get(run)?;
+                        geometric_mean(|query| engine.scan(query))
+                    },
+                );
+            }
             for query in tpch::QUERIES.filter(|&query| tpch::has_join(query)) {
                 let engine = engine.clone();
                 plan.case(format!("{name}/q{query:02}/t{threads}"))
@@ -77,12 +95,18 @@ impl Engine {
         Ok(Self { runtime, stock, ours, answers: RefCell::default() })
     }
 
-    fn geometric_mean(&self, join: Join) -> Result<Sample> {
-        let queries = tpch::QUERIES.filter(|&query| tpch::has_join(query));
-        let logs = queries.map(|query| Ok(self.run(query, join)?.as_secs_f64().ln()));
-        let logs = logs.collect::<Result<Vec<_>>>()?;
-        let mean = (logs.iter().sum::<f64>() / logs.len() as f64).exp();
-        Ok(Sample::rate(1, Duration::from_secs_f64(mean)))
+    /// Runs the leaves of the query's plan, one after the other.
+    fn scan(&self, query: usize) -> Result<Duration> {
+        let (plan, mut elapsed) = (self.plan(&self.stock, query)?, Duration::ZERO);
+        let mut nodes = vec![&plan];
+        while let Some(node) = nodes.pop() {
+            nodes.extend(node.children());
+            if node.children().is_empty() {
+                let nothing = FilterExec::try_new(lit(false), Arc::clone(node))?;
+                elapsed += self.collect(&self.stock, Arc::new(nothing))?.elapsed.wall;
+            }
+        }
+        Ok(elapsed)
     }
 
     /// The first call for a query also runs it off the clock, for the right answer and to warm up.
@@ -102,13 +126,32 @@ impl Engine {
             Join::Stock => &self.stock,
             Join::Ours => &self.ours,
         };
-        let plan = async { session.sql(&tpch::query(query)).await?.create_physical_plan().await };
-        let plan = self.runtime.block_on(plan)?;
-        // On a worker, so that the calling thread is not one thread more.
-        let rows = collect(plan, session.task_ctx());
-        let timed = time(|| Ok(self.runtime.block_on(self.runtime.spawn(rows))??))?;
+        let timed = self.collect(session, self.plan(session, query)?)?;
         let mut answer = tpch::lines(&timed.output)?;
         answer.sort_unstable();
         Ok((timed.elapsed.wall, answer))
     }
+
+    fn plan(&self, session: &SessionContext, query: usize) -> Result<Arc<dyn ExecutionPlan>> {
+        let plan = async { session.sql(&tpch::query(query)).await?.create_physical_plan().await };
+        Ok(self.runtime.block_on(plan)?)
+    }
+
+    /// On a worker, so that the calling thread is not one thread more.
+    fn collect(
+        &self,
+        session: &SessionContext,
+        plan: Arc<dyn ExecutionPlan>,
+    ) -> Result<Timed<Vec<RecordBatch>>> {
+        let rows = collect(plan, session.task_ctx());
+        time(|| Ok(self.runtime.block_on(self.runtime.spawn(rows))??))
+    }
+}
+
+fn geometric_mean(measure: impl Fn(usize) -> Result<Duration>) -> Result<Sample> {
+    let queries = tpch::QUERIES.filter(|&query| tpch::has_join(query));
+    let logs = queries.map(|query| Ok(measure(query)?.as_secs_f64().ln()));
+    let logs = logs.collect::<Result<Vec<_>>>()?;
+    let mean = (logs.iter().sum::<f64>() / logs.len() as f64).exp();
+    Ok(Sample::rate(1, Duration::from_secs_f64(mean)))
 }
