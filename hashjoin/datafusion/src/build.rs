@@ -12,14 +12,14 @@ use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_plan::EmptyRecordBatchStream;
 use futures::TryStreamExt;
 use hashjoin::arrow::Arrow;
-use hashjoin::{Builder, Error, Join, KeyFilter, Prober, Side, Table};
+use hashjoin::{Builder, Error, Join, Prober, Side, Table};
 use parking_lot::Mutex;
 
 use crate::dictionaries::Dictionaries;
 use crate::error::convert;
 use crate::memory::Allowance;
 use crate::metrics::{Clock, Metrics};
-use crate::pushdown::Reporter;
+use crate::pushdown::{LazyFilter, Reporter};
 use crate::recipe::{Numbering, Recipe};
 use crate::sieve::Sieve;
 use crate::spill::SpillDisk;
@@ -30,7 +30,7 @@ const INDEX_ROW_BYTES: usize = 42;
 /// What the encoded form of a key column may take for a row.
 const KEY_ROW_BYTES: usize = 8;
 /// What an index may take beyond that, to be faster.
-const PADDING_BYTES: usize = 2 << 20;
+const PADDING_BYTES: usize = 4 << 20;
 /// And for each row, if its one key is wider than a word.
 const KEY_COPY_BYTES: usize = 32;
 /// An input batch may have any size, and a step must be short.
@@ -65,7 +65,7 @@ pub struct Built {
     pub forks: Vec<Mutex<Option<Prober<Arrow>>>>,
     pub team: TeamStatus,
     /// The probe side has these two only for as long as their memory is reserved.
-    _key_filter: Option<Arc<KeyFilter<Arrow>>>,
+    _key_filter: Option<Arc<LazyFilter>>,
     _sieve: Option<Arc<Sieve>>,
     allowance: Allowance,
 }
@@ -106,7 +106,7 @@ impl Build {
         };
 
         let key_filter = match self.reporter {
-            Some(reporter) => reporter.report(&table).await?,
+            Some(reporter) => Some(reporter.report(&table, self.sieve.as_ref()).await?),
             None => None,
         };
         let members = if self.recipe.tracks_build_rows() { self.probers } else { 0 };
@@ -160,8 +160,8 @@ impl Build {
         let widen = || {
             let batch = input.widen(&batch)?;
             self.dictionaries.observe(Side::Left, &batch)?;
-            let keys = input.keys.iter().map(|&key| batch.column(key));
-            reporter.as_mut().map(|reporter| reporter.observe(keys)).transpose()?;
+            let keys: Vec<_> = input.keys.iter().map(|&key| batch.column(key)).collect();
+            reporter.as_mut().map(|reporter| reporter.observe(&keys)).transpose()?;
             Ok(Some(batch))
         };
         clock.step(widen).await

@@ -1,11 +1,12 @@
 //! Fills in the dynamic filter that the planner has pushed down to the probe side's scans.
 
-mod bloom;
+mod lookup;
+mod members;
 mod summary;
 mod terms;
 
 use std::any::Any;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::datatypes::SchemaRef;
@@ -14,18 +15,19 @@ use datafusion::common::{NullEquality, Result};
 use datafusion::config::ConfigOptions;
 use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::PhysicalExprRef;
-use datafusion::physical_expr::expressions::{
-    CaseExpr, DynamicFilterPhysicalExpr, IsNullExpr, lit,
-};
-use datafusion::physical_plan::joins::{HashExpr, HashJoinExec};
-use datafusion::physical_plan::repartition::REPARTITION_RANDOM_STATE;
+use datafusion::physical_expr::expressions::{DynamicFilterPhysicalExpr, IsNullExpr, lit};
+use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, Partitioning};
+use hashjoin::Table;
 use hashjoin::arrow::Arrow;
-use hashjoin::{KeyFilter, Table};
+pub use members::LazyFilter;
+use members::Members;
 use parking_lot::Mutex;
 use summary::Summary;
-use terms::{binary, chain};
+use terms::chain;
 use tokio::sync::watch;
+
+use crate::sieve::Sieve;
 
 /// A reporter for each table, or none if no scan listens.
 pub fn reporters(
@@ -49,7 +51,10 @@ pub fn reporters(
         // Files that are partitioned by value also count as hashed, with this setting.
         is_routed_by_hash: config.optimizer.preserve_file_partitions == 0
             && stock.children().into_iter().all(is_hashed),
-        predicates: Mutex::new(vec![None; tables]),
+        reports: Mutex::new(Reports {
+            summary: Summary::new(stock, config)?,
+            filters: vec![None; tables],
+        }),
         is_settled: watch::Sender::new(false),
     });
     let reporter = |table| {
@@ -87,29 +92,29 @@ pub struct Reporter {
 
 impl Reporter {
     /// Takes in the key columns of a build batch.
-    pub fn observe<'a>(&mut self, keys: impl Iterator<Item = &'a ArrayRef>) -> Result<()> {
+    pub fn observe(&mut self, keys: &[&ArrayRef]) -> Result<()> {
         self.summary.observe(keys)
     }
 
     /// Waits for the other tables too: a scan that starts earlier would prune nothing.
     ///
-    /// The scans test a Bloom filter for as long as the caller keeps it.
-    pub async fn report(mut self, table: &Table<Arrow>) -> Result<Option<Arc<KeyFilter<Arrow>>>> {
-        let Publisher { keys, schema, is_settled, .. } = &*self.publisher;
-        let (predicate, key_filter) = self.summary.predicate(table, keys, schema).await?;
-        self.publisher.accept(self.table, predicate)?;
-        is_settled
-            .subscribe()
-            .wait_for(|&is_settled| is_settled)
-            .await
-            .expect("we hold the sender");
-        Ok(key_filter)
+    /// The scans can test the table's Bloom filter for as long as the caller keeps it.
+    pub async fn report(
+        mut self,
+        table: &Table<Arrow>,
+        sieve: Option<&Arc<Sieve>>,
+    ) -> Result<Arc<LazyFilter>> {
+        let filter = Arc::new(LazyFilter::of(table));
+        self.publisher.accept(self.table, &mut self.summary, &filter, sieve)?;
+        let mut is_settled = self.publisher.is_settled.subscribe();
+        is_settled.wait_for(|&is_settled| is_settled).await.expect("we hold the sender");
+        Ok(filter)
     }
 }
 
 impl Drop for Reporter {
     fn drop(&mut self) {
-        if self.publisher.predicates.lock()[self.table].is_none() {
+        if self.publisher.reports.lock().filters[self.table].is_none() {
             self.publisher.settle();
         }
     }
@@ -122,47 +127,53 @@ struct Publisher {
     schema: SchemaRef,
     keeps_nulls: bool,
     is_routed_by_hash: bool,
-    /// For each table that has reported, a test that all its keys pass.
-    predicates: Mutex<Vec<Option<PhysicalExprRef>>>,
+    reports: Mutex<Reports>,
     is_settled: watch::Sender<bool>,
 }
 
+/// Of the tables that have reported.
+struct Reports {
+    summary: Summary,
+    filters: Vec<Option<Weak<LazyFilter>>>,
+}
+
 impl Publisher {
-    fn accept(&self, table: usize, predicate: PhysicalExprRef) -> Result<()> {
-        let mut predicates = self.predicates.lock();
-        predicates[table] = Some(predicate);
-        let Some(all) = predicates.iter().cloned().collect() else { return Ok(()) };
-        let updated = self.combine(all).and_then(|predicate| self.filter.update(predicate));
+    fn accept(
+        &self,
+        table: usize,
+        keys: &mut Summary,
+        filter: &Arc<LazyFilter>,
+        sieve: Option<&Arc<Sieve>>,
+    ) -> Result<()> {
+        let Reports { summary, filters } = &mut *self.reports.lock();
+        summary.absorb(keys)?;
+        filters[table] = Some(Arc::downgrade(filter));
+        let Some(filters) = filters.iter().cloned().collect::<Option<Vec<_>>>() else {
+            return Ok(());
+        };
+        let members = match sieve.filter(|sieve| sieve.is_whole() && self.keys.len() == 1) {
+            Some(sieve) => Members::Sieve(Arc::downgrade(sieve)),
+            None if self.is_routed_by_hash && filters.len() > 1 => Members::Routed(filters),
+            None => Members::AnyTable(filters),
+        };
+        let updated = self.publish(summary, members);
         self.settle();
         updated
     }
 
-    fn settle(&self) {
-        self.filter.mark_complete();
-        self.is_settled.send_replace(true);
-    }
-
-    fn combine(&self, predicates: Vec<PhysicalExprRef>) -> Result<PhysicalExprRef> {
+    fn publish(&self, summary: &mut Summary, members: Members) -> Result<()> {
         let mut choices = Vec::new();
         for key in &self.keys {
             if self.keeps_nulls && key.nullable(&self.schema)? {
                 choices.push(Arc::new(IsNullExpr::new(Arc::clone(key))) as _);
             }
         }
-        if self.is_routed_by_hash && predicates.len() > 1 {
-            choices.push(self.route(predicates)?);
-        } else {
-            choices.extend(predicates);
-        }
-        Ok(chain(choices, Operator::Or))
+        choices.push(summary.predicate(&self.keys, &self.schema, members)?);
+        self.filter.update(chain(choices, Operator::Or))
     }
 
-    /// Tests each row against only the table that the repartitioning will send it to.
-    fn route(&self, predicates: Vec<PhysicalExprRef>) -> Result<PhysicalExprRef> {
-        let name = "hash_repartition".to_owned();
-        let hash = Arc::new(HashExpr::new(self.keys.clone(), REPARTITION_RANDOM_STATE, name));
-        let table = binary(hash, Operator::Modulo, lit(predicates.len() as u64));
-        let cases = (0u64..).map(lit).zip(predicates).collect();
-        Ok(Arc::new(CaseExpr::try_new(Some(table), cases, Some(lit(true)))?))
+    fn settle(&self) {
+        self.filter.mark_complete();
+        self.is_settled.send_replace(true);
     }
 }

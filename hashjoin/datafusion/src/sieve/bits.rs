@@ -12,9 +12,13 @@ const BITS_PER_KEY: usize = 256;
 /// More keys would set most of the bits.
 const KEYS_MAX: usize = BITS_MAX / 2;
 
-/// A power of two of bits.
 #[derive(Debug)]
-pub struct KeyBits(Vec<u64>);
+pub struct KeyBits {
+    /// A power of two of them.
+    words: Vec<u64>,
+    /// Every bit that any key has. If those are all low ones, a test can spare itself the fold.
+    key_bits: u64,
+}
 
 #[inline]
 fn fold(key: u64) -> usize {
@@ -29,23 +33,24 @@ impl KeyBits {
     }
 
     pub fn new(bytes: usize) -> Self {
-        Self(vec![0; bytes / size_of::<u64>()])
+        Self { words: vec![0; bytes / size_of::<u64>()], key_bits: 0 }
     }
 
     pub fn bytes(&self) -> usize {
-        size_of_val(&self.0[..])
+        size_of_val(&self.words[..])
     }
 
     /// Whatever lies under a NULL goes in too, which does no harm.
     pub fn add(&mut self, keys: &dyn Array) {
         downcast_integer_array!(
             keys => self.add_values(keys.values()),
-            _ => self.0.fill(u64::MAX)
+            _ => self.words.fill(u64::MAX)
         )
     }
 
     fn add_values<T: Copy + Into<i128>>(&mut self, keys: &[T]) {
-        let (last, words) = (self.0.len() - 1, &mut self.0[..]);
+        let (last, words) = (self.words.len() - 1, &mut self.words[..]);
+        self.key_bits |= keys.iter().fold(0, |bits, &key| bits | key.into() as u64);
         for bit in keys.iter().map(|&key| fold(key.into() as u64)) {
             words[(bit / 64) & last] |= 1 << (bit % 64);
         }
@@ -54,9 +59,10 @@ impl KeyBits {
     /// The keys of both.
     pub fn union(self, other: Self) -> Self {
         let (mut large, small) =
-            if self.0.len() < other.0.len() { (other, self) } else { (self, other) };
-        for words in large.0.chunks_mut(small.0.len()) {
-            words.iter_mut().zip(&small.0).for_each(|(word, other)| *word |= other);
+            if self.words.len() < other.words.len() { (other, self) } else { (self, other) };
+        large.key_bits |= small.key_bits;
+        for words in large.words.chunks_mut(small.words.len()) {
+            words.iter_mut().zip(&small.words).for_each(|(word, other)| *word |= other);
         }
         large
     }
@@ -70,11 +76,19 @@ impl KeyBits {
     }
 
     fn test_values<T: Copy + Into<i128>>(&self, keys: &[T]) -> BooleanBuffer {
-        let words = &self.0[..];
+        if self.key_bits < BITS_MAX as u64 {
+            self.test_bits(keys, |key| key.into() as usize)
+        } else {
+            self.test_bits(keys, |key| fold(key.into() as u64))
+        }
+    }
+
+    fn test_bits<T: Copy>(&self, keys: &[T], bit_of: impl Fn(T) -> usize) -> BooleanBuffer {
+        let words = &self.words[..];
         let last = words.len().checked_sub(1).expect("there are bits");
         let shift_in = |mask: u64, &key: &T| {
-            let bit = fold(key.into() as u64);
-            mask << 1 | words[(bit / 64) & last] >> (bit % 64) & 1
+            let bit = bit_of(key);
+            2 * mask + u64::from(words[(bit / 64) & last] & 1 << (bit % 64) != 0)
         };
         // Keys are read forwards, so that the processor prefetches them.
         let mask = |keys: &[T]| keys.iter().fold(0, shift_in).reverse_bits() >> (64 - keys.len());

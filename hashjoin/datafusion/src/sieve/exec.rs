@@ -39,19 +39,11 @@ impl KeySieveExec {
     }
 }
 
-fn sift(
-    batch: RecordBatch,
-    column: usize,
-    sifters: &mut [Sifter],
-    into: &mut Coalescer,
-) -> Result<()> {
+/// The rows that pass; `None` for all.
+fn sift(batch: &RecordBatch, column: usize, sifters: &mut [Sifter]) -> Result<Option<RecordBatch>> {
     let masks = sifters.iter_mut().filter_map(|sifter| sifter.sift(batch.column(column)));
-    match masks.reduce(|passed, others| &passed & &others) {
-        Some(passed) => {
-            into.push_part(filter_record_batch(&batch, &BooleanArray::new(passed, None))?)
-        }
-        None => into.push(batch),
-    }
+    let passed = masks.reduce(|passed, others| &passed & &others);
+    Ok(passed.map(|passed| filter_record_batch(batch, &BooleanArray::from(passed))).transpose()?)
 }
 
 impl ExecutionPlan for KeySieveExec {
@@ -69,9 +61,19 @@ impl ExecutionPlan for KeySieveExec {
             let mut sifters = join_all(sieves.into_iter().map(Sifter::start)).await;
             while let Some(batch) = input.try_next().await? {
                 let timer = metrics.elapsed_compute().timer();
-                sift(batch, column, &mut sifters, &mut passed)?;
+                let part = sift(&batch, column, &mut sifters)?;
+                let whole = part.is_none().then_some(batch);
+                match part {
+                    Some(part) => passed.push_part(part)?,
+                    None => passed.flush()?,
+                }
                 timer.done();
                 passed.emit_full(&metrics, &mut out).await;
+                if let Some(batch) = whole {
+                    // Counting its bytes too would slow a plain scan by a twentieth.
+                    metrics.record_output(batch.num_rows());
+                    out.emit(batch).await;
+                }
             }
             passed.flush()?;
             passed.emit_full(&metrics, &mut out).await;

@@ -2,7 +2,8 @@
 
 use std::sync::{Arc, OnceLock, Weak};
 
-use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::array::{Array, RecordBatch};
+use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::execution::TaskContext;
 use datafusion::execution::memory_pool::{
     MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation,
@@ -56,7 +57,7 @@ pub struct Sieve {
     /// The keys so far, and how many tables have given them.
     partial: Mutex<(Option<KeyBits>, usize)>,
     /// `None` once it is certain that all rows will pass.
-    pub(super) whole: OnceLock<Option<KeyBits>>,
+    whole: OnceLock<Option<KeyBits>>,
     pool: Arc<dyn MemoryPool>,
     reservation: MemoryReservation,
 }
@@ -117,6 +118,16 @@ impl Sieve {
         } else {
             *partial = Some(bits);
         }
+    }
+
+    pub fn is_whole(&self) -> bool {
+        matches!(self.whole.get(), Some(Some(_)))
+    }
+
+    /// The rows that may have a match, if the sieve is whole. NULLs have none, whatever lies under them.
+    pub fn test(&self, keys: &dyn Array) -> Option<BooleanBuffer> {
+        let passed = self.whole.get()?.as_ref()?.test(keys);
+        Some(keys.nulls().map_or_else(|| passed.clone(), |nulls| &passed & nulls.inner()))
     }
 
     /// Lets all rows pass, unless the sieve is whole already.

@@ -6,14 +6,15 @@ use datafusion::arrow::array::Array;
 use datafusion::arrow::buffer::BooleanBuffer;
 
 use super::Sieve;
-use super::bits::KeyBits;
 
-/// A sieve that drops little is tried again after this many batches.
-const REST_BATCHES: u32 = 16;
+/// A sieve that drops little rests for this many batches, and twice as long after each further try.
+const REST_BATCHES_MIN: u32 = 16;
+const REST_BATCHES_MAX: u32 = 256;
 
 pub struct Sifter {
     sieve: Weak<Sieve>,
     rest_batches: u32,
+    next_rest_batches: u32,
 }
 
 impl Sifter {
@@ -21,7 +22,7 @@ impl Sifter {
         if let Some(sieve) = sieve.upgrade() {
             sieve.await_tables().await;
         }
-        Self { sieve, rest_batches: 0 }
+        Self { sieve, rest_batches: 0, next_rest_batches: REST_BATCHES_MIN }
     }
 
     /// The rows to keep; `None` for all.
@@ -31,7 +32,7 @@ impl Sifter {
             return None;
         }
         let sieve = self.sieve.upgrade()?;
-        let try_sieve = || sieve.whole.get().and_then(|bits| Some(test(bits.as_ref()?, keys)));
+        let try_sieve = || sieve.test(keys);
         let passed = try_sieve();
         // Filtering is a copy too.
         let drops_most = passed.as_ref().is_some_and(|it| it.count_set_bits() <= keys.len() / 2);
@@ -40,21 +41,14 @@ impl Sifter {
             None => drops_most,
         };
         if is_used {
+            self.next_rest_batches = REST_BATCHES_MIN;
             // Since this partition looked, another may have found the sieve whole and used it.
             return passed.or_else(try_sieve);
         }
         if passed.is_some() {
-            self.rest_batches = REST_BATCHES;
+            self.rest_batches = self.next_rest_batches;
+            self.next_rest_batches = REST_BATCHES_MAX.min(2 * self.rest_batches);
         }
         None
-    }
-}
-
-/// NULLs never pass, whatever lies under them.
-fn test(bits: &KeyBits, keys: &dyn Array) -> BooleanBuffer {
-    let passed = bits.test(keys);
-    match keys.nulls() {
-        Some(nulls) => &passed & nulls.inner(),
-        None => passed,
     }
 }

@@ -134,7 +134,7 @@ async fn a_finished_table_keeps_only_the_memory_that_it_uses() -> Result<()> {
         let mut stream = swapped(&join.build()?).execute(0, session.task_ctx())?;
         stream.try_next().await?;
         let reserved = session.runtime_env().memory_pool.reserved();
-        assert!((800_000..1_100_000).contains(&reserved), "{reserved}");
+        assert!((800_000..1_200_000).contains(&reserved), "{reserved}");
     }
     Ok(())
 }

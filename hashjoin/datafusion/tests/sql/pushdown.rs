@@ -17,14 +17,14 @@ use crate::support::*;
 
 const FACTS: usize = 100_000;
 
-/// `facts` has each key below [`FACTS`] in order, but NULL for 0. `few` and `many` have multiples of
-/// 10, and NULL.
+/// `facts` has each key below [`FACTS`] in order, but NULL for 0. `few` has multiples of 10,
+/// `many` of 100, and both have NULL.
 async fn write_tables(dir: &Path) -> Result<()> {
     let session = stock(config().with_target_partitions(1), unlimited());
     for (name, range) in [
         ("facts", format!("0, {FACTS}")),
         ("few", "0, 100, 10".into()),
-        ("many", "0, 50000, 10".into()),
+        ("many", "0, 500000, 100".into()),
     ] {
         let sql = format!(
             "copy (select nullif(value, 0) k, 'k' || value s, repeat('x', 400) pad from range({range})) \
@@ -60,8 +60,10 @@ async fn scans_skip_rows_that_cannot_match_and_no_others() -> Result<()> {
     let cases = [
         ("few", "a.k = b.k", 9, "IN (SET)", false),
         ("few", "a.k is not distinct from b.k", 10, "IS NULL", false),
-        ("many", "a.k = b.k and a.s = b.s", 4999, "bloom_lookup", false),
-        ("many", "a.k = b.k", 4999, "bloom_lookup", true),
+        ("many", "a.k = b.k and a.s = b.s", 999, "bloom_lookup", false),
+        ("many", "a.s = b.s", 1000, "bloom_lookup", false),
+        ("many", "a.k = b.k", 999, "sieve_lookup", false),
+        ("many", "a.k = b.k", 999, "bloom_lookup", true),
     ];
     for is_partitioned in [false, true] {
         for (build, on, matches, predicate, spills) in cases {
@@ -79,12 +81,28 @@ async fn scans_skip_rows_that_cannot_match_and_no_others() -> Result<()> {
             let metrics = find::<SpillingHashJoinExec>(&plan)[0].metrics().unwrap();
             let probed = metrics.sum_by_name("input_rows").unwrap().as_usize();
             assert_eq!(rows.len(), matches, "{text}");
-            assert!(probed <= 2 * matches, "{probed} rows were probed by {text}");
+            assert!(probed <= 4 * matches, "{probed} rows were probed by {text}");
             assert!(text.contains(predicate), "{text}");
             assert_eq!(text.contains("mode=Partitioned"), is_partitioned, "{text}");
             assert_eq!(spilled_bytes(&plan) > 0, spills, "{text}");
         }
     }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_reader_is_not_asked_to_skip_rows_that_lie_thickly_among_the_matches() -> Result<()> {
+    let dir = tempfile::tempdir()?;
+    write_tables(dir.path()).await?;
+    let config = filtering(false).with_target_partitions(1);
+    let config = config.set_bool("datafusion.optimizer.join_reordering", false);
+    let session = with_tables(ours(config, unlimited()), dir.path()).await?;
+    let sql = "select k from (select value k from range(1, 100000, 3)) a join facts b using (k)";
+    let plan = plan(&session, sql).await?;
+    assert_eq!(rows(&session, &plan).await?.len(), 33_333);
+    let metrics = find::<SpillingHashJoinExec>(&plan)[0].metrics().unwrap();
+    assert_eq!(metrics.sum_by_name("input_rows").unwrap().as_usize(), 99_997);
+    assert!(displayable(plan.as_ref()).indent(false).to_string().contains("bloom_lookup"));
     Ok(())
 }
 
@@ -97,7 +115,7 @@ async fn a_partition_that_is_dropped_does_not_keep_the_others_waiting() -> Resul
     drop(plan.execute(0, session.task_ctx())?);
     let rest = common::collect(plan.execute(1, session.task_ctx())?);
     let rows = ::tpch::lines(&rest.await?)?.len();
-    assert!((2000..3000).contains(&rows), "{rows}");
+    assert!((400..600).contains(&rows), "{rows}");
     Ok(())
 }
 
@@ -115,7 +133,7 @@ async fn with_the_setting_off_at_run_time_partitions_can_run_one_by_one() -> Res
         let batches = tokio::time::timeout(Duration::from_secs(60), batches).await??;
         rows += ::tpch::lines(&batches)?.len();
     }
-    assert_eq!(rows, 4999);
+    assert_eq!(rows, 999);
     Ok(())
 }
 
@@ -127,7 +145,7 @@ async fn a_bloom_filter_goes_with_its_table_and_does_not_stop_a_plan_being_encod
     let session = with_tables(ours(config, unlimited()), dir.path()).await?;
     let plan = plan(&session, "select a.k from many a join facts b using (k)").await?;
     let filter = find::<SpillingHashJoinExec>(&plan)[0].dynamic_expressions_produced().remove(0);
-    let absent = Arc::new(Int64Array::from_iter_values((1..=100).map(|key| key * 10 + 1)));
+    let absent = Arc::new(Int64Array::from_iter_values((1..=100).map(|key| key * 100 + 1)));
     let absent = RecordBatch::try_from_iter([("k", absent as ArrayRef)])?;
     let passed =
         || anyhow::Ok(filter.evaluate(&absent)?.into_array(100)?.as_boolean().true_count());

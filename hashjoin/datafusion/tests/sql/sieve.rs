@@ -182,7 +182,7 @@ async fn sieved_rows_do_not_keep_the_strings_of_dropped_ones_alive() -> Result<(
     datafusion::physical_plan::collect(Arc::clone(&plan), session.task_ctx()).await?;
     let metrics = find::<KeySieveExec>(&plan)[0].metrics().unwrap();
     let bytes = metrics.sum(|it| it.value().name() == "output_bytes").unwrap().as_usize();
-    assert!(bytes < FACTS * TEXT_BYTES / 4, "{bytes}");
+    assert!((FACTS * TEXT_BYTES / 40..FACTS * TEXT_BYTES / 4).contains(&bytes), "{bytes}");
     Ok(())
 }
 
