@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
 
-use crate::query::Query;
+use crate::query::{Direction, Query};
 
 const SEPARATOR: char = '|';
 
@@ -32,6 +32,23 @@ impl Answer {
 
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    /// By the first columns, which are integers. NULL is the greatest, as in DataFusion.
+    ///
+    /// The judge cannot do this: its right join does not keep the order that it declares.
+    pub fn sorted(mut self, order: &[Direction]) -> Self {
+        let rank = |(text, direction): (&str, &Direction)| {
+            let number = text.parse().unwrap_or(i64::MAX);
+            match direction {
+                Direction::Asc => number,
+                Direction::Desc => -number,
+            }
+        };
+        self.0.sort_by_cached_key(|row| {
+            row.split(SEPARATOR).zip(order).map(rank).collect::<Vec<_>>()
+        });
+        self
     }
 
     /// `whole` is the answer without the limit, which may choose freely among rows that tie.

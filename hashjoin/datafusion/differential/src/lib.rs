@@ -73,9 +73,9 @@ pub fn run(seeds: Range<u64>) -> Result<Tally> {
 impl Tally {
     async fn check(&mut self, tables: &Tables, query: &Query, settings: &Settings) -> Result<()> {
         let (judge, ours) = (Settings::judge(), settings.ours()?);
-        let whole = plan(&judge, tables, &query.unlimited_sql()).await;
+        let whole = plan(&judge, tables, &query.unordered_sql()).await;
         let expected = match async { execute(&judge, &whole?).await }.await {
-            Ok(expected) => expected,
+            Ok(expected) => expected.sorted(&query.order),
             Err(error) => {
                 count(&mut self.unanswered, &error);
                 return Ok(());

@@ -11,9 +11,14 @@ pub struct Query {
     columns: Vec<String>,
     from: String,
     conditions: Vec<String>,
-    /// Each column, and its direction.
-    pub order: Vec<String>,
+    pub order: Vec<Direction>,
     pub limit: Option<usize>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Direction {
+    Asc,
+    Desc,
 }
 
 impl Query {
@@ -42,7 +47,7 @@ impl Query {
         let ids = has_range.then(|| "r.value".to_owned()).into_iter().chain(ids);
         let is_sorted = rng.u8(..4) > 0;
         let mut columns: Vec<_> = ids.filter(|_| is_sorted && rng.bool()).collect();
-        let direction = |column| format!("{column} {}", pick(rng, &["asc", "asc", "asc", "desc"]));
+        let direction = |_| if rng.u8(..4) > 0 { Direction::Asc } else { Direction::Desc };
         let order = columns.iter().map(direction).collect();
         for table in visible {
             let chosen = ["id + 1", "k", "j", "p", "q"].into_iter().filter(|_| rng.bool());
@@ -53,20 +58,22 @@ impl Query {
     }
 
     pub fn sql(&self) -> String {
-        self.unlimited_sql() + &self.limit.map(|rows| format!(" limit {rows}")).unwrap_or_default()
+        let order =
+            self.columns.iter().zip(&self.order).map(|(column, way)| format!("{column} {way:?}"));
+        let limit = self.limit.map(|rows| format!(" limit {rows}")).unwrap_or_default();
+        self.unordered_sql() + &clause("order by", &order.collect::<Vec<_>>(), ", ") + &limit
     }
 
-    pub fn unlimited_sql(&self) -> String {
-        let clause = |start: &str, parts: &[String], between| match parts {
-            [] => String::new(),
-            _ => format!(" {start} {}", parts.join(between)),
-        };
+    /// Without the limit too.
+    pub fn unordered_sql(&self) -> String {
         let columns =
             if self.columns.is_empty() { "count(*)".into() } else { self.columns.join(", ") };
-        let (filter, order) =
-            (clause("where", &self.conditions, " and "), clause("order by", &self.order, ", "));
-        format!("select {columns} from {}{filter}{order}", self.from)
+        format!("select {columns} from {}{}", self.from, clause("where", &self.conditions, " and "))
     }
+}
+
+fn clause(start: &str, parts: &[String], between: &str) -> String {
+    if parts.is_empty() { String::new() } else { format!(" {start} {}", parts.join(between)) }
 }
 
 /// The `from` clause, a condition with a subquery, and the tables whose columns can be used.
