@@ -47,6 +47,8 @@ pub struct Tally {
     pub exhausted: BTreeMap<String, usize>,
     /// Those on which one of DataFusion's own operators failed, likewise.
     pub unanswered: BTreeMap<String, usize>,
+    /// Those that stock DataFusion gets wrong too, with the same settings.
+    pub wrong_in_stock_too: Vec<String>,
     /// A description of each that went wrong.
     pub faults: Vec<String>,
 }
@@ -58,7 +60,8 @@ pub fn run(seeds: Range<u64>) -> Result<Tally> {
         let rng = &mut Rng::with_seed(seed);
         let tables = Tables::random(rng).with_context(|| format!("seed {seed}"))?;
         for _ in 0..QUERIES_PER_SEED {
-            let (query, settings) = (Query::random(rng, &tables), Settings::random(rng));
+            let query = Query::random(rng, &tables);
+            let settings = Settings::random(rng, !query.order.is_empty());
             if let Err(fault) = runtime.block_on(tally.check(&tables, &query, &settings)) {
                 let sql = query.sql();
                 tally
@@ -73,8 +76,7 @@ pub fn run(seeds: Range<u64>) -> Result<Tally> {
 impl Tally {
     async fn check(&mut self, tables: &Tables, query: &Query, settings: &Settings) -> Result<()> {
         let (judge, ours) = (Settings::judge(), settings.ours()?);
-        let whole = plan(&judge, tables, &query.unordered_sql()).await;
-        let expected = match async { execute(&judge, &whole?).await }.await {
+        let expected = match answer(&judge, tables, &query.unordered_sql()).await {
             Ok(expected) => expected.sorted(&query.order),
             Err(error) => {
                 count(&mut self.unanswered, &error);
@@ -82,14 +84,21 @@ impl Tally {
             }
         };
         let plan = plan(&ours, tables, &query.sql()).await?;
-        let answer = match execute(&ours, &plan).await {
-            Ok(answer) => answer,
+        let rows = match execute(&ours, &plan).await {
+            Ok(rows) => rows,
             Err(error) => return self.excuse(error, &plan),
         };
-        answer.check(&expected, query)?;
+        if let Err(fault) = rows.check(&expected, query) {
+            let stock = answer(&settings.stock(), tables, &query.sql()).await;
+            if stock.is_ok_and(|stock| stock.check(&expected, query).is_err()) {
+                self.wrong_in_stock_too.push(query.sql());
+                return Ok(());
+            }
+            return Err(fault);
+        }
         ensure!(!plan.exists(|node| Ok(node.is::<HashJoinExec>()))?, "a join was left alone");
         self.agreed += 1;
-        self.with_rows += usize::from(!answer.is_empty());
+        self.with_rows += usize::from(!rows.is_empty());
         self.spilled += usize::from(has_spilled(&plan)?);
         drop(plan);
         await_empty_pool(&ours).await
@@ -105,6 +114,10 @@ impl Tally {
         }
         Ok(())
     }
+}
+
+async fn answer(session: &SessionContext, tables: &Tables, sql: &str) -> Result<Answer> {
+    execute(session, &plan(session, tables, sql).await?).await
 }
 
 async fn plan(session: &SessionContext, tables: &Tables, sql: &str) -> Result<Plan> {

@@ -31,12 +31,14 @@ enum Pool {
 }
 
 impl Settings {
-    pub fn random(rng: &mut Rng) -> Self {
+    pub fn random(rng: &mut Rng, sorts: bool) -> Self {
+        // DataFusion's sort takes gigabytes to merge tiny batches of nested views.
+        let few_rows = if sorts { 200 } else { 7 };
         let partitions = pick(rng, &[1, 1, 1, 2, 2, 3, 8]);
         let bytes = partitions * pick(rng, &[640 << 10, 640 << 10, 1 << 20, 2 << 20, 100 << 20]);
         Self {
             partitions,
-            batch_rows: pick(rng, &[7, 100, 1000, 8192, 8192]),
+            batch_rows: pick(rng, &[few_rows, 100, 1000, 8192, 8192]),
             pool: pick(
                 rng,
                 &[Pool::Unlimited, Pool::Greedy(bytes), Pool::Greedy(bytes), Pool::Fair(bytes)],
@@ -55,6 +57,11 @@ impl Settings {
             .with_target_partitions(1)
             .set_bool("datafusion.optimizer.enable_dynamic_filter_pushdown", false);
         SessionContext::new_with_config(config)
+    }
+
+    /// Without the limit on memory.
+    pub fn stock(&self) -> SessionContext {
+        SessionContext::new_with_config(self.config())
     }
 
     pub fn ours(&self) -> Result<SessionContext> {
