@@ -36,17 +36,18 @@ impl Query {
         // Unlike a table or a view, a bare `range` has its order in equivalence properties alone.
         let has_range = rng.u8(..6) == 0;
         if has_range {
-            let (kind, other) = (pick(rng, &["inner", "right"]), pick(rng, &visible));
+            let (kind, other) = (pick(rng, &["inner", "inner", "right"]), pick(rng, &visible));
             from = format!("{from} {kind} join range(10000) r on {other}.id * 7 % 10000 = r.value");
         }
         let filter = pick(rng, &["j < 3", "id % 20 = 0", "id > 1000", "k is not null"]);
         let filter = format!("{}.{filter}", pick(rng, &visible));
         let conditions = subquery.into_iter().chain((rng.u8(..3) == 0).then_some(filter)).collect();
 
-        let ids = visible.iter().rev().map(|table| format!("{table}.id"));
-        let ids = has_range.then(|| "r.value".to_owned()).into_iter().chain(ids);
-        let is_sorted = rng.u8(..4) > 0;
-        let mut columns: Vec<_> = ids.filter(|_| is_sorted && rng.bool()).collect();
+        let mut columns = Vec::from_iter(has_range.then(|| "r.value".to_owned()));
+        if rng.u8(..4) > if has_range { 2 } else { 0 } {
+            columns
+                .extend(visible.iter().rev().filter(|_| rng.bool()).map(|it| format!("{it}.id")));
+        }
         let direction = |_| if rng.u8(..4) > 0 { Direction::Asc } else { Direction::Desc };
         let order = columns.iter().map(direction).collect();
         for table in visible {
