@@ -125,9 +125,11 @@ impl SpillingHashJoinExec {
             );
         }
         let is_repeat = !std::mem::take(&mut run.tickets).is_empty();
+        if is_repeat {
+            pushdown::withdraw(&self.stock)?;
+        }
         let mut reporters = if is_repeat && self.tables() > 1 {
             // For the same reason, tables that waited for each other might wait for ever.
-            pushdown::withdraw(&self.stock)?;
             Vec::new().into_iter()
         } else {
             let config = context.session_config().options();
@@ -249,6 +251,8 @@ impl ExecutionPlan for SpillingHashJoinExec {
     }
 
     fn reset_state(self: Arc<Self>) -> Result<Arc<dyn ExecutionPlan>> {
+        // The new join forgets the filter, but the scans would keep it.
+        pushdown::withdraw(&self.stock)?;
         self.stock.builder().reset_state().build().map(Self::or_stock)
     }
 

@@ -8,6 +8,7 @@ use datafusion::arrow::array::{BooleanArray, RecordBatch};
 use datafusion::arrow::datatypes::{DataType, Schema};
 use datafusion::common::{Result, ScalarValue};
 use datafusion::logical_expr::ColumnarValue;
+use datafusion::physical_expr::expressions::Literal;
 use datafusion::physical_expr::{PhysicalExpr, PhysicalExprRef};
 #[cfg(feature = "proto")]
 use datafusion::physical_expr_common::physical_expr::proto_encode::PhysicalExprEncodeCtx;
@@ -42,7 +43,9 @@ impl PhysicalExpr for LookupExpr {
         if batch.num_rows() > 0 && is_used.get() != Some(&false) {
             let passed = members.test(&evaluate_expressions_to_arrays(&self.keys, batch)?)?;
             let is_rare = || passed.count_set_bits() <= passed.len() / members.worthwhile_rarity();
-            if *is_used.get_or_init(is_rare) {
+            // A scan puts in literals for a file that has one key throughout, and may skip it all.
+            let is_file = || self.keys.iter().all(|key| key.is::<Literal>());
+            if *is_used.get_or_init(|| is_file() || is_rare()) {
                 return Ok(ColumnarValue::Array(Arc::new(BooleanArray::from(passed))));
             }
         }

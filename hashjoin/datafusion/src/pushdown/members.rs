@@ -1,6 +1,6 @@
 //! Which of some keys a join's tables may have.
 
-use std::sync::{OnceLock, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 use datafusion::arrow::array::{ArrayRef, BooleanBufferBuilder, UInt32Array};
 use datafusion::arrow::buffer::BooleanBuffer;
@@ -32,14 +32,30 @@ impl LazyFilter {
     }
 }
 
+#[derive(Clone)]
+pub enum TableKeys {
+    /// Its partition ends at once, and the scans must go on dropping its rows.
+    Empty,
+    Filter(Weak<LazyFilter>),
+}
+
+impl TableKeys {
+    pub fn of(filter: &Arc<LazyFilter>) -> Self {
+        match filter.table.stats().build_rows {
+            0 => Self::Empty,
+            _ => Self::Filter(Arc::downgrade(filter)),
+        }
+    }
+}
+
 /// A plan outlives its tables and their reservations. From then on every row passes.
 pub enum Members {
     /// Of a join on one key.
     Sieve(Weak<Sieve>),
-    /// The filters of the tables, any of which a row may go to.
-    AnyTable(Vec<Weak<LazyFilter>>),
+    /// The tables, any of which a row may go to.
+    AnyTable(Vec<TableKeys>),
     /// The same, where a repartitioning by hash chooses the table.
-    Routed(Vec<Weak<LazyFilter>>),
+    Routed(Vec<TableKeys>),
 }
 
 impl Members {
@@ -66,7 +82,10 @@ impl Members {
     }
 }
 
-fn test_table(filter: &Weak<LazyFilter>, keys: &[ArrayRef]) -> Result<BooleanBuffer> {
+fn test_table(table: &TableKeys, keys: &[ArrayRef]) -> Result<BooleanBuffer> {
+    let TableKeys::Filter(filter) = table else {
+        return Ok(BooleanBuffer::new_unset(keys[0].len()));
+    };
     let filter = filter.upgrade();
     let Some(filter) = filter.as_deref().and_then(LazyFilter::get) else {
         return Ok(BooleanBuffer::new_set(keys[0].len()));
@@ -75,7 +94,7 @@ fn test_table(filter: &Weak<LazyFilter>, keys: &[ArrayRef]) -> Result<BooleanBuf
     Ok(filter.may_contain(&keys).map_err(convert)?.into_parts().0)
 }
 
-fn test_routed(filters: &[Weak<LazyFilter>], keys: &[ArrayRef]) -> Result<BooleanBuffer> {
+fn test_routed(filters: &[TableKeys], keys: &[ArrayRef]) -> Result<BooleanBuffer> {
     let (mut hashes, mut routes) = (vec![0; keys[0].len()], vec![Vec::new(); filters.len()]);
     create_hashes(keys, REPARTITION_RANDOM_STATE.random_state(), &mut hashes)?;
     for (row, hash) in (0u32..).zip(&hashes) {

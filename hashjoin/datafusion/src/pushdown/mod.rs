@@ -6,7 +6,7 @@ mod summary;
 mod terms;
 
 use std::any::Any;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::datatypes::SchemaRef;
@@ -21,7 +21,7 @@ use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, Partitio
 use hashjoin::Table;
 use hashjoin::arrow::Arrow;
 pub use members::LazyFilter;
-use members::Members;
+use members::{Members, TableKeys};
 use parking_lot::Mutex;
 use summary::Summary;
 use terms::chain;
@@ -134,7 +134,7 @@ struct Publisher {
 /// Of the tables that have reported.
 struct Reports {
     summary: Summary,
-    filters: Vec<Option<Weak<LazyFilter>>>,
+    filters: Vec<Option<TableKeys>>,
 }
 
 impl Publisher {
@@ -147,7 +147,7 @@ impl Publisher {
     ) -> Result<()> {
         let Reports { summary, filters } = &mut *self.reports.lock();
         summary.absorb(keys)?;
-        filters[table] = Some(Arc::downgrade(filter));
+        filters[table] = Some(TableKeys::of(filter));
         let Some(filters) = filters.iter().cloned().collect::<Option<Vec<_>>>() else {
             return Ok(());
         };

@@ -28,6 +28,7 @@ pub struct Summary {
     /// The keys themselves, while they are few and of one column. Statistics and the Bloom filters
     /// of files can be checked against a list, but not against our filter.
     list: Option<Vec<ArrayRef>>,
+    list_bytes: usize,
     list_rows_max: usize,
     list_bytes_max: usize,
 }
@@ -47,6 +48,7 @@ impl Summary {
             rows: 0,
             list: matches!(ranges[..], [Some(_)]).then(Vec::new),
             ranges,
+            list_bytes: 0,
             list_rows_max: config.optimizer.hash_join_inlist_pushdown_max_distinct_values,
             list_bytes_max: config.optimizer.hash_join_inlist_pushdown_max_size,
         })
@@ -57,6 +59,7 @@ impl Summary {
         if let Some(list) = &mut self.list {
             // A copy, since a table that spills lets go of its batches.
             list.push(Arc::clone(compact(&batch_of(keys[0])?).map_err(convert)?.column(0)));
+            self.weigh_last(1);
         }
         for (range, &key) in self.ranges.iter_mut().zip(keys) {
             let Some((min, max)) = range else { continue };
@@ -70,7 +73,11 @@ impl Summary {
     pub fn absorb(&mut self, other: &mut Self) -> Result<()> {
         self.count(other.rows);
         if let Some((list, more)) = self.list.as_mut().zip(other.list.as_mut()) {
+            let parts = more.len();
             list.append(more);
+            self.weigh_last(parts);
+        } else {
+            self.list = None;
         }
         let theirs = other.ranges.iter_mut().flatten();
         for ((min, max), (other_min, other_max)) in self.ranges.iter_mut().flatten().zip(theirs) {
@@ -83,6 +90,13 @@ impl Summary {
     fn count(&mut self, rows: usize) {
         self.rows += rows;
         self.list.take_if(|_| self.rows > self.list_rows_max);
+    }
+
+    /// Gives up the list if its newest `parts` make it too large.
+    fn weigh_last(&mut self, parts: usize) {
+        let newest = self.list.iter().flat_map(|list| list.iter().rev().take(parts));
+        self.list_bytes += newest.map(|part| part.get_buffer_memory_size()).sum::<usize>();
+        self.list.take_if(|_| self.list_bytes > self.list_bytes_max);
     }
 
     /// True of every probe row whose `keys` are not NULL and may be among the `members`.
@@ -111,9 +125,7 @@ impl Summary {
     }
 
     fn short_list(&mut self) -> Option<ArrayRef> {
-        let parts = self.list.take()?;
-        let list = concat_arrays(&parts).ok()??;
-        (list.get_array_memory_size() <= self.list_bytes_max).then_some(list)
+        concat_arrays(&self.list.take()?).ok()?
     }
 }
 

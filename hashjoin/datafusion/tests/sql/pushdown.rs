@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use datafusion::arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch};
+use datafusion::datasource::source::DataSourceExec;
 use datafusion::execution::memory_pool::FairSpillPool;
+use datafusion::physical_plan::execution_plan::reset_plan_states;
 use datafusion::physical_plan::{common, displayable};
 use datafusion::prelude::{ParquetReadOptions, SessionConfig, SessionContext};
 use datafusion_proto::bytes::physical_plan_to_bytes_with_extension_codec as encode;
@@ -103,6 +105,51 @@ async fn a_reader_is_not_asked_to_skip_rows_that_lie_thickly_among_the_matches()
     let metrics = find::<SpillingHashJoinExec>(&plan)[0].metrics().unwrap();
     assert_eq!(metrics.sum_by_name("input_rows").unwrap().as_usize(), 99_997);
     assert!(displayable(plan.as_ref()).indent(false).to_string().contains("bloom_lookup"));
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_rows_of_an_empty_table_are_skipped_after_its_partition_has_ended() -> Result<()> {
+    let dir = tempfile::tempdir()?;
+    write_tables(dir.path()).await?;
+    let config = filtering(true).with_target_partitions(8);
+    let session = with_tables(ours(config, unlimited()), dir.path()).await?;
+    let sql = "select b.k from (select 'k' || (1 + k % 200 * 9 / 100) s from many) a join facts b using (s)";
+    let plan = plan(&session, sql).await?;
+    assert_eq!(rows(&session, &plan).await?.len(), 4999);
+    let metrics = find::<DataSourceExec>(&plan)[1].metrics().unwrap();
+    assert!(metrics.output_rows() < Some(10), "{metrics}");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_list_of_keys_is_kept_only_within_its_limit_in_bytes() -> Result<()> {
+    let dir = tempfile::tempdir()?;
+    write_tables(dir.path()).await?;
+    for (bytes_max, is_listed) in [(MIB, true), (30_000, false)] {
+        let config = filtering(true)
+            .set_usize("datafusion.optimizer.hash_join_inlist_pushdown_max_distinct_values", 9999)
+            .set_usize("datafusion.optimizer.hash_join_inlist_pushdown_max_size", bytes_max);
+        let session = with_tables(ours(config, unlimited()), dir.path()).await?;
+        let plan = plan(&session, "select a.k from many a join facts b using (k)").await?;
+        assert_eq!(rows(&session, &plan).await?.len(), 999);
+        let text = displayable(plan.as_ref()).indent(false).to_string();
+        assert_eq!(text.contains("IN (SET)"), is_listed);
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_plan_that_is_reset_forgets_the_keys_of_its_last_run() -> Result<()> {
+    let dir = tempfile::tempdir()?;
+    write_tables(dir.path()).await?;
+    let session = with_tables(ours(filtering(false), unlimited()), dir.path()).await?;
+    let plan = plan(&session, "select a.k from few a join facts b using (k)").await?;
+    let has_keys =
+        |plan: &Plan| displayable(plan.as_ref()).indent(false).to_string().contains("IN (SET)");
+    rows(&session, &plan).await?;
+    assert!(has_keys(&plan));
+    assert!(!has_keys(&reset_plan_states(plan)?));
     Ok(())
 }
 
