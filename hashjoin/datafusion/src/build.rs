@@ -29,8 +29,10 @@ use crate::team::TeamStatus;
 const INDEX_ROW_BYTES: usize = 42;
 /// What the encoded form of a key column may take for a row.
 const KEY_ROW_BYTES: usize = 8;
-/// What an index may take beyond that, to be faster.
-const PADDING_BYTES: usize = 4 << 20;
+/// What an index may take beyond that, to be faster: at least, for each row, and at most.
+const PADDING_BYTES_MIN: usize = 64 << 10;
+const PADDING_ROW_BYTES: usize = 272;
+const PADDING_BYTES_MAX: usize = 4 << 20;
 /// And for each row, if its one key is wider than a word.
 const KEY_COPY_BYTES: usize = 32;
 /// An input batch may have any size, and a step must be short.
@@ -174,7 +176,9 @@ impl Build {
         clock: &mut Clock,
     ) -> Result<(Join<Arrow>, Table<Arrow>)> {
         let copied_rows = if self.recipe.build.has_one_wide_key() { held.rows } else { 0 };
-        let padding_bytes = PADDING_BYTES + copied_rows * KEY_COPY_BYTES;
+        let padding_bytes = PADDING_BYTES_MAX
+            .min(PADDING_BYTES_MIN + held.rows * PADDING_ROW_BYTES)
+            + copied_rows * KEY_COPY_BYTES;
         let is_roomy = self.allowance.request(self.allowance.bytes() + padding_bytes);
         let options = self.recipe.options().batch_rows(self.batch_rows).pads_index(is_roomy);
         let join = self.recipe.plan(options, Numbering::default()).map_err(convert)?;

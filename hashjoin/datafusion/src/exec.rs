@@ -27,19 +27,22 @@ use crate::metrics::Metrics;
 use crate::order::planner;
 use crate::probe::Probe;
 use crate::pushdown::{self, Reporter};
-use crate::recipe::Recipe;
+use crate::recipe::{Numbering, Recipe};
 use crate::sieve::{self, Sieve};
 use crate::spill::{DiskUsage, SpillDisk};
+use crate::stock::Plan;
 use crate::team::TeamStatus;
 
 /// A hash join that spills to disk when the memory pool runs short.
 ///
 /// It has the inputs, schema, partitioning, ordering and statistics of the `HashJoinExec` that it
-/// was made from.
+/// was made from. The rule drops the ordering where an aggregate above has no use for it.
 pub struct SpillingHashJoinExec {
     /// Never executed.
     stock: HashJoinExec,
     recipe: Arc<Recipe>,
+    /// In place of the stock ones, if the operator keeps no order.
+    unordered: Option<Arc<PlanProperties>>,
     metrics: ExecutionPlanMetricsSet,
     disk_usage: DiskUsage,
     run: Mutex<Run>,
@@ -72,13 +75,26 @@ impl SpillingHashJoinExec {
     ///
     /// If the join is one of those that [stay with the stock operator](crate#limits).
     pub fn try_new(stock: &HashJoinExec) -> Result<Self> {
-        Ok(Self {
-            recipe: Arc::new(Recipe::new(stock, Self::stock_of)?),
-            stock: stock.builder().build()?,
-            metrics: ExecutionPlanMetricsSet::new(),
-            disk_usage: DiskUsage::default(),
-            run: Mutex::default(),
-        })
+        let recipe = Recipe::new(stock, Self::stock_of)?;
+        Ok(Self::with(stock.builder().build()?, recipe, None))
+    }
+
+    fn with(stock: HashJoinExec, recipe: Recipe, unordered: Option<Arc<PlanProperties>>) -> Self {
+        let (metrics, disk_usage, run) = Default::default();
+        Self { stock, recipe: Arc::new(recipe), unordered, metrics, disk_usage, run }
+    }
+
+    /// If the node is a join that would sort after a spill, one that does not. Otherwise the node.
+    pub(crate) fn unordered(node: Plan) -> Result<Plan> {
+        let Some(join) = node.downcast_ref::<Self>().filter(|it| it.recipe.numbering.probe) else {
+            return Ok(node);
+        };
+        let mut recipe = Recipe::new(&join.stock, Self::stock_of)?;
+        recipe.numbering = Numbering::default();
+        let mut equivalences = node.equivalence_properties().clone();
+        equivalences.clear_orderings();
+        let properties = PlanProperties::clone(node.properties()).with_eq_properties(equivalences);
+        Ok(Arc::new(Self::with(join.stock.builder().build()?, recipe, Some(Arc::new(properties)))))
     }
 
     /// The join that this one stands in for: its keys, type, filter and so on.
@@ -265,7 +281,7 @@ impl ExecutionPlan for SpillingHashJoinExec {
     }
 
     fn properties(&self) -> &Arc<PlanProperties> {
-        self.stock.properties()
+        self.unordered.as_ref().unwrap_or(self.stock.properties())
     }
 
     fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
@@ -277,6 +293,9 @@ impl ExecutionPlan for SpillingHashJoinExec {
     }
 
     fn maintains_input_order(&self) -> Vec<bool> {
+        if self.unordered.is_some() {
+            return vec![false; 2];
+        }
         planner::maintains_input_order(&self.stock, Self::stock_of)
     }
 

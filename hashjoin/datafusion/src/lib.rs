@@ -3,7 +3,7 @@
 //! # Invariants
 //!
 //! - The operator keeps the [`HashJoinExec`](datafusion::physical_plan::joins::HashJoinExec) that
-//!   it replaces, and has that one's properties.
+//!   it replaces, and has that one's properties, but for an order that cannot matter.
 //! - Rows come in the stock operator's order wherever a plan could rely on it, declared or not.
 //! - Every build row in memory is covered by a reservation in the session's pool.
 //! - A row leaves by the partition that its probe row came in by, wherever the plan says so.

@@ -18,8 +18,8 @@ use parking_lot::Mutex;
 pub struct Allowance {
     pool: Arc<dyn MemoryPool>,
     main: MemoryReservation,
-    /// What the table cannot do without, where `main` is refused. A fair pool caps each consumer
-    /// that can spill, however much of it is free.
+    /// For where `main` is refused. A fair pool caps each consumer that can spill, however much of
+    /// it is free.
     essential: Mutex<MemoryReservation>,
     tables: usize,
 }
@@ -47,7 +47,10 @@ impl Allowance {
     pub fn request(&self, bytes: usize) -> bool {
         let is_fair = || self.share().is_none_or(|share| bytes <= share);
         let missing = bytes.saturating_sub(self.bytes());
-        missing == 0 || is_fair() && self.main.try_grow(missing).is_ok()
+        // A fair pool gives as much to an idle repartitioning as to a table, which is often too little.
+        let is_modest = || self.limit().is_some_and(|limit| bytes <= limit / 4 / self.tables);
+        let grow_essential = || is_modest() && self.essential.lock().try_grow(missing).is_ok();
+        missing == 0 || is_fair() && (self.main.try_grow(missing).is_ok() || grow_essential())
     }
 
     /// Holds at least `bytes`, whether that is fair or not.
@@ -83,8 +86,13 @@ impl Allowance {
     }
 
     /// `None` if the pool does not tell its size.
-    fn share(&self) -> Option<usize> {
+    fn limit(&self) -> Option<usize> {
         let MemoryLimit::Finite(limit) = self.pool.memory_limit() else { return None };
+        Some(limit)
+    }
+
+    fn share(&self) -> Option<usize> {
+        let limit = self.limit()?;
         let others = self.pool.reserved().saturating_sub(self.bytes());
         Some((limit.saturating_sub(others) / 2).min(limit / 4 * 3 / self.tables))
     }

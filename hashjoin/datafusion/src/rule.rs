@@ -11,6 +11,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
 
 use crate::left_alone::LeftAlone;
+use crate::order::relax_order;
 use crate::proxy::Proxy;
 use crate::stock::Plan;
 use crate::{SpillingHashJoinExec, repartition, sieve};
@@ -57,7 +58,12 @@ impl PhysicalOptimizerRule for SpillingJoinRule {
         if config.optimizer.enable_join_dynamic_filter_pushdown {
             plan = add_sieves(plan)?;
         }
-        guard_if_ours(plan)
+        // Last, since a join that gets new inputs keeps its order again.
+        relax_order(
+            guard_if_ours(plan)?,
+            SpillingHashJoinExec::stock_of,
+            SpillingHashJoinExec::unordered,
+        )
     }
 
     fn name(&self) -> &str {

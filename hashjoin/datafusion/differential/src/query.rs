@@ -49,10 +49,13 @@ impl Query {
                 .extend(visible.iter().rev().filter(|_| rng.bool()).map(|it| format!("{it}.id")));
         }
         let direction = |_| if rng.u8(..4) > 0 { Direction::Asc } else { Direction::Desc };
-        let order = columns.iter().map(direction).collect();
-        for table in visible {
+        let order: Vec<_> = columns.iter().map(direction).collect();
+        for table in &visible {
             let chosen = ["id + 1", "k", "j", "p", "q"].into_iter().filter(|_| rng.bool());
             columns.extend(chosen.map(|column| format!("{table}.{column}")));
+        }
+        if order.is_empty() && columns.len() % 4 == 1 {
+            columns = visible.iter().map(|table| format!("sum({table}.id)")).collect();
         }
         let limit = pick(rng, &[None, None, None, Some(3), Some(500)]);
         Self { columns, from, conditions, order, limit }

@@ -3,6 +3,7 @@
 //! A table in memory gives this order by itself. Before a spill the rows are numbered, and after it
 //! they are sorted by their numbers. The plan's own sort keys would not do: they may be gone.
 
+mod demand;
 pub mod planner;
 mod runs;
 mod sort;
@@ -10,6 +11,7 @@ mod sort;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+pub use demand::relax_order;
 pub use sort::Sort;
 
 use crate::stock::{Plan, StockOf};

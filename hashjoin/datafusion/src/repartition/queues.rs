@@ -1,5 +1,6 @@
 //! The pool as the queues of one repartitioning see it.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
@@ -29,6 +30,9 @@ struct State {
     /// The producers that hold the turn for reading.
     sharers: usize,
     reserved_bytes: usize,
+    /// For each consumer, what it was let off because of sharers: the batch that each had in hand.
+    /// To overdraw the pool for those would fail every other operator.
+    unreserved_bytes: HashMap<usize, usize>,
 }
 
 impl State {
@@ -89,15 +93,16 @@ impl MemoryPool for Queues {
             }
             _ => self.pool.try_grow(reservation, bytes),
         };
-        if let Err(refusal) = outcome {
+        if outcome.is_err() {
             state.lone_turns = CALM_TURNS;
-            if state.sharers == 0 {
-                return Err(refusal);
-            }
-            // That overdraws the pool by one turn of each producer at most.
-            self.pool.grow(reservation, bytes);
         }
-        state.reserved_bytes += bytes;
+        match outcome {
+            Ok(()) => state.reserved_bytes += bytes,
+            Err(refusal) if state.sharers == 0 => return Err(refusal),
+            Err(_) => {
+                *state.unreserved_bytes.entry(reservation.consumer().id()).or_default() += bytes
+            }
+        }
         Ok(())
     }
 
@@ -106,8 +111,13 @@ impl MemoryPool for Queues {
         self.state.lock().reserved_bytes += bytes;
     }
 
-    fn shrink(&self, reservation: &MemoryReservation, bytes: usize) {
-        self.state.lock().reserved_bytes -= bytes;
+    fn shrink(&self, reservation: &MemoryReservation, mut bytes: usize) {
+        let mut state = self.state.lock();
+        if let Some(unreserved) = state.unreserved_bytes.get_mut(&reservation.consumer().id()) {
+            (*unreserved, bytes) =
+                (unreserved.saturating_sub(bytes), bytes.saturating_sub(*unreserved));
+        }
+        state.reserved_bytes -= bytes;
         self.pool.shrink(reservation, bytes);
     }
 

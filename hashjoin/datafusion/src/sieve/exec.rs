@@ -72,6 +72,7 @@ impl ExecutionPlan for KeySieveExec {
                 if let Some(batch) = whole {
                     // Counting its bytes too would slow a plain scan by a twentieth.
                     metrics.record_output(batch.num_rows());
+                    metrics.output_batches().add(1);
                     out.emit(batch).await;
                 }
             }

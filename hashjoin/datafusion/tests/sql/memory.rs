@@ -68,13 +68,14 @@ async fn a_join_spills_in_a_fair_pool_too() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_fair_share_below_the_least_budget_fails_no_join_while_the_pool_has_room() -> Result<()> {
+async fn a_small_fair_share_fails_no_join_and_spills_none_that_a_quarter_of_the_pool_holds()
+-> Result<()> {
     // A share is 160 KiB, and four partitions need 1 MiB to spill.
     let fair: Arc<dyn MemoryPool> = Arc::new(FairSpillPool::new(16 * MIB));
     let idle = |_| MemoryConsumer::new("idle").with_can_spill(true).register(&fair);
     let _others: Vec<_> = (0..100).map(idle).collect();
     let session = stock(config(), unlimited().with_memory_pool(Arc::clone(&fair)));
-    for (build_rows, spills) in [(10_000, false), (50_000, true)] {
+    for (build_rows, spills) in [(10_000, false), (50_000, false), (100_000, true)] {
         let probe = scan(&batches(2, 800, 10_000, 4, false), 4);
         let plan = swapped(&join(dense_keys(build_rows), probe, JoinType::Inner).build()?);
         assert_eq!(rows(&session, &plan).await?.len(), 800);

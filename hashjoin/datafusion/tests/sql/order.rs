@@ -113,3 +113,22 @@ async fn rows_of_mixed_partitions_are_not_sorted_after_a_spill() -> Result<()> {
     assert!(spilled(2).await? + MIB < spilled(1).await?);
     Ok(())
 }
+
+#[tokio::test]
+async fn a_spilled_join_restores_no_order_that_the_aggregate_above_it_cannot_see() -> Result<()> {
+    let config = || config().with_target_partitions(1);
+    let (stock, ours) = (stock(config(), unlimited()), ours(config(), pool(4 * MIB)));
+    let mut spilled = Vec::new();
+    for selected in ["sum(b.value)", "first_value(b.value)", "last_value(b.value order by b.value)"]
+    {
+        let sql = format!(
+            "select {selected} from (select value * 7 % 300000 k from range(100000)) a \
+             join range(300000) b on k = b.value where k + b.value > 9"
+        );
+        let (our_plan, stock_plan) = (plan(&ours, &sql).await?, plan(&stock, &sql).await?);
+        assert_eq!(rows(&ours, &our_plan).await?, rows(&stock, &stock_plan).await?, "{sql}");
+        spilled.push(spilled_bytes(&our_plan));
+    }
+    assert!(0 < spilled[0] && spilled[0] < spilled[1] / 2, "{spilled:?}");
+    Ok(())
+}
