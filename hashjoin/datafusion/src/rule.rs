@@ -14,7 +14,7 @@ use crate::left_alone::LeftAlone;
 use crate::order::relax_order;
 use crate::proxy::Proxy;
 use crate::stock::Plan;
-use crate::{SpillingHashJoinExec, repartition, sieve};
+use crate::{SpillingHashJoinExec, pushdown, repartition, sieve};
 
 /// Adds the join to a session.
 pub trait SessionStateBuilderExt {
@@ -84,6 +84,10 @@ pub(crate) enum Tables {
 }
 
 pub(crate) fn swap_joins(plan: Plan, tables: Tables) -> Result<Plan> {
+    if !plan.exists(|node| Ok(node.is::<HashJoinExec>()))? {
+        return Ok(plan);
+    }
+    let plan = pushdown::cut_doubtful(plan, SpillingHashJoinExec::stock_of)?;
     let swap = |node: Plan| {
         let Some(stock) = node.downcast_ref::<HashJoinExec>() else {
             return Ok(Transformed::no(node));

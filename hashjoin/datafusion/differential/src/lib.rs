@@ -47,8 +47,6 @@ pub struct Tally {
     pub exhausted: BTreeMap<String, usize>,
     /// Those on which one of DataFusion's own operators failed, likewise.
     pub unanswered: BTreeMap<String, usize>,
-    /// Those that stock DataFusion gets wrong too, with the same settings.
-    pub wrong_in_stock_too: Vec<String>,
     /// A description of each that went wrong.
     pub faults: Vec<String>,
 }
@@ -88,14 +86,7 @@ impl Tally {
             Ok(rows) => rows,
             Err(error) => return self.excuse(error, &plan),
         };
-        if let Err(fault) = rows.check(&expected, query) {
-            let stock = answer(&settings.stock(), tables, &query.sql()).await;
-            if stock.is_ok_and(|stock| stock.check(&expected, query).is_err()) {
-                self.wrong_in_stock_too.push(query.sql());
-                return Ok(());
-            }
-            return Err(fault);
-        }
+        rows.check(&expected, query)?;
         ensure!(!plan.exists(|node| Ok(node.is::<HashJoinExec>()))?, "a join was left alone");
         self.agreed += 1;
         self.with_rows += usize::from(!rows.is_empty());

@@ -2,6 +2,7 @@
 
 mod lookup;
 mod members;
+mod routes;
 mod summary;
 mod terms;
 
@@ -10,7 +11,6 @@ use std::sync::Arc;
 
 use datafusion::arrow::array::ArrayRef;
 use datafusion::arrow::datatypes::SchemaRef;
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{NullEquality, Result};
 use datafusion::config::ConfigOptions;
 use datafusion::logical_expr::Operator;
@@ -23,6 +23,7 @@ use hashjoin::arrow::Arrow;
 pub use members::LazyFilter;
 use members::{Members, TableKeys};
 use parking_lot::Mutex;
+pub use routes::cut_doubtful;
 use summary::Summary;
 use terms::chain;
 use tokio::sync::watch;
@@ -71,15 +72,7 @@ pub fn withdraw(stock: &HashJoinExec) -> Result<()> {
 
 fn listened_to_filter(stock: &HashJoinExec) -> Result<Option<Arc<DynamicFilterPhysicalExpr>>> {
     let Some(filter) = stock.dynamic_expressions_produced().pop() else { return Ok(None) };
-    let id = filter.expression_id();
-    let is_heard = stock.right.exists(|node| {
-        let mut found = false;
-        node.apply_expressions(&mut |root| {
-            found |= root.exists(|expression| Ok(expression.expression_id() == id))?;
-            Ok(TreeNodeRecursion::Continue)
-        })?;
-        Ok(found)
-    })?;
+    let is_heard = routes::hears(&stock.right, &filter)?;
     Ok((filter as Arc<dyn Any + Send + Sync>).downcast().ok().filter(|_| is_heard))
 }
 

@@ -154,6 +154,37 @@ async fn a_plan_that_is_reset_forgets_the_keys_of_its_last_run() -> Result<()> {
 }
 
 #[tokio::test]
+async fn no_scan_is_filtered_by_another_column_of_the_same_name() -> Result<()> {
+    let dir = tempfile::tempdir()?;
+    write_tables(dir.path()).await?;
+    let in_order =
+        |config: SessionConfig| config.set_bool("datafusion.optimizer.join_reordering", false);
+    let plain =
+        in_order(config()).set_bool("datafusion.optimizer.enable_dynamic_filter_pushdown", false);
+    let judge = with_tables(stock(plain, unlimited()), dir.path()).await?;
+    for sql in [
+        "select a.k, b.k from few c left join (many a join facts b on a.k = b.k + 90) on c.k = b.k",
+        "select a.k from few c join (facts a left semi join facts b on a.k = b.k - 500 and a.s <> b.s) \
+         on c.k = a.k",
+        "select b.k, a.k, a.k + 1 from many a join facts b on 100000 - a.k = b.k \
+         order by a.k limit 3",
+    ] {
+        let expected = sorted(rows(&judge, &plan(&judge, sql).await?).await?);
+        for is_partitioned in [false, true] {
+            let session = ours(in_order(filtering(is_partitioned)), unlimited());
+            let session = with_tables(session, dir.path()).await?;
+            assert_eq!(
+                sorted(rows(&session, &plan(&session, sql).await?).await?),
+                expected,
+                "{sql}"
+            );
+        }
+        assert!(!expected.is_empty(), "{sql}");
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_partition_that_is_dropped_does_not_keep_the_others_waiting() -> Result<()> {
     let dir = tempfile::tempdir()?;
     write_tables(dir.path()).await?;
