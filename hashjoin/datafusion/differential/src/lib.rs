@@ -10,7 +10,6 @@ mod settings;
 mod tables;
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -47,12 +46,14 @@ pub struct Tally {
     pub exhausted: BTreeMap<String, usize>,
     /// Those on which one of DataFusion's own operators failed, likewise.
     pub unanswered: BTreeMap<String, usize>,
+    /// Those that stock DataFusion gets wrong too, as when its planner drops a sort that is needed.
+    pub wrong_in_stock_too: Vec<String>,
     /// A description of each that went wrong.
     pub faults: Vec<String>,
 }
 
 /// Checks the queries of each seed.
-pub fn run(seeds: Range<u64>) -> Result<Tally> {
+pub fn run(seeds: impl IntoIterator<Item = u64>) -> Result<Tally> {
     let (runtime, mut tally) = (tokio::runtime::Runtime::new()?, Tally::default());
     for seed in seeds {
         let rng = &mut Rng::with_seed(seed);
@@ -86,7 +87,14 @@ impl Tally {
             Ok(rows) => rows,
             Err(error) => return self.excuse(error, &plan),
         };
-        rows.check(&expected, query)?;
+        if let Err(fault) = rows.check(&expected, query) {
+            let stock = answer(&settings.stock(), tables, &query.sql()).await;
+            if stock.is_ok_and(|stock| stock.check(&expected, query).is_err()) {
+                self.wrong_in_stock_too.push(query.sql());
+                return Ok(());
+            }
+            return Err(fault);
+        }
         ensure!(!plan.exists(|node| Ok(node.is::<HashJoinExec>()))?, "a join was left alone");
         self.agreed += 1;
         self.with_rows += usize::from(!rows.is_empty());

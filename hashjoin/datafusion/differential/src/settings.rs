@@ -59,6 +59,11 @@ impl Settings {
         SessionContext::new_with_config(config)
     }
 
+    /// Without the limit on memory.
+    pub fn stock(&self) -> SessionContext {
+        SessionContext::new_with_config(self.config())
+    }
+
     pub fn ours(&self) -> Result<SessionContext> {
         let runtime = match (self.pool, RuntimeEnvBuilder::new()) {
             (Pool::Unlimited, runtime) => runtime,

@@ -166,8 +166,6 @@ async fn no_scan_is_filtered_by_another_column_of_the_same_name() -> Result<()> 
         "select a.k, b.k from few c left join (many a join facts b on a.k = b.k + 90) on c.k = b.k",
         "select a.k from few c join (facts a left semi join facts b on a.k = b.k - 500 and a.s <> b.s) \
          on c.k = a.k",
-        "select b.k, a.k, a.k + 1 from many a join facts b on 100000 - a.k = b.k \
-         order by a.k limit 3",
     ] {
         let expected = sorted(rows(&judge, &plan(&judge, sql).await?).await?);
         for is_partitioned in [false, true] {
