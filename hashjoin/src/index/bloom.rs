@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 
 use super::hits::{Hits, for_each_set_bit};
 use super::memory::{AHEAD, zeroed};
+use super::writers::Writers;
 use crate::Result;
 use crate::hash::{Mixer, scale};
 
@@ -60,14 +61,15 @@ impl Bloom {
         *self.blocks[at].get_mut() |= mask(hash);
     }
 
-    /// Adds words while other threads do the same.
-    pub fn add_shared(&self, words: &[u64]) {
+    /// Adds words, while up to `threads` do so in all.
+    pub fn add_shared(&self, words: &[u64], threads: usize) {
+        let writers = if threads == 1 { Writers::One } else { Writers::Many };
         for (at, &word) in words.iter().enumerate() {
             if let Some(&later) = words.get(at + AHEAD) {
                 prefetch(self.block(self.mixer.mix(later)));
             }
             let hash = self.mixer.mix(word);
-            self.block(hash).fetch_or(mask(hash), Relaxed);
+            writers.set_bits(self.block(hash), mask(hash));
         }
     }
 
@@ -84,19 +86,30 @@ impl Bloom {
     /// Takes the word of each of the rows, drops the rows that are surely absent, and returns
     /// the words of the others.
     pub(super) fn retain_passing(&self, words: &[u64], hits: &mut Hits) -> Vec<u64> {
-        let Hits { rows, cells: hashes, masks, .. } = hits;
-        hashes.clear();
-        hashes.extend(words.iter().map(|&word| self.mixer.mix(word)));
+        let Hits { rows, masks, .. } = hits;
+        let blocks = &*self.blocks;
+        let fetch = |word| {
+            let hash = self.mixer.mix(word);
+            let block = &blocks[scale(hash, blocks.len())];
+            prefetch(block);
+            (block, mask(hash))
+        };
+        // Each chunk is tested while the next but one is fetched.
+        let mut fetched = [[(&blocks[0], 0); 64]; AHEAD / 64];
+        let mut chunks = words.chunks(64);
+        for (fetched, words) in fetched.iter_mut().zip(&mut chunks) {
+            fetched.iter_mut().zip(words).for_each(|(fetched, &word)| *fetched = fetch(word));
+        }
         masks.clear();
-        for first in (0..hashes.len()).step_by(64) {
-            let (rest, mut passed) = (&hashes[first..], 0);
-            for (at, &hash) in rest.iter().enumerate().take(64) {
-                if let Some(&later) = rest.get(at + AHEAD) {
-                    prefetch(self.block(later));
+        for (number, len) in words.chunks(64).map(<[_]>::len).enumerate() {
+            let (later, mut passed) = (chunks.next().unwrap_or_default(), 0u64);
+            for (at, fetched) in fetched[number % (AHEAD / 64)][..len].iter_mut().enumerate() {
+                passed = 2 * passed + u64::from(fetched.1 & !fetched.0.load(Relaxed) == 0);
+                if let Some(&word) = later.get(at) {
+                    *fetched = fetch(word);
                 }
-                passed |= u64::from(self.may_contain_hash(hash)) << at;
             }
-            masks.push(passed);
+            masks.push(passed.reverse_bits() >> (64 - len));
         }
         let mut kept = Vec::with_capacity(masks.iter().map(|it| it.count_ones() as usize).sum());
         for_each_set_bit(masks, |at| {

@@ -145,8 +145,8 @@ impl IndexPhase {
                         (values[at] != salt).then_some(()).ok_or(Conflict)
                     });
                 }
-                if let (SharedDirectory::Lines(lines), Writers::One) = (directory, writers) {
-                    return lines.append(words, values, salt);
+                if let SharedDirectory::Lines(lines) = directory {
+                    return lines.append(words, values, salt, writers);
                 }
                 directory.enter(words, writers, |at, cell| {
                     let fits = values[at] != salt && writers.set_if_zero(cell, values[at] ^ salt);

@@ -49,25 +49,59 @@ impl SharedLines {
             .try_for_each(|(at, hash)| visit(at, self.claim_anywhere(hash, writers)?))
     }
 
-    /// For a sole writer: gives each word a slot with its value, and fails on a repeat. It takes
-    /// half the instructions of [`SharedLines::enter`], which must find a repeat's slot.
-    pub fn append(&self, words: &[u64], values: &[u64], salt: u64) -> Result<(), Conflict> {
+    /// Gives each word a slot with its value, and fails on a repeat. It takes half the instructions
+    /// of [`SharedLines::enter`], and whoever wins a slot may store its cell plainly.
+    #[inline]
+    pub fn append(
+        &self,
+        words: &[u64],
+        values: &[u64],
+        salt: u64,
+        writers: Writers,
+    ) -> Result<(), Conflict> {
         let (lines, values) = (&*self.lines, &values[..words.len()]);
         let displaced = self.try_homes(words, |at, hash, home| {
-            let [a, b, c, d] = lines[home].hashes.each_ref().map(|held| held.load(Relaxed));
+            let line = &lines[home];
+            let [a, b, c, d] = line.hashes.each_ref().map(|held| held.load(Relaxed));
             if d != 0 || a == hash || b == hash || c == hash || home == 0 || values[at] == salt {
                 return Ok(false);
             }
-            let slot = usize::from(a != 0) + usize::from(b != 0) + usize::from(c != 0);
-            lines[home].hashes[slot].store(hash, Relaxed);
-            lines[home].cells[slot].store(values[at] ^ salt, Relaxed);
+            let taken = u32::from(a != 0) | u32::from(b != 0) << 1 | u32::from(c != 0) << 2;
+            let slot = taken.trailing_ones() as usize;
+            if writers == Writers::One {
+                line.hashes[slot].store(hash, Relaxed);
+            } else if !writers.set_if_zero(&line.hashes[slot], hash) {
+                return Ok(false);
+            }
+            line.cells[slot].store(values[at] ^ salt, Relaxed);
             Ok(true)
         })?;
-        displaced.into_iter().try_for_each(|(at, hash)| {
-            let cell = self.claim_anywhere(hash, Writers::One)?;
-            let fits = values[at] != salt && Writers::One.set_if_zero(cell, values[at] ^ salt);
-            fits.then_some(()).ok_or(Conflict)
-        })
+        displaced
+            .into_iter()
+            .try_for_each(|(at, hash)| self.append_anywhere(hash, values[at] ^ salt, writers))
+    }
+
+    fn append_anywhere(&self, hash: u64, cell: u64, writers: Writers) -> Result<(), Conflict> {
+        let lines = &*self.lines;
+        if hash == 0 || cell == 0 {
+            let fits = cell != 0 && writers.set_if_zero(&lines[0].cells[0], cell);
+            return fits.then_some(()).ok_or(Conflict);
+        }
+        let mut at = scale(hash, lines.len());
+        for _ in 0..lines.len() {
+            for slot in usize::from(at == 0)..SLOTS {
+                let held = &lines[at].hashes[slot];
+                if held.load(Relaxed) == 0 && writers.set_if_zero(held, hash) {
+                    lines[at].cells[slot].store(cell, Relaxed);
+                    return Ok(());
+                }
+                if held.load(Relaxed) == hash {
+                    return Err(Conflict);
+                }
+            }
+            at = following(at, lines.len());
+        }
+        Err(Conflict)
     }
 
     /// Calls `place` with each word's position, hash and home line, once that is fetched. Returns

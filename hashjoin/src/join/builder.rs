@@ -161,7 +161,13 @@ impl<F: Format> Builder<F> {
         self.count(piece.len())?;
         self.summary.counts.add(piece.counts());
         let mut words = Extent::default();
-        piece.live_words(|live| words.add(self.word_stats.add(live)));
+        piece.live_words(|live| {
+            // Spilled words are counted when their partition is loaded.
+            words.add(match self.spill {
+                None => self.word_stats.add(live),
+                Some(_) => Extent::of(live.iter().map(|&word| word as i64)),
+            });
+        });
         self.context.format.extend_key_ranges(&piece, words, &mut self.summary.keys);
         if self.spill.is_none() {
             let has_budget = self.context.limits.budget_bytes.is_some();
@@ -177,7 +183,7 @@ impl<F: Format> Builder<F> {
             self.spill = Some((partitioner, Arc::clone(bloom)));
         }
         let (partitioner, bloom) = self.spill.as_mut().expect("set above");
-        piece.live_words(|words| bloom.add_shared(words));
+        piece.live_words(|words| bloom.add_shared(words, self.context.limits.threads));
         partitioner.push(&piece)
     }
 }

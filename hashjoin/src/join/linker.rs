@@ -127,7 +127,7 @@ impl<F: Format> Linker<F> {
             return table.get().map(|_| false).ok_or(Error::Abandoned);
         };
         if let Some(piece) = held.pop() {
-            piece.live_words(|words| spilled.bloom.add_shared(words));
+            piece.live_words(|words| spilled.bloom.add_shared(words, context.limits.threads));
             partitioner.push(&piece)?;
             *rest = Some((held, partitioner));
         } else {

@@ -73,6 +73,9 @@ impl<F: Kernel> Partitioner<F> {
         };
         self.targets.clear();
         match piece.live.as_ref().filter(|_| !self.context.crosses_nulls) {
+            None if hot_word.is_none() => {
+                self.targets.extend(words.iter().map(|&word| scale(mixer.mix(word), fanout) as u8));
+            }
             None => self.targets.extend(words.iter().map(|&word| target(word))),
             Some(live) => {
                 let is_kept = self.context.needs_unmatched(role);

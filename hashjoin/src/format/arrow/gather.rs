@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{BinaryViewType, ByteViewType, StringViewType};
-use arrow_array::{Array, ArrayRef, UInt32Array, make_array, new_null_array};
+use arrow_array::{
+    Array, ArrayRef, ArrowPrimitiveType, PrimitiveArray, UInt32Array, downcast_primitive,
+    make_array, new_null_array,
+};
 use arrow_data::ArrayData;
 use arrow_schema::DataType;
 use arrow_select::interleave::interleave;
@@ -14,6 +17,7 @@ use pagecache::memory::prefetch;
 use super::dictionary;
 use super::nested::Selection;
 use crate::Result;
+use crate::index::AHEAD;
 
 /// The types directly inside a type.
 pub fn inner_types(data_type: &DataType) -> Vec<&DataType> {
@@ -71,8 +75,36 @@ pub fn gather(arrays: &[&dyn Array], places: &[(usize, usize)]) -> Result<ArrayR
         }
         DataType::Utf8View => gather_views::<StringViewType>(arrays, places),
         DataType::BinaryView => gather_views::<BinaryViewType>(arrays, places),
-        _ => Ok(interleave(arrays, places)?),
+        other => {
+            macro_rules! gather_as {
+                ($type:ty) => {
+                    gather_primitives::<$type>(arrays, places)
+                };
+            }
+            downcast_primitive!(other => (gather_as), _ => Ok(interleave(arrays, places)?))
+        }
     }
+}
+
+/// Arrow's kernel overlaps only as many cache misses as the processor sees ahead by itself.
+fn gather_primitives<T: ArrowPrimitiveType>(
+    arrays: &[&dyn Array],
+    places: &[(usize, usize)],
+) -> Result<ArrayRef> {
+    let typed = || arrays.iter().map(|array| array.as_primitive::<T>());
+    if typed().any(|array| array.null_count() > 0) {
+        return Ok(interleave(arrays, places)?);
+    }
+    let columns: Vec<&[T::Native]> = typed().map(|array| &array.values()[..]).collect();
+    let fetch =
+        |&(array, row): &(usize, usize)| prefetch(columns[array].as_ptr().wrapping_add(row));
+    places.iter().take(AHEAD).for_each(fetch);
+    let value = |(at, &(array, row)): (usize, &(usize, usize))| {
+        places.get(at + AHEAD).into_iter().for_each(fetch);
+        columns[array][row]
+    };
+    let values = PrimitiveArray::<T>::new(places.iter().enumerate().map(value).collect(), None);
+    Ok(Arc::new(values.with_data_type(arrays[0].data_type().clone())))
 }
 
 /// Arrow's kernel branches on each view, and so would wait for one cache miss after another.
