@@ -153,8 +153,12 @@ impl<F: Kernel> Partitioner<F> {
         let rows = group.iter().map(|(_, range)| range.len()).sum();
         let rows_max = self.context.limits.piece_rows[self.partitions.role];
         assert!(rows <= rows_max, "a block must be read back as one piece");
-        let bytes =
-            self.block.len() + format.piece_overhead_bytes() + rows * format.key_row_bytes();
+        // A block may be smaller than its rows are once they are read back.
+        let weigh = |(source, range): &RowSlice<'_, F>| {
+            format.weigh(self.partitions.role, source, range.clone())
+        };
+        let read_bytes = self.block.len().max(group.iter().map(weigh).sum());
+        let bytes = read_bytes + format.piece_overhead_bytes() + rows * format.key_row_bytes();
         self.partitions.append(partition, &mut self.block, rows, bytes)
     }
 }

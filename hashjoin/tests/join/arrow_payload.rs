@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use hashjoin::arrow::JoinSpec;
 use hashjoin::arrow::arrow_array::builder::*;
+use hashjoin::arrow::arrow_array::cast::AsArray;
 use hashjoin::arrow::arrow_array::types::*;
 use hashjoin::arrow::arrow_array::*;
 use hashjoin::arrow::arrow_buffer::OffsetBuffer;
@@ -348,4 +349,29 @@ fn strings_behind_views_count_towards_the_budget_wherever_they_are() {
         let outcome = join_reversed(&payload, JoinOptions::new().budget_bytes(1 << 20));
         assert!(matches!(outcome, Err(Error::BudgetTooSmall { .. })), "{}", payload.data_type());
     }
+}
+
+#[test]
+fn wide_integers_that_fit_in_half_take_half_the_disk_and_come_back_the_same() {
+    let spilled_bytes = |extremes: [i64; 2]| {
+        let value = |key: i64| extremes[key as usize % 2];
+        let keys = Arc::new(Int64Array::from_iter_values(0..50_000)) as ArrayRef;
+        let values = Arc::new(Int64Array::from_iter_values((0..50_000).map(value))) as ArrayRef;
+        let rows = RecordBatch::try_from_iter([("key", keys), ("value", values)]).unwrap();
+        let spec = JoinSpec::new(rows.schema(), rows.schema()).on(0, 0);
+        let join = spec.plan(JoinOptions::new().budget_bytes(2 << 20)).unwrap();
+        let check = |batch: RecordBatch| {
+            let column = |at: usize| batch.column(at).as_primitive::<Int64Type>().values();
+            let due = || column(0).iter().map(|&key| value(key));
+            assert!(due().eq(column(1).iter().copied()) && due().eq(column(3).iter().copied()));
+            Ok::<_, hashjoin::Error>(())
+        };
+        let stats = join.run([Ok(rows.clone())], [Ok(rows)], check).unwrap();
+        assert_eq!(stats.output_rows, 50_000);
+        stats.spilled_bytes
+    };
+    let (min, max) = (i64::from(i32::MIN), i64::from(i32::MAX));
+    let halved = spilled_bytes([min, max]);
+    assert!(halved > 0);
+    assert!(spilled_bytes([min - 1, max]).min(spilled_bytes([min, max + 1])) > halved / 3 * 4);
 }

@@ -1,7 +1,9 @@
 //! Columns as a spilled block.
 //!
-//! Primitive columns without NULLs are written bare, one after the other, and followed by the
-//! number of rows. Any others make an Arrow IPC stream, followed by a zero in its place.
+//! Primitive columns without NULLs are written bare, one after the other, and followed by a
+//! byte for each that says if it is *halved*, and the number of rows. A column is halved if its
+//! 64-bit values all fit in 32, as most ids do. Any others make an Arrow IPC stream, followed by
+//! a zero in place of that number.
 
 use std::ops::Range;
 
@@ -39,14 +41,25 @@ pub fn encode(input: &Input, parts: &Parts<'_>, into: &mut Vec<u8>) -> Result<()
         return encode_stream(input, parts, into);
     };
     let len: usize = parts.iter().map(|(_, range)| range.len()).sum();
-    into.reserve_exact(len * row_bytes + (input.used.len() + 2) * ALIGNMENT);
+    into.reserve_exact(len * row_bytes + (input.used.len() + 2) * (ALIGNMENT + 1));
+    let mut are_halved = Vec::new();
     for slot in 0..input.used.len() {
         let width = input.data_type(slot).primitive_width().unwrap_or_default();
-        for (columns, (_, range)) in all_bare.iter().zip(parts) {
-            into.extend_from_slice(&columns[slot][range.start * width..range.end * width]);
+        let slices = all_bare.iter().zip(parts);
+        let slices =
+            slices.map(|(columns, (_, rows))| &columns[slot][rows.start * width..rows.end * width]);
+        let is_halved = width == 8 && slices.clone().all(lanes::fit_in_halves);
+        for bytes in slices {
+            if is_halved {
+                lanes::append_halves(bytes, into)
+            } else {
+                into.extend_from_slice(bytes)
+            }
         }
         into.resize(into.len().next_multiple_of(ALIGNMENT), 0);
+        are_halved.push(u8::from(is_halved));
     }
+    into.extend(are_halved);
     into.extend_from_slice(&(len as u32).to_le_bytes());
     Ok(())
 }
@@ -95,20 +108,34 @@ fn join_column(parts: &Parts<'_>, slot: usize) -> Result<ArrayRef> {
     Ok(concat(&slices.iter().map(AsRef::as_ref).collect::<Vec<_>>())?)
 }
 
-pub fn decode(input: &Input, mut block: Vec<u8>) -> Result<Vec<ArrayRef>> {
+/// The columns, and the memory that they hold.
+pub fn decode(input: &Input, mut block: Vec<u8>) -> Result<(Vec<ArrayRef>, usize)> {
     let (body, len) = block.split_last_chunk().expect("written by `encode`");
     let len = u32::from_le_bytes(*len) as usize;
     block.truncate(body.len());
-    let mut block = Buffer::from_vec(block);
+    let (types, capacity) =
+        ((0..input.used.len()).map(|slot| input.data_type(slot)), block.capacity());
     if len == 0 {
-        return read_stream((0..input.used.len()).map(|slot| input.data_type(slot)), block);
+        return Ok((read_stream(types, Buffer::from_vec(block))?, capacity));
     }
-    let column = |slot| {
-        let data_type = input.data_type(slot);
-        let bytes = len * data_type.primitive_width().unwrap_or_default();
-        let values = block.slice_with_length(0, bytes);
+    let are_halved = block.split_off(block.len() - input.used.len());
+    // Once any column is copied, none may keep the block alive.
+    let (is_copied, mut block) = (are_halved.contains(&1), Buffer::from_vec(block));
+    let column = |(data_type, is_halved): (&DataType, u8)| {
+        let bytes = (len * data_type.primitive_width().unwrap_or_default()) >> is_halved;
+        let mut values = block.slice_with_length(0, bytes);
         block.advance(bytes.next_multiple_of(ALIGNMENT));
+        if is_halved == 1 {
+            let mut numbers = Vec::with_capacity(len);
+            lanes::widen(&values, 4, &mut numbers);
+            values = Buffer::from_vec(numbers);
+        } else if is_copied {
+            values = Buffer::from_slice_ref(&*values);
+        }
         lanes::array(data_type, len, values, None)
     };
-    (0..input.used.len()).map(column).collect()
+    let columns = types.zip(are_halved).map(column).collect::<Result<Vec<_>>>()?;
+    let copied_bytes = || columns.iter().map(|column| column.get_buffer_memory_size()).sum();
+    let bytes = if is_copied { copied_bytes() } else { capacity };
+    Ok((columns, bytes))
 }

@@ -315,8 +315,7 @@ impl Kernel for Arrow {
     }
 
     fn decode(&self, role: Role, block: Vec<u8>) -> Result<Piece<Self>> {
-        let bytes = block.capacity();
-        let columns = codec::decode(&self.inputs[role], block)?;
+        let (columns, bytes) = codec::decode(&self.inputs[role], block)?;
         let weight = self.weigh_columns(role, &columns, 0..columns[0].len());
         Ok(self.piece(role, columns, Weight { bytes, ..weight }))
     }

@@ -39,6 +39,23 @@ pub fn narrow(numbers: impl Iterator<Item = u64>, width: usize) -> Buffer {
     }
 }
 
+/// Whether all these 8-byte numbers would come back from 4 bytes through [`widen`].
+pub fn fit_in_halves(bytes: &[u8]) -> bool {
+    let excess = |&lane| u64::from_ne_bytes(lane).wrapping_add(1 << 31) >> 32;
+    bytes.as_chunks().0.iter().fold(0, |all, lane| all | excess(lane)) == 0
+}
+
+/// Appends the low half of each 8-byte number.
+pub fn append_halves(bytes: &[u8], into: &mut Vec<u8>) {
+    into.extend(
+        bytes
+            .as_chunks()
+            .0
+            .iter()
+            .flat_map(|&lane| (u64::from_ne_bytes(lane) as u32).to_ne_bytes()),
+    );
+}
+
 /// A column of a primitive type.
 pub fn array(
     data_type: &DataType,
