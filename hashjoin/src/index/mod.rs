@@ -27,6 +27,7 @@ pub use bloom::Bloom;
 pub use finished::{Index, ROWS_MAX};
 pub use hits::{Hits, Pairs};
 pub use linking::{LinkMode, Linking};
+#[cfg(feature = "arrow")]
 pub use memory::AHEAD;
 pub use phase::IndexPhase;
 pub use policy::IndexPolicy;
