@@ -149,7 +149,7 @@ impl SpillingHashJoinExec {
             Vec::new().into_iter()
         } else {
             let config = context.session_config().options();
-            pushdown::reporters(&self.stock, self.tables(), config)?.into_iter()
+            pushdown::reporters(&self.stock, Self::stock_of, self.tables(), config)?.into_iter()
         };
         let all = 0..self.partitions();
         let sieve = sieve::for_run(&self.stock, Self::stock_of, self.tables(), context);

@@ -29,10 +29,12 @@ use terms::chain;
 use tokio::sync::watch;
 
 use crate::sieve::Sieve;
+use crate::stock::StockOf;
 
 /// A reporter for each table, or none if no scan listens.
 pub fn reporters(
     stock: &HashJoinExec,
+    stock_of: StockOf,
     tables: usize,
     config: &ConfigOptions,
 ) -> Result<Vec<Reporter>> {
@@ -41,6 +43,10 @@ pub fn reporters(
     let Some(filter) = listened_to_filter(stock)?.filter(|_| is_enabled) else {
         return Ok(Vec::new());
     };
+    // The rule cuts such a filter off, but a join may have been swapped by hand.
+    if routes::is_doubtful(&stock.right, &(Arc::clone(&filter) as _), stock_of)? {
+        return Ok(Vec::new());
+    }
     let is_hashed = |side: &Arc<dyn ExecutionPlan>| {
         matches!(side.output_partitioning(), Partitioning::Hash(..))
     };

@@ -30,13 +30,17 @@ pub fn hears(plan: &Plan, filter: &PhysicalExprRef) -> Result<bool> {
     })
 }
 
+/// Whether the filter may have gone astray within `input`, a child of its producer.
+pub fn is_doubtful(input: &Plan, filter: &PhysicalExprRef, stock_of: StockOf) -> Result<bool> {
+    Route { filter, stock_of }.is_doubtful(input, &names_in(filter))
+}
+
 /// Replaces each producer whose filter may have gone astray with one that nobody hears.
 pub fn cut_doubtful(plan: Plan, stock_of: StockOf) -> Result<Plan> {
     let cut = |node: Plan| {
         for filter in node.dynamic_expressions_produced() {
-            let route = Route { filter: &filter, stock_of };
             for child in node.children() {
-                if route.is_doubtful(child, &names_in(&filter))? {
+                if is_doubtful(child, &filter, stock_of)? {
                     return unheard(node).map(Transformed::yes);
                 }
             }

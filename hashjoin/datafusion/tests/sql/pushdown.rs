@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use datafusion::arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch};
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::physical_plan::execution_plan::reset_plan_states;
@@ -177,6 +178,12 @@ async fn no_scan_is_filtered_by_another_column_of_the_same_name() -> Result<()> 
                 "{sql}"
             );
         }
+        let session =
+            with_tables(stock(in_order(filtering(true)), unlimited()), dir.path()).await?;
+        let by_hand = plan(&session, sql).await?.transform_up(|node| {
+            Ok(Transformed::yes(node.downcast_ref().map(swapped).unwrap_or(node)))
+        })?;
+        assert_eq!(sorted(rows(&session, &by_hand.data).await?), expected, "{sql}");
         assert!(!expected.is_empty(), "{sql}");
     }
     Ok(())
