@@ -8,7 +8,7 @@ use datafusion::arrow::compute::BatchCoalescer;
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
 use datafusion::execution::TaskContext;
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryReservation};
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::physical_plan::metrics::{BaselineMetrics, RecordOutput};
 use hashjoin::arrow::batches::unpin;
 
@@ -16,6 +16,7 @@ use crate::concat::concat;
 use crate::dictionaries::has_narrow_keys;
 use crate::emitter::Emitter;
 use crate::error::convert;
+use crate::memory::limit_of;
 
 /// The rows that wait in all partitions of an operator take at most this part of the pool.
 const POOL_DIVISOR: usize = 32;
@@ -41,10 +42,8 @@ enum Waiting {
 impl Coalescer {
     /// For one of an operator's `partitions`.
     pub fn new(name: &str, schema: &SchemaRef, partitions: usize, context: &TaskContext) -> Self {
-        let bytes_max = match context.memory_pool().memory_limit() {
-            MemoryLimit::Finite(limit) => WAITING_BYTES_MAX.min(limit / POOL_DIVISOR / partitions),
-            MemoryLimit::Infinite | MemoryLimit::Unknown => WAITING_BYTES_MAX,
-        };
+        let share = limit_of(context.memory_pool()).map(|limit| limit / POOL_DIVISOR / partitions);
+        let bytes_max = share.unwrap_or(usize::MAX).min(WAITING_BYTES_MAX);
         let types = || schema.fields().iter().map(|field| field.data_type());
         let row_bytes: usize = types().map(|of| of.primitive_width().unwrap_or(VIEW_BYTES)).sum();
         let batch_rows =

@@ -13,6 +13,12 @@ use datafusion::execution::memory_pool::{
 };
 use parking_lot::Mutex;
 
+/// `None` if the pool has no limit, or does not tell it.
+pub fn limit_of(pool: &Arc<dyn MemoryPool>) -> Option<usize> {
+    let MemoryLimit::Finite(limit) = pool.memory_limit() else { return None };
+    Some(limit)
+}
+
 /// One table's reservations.
 #[derive(Debug)]
 pub struct Allowance {
@@ -48,7 +54,8 @@ impl Allowance {
         let is_fair = || self.share().is_none_or(|share| bytes <= share);
         let missing = bytes.saturating_sub(self.bytes());
         // A fair pool gives as much to an idle repartitioning as to a table, which is often too little.
-        let is_modest = || self.limit().is_some_and(|limit| bytes <= limit / 4 / self.tables);
+        let is_modest =
+            || limit_of(&self.pool).is_some_and(|limit| bytes <= limit / 4 / self.tables);
         let grow_essential = || is_modest() && self.essential.lock().try_grow(missing).is_ok();
         missing == 0 || is_fair() && (self.main.try_grow(missing).is_ok() || grow_essential())
     }
@@ -85,14 +92,8 @@ impl Allowance {
         essential.resize(essential.size().min(bytes - self.main.size()));
     }
 
-    /// `None` if the pool does not tell its size.
-    fn limit(&self) -> Option<usize> {
-        let MemoryLimit::Finite(limit) = self.pool.memory_limit() else { return None };
-        Some(limit)
-    }
-
     fn share(&self) -> Option<usize> {
-        let limit = self.limit()?;
+        let limit = limit_of(&self.pool)?;
         let others = self.pool.reserved().saturating_sub(self.bytes());
         Some((limit.saturating_sub(others) / 2).min(limit / 4 * 3 / self.tables))
     }

@@ -10,9 +10,11 @@ use datafusion::arrow::array::{ArrayData, ArrayRef, RecordBatch, make_array};
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::Result;
 use datafusion::execution::TaskContext;
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryLimit, MemoryReservation};
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use hashjoin::Side;
 use parking_lot::Mutex;
+
+use crate::memory::limit_of;
 
 /// The codebooks of one table may take this much of any pool.
 const BYTES_MIN: usize = 128 << 10;
@@ -54,10 +56,8 @@ impl Dictionaries {
         }
         let pool = context.memory_pool();
         let register = || Mutex::new(MemoryConsumer::new("SpillingHashJoinValues").register(pool));
-        let bytes_max = match pool.memory_limit() {
-            MemoryLimit::Finite(limit) => (limit / 4 / tables).max(BYTES_MIN),
-            MemoryLimit::Infinite | MemoryLimit::Unknown => usize::MAX,
-        };
+        let bytes_max =
+            limit_of(pool).map_or(usize::MAX, |limit| (limit / 4 / tables).max(BYTES_MIN));
         Self { reservation: (!sites.is_empty()).then(register), sites, bytes_max }
     }
 

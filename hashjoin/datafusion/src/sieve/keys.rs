@@ -5,13 +5,12 @@ use std::sync::{Arc, OnceLock, Weak};
 use datafusion::arrow::array::{Array, RecordBatch};
 use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::execution::TaskContext;
-use datafusion::execution::memory_pool::{
-    MemoryConsumer, MemoryLimit, MemoryPool, MemoryReservation,
-};
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryPool, MemoryReservation};
 use parking_lot::Mutex;
 
 use super::bits::KeyBits;
 use crate::context::with_extension;
+use crate::memory::limit_of;
 use crate::metrics::Clock;
 
 /// A sieve is only for speed, so it takes no memory from a pool with less than this free.
@@ -20,9 +19,8 @@ const FREE_BYTES_MIN: usize = 64 << 20;
 /// Waiting until they do would hang a caller that runs the partitions one by one.
 const YIELDS_MAX: u32 = 10_000;
 
-fn has_room(pool: &dyn MemoryPool) -> bool {
-    let MemoryLimit::Finite(limit) = pool.memory_limit() else { return true };
-    limit.saturating_sub(pool.reserved()) >= FREE_BYTES_MIN
+fn has_room(pool: &Arc<dyn MemoryPool>) -> bool {
+    limit_of(pool).is_none_or(|limit| limit.saturating_sub(pool.reserved()) >= FREE_BYTES_MIN)
 }
 
 /// The sieves of all joins further up. It does not keep them alive.
@@ -72,7 +70,7 @@ impl Sieve {
         context: &TaskContext,
     ) -> Option<Arc<Self>> {
         let pool = context.memory_pool();
-        if !has_room(pool.as_ref()) {
+        if !has_room(pool) {
             return None;
         }
         Some(Arc::new(Self {
@@ -97,9 +95,8 @@ impl Sieve {
     /// Takes in all rows of one table, whose key columns are `keys`.
     pub async fn fill(&self, batches: &[RecordBatch], keys: &[usize], clock: &mut Clock) {
         let rows: usize = batches.iter().map(RecordBatch::num_rows).sum();
-        let is_granted = |&bytes: &usize| {
-            has_room(self.pool.as_ref()) && self.reservation.try_grow(bytes).is_ok()
-        };
+        let is_granted =
+            |&bytes: &usize| has_room(&self.pool) && self.reservation.try_grow(bytes).is_ok();
         let Some(bytes) = KeyBits::bytes_for(rows * self.tables).filter(is_granted) else {
             return self.give_up();
         };
