@@ -78,10 +78,6 @@ impl Pool {
 
     fn get(&self, page: PageNo) -> Pinned<'_> {
         let pin = |id| self.frame(id).pin().filter(|pinned| pinned.0.holds(page));
-        // The frame is checked anyway, so the first try need not have the table compare keys.
-        if let Some(pinned) = self.table.hint(&page).and_then(pin) {
-            return pinned;
-        }
         loop {
             let pinned = match self.table.lookup(&page) {
                 Some(id) => pin(id),

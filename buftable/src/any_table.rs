@@ -8,6 +8,8 @@ use crate::tuned::Tuned;
     feature = "reference",
     allow(clippy::large_enum_variant, reason = "built once, in an Arc")
 )]
+// A tag of its own takes one comparison to dispatch on, where a niche takes five instructions.
+#[cfg_attr(feature = "reference", repr(u8))]
 pub(crate) enum AnyTable<K> {
     Tuned(Tuned<K>),
     #[cfg(feature = "reference")]

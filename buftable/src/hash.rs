@@ -8,8 +8,8 @@ use crate::key::chunk;
 
 /// A hash function for keys, such as a closure.
 ///
-/// It must depend on the key's bytes alone, and must not use the table. The low bits choose the
-/// bucket and the top eight tell its keys apart; a poor hash makes a table slow, but never wrong.
+/// It must depend on the key's bytes alone, and must not use the table. The low 32 bits choose
+/// the bucket and the top eight tell its keys apart; a poor hash makes a table slow, but never wrong.
 pub trait KeyHasher<K>: Send + Sync + 'static {
     /// The hash of `key`.
     fn hash(&self, key: &K) -> u64;

@@ -2,12 +2,12 @@
 //!
 //! # Invariants
 //!
-//! - A key maps to at most one frame, and a frame holds at most one key. The key is stored by frame.
+//! - A key maps to at most one frame, and a frame holds at most one key.
 //! - A key lives in exactly one bucket or that bucket's overflow chain. Nothing probes further.
 //! - A bucket and its chain change only under the bucket's lock, inside an edit that raises its
 //!   version. A lookup that overlaps an edit is repeated, in the end under the lock.
-//! - Lock order: the resize lock, one bucket lock, the overflow allocator. No call returns a guard,
-//!   and only a resize runs the user's hasher under a lock.
+//! - Lock order: the resize lock, one queue, its buckets, the overflow allocator. No call returns a
+//!   guard, and only a resize runs the user's hasher under a lock.
 //! - Memory is reserved once and never moves, so a stale reader is never out of bounds.
 
 mod any_table;

@@ -20,12 +20,12 @@ pub fn page_table(size: TableSize) -> io::Result<Box<dyn PageTable>> {
     Ok(Box::new(TableOptions::from(size).build::<PageId>()?))
 }
 
-/// Through this trait, `lookup` is [`BufTable::hint`], and `insert` panics where
-/// [`BufTable::insert`] fails, which a pool never makes it do.
+/// Through this trait, `insert` panics where [`BufTable::insert`] fails, which a pool never makes
+/// it do.
 impl<H: KeyHasher<PageId>> PageTable for BufTable<PageId, H> {
     #[inline]
     fn lookup(&self, page: PageId) -> Option<FrameId> {
-        self.hint(&page)
+        self.lookup(&page)
     }
 
     fn insert(&self, page: PageId, frame: FrameId) -> Option<FrameId> {

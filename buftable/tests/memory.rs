@@ -11,7 +11,7 @@ fn resident_bytes() -> usize {
 #[test]
 fn memory_follows_the_size_of_the_table_and_not_its_maximum() {
     const FRAMES: u32 = 1 << 20;
-    // Each of the three large arrays may end in a huge page that it hardly uses.
+    // Each of the large arrays may end in a huge page that it hardly uses.
     const ROUNDING_BYTES: usize = 7 << 20;
     let before = resident_bytes();
     let table = TableOptions::new(0).frames_max(1 << 24).build::<[u32; 5]>().unwrap();
@@ -24,9 +24,10 @@ fn memory_follows_the_size_of_the_table_and_not_its_maximum() {
 
     table.resize(FRAMES as usize).unwrap();
     assert!(mappings().all(|(key, frame)| table.insert(&key, frame) == Ok(None)));
-    assert_eq!(check_size() / FRAMES as usize, 28);
+    assert_eq!(check_size() / FRAMES as usize, 44);
 
     assert!(mappings().all(|(key, frame)| table.remove(&key, frame)));
     table.resize(1000).unwrap();
-    assert!(check_size() < 1 << 20);
+    // The fingerprints and the overflow buckets stay.
+    assert!(check_size() < 4 << 20);
 }

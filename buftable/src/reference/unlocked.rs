@@ -28,7 +28,8 @@ macro_rules! dispatch {
     };
 }
 
-/// Exclusive access to a table, from [`BufTable::unlocked`](crate::BufTable::unlocked).
+/// Exclusive access to a table, from [`BufTable::unlocked`](crate::BufTable::unlocked). The tuned
+/// table still locks, since its lock is part of each bucket.
 pub struct Unlocked<'a, K, H> {
     table: TableRef<'a, K>,
     hasher: &'a H,

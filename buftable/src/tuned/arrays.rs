@@ -1,60 +1,63 @@
-//! The table's arrays, and the way from a hash to its bucket and its lock.
+//! The table's arrays, and the way from a hash to its bucket.
 
 use std::io;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Acquire;
 
-use pagecache::memory::prefetch;
-use pagecache::{FrameId, TableSize};
+use pagecache::TableSize;
 
-use super::bucket::Bucket;
+use super::bucket::Buckets;
 use super::chain::Overflow;
-use super::frames::Frames;
-use super::shape::{LOCKS, Shape};
+use super::claims::Claims;
+use super::queues::Queues;
+use super::shape::{Place, Shape, Sweep};
 use crate::Key;
-use crate::line::Line;
 use crate::sync::atomic::AtomicU64;
-use crate::sync::{Pass, Region, Turnstile};
 
 pub(crate) struct Tuned<K> {
     pub(super) shape: AtomicU64,
-    pub(super) buckets: Region<Bucket>,
-    pub(super) frames: Frames<K>,
-    pub(super) overflow: Overflow,
-    pub(super) locks: Box<[Line<Turnstile>; LOCKS]>,
+    /// It counts only while the shape says that a sweep is under way.
+    pub(super) sweep: AtomicU64,
+    pub(super) buckets: Buckets<K>,
+    pub(super) claims: Claims,
+    pub(super) overflow: Overflow<K>,
+    pub(super) queues: Queues,
+    /// The most buckets that the table has had. Their headers stay in memory.
+    pub(super) buckets_peak: AtomicUsize,
 }
 
 impl<K: Key> Tuned<K> {
     pub fn new(size: TableSize) -> io::Result<Self> {
+        let buckets = Shape::buckets_for(size.frames());
         Ok(Self {
-            shape: AtomicU64::new(Shape::new(Shape::buckets_for(size.frames())).bits()),
-            buckets: Region::zeroed(Shape::buckets_for(size.frames_max()))?,
-            frames: Frames::new(size)?,
+            shape: AtomicU64::new(Shape::new(buckets).0),
+            sweep: AtomicU64::new(0),
+            buckets: Buckets::new(Shape::buckets_for(size.frames_max()))?,
+            claims: Claims::new(size)?,
             overflow: Overflow::new(size.frames_max())?,
-            locks: Box::new(std::array::from_fn(|_| Line::default())),
+            queues: Queues::new(),
+            buckets_peak: buckets.into(),
         })
     }
 
     #[inline]
     pub(super) fn shape(&self) -> Shape {
-        // Acquire pairs with a resize's store, which follows the start of its edits.
-        Shape::from_bits(self.shape.load(Acquire))
+        // Acquire pairs with the start and the end of a sweep.
+        Shape(self.shape.load(Acquire))
     }
 
-    /// The bucket of `hash`, which stays the same only while its lock is held.
-    #[inline]
-    pub(super) fn home(&self, hash: u64) -> &Bucket {
-        &self.buckets[self.shape().home(hash)]
+    pub(super) fn sweep(&self) -> Sweep {
+        // Acquire pairs with each step, which stores it once its keys are in their new buckets.
+        Sweep(self.sweep.load(Acquire))
     }
 
-    #[inline]
-    pub(super) fn lock(&self, hash_or_bucket: usize) -> Pass<'_> {
-        self.locks[hash_or_bucket % LOCKS].0.enter()
-    }
-
-    /// Starts both cache misses of a change before it takes the lock, which would delay them.
-    #[inline]
-    pub(super) fn prefetch(&self, hash: u64, frame: FrameId) {
-        self.frames.prefetch(frame);
-        prefetch(self.buckets.as_ptr().wrapping_add(self.shape().likely_home(hash)));
+    /// The shape, and the bucket of `hash`. That stays the same only for the head of its queue.
+    pub(super) fn home(&self, hash: u64) -> (Shape, usize) {
+        loop {
+            let (shape, sweep) = (self.shape(), self.sweep());
+            if shape == self.shape() {
+                return (shape, shape.home(sweep, Place::of(hash)));
+            }
+        }
     }
 }

@@ -1,237 +1,157 @@
-//! One cache line: twelve fingerprints, twelve frame ids, and a version that guards its readers.
-//!
-//! The version is a sequence lock. All other words are accessed as relaxed, because a reader uses
-//! what it has read only if [`Bucket::is_unchanged`] then returns true.
+//! Buckets: a header in one array, and twelve slots in another. A slot is a key and then a frame.
 
-use std::ops::Deref;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::io;
+use std::marker::PhantomData;
+use std::sync::atomic::Ordering::Relaxed;
 
 use pagecache::FrameId;
+use pagecache::memory::prefetch;
 
-use crate::sync::atomic::{AtomicU32, fence};
-use crate::wide::Bytes;
+use super::header::{Fingerprint, Header, SLOTS, Seen, Slot};
+use crate::sync::Region;
+use crate::sync::atomic::AtomicU32;
+use crate::{Key, key};
 
-pub(super) const SLOTS: usize = 12;
-
-// The flags of a version. The count above them carries over from `EDITING` as an edit ends.
-const LINKED: u32 = 1;
-const EDITING: u32 = 2;
-
-/// A place for an entry. Its number is that of both the byte that holds its fingerprint and the
-/// word that holds its frame, so the first is 4.
-#[derive(Clone, Copy)]
-pub(super) struct Slot(usize);
-
-impl Slot {
-    pub const FIRST: Self = Self(4);
-    pub const SECOND: Self = Self(5);
-
-    /// In a linked bucket this slot has no fingerprint, and holds the link in place of a frame.
-    pub const LINK: Self = Self(15);
-}
-
-/// Eight bits of a hash, never zero, which marks an empty slot.
-#[derive(Clone, Copy)]
-pub(super) struct Fingerprint {
-    byte: u8,
-    repeated: Bytes,
-}
-
-impl Fingerprint {
-    #[inline]
-    pub fn of(hash: u64) -> Self {
-        Self { byte: hash.to_be_bytes()[0].max(1), repeated: Bytes::fingerprint(hash) }
-    }
-}
+/// Slots fill from the front, and few keys lie behind this many.
+const FRONT_SLOTS: usize = 8;
+const FRONT_LINES_MAX: usize = 3;
+const LINE_WORDS: usize = 16;
 
 #[derive(Clone, Copy)]
-pub(super) struct Entry {
+pub(super) struct Entry<K> {
     pub fingerprint: Fingerprint,
+    pub key: K,
     pub frame: FrameId,
 }
 
-/// A copy of a bucket's version and fingerprints.
+const fn slot_words<K>() -> usize {
+    key::words::<K>() + 1
+}
+
+pub(super) struct Buckets<K> {
+    headers: Region<Header>,
+    words: Region<AtomicU32>,
+    key: PhantomData<K>,
+}
+
+impl<K: Key> Buckets<K> {
+    const BUCKET_WORDS: usize = SLOTS * slot_words::<K>();
+
+    /// The memory of so many headers, and of the slots of so many buckets.
+    pub fn bytes(headers: usize, buckets: usize) -> usize {
+        headers * size_of::<Header>() + buckets * Self::BUCKET_WORDS * size_of::<u32>()
+    }
+
+    pub fn new(len: usize) -> io::Result<Self> {
+        let words = Region::zeroed(len.saturating_mul(Self::BUCKET_WORDS))?;
+        Ok(Self { headers: Region::zeroed(len)?, words, key: PhantomData })
+    }
+
+    /// For an array of which little is used.
+    pub fn new_sparse(len: usize) -> io::Result<Self> {
+        let words = Region::zeroed_sparse(len.saturating_mul(Self::BUCKET_WORDS))?;
+        Ok(Self { headers: Region::zeroed_sparse(len)?, words, key: PhantomData })
+    }
+
+    #[inline]
+    #[allow(unsafe_code)]
+    pub fn get(&self, index: usize) -> Option<Bucket<'_, K>> {
+        let header = self.headers.get(index)?;
+        let first = index * Self::BUCKET_WORDS;
+        // SAFETY: both constructors give `words` the slots of every header.
+        let words = unsafe { self.words.get_unchecked(first..first + Self::BUCKET_WORDS) };
+        Some(Bucket { header, words, key: PhantomData })
+    }
+
+    #[inline]
+    pub fn at(&self, index: usize) -> Bucket<'_, K> {
+        self.get(index).expect("the array has room for the largest table")
+    }
+
+    /// Gives back the slots of the buckets from `first` up, which hold no key.
+    pub fn release_slots_from(&self, first: usize) {
+        self.words.release(first * Self::BUCKET_WORDS..self.words.len());
+    }
+}
+
 #[derive(Clone, Copy)]
-pub(super) struct Header {
-    version: u32,
-    bytes: Bytes,
+pub(super) struct Bucket<'a, K> {
+    pub header: &'a Header,
+    words: &'a [AtomicU32],
+    key: PhantomData<K>,
 }
 
-impl Header {
+impl<'a, K: Key> Bucket<'a, K> {
+    /// The words of a slot.
     #[inline]
-    pub fn slots_with(self, fingerprint: Fingerprint) -> Slots {
-        Slots(self.bytes.equal(fingerprint.repeated) & Slots::ALL)
-    }
-
-    /// Includes the link's slot, if there is a link.
-    #[inline]
-    pub fn empty_slots(self) -> Slots {
-        Slots(self.bytes.equal(Bytes::repeat(0)) & Slots::ALL)
-    }
-
-    pub fn used_slots(self) -> Slots {
-        Slots(self.empty_slots().0 ^ Slots::ALL)
+    fn words(self, slot: Slot) -> &'a [AtomicU32] {
+        &self.words[slot.0 * slot_words::<K>()..][..slot_words::<K>()]
     }
 
     #[inline]
-    pub fn is_linked(self) -> bool {
-        self.version & LINKED != 0
-    }
-}
-
-/// A set of slots, a bit for each.
-pub(super) struct Slots(u32);
-
-impl Slots {
-    const ALL: u32 = ((1 << SLOTS) - 1) << Slot::FIRST.0;
-}
-
-impl Iterator for Slots {
-    type Item = Slot;
-
-    #[inline]
-    fn next(&mut self) -> Option<Slot> {
-        let slot = (self.0 != 0).then(|| Slot(self.0.trailing_zeros() as usize))?;
-        self.0 &= self.0 - 1;
-        Some(slot)
-    }
-}
-
-/// Sixteen words: the version, three of fingerprints, and twelve frames.
-#[cfg_attr(not(all(test, dbparts_loom)), derive(zerocopy::FromZeros))]
-#[cfg_attr(all(test, dbparts_loom), derive(Default))]
-#[repr(C, align(64))]
-pub(super) struct Bucket([AtomicU32; 16]);
-
-#[cfg(not(all(test, dbparts_loom)))]
-static_assertions::assert_eq_size!(Bucket, [u8; 64]);
-
-#[cfg(not(all(test, dbparts_loom)))]
-#[allow(unsafe_code)]
-// SAFETY: it is an array of atomic integers.
-unsafe impl pagecache::memory::Atomics for Bucket {}
-
-#[cfg(all(test, dbparts_loom))]
-impl crate::sync::Wipe for Bucket {
-    fn wipe(&self) {
-        self.0.iter().for_each(AtomicU32::wipe);
-    }
-}
-
-impl Bucket {
-    #[inline]
-    fn version(&self) -> &AtomicU32 {
-        &self.0[0]
+    fn frame_word(self, slot: Slot) -> &'a AtomicU32 {
+        &self.words(slot)[key::words::<K>()]
     }
 
     #[inline]
-    pub fn header(&self) -> Header {
-        // Acquire pairs with the end of an edit: all that is read later is at least as new.
-        let version = self.version().load(Acquire);
-        Header { version, bytes: Bytes::load_tail(&self.0.as_chunks().0[0]) }
-    }
-
-    /// Whether no edit has overlapped the reads since `header` was taken.
-    #[inline]
-    pub fn is_unchanged(&self, header: Header) -> bool {
-        // Pairs with the fence in `edit`: whoever read any of an edit's writes sees it begun.
-        fence(Acquire);
-        // Acquire: releasing a bucket's memory resets its version, so an old version can recur. A
-        // reader who sees that must also see the shape that changed in between.
-        self.version().load(Acquire) == header.version & !EDITING
-    }
-
-    /// Makes readers of this bucket and its chain retry. The caller has the bucket's lock.
-    #[inline]
-    pub fn edit(&self) -> Edit<'_> {
-        update(self.version(), |version| {
-            debug_assert!(version & EDITING == 0, "two edits of one bucket overlap");
-            version | EDITING
-        });
-        fence(Release);
-        Edit(self)
+    pub fn frame(self, slot: Slot) -> FrameId {
+        FrameId::new(self.frame_word(slot).load(Relaxed))
     }
 
     #[inline]
-    pub fn frame(&self, slot: Slot) -> FrameId {
-        FrameId::new(self.0[slot.0].load(Relaxed))
+    pub fn holds(self, slot: Slot, key: &K) -> bool {
+        key::is_stored(self.words(slot), key)
     }
 
-    /// The word that holds a slot's fingerprint, and how far up in it.
     #[inline]
-    fn fingerprint_at(&self, slot: Slot) -> (&AtomicU32, usize) {
-        (&self.0[slot.0 / 4], slot.0 % 4 * 8)
+    pub fn find(self, seen: Seen, fingerprint: Fingerprint, key: &K) -> Option<Slot> {
+        seen.slots_with(fingerprint).find(|&slot| self.holds(slot, key))
     }
 
-    pub fn entry(&self, slot: Slot) -> Entry {
-        let (word, shift) = self.fingerprint_at(slot);
-        let byte = (word.load(Relaxed) >> shift) as u8;
-        let fingerprint = Fingerprint { byte, repeated: Bytes::repeat(byte) };
-        Entry { fingerprint, frame: self.frame(slot) }
+    /// Starts to fetch the slots that are usually in use. It needs no header, so the two cache
+    /// misses of a hit overlap.
+    #[inline]
+    pub fn prefetch_front(self) {
+        let lines = (FRONT_SLOTS * slot_words::<K>()).div_ceil(LINE_WORDS).min(FRONT_LINES_MAX);
+        for line in 0..lines {
+            prefetch(self.words.as_ptr().wrapping_add(line * LINE_WORDS));
+        }
+    }
+
+    /// A slot can lie in two cache lines.
+    #[inline]
+    pub fn prefetch(self, slot: Slot) {
+        let words = self.words(slot).as_ptr_range();
+        prefetch(words.start);
+        prefetch(words.end.wrapping_sub(1));
+    }
+
+    pub fn entry(self, slot: Slot) -> Entry<K> {
+        let fingerprint = self.header.fingerprint(slot);
+        Entry { fingerprint, key: key::load(self.words(slot)), frame: self.frame(slot) }
     }
 
     /// Fills an empty slot.
     #[inline]
-    pub fn put(&self, slot: Slot, entry: Entry) {
-        self.0[slot.0].store(entry.frame.get(), Relaxed);
-        let (word, shift) = self.fingerprint_at(slot);
-        update(word, |bytes| {
-            debug_assert!((bytes >> shift) as u8 == 0, "the slot is in use");
-            bytes | u32::from(entry.fingerprint.byte) << shift
-        });
+    pub fn put(self, slot: Slot, entry: &Entry<K>) {
+        key::store(self.words(slot), &entry.key);
+        self.frame_word(slot).store(entry.frame.get(), Relaxed);
+        self.header.fill(slot, entry.fingerprint);
     }
 
-    #[inline]
-    pub fn clear(&self, slot: Slot) {
-        let (word, shift) = self.fingerprint_at(slot);
-        update(word, |bytes| bytes & !(0xff << shift));
-    }
-
-    pub fn take(&self, slot: Slot) -> Entry {
+    pub fn take(self, slot: Slot) -> Entry<K> {
         let entry = self.entry(slot);
-        self.clear(slot);
+        self.header.clear(slot);
         entry
     }
 
     /// What the link's slot holds, whether or not the bucket is linked.
-    #[inline]
-    pub fn link(&self) -> u32 {
+    pub fn link(self) -> u32 {
         self.frame(Slot::LINK).get()
     }
 
-    /// Turns the empty [`Slot::LINK`] into a link.
-    pub fn set_link(&self, link: u32) {
-        self.0[Slot::LINK.0].store(link, Relaxed);
-        update(self.version(), |version| version | LINKED);
-    }
-
-    pub fn unlink(&self) {
-        update(self.version(), |version| version & !LINKED);
-    }
-}
-
-/// Changes a word that has one writer at a time.
-#[inline]
-fn update(word: &AtomicU32, change: impl FnOnce(u32) -> u32) {
-    word.store(change(word.load(Relaxed)), Relaxed);
-}
-
-/// A change to a bucket and its chain, which ends when this is dropped.
-pub(super) struct Edit<'a>(&'a Bucket);
-
-impl Deref for Edit<'_> {
-    type Target = Bucket;
-
-    #[inline]
-    fn deref(&self) -> &Bucket {
-        self.0
-    }
-}
-
-impl Drop for Edit<'_> {
-    #[inline]
-    fn drop(&mut self) {
-        let version = self.0.version();
-        version.store(version.load(Relaxed).wrapping_add(EDITING), Release);
+    /// Writes to the empty [`Slot::LINK`]. It counts as a link once the header says so.
+    pub fn set_link(self, link: u32) {
+        self.frame_word(Slot::LINK).store(link, Relaxed);
     }
 }

@@ -1,10 +1,15 @@
 //! Each call tries its fast path, and then its slow one.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use pagecache::FrameId;
 use pagecache::memory::prefetch;
 
 use super::arrays::Tuned;
-use super::bucket::{Bucket, Fingerprint};
+use super::bucket::Buckets;
+use super::header::Fingerprint;
+use super::queues::Queues;
+use super::shape::Place;
 use crate::table::Table;
 use crate::{InsertError, Key, KeyHasher, SizeError};
 
@@ -30,49 +35,15 @@ impl<K: Key> Table<K> for Tuned<K> {
 
     #[inline(always)]
     fn insert(&self, key: &K, hash: u64, frame: FrameId) -> Result<Option<FrameId>, InsertError> {
-        self.prefetch(hash, frame);
-        let _lock = self.lock(hash as usize);
-        self.insert_held(key, hash, frame)
-    }
-
-    #[inline(always)]
-    fn remove(&self, key: &K, hash: u64, frame: FrameId) -> bool {
-        self.prefetch(hash, frame);
-        let _lock = self.lock(hash as usize);
-        self.remove_held(key, hash, frame)
-    }
-
-    /// The usual lookup, which takes no lock anyway.
-    #[cfg(feature = "reference")]
-    #[inline]
-    fn lookup_held(&self, key: &K, hash: u64) -> Option<FrameId> {
-        self.lookup(key, hash)
-    }
-
-    #[inline]
-    fn insert_held(
-        &self,
-        key: &K,
-        hash: u64,
-        frame: FrameId,
-    ) -> Result<Option<FrameId>, InsertError> {
-        // A store would start its cache miss only after the bucket's had ended.
-        self.frames.prefetch(frame);
         match self.insert_fast(key, hash, frame) {
             Some(()) => Ok(None),
             None => self.insert_slow(key, hash, frame),
         }
     }
 
-    #[inline]
-    fn remove_held(&self, key: &K, hash: u64, frame: FrameId) -> bool {
-        // If another lock's holder is writing this key, the frame is not in our bucket anyway.
-        let removed = self.frames.holds(frame, key)
-            && (self.unlink_fast(hash, frame).is_some() || self.unlink_slow(hash, frame));
-        if removed {
-            self.frames.unclaim(frame);
-        }
-        removed
+    #[inline(always)]
+    fn remove(&self, key: &K, hash: u64, frame: FrameId) -> bool {
+        self.remove_fast(key, hash, frame).is_some() || self.remove_slow(key, hash, frame)
     }
 
     fn lookup_many(&self, keys: &[K], hasher: &impl KeyHasher<K>, found: &mut [Option<FrameId>]) {
@@ -80,12 +51,12 @@ impl<K: Key> Table<K> for Tuned<K> {
         for (keys, found) in keys.chunks(BATCH_KEYS).zip(found.chunks_mut(BATCH_KEYS)) {
             for (key, hash) in keys.iter().zip(&mut hashes) {
                 *hash = hasher.hash(key);
-                prefetch(self.home(*hash));
+                prefetch(self.buckets.at(self.shape().likely_home(Place::of(*hash))).header);
             }
             for &hash in &hashes[..keys.len()] {
-                let home = self.home(hash);
-                if let Some(slot) = home.header().slots_with(Fingerprint::of(hash)).next() {
-                    self.frames.prefetch(home.frame(slot));
+                let visit = self.visit(hash);
+                if let Some(slot) = visit.seen.slots_with(Fingerprint::of(hash)).next() {
+                    visit.bucket.prefetch(slot);
                 }
             }
             for ((key, &hash), found) in keys.iter().zip(&hashes).zip(found) {
@@ -99,15 +70,18 @@ impl<K: Key> Table<K> for Tuned<K> {
     }
 
     fn frames(&self) -> usize {
-        self.frames.count()
+        self.claims.frames()
     }
 
     fn len(&self) -> usize {
-        self.frames.claimed()
+        self.claims.len()
     }
 
     fn memory_bytes(&self) -> usize {
-        let buckets = self.shape().buckets() + self.overflow.buckets_touched();
-        buckets * size_of::<Bucket>() + self.frames.memory_bytes() + size_of_val(&*self.locks)
+        let overflow = self.overflow.buckets_touched();
+        // Relaxed: a size publishes nothing.
+        let headers = self.buckets_peak.load(Relaxed) + overflow;
+        let bytes = Buckets::<K>::bytes(headers, self.shape().buckets() + overflow);
+        bytes + self.frames().div_ceil(8) + Queues::BYTES
     }
 }

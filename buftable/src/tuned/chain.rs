@@ -7,13 +7,15 @@ use std::{io, iter, ptr};
 
 use pagecache::FrameId;
 
-use super::bucket::{Bucket, Edit, Entry, Fingerprint, Header, SLOTS, Slot};
+use super::bucket::{Bucket, Buckets, Entry};
+use super::header::{Edit, Fingerprint, Lock, SLOTS, Seen, Slot};
+use crate::Key;
 use crate::line::Line;
-use crate::sync::{Mutex, Region};
+use crate::sync::Mutex;
 
-/// The overflow buckets of all chains.
-pub(super) struct Overflow {
-    buckets: Region<Bucket>,
+/// The overflow buckets of all chains. Every method but `find` needs the chain's lock.
+pub(super) struct Overflow<K> {
+    buckets: Buckets<K>,
     free_list: Line<Mutex<FreeList>>,
 }
 
@@ -25,135 +27,113 @@ struct FreeList {
     touched: u32,
 }
 
-#[inline]
-fn find_in(
-    bucket: &Bucket,
-    header: Header,
-    fingerprint: Fingerprint,
-    wanted: impl Fn(FrameId) -> bool,
-) -> Option<(Slot, FrameId)> {
-    for slot in header.slots_with(fingerprint) {
-        let frame = bucket.frame(slot);
-        if wanted(frame) {
-            return Some((slot, frame));
-        }
-    }
-    None
-}
-
-impl Overflow {
+impl<K: Key> Overflow<K> {
     pub fn new(frames_max: usize) -> io::Result<Self> {
-        Ok(Self {
-            buckets: Region::zeroed_sparse(frames_max / (SLOTS - 1))?,
-            free_list: Line::default(),
-        })
+        let buckets = Buckets::new_sparse(frames_max / (SLOTS - 1))?;
+        Ok(Self { buckets, free_list: Line::default() })
     }
 
     pub fn buckets_touched(&self) -> usize {
         self.free_list.0.lock().touched as usize
     }
 
-    /// The first `wanted` frame with this fingerprint. Without the lock, the answer counts only if
-    /// `home` proves unchanged since `home_header`.
+    /// Without the lock, the answer counts only if `home` proves unchanged since `home_seen`.
     pub fn find(
         &self,
-        home: &Bucket,
-        home_header: Header,
+        home: Bucket<'_, K>,
+        home_seen: Seen,
         fingerprint: Fingerprint,
-        wanted: impl Fn(FrameId) -> bool + Copy,
+        key: &K,
     ) -> Option<FrameId> {
-        let (mut bucket, mut header) = (home, home_header);
+        let (mut bucket, mut seen) = (home, home_seen);
         loop {
-            let found = find_in(bucket, header, fingerprint, wanted);
-            if found.is_some() || !header.is_linked() {
-                return found.map(|(_, frame)| frame);
+            let found = bucket.find(seen, fingerprint, key);
+            if found.is_some() || !seen.is_linked() {
+                return found.map(|slot| bucket.frame(slot));
             }
             // A link that was read during an edit could lead anywhere, even in a circle.
-            let link = bucket.link();
-            bucket = self.buckets.get(link as usize).filter(|_| home.is_unchanged(home_header))?;
-            header = bucket.header();
+            let next = self.buckets.get(bucket.link() as usize);
+            bucket = next.filter(|_| home.header.is_unchanged(home_seen))?;
+            seen = bucket.header.read();
         }
     }
 
-    /// The buckets of a chain whose lock is held.
-    fn chain<'a>(&'a self, home: &'a Bucket) -> impl Iterator<Item = &'a Bucket> {
+    fn chain<'a>(&'a self, home: Bucket<'a, K>) -> impl Iterator<Item = Bucket<'a, K>> {
         iter::successors(Some(home), move |bucket| {
-            let header = bucket.header();
-            let used = || header.used_slots().count();
+            let seen = bucket.header.read();
+            let used = || seen.used_slots().count();
+            debug_assert!(!seen.is_linked() || used() == SLOTS - 1, "a linked bucket is not full");
             debug_assert!(
-                !header.is_linked() || used() == SLOTS - 1,
-                "a linked bucket is not full"
-            );
-            debug_assert!(
-                ptr::eq(*bucket, home) || used() >= 2,
+                ptr::eq(bucket.header, home.header) || used() >= 2,
                 "an overflow bucket is not needed"
             );
-            header.is_linked().then(|| &self.buckets[bucket.link() as usize])
+            seen.is_linked().then(|| self.buckets.at(bucket.link() as usize))
         })
     }
 
-    /// The entries of a chain whose lock is held.
-    pub fn entries<'a>(&'a self, home: &'a Bucket) -> impl Iterator<Item = Entry> {
-        self.chain(home).flat_map(|bucket| bucket.header().used_slots().map(|at| bucket.entry(at)))
+    pub fn entries<'a>(&'a self, home: Bucket<'a, K>) -> impl Iterator<Item = Entry<K>> {
+        self.chain(home).flat_map(|it| it.header.read().used_slots().map(move |at| it.entry(at)))
     }
 
-    pub fn push(&self, home: &Edit<'_>, entry: Entry) {
+    /// Adds to a chain, inside the caller's edit of `home`.
+    pub fn push(&self, home: Bucket<'_, K>, entry: &Entry<K>) {
         let last = self.chain(home).last().unwrap_or(home);
-        if let Some(slot) = last.header().empty_slots().next() {
+        if let Some(slot) = last.header.read().empty_slots().next() {
             return last.put(slot, entry);
         }
         let link = self.allocate();
-        let added = &self.buckets[link as usize];
-        added.put(Slot::FIRST, last.take(Slot::LINK));
-        added.put(Slot::SECOND, entry);
+        let added = self.buckets.at(link as usize);
+        added.put(Slot(0), &last.take(Slot::LINK));
+        added.put(Slot(1), entry);
         last.set_link(link);
+        last.header.set_linked(true);
     }
 
-    /// Removes `entry` from a chain whose lock is held, and says whether it was there.
-    pub fn remove(&self, home: &Bucket, entry: Entry) -> bool {
+    /// Returns the edit, still open, if `entry` was there.
+    pub fn remove<'a>(
+        &self,
+        home: Bucket<'_, K>,
+        lock: &'a Lock<'_>,
+        entry: &Entry<K>,
+    ) -> Option<Edit<'a>> {
         let (mut found, mut parent, mut last) = (None, home, home);
         for bucket in self.chain(home) {
-            found = found.or_else(|| {
-                let is_it = |frame| frame == entry.frame;
-                Some((bucket, find_in(bucket, bucket.header(), entry.fingerprint, is_it)?.0))
-            });
+            // A frame has one key, and is quicker to compare.
+            let mut slots = bucket.header.read().slots_with(entry.fingerprint);
+            found = found
+                .or_else(|| Some((bucket, slots.find(|&at| bucket.frame(at) == entry.frame)?)));
             (parent, last) = (last, bucket);
         }
-        let Some((holder, hole)) = found else { return false };
+        let (holder, hole) = found.filter(|&(bucket, slot)| bucket.holds(slot, &entry.key))?;
 
-        let _edit = home.edit();
-        holder.clear(hole);
-        let take_from_last = || {
-            last.take(
-                last.header()
-                    .used_slots()
-                    .next()
-                    .expect("the last bucket of a chain has two entries"),
-            )
-        };
-        if holder.header().is_linked() {
-            holder.put(hole, take_from_last());
+        let edit = lock.edit();
+        holder.header.clear(hole);
+        let used_in_last = || last.header.read().used_slots();
+        let take_from_last =
+            || last.take(used_in_last().next().expect("a chain's last bucket has two entries"));
+        if holder.header.read().is_linked() {
+            holder.put(hole, &take_from_last());
         }
-        if parent.header().is_linked() && last.header().used_slots().count() == 1 {
+        if parent.header.read().is_linked() && used_in_last().count() == 1 {
             let link = parent.link();
-            parent.unlink();
-            parent.put(Slot::LINK, take_from_last());
+            parent.header.set_linked(false);
+            parent.put(Slot::LINK, &take_from_last());
             self.free(link);
         }
-        true
+        Some(edit)
     }
 
-    /// Empties a chain.
-    pub fn clear(&self, home: &Edit<'_>) {
-        let empty = |bucket: &Bucket| {
-            let header = bucket.header();
-            header.used_slots().for_each(|slot| bucket.clear(slot));
-            bucket.unlink();
-            header.is_linked().then(|| bucket.link())
+    /// Empties a chain, inside the caller's edit of `home`.
+    pub fn clear(&self, home: Bucket<'_, K>) {
+        let empty = |bucket: Bucket<'_, K>| {
+            let seen = bucket.header.read();
+            seen.used_slots().for_each(|slot| bucket.header.clear(slot));
+            bucket.header.set_linked(false);
+            seen.is_linked().then(|| bucket.link())
         };
         let mut next = empty(home);
         while let Some(link) = next {
-            next = empty(&self.buckets[link as usize]);
+            next = empty(self.buckets.at(link as usize));
             self.free(link);
         }
     }
@@ -161,23 +141,18 @@ impl Overflow {
     fn allocate(&self) -> u32 {
         let mut free_list = self.free_list.0.lock();
         if free_list.listed == 0 {
-            assert!(
-                (free_list.touched as usize) < self.buckets.len(),
-                "no overflow bucket is left"
-            );
             free_list.touched += 1;
             return free_list.touched - 1;
         }
         let link = free_list.first;
-        let bucket = &self.buckets[link as usize];
-        bucket.unlink();
-        (free_list.first, free_list.listed) = (bucket.link(), free_list.listed - 1);
+        free_list.first = self.buckets.at(link as usize).link();
+        free_list.listed -= 1;
         link
     }
 
     fn free(&self, link: u32) {
         let mut free_list = self.free_list.0.lock();
-        self.buckets[link as usize].set_link(free_list.first);
+        self.buckets.at(link as usize).set_link(free_list.first);
         (free_list.first, free_list.listed) = (link, free_list.listed + 1);
     }
 }

@@ -1,69 +1,97 @@
-//! The usual case of each call, in as few instructions as will do: no resize, no overflow and no
+//! The usual case of each call, in as few instructions as will do: no sweep, no overflow and no
 //! second key with the same fingerprint. On anything else each returns `None` and changes nothing.
 
 use pagecache::FrameId;
 
 use super::arrays::Tuned;
-use super::bucket::{Bucket, Entry, Fingerprint, Header};
-use super::shape::Shape;
+use super::bucket::{Bucket, Entry};
+use super::header::{Fingerprint, QuickEdit, Seen};
+use super::shape::{Place, Shape};
 use crate::Key;
+use crate::wide::long_equals;
+
+/// The likely bucket of a hash, and how it was found.
+pub(super) struct Visit<'a, K> {
+    shape: Shape,
+    pub bucket: Bucket<'a, K>,
+    pub seen: Seen,
+}
 
 impl<K: Key> Tuned<K> {
     #[inline]
-    pub(super) fn lookup_fast(&self, key: &K, hash: u64) -> Option<Option<FrameId>> {
+    pub(super) fn visit(&self, hash: u64) -> Visit<'_, K> {
         let shape = self.shape();
-        let home = self.buckets.get(shape.likely_home(hash))?;
-        let header = home.header();
-        let is_unchanged = || home.is_unchanged(header) && shape == self.shape();
-        match header.slots_with(Fingerprint::of(hash)).next() {
-            // A matching key is the answer even in a resize, when this may not be its bucket.
-            Some(slot) => {
-                let frame = home.frame(slot);
-                (self.frames.holds(frame, key) && is_unchanged()).then_some(Some(frame))
-            }
-            None => {
-                (shape.is_power_of_two() && !header.is_linked() && is_unchanged()).then_some(None)
-            }
-        }
+        let bucket = self.buckets.at(shape.likely_home(Place::of(hash)));
+        Visit { shape, bucket, seen: bucket.header.read() }
     }
 
-    /// If only one frame can hold the key, that is the hint.
+    /// Whether no sweep began before the header was read. A later one changes the version before it
+    /// moves a key.
+    #[inline]
+    fn was_home(&self, visit: &Visit<'_, K>) -> bool {
+        // The header's Acquire keeps this after it.
+        visit.shape.is_at_rest() && long_equals(&self.shape, visit.shape.0)
+    }
+
+    /// Whether the hash's keys were in the bucket's own slots, and nowhere else.
+    #[inline]
+    fn saw_all(&self, visit: &Visit<'_, K>) -> bool {
+        !visit.seen.is_linked() && self.was_home(visit)
+    }
+
+    #[inline]
+    pub(super) fn lookup_fast(&self, key: &K, hash: u64) -> Option<Option<FrameId>> {
+        let visit @ Visit { bucket, seen, .. } = self.visit(hash);
+        let Some(slot) = seen.slots_with(Fingerprint::of(hash)).next() else {
+            return (self.saw_all(&visit) && bucket.header.is_unchanged(seen)).then_some(None);
+        };
+        // Behind that branch, it runs early only where the processor expects a hit.
+        bucket.prefetch_front();
+        // A matching key is the answer even in a sweep, when this may not be its bucket.
+        let frame = bucket.frame(slot);
+        (bucket.holds(slot, key) && bucket.header.is_unchanged(seen)).then_some(Some(frame))
+    }
+
+    /// If only one slot can hold the key, its frame is the hint.
     #[inline]
     pub(super) fn hint_fast(&self, hash: u64) -> Option<Option<FrameId>> {
-        let shape = self.shape();
-        let (home, header) = self.unchained_home(shape, hash)?;
-        let mut slots = header.slots_with(Fingerprint::of(hash));
-        let frame = slots.next().map(|slot| home.frame(slot));
-        let is_unchanged = || home.is_unchanged(header) && shape == self.shape();
-        (slots.next().is_none() && is_unchanged()).then_some(frame)
+        let visit @ Visit { bucket, seen, .. } = self.visit(hash);
+        let mut slots = seen.slots_with(Fingerprint::of(hash));
+        let is_sure = || self.saw_all(&visit) && bucket.header.is_unchanged(seen);
+        let Some(slot) = slots.next() else { return is_sure().then_some(None) };
+        bucket.prefetch_front();
+        let frame = bucket.frame(slot);
+        (slots.next().is_none() && is_sure()).then_some(Some(frame))
     }
 
-    /// The bucket of `hash`, if no resize is under way and the bucket has no chain.
-    #[inline]
-    fn unchained_home(&self, shape: Shape, hash: u64) -> Option<(&Bucket, Header)> {
-        let home = self.buckets.get(shape.likely_home(hash)).filter(|_| shape.is_power_of_two())?;
-        Some((home, home.header())).filter(|(_, header)| !header.is_linked())
-    }
-
-    #[inline]
+    #[inline(always)]
     pub(super) fn insert_fast(&self, key: &K, hash: u64, frame: FrameId) -> Option<()> {
-        let (home, header) = self.unchained_home(self.shape(), hash)?;
+        let visit @ Visit { bucket, seen, .. } = self.visit(hash);
+        bucket.prefetch_front();
         let fingerprint = Fingerprint::of(hash);
-        if header.slots_with(fingerprint).next().is_some() {
-            return None;
-        }
-        let slot = header.empty_slots().next()?;
-        self.frames.claim(frame).ok()?;
-        let edit = home.edit();
-        self.frames.set_key(frame, key);
-        edit.put(slot, Entry { fingerprint, frame });
+        seen.slots_with(fingerprint).next().is_none().then_some(())?;
+        let slot = seen.empty_slots().next()?;
+        let _edit = self.try_edit(&visit)?;
+        self.claims.claim(frame).ok()?;
+        bucket.put(slot, &Entry { fingerprint, key: *key, frame });
+        Some(())
+    }
+
+    #[inline(always)]
+    pub(super) fn remove_fast(&self, key: &K, hash: u64, frame: FrameId) -> Option<()> {
+        let visit @ Visit { bucket, seen, .. } = self.visit(hash);
+        bucket.prefetch_front();
+        let slot = seen.slots_with(Fingerprint::of(hash)).next()?;
+        (bucket.frame(slot) == frame && bucket.holds(slot, key)).then_some(())?;
+        let _edit = self.try_edit(&visit)?;
+        bucket.header.clear(slot);
+        self.claims.unclaim(frame);
         Some(())
     }
 
     #[inline]
-    pub(super) fn unlink_fast(&self, hash: u64, frame: FrameId) -> Option<()> {
-        let (home, header) = self.unchained_home(self.shape(), hash)?;
-        let slot = header.slots_with(Fingerprint::of(hash)).next()?;
-        (home.frame(slot) == frame).then(|| home.edit().clear(slot))
+    fn try_edit<'a>(&self, visit: &Visit<'a, K>) -> Option<QuickEdit<'a>> {
+        (self.saw_all(visit) && self.queues.may_skip()).then_some(())?;
+        visit.bucket.header.try_edit(visit.seen)
     }
 }

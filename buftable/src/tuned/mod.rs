@@ -1,13 +1,15 @@
-//! The tuned table: cache-line buckets of fingerprints and frame ids, and keys stored by frame.
+//! The tuned table: a dense array of fingerprints, and beside it slots that hold keys and frames.
 
 mod arrays;
 mod bucket;
 mod calls;
 mod chain;
+mod claims;
 mod fast_path;
-mod frames;
+mod header;
 #[cfg(all(test, dbparts_loom))]
 mod loom_models;
+mod queues;
 mod resize;
 mod shape;
 mod slow_path;

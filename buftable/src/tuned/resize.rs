@@ -1,10 +1,11 @@
-//! Growing and shrinking, one bucket and one lock at a time.
+//! Growing and shrinking: a sweep moves the keys in place, a bucket at a time.
 
-use std::sync::atomic::Ordering::Release;
+use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use super::arrays::Tuned;
 use super::bucket::Entry;
-use super::shape::{LOCKS, Shape};
+use super::header::Lock;
+use super::shape::{Place, Shape, Sweep};
 use crate::{Key, KeyHasher, SizeError};
 
 impl<K: Key> Tuned<K> {
@@ -13,74 +14,80 @@ impl<K: Key> Tuned<K> {
         frames: usize,
         hasher: &impl KeyHasher<K>,
     ) -> Result<(), SizeError> {
-        let shrinks = frames < self.frames.count();
-        if shrinks {
+        // The hasher may have panicked in the last one.
+        self.finish_sweep(hasher);
+        if frames < self.claims.frames() {
             self.give_up_frames(frames)?;
         }
-        let wanted = Shape::buckets_for(frames);
-        let shape = self.shape().in_next_resize();
-        let (mut splitting, mut merging) = (Vec::new(), Vec::new());
-        for added in shape.buckets()..wanted {
-            self.split(shape.with_buckets(added + 1), hasher, &mut splitting);
+        if let Some(sweep) = self.shape().sweep_for(frames) {
+            self.begin_sweep(sweep);
+            self.finish_sweep(hasher);
         }
-        for removed in (wanted..shape.buckets()).rev() {
-            self.merge(shape.with_buckets(removed), &mut merging);
-        }
-        if shrinks {
-            self.buckets.release(wanted..self.buckets.len());
-            self.frames.release_unused();
-        }
-        self.frames.set_count(frames);
+        self.claims.set_frames(frames);
         Ok(())
     }
 
     /// Closes the frames from `frames` up to inserts, unless one of them holds a key.
     fn give_up_frames(&self, frames: usize) -> Result<(), SizeError> {
-        let before = self.frames.count();
-        self.frames.set_count(frames);
-        // Waits for the inserts that saw the old count.
-        (0..LOCKS).for_each(|lock| drop(self.lock(lock)));
-        let Some(frame) = self.frames.first_claimed(frames..before) else { return Ok(()) };
-        self.frames.set_count(before);
+        let before = self.claims.frames();
+        self.claims.set_frames(frames);
+        // Waits for the inserts that saw the old number.
+        let shape = self.shape();
+        for index in 0..shape.buckets() {
+            drop(self.queues.enter(shape.queue_of(index)).lock(self.buckets.at(index).header));
+        }
+        let Some(frame) = self.claims.first_in(frames..before) else { return Ok(()) };
+        self.claims.set_frames(before);
         Err(SizeError::FrameInUse { frame })
     }
 
-    /// Adds the last bucket of `shape`.
-    fn split(&self, shape: Shape, hasher: &impl KeyHasher<K>, entries: &mut Vec<(Entry, bool)>) {
-        let added = shape.buckets() - 1;
-        let parent = &self.buckets[Shape::parent(added)];
-        // Nobody else can write this bucket yet, so its page fault is taken outside the lock.
-        drop(self.buckets[added].edit());
-
-        let _lock = self.lock(added);
-        self.overflow.entries(parent).for_each(|entry| self.frames.prefetch(entry.frame));
-        let moves = |frame| shape.home(hasher.hash(&self.frames.key(frame))) == added;
-        entries.extend(self.overflow.entries(parent).map(|entry| (entry, moves(entry.frame))));
-
-        let (parent, added) = (parent.edit(), self.buckets[added].edit());
-        assert!(added.header().used_slots().next().is_none(), "a new bucket has entries");
-        self.overflow.clear(&parent);
-        for (entry, moves) in entries.drain(..) {
-            self.overflow.push(if moves { &added } else { &parent }, entry);
+    fn begin_sweep(&self, sweep: Sweep) {
+        let (shape, buckets) = (self.shape(), sweep.target());
+        // Nobody else writes the new buckets yet, so their page faults are taken outside the locks.
+        for bucket in (shape.buckets()..buckets).map(|index| self.buckets.at(index)) {
+            assert!(bucket.header.read().used_slots().next().is_none(), "a new bucket has keys");
+            drop(bucket.header.try_lock());
+            bucket.set_link(0);
         }
-        self.publish(shape);
+        // Relaxed: a size publishes nothing.
+        self.buckets_peak.fetch_max(buckets, Relaxed);
+        // Release: whoever sees this sweep sees the last one ended, and this shape has this sweep.
+        self.sweep.store(sweep.0, Release);
+        self.shape.store(shape.in_next_sweep().0, Release);
     }
 
-    /// Removes the bucket just past the last of `shape`.
-    fn merge(&self, shape: Shape, entries: &mut Vec<Entry>) {
-        let removed = shape.buckets();
-        let _lock = self.lock(removed);
-        let parent = self.buckets[Shape::parent(removed)].edit();
-        let removed = self.buckets[removed].edit();
-        entries.extend(self.overflow.entries(&removed));
-        self.overflow.clear(&removed);
-        entries.drain(..).for_each(|entry| self.overflow.push(&parent, entry));
-        self.publish(shape);
+    fn finish_sweep(&self, hasher: &impl KeyHasher<K>) {
+        let (shape, mut entries) = (self.shape(), Vec::new());
+        if shape.is_at_rest() {
+            return;
+        }
+        while self.sweep().steps() < shape.buckets() {
+            self.step(shape, hasher, &mut entries);
+        }
+        // Release pairs with `shape`.
+        self.shape.store(shape.after(self.sweep()).0, Release);
+        self.buckets.release_slots_from(self.sweep().target());
     }
 
-    /// Call inside the edits of both buckets: a reader who sees the new shape then sees the edits
-    /// begun, and one who sees them ended sees the new shape.
-    fn publish(&self, shape: Shape) {
-        self.shape.store(shape.bits(), Release);
+    /// Moves one bucket's keys. Their new buckets have the same queue.
+    fn step(&self, shape: Shape, hasher: &impl KeyHasher<K>, entries: &mut Vec<(usize, Entry<K>)>) {
+        let sweep = self.sweep().advanced();
+        let index = shape.in_order_of(sweep, sweep.steps() - 1);
+        let (old, turn) = (self.buckets.at(index), self.queues.enter(shape.queue_of(index)));
+        let lock = turn.lock(old.header);
+        let home = |key: &K| shape.home(sweep, Place::of(hasher.hash(key)));
+        entries.extend(self.overflow.entries(old).map(|entry| (home(&entry.key), entry)));
+
+        let _edit = lock.edit();
+        self.overflow.clear(old);
+        for (home, entry) in entries.drain(..) {
+            let new = self.buckets.at(home);
+            let lock = (home != index).then(|| turn.lock(new.header));
+            let _edit = lock.as_ref().map(Lock::edit);
+            self.overflow.push(new, &entry);
+        }
+        // Inside the edit, so that a reader who finds the old bucket empty also sees this. Release
+        // pairs with `sweep`.
+        self.sweep.store(sweep.0, Release);
     }
 }

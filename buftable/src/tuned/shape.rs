@@ -1,93 +1,129 @@
-//! Linear hashing: which bucket a hash belongs to, at any number of buckets.
+//! From a hash to its queue, and to its bucket at any size of table.
 
 use crate::sync::IS_MODEL;
 
-/// The number of locks, and the least number of buckets. Low hash bits choose both, so a key keeps
-/// its lock at every size, and the two halves of a split share one.
-pub(super) const LOCKS: usize = if IS_MODEL { 2 } else { 128 };
+/// The number of queues. A table's buckets are a multiple of it, and each queue has one stretch of
+/// them, so a key keeps its queue at every size.
+pub(super) const QUEUES: usize = if IS_MODEL { 2 } else { 128 };
 
-/// At this load a fifth of the buckets overflow. A table at rest has between half of it and all.
-const FRAMES_PER_BUCKET_MAX: usize = 10;
+/// In a full table of this load, one bucket in fifty overflows.
+const FRAMES_PER_TEN_BUCKETS: usize = 66;
+
+/// A table keeps its buckets while they are right for this share of its frames, or for up to all.
+/// A sweep aims between the two, so that many small resizes cost no more than one large one.
+const PERCENT_MIN: usize = 86;
+const PERCENT_AIM: usize = 93;
+
+/// The golden ratio, which spreads even a hash that varies only in its lowest bits.
+const SPREAD: u32 = 0x61c8_8647;
+
+#[derive(Clone, Copy)]
+pub(super) struct Queue(pub usize);
+
+/// Where a key lies in any table, as a fraction of 2^32.
+#[derive(Clone, Copy)]
+pub(super) struct Place(u32);
+
+impl Place {
+    #[inline]
+    pub fn of(hash: u64) -> Self {
+        Self((hash as u32).wrapping_mul(SPREAD))
+    }
+
+    #[inline]
+    fn among(self, count: usize) -> usize {
+        ((u64::from(self.0) * count as u64) >> u32::BITS) as usize
+    }
+
+    #[inline]
+    pub fn queue(self) -> Queue {
+        Queue(self.among(QUEUES))
+    }
+}
 
 /// One word, so that a reader never combines parts of two shapes. From the lowest bit: the number
-/// of the last bucket (32 bits), a count of resizes (31), and [`Shape::RESIZING`].
+/// of buckets (32 bits), a count of sweeps (31), and whether one is under way.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Shape(u64);
+pub(super) struct Shape(pub u64);
 
 impl Shape {
-    const RESIZES: u64 = 0x7fff_ffff << 32;
+    const SWEEPS: u64 = 0x7fff_ffff << 32;
+    const SWEEPING: u64 = 1 << 63;
 
-    /// Set in the middle of a resize, while the number of buckets is not a power of two.
-    const RESIZING: u64 = 1 << 63;
-
-    /// A power of two, so that no bucket is left with twice the load of the others.
     pub fn buckets_for(frames: usize) -> usize {
-        frames.div_ceil(FRAMES_PER_BUCKET_MAX).next_power_of_two().max(LOCKS)
+        (frames * 10 / FRAMES_PER_TEN_BUCKETS).max(1).next_multiple_of(QUEUES)
     }
 
     pub fn new(buckets: usize) -> Self {
-        Self(0).with_buckets(buckets)
+        Self(buckets as u64)
     }
 
+    /// During a sweep, the number from before it.
     #[inline]
-    pub fn from_bits(bits: u64) -> Self {
-        Self(bits)
-    }
-
-    pub fn bits(self) -> u64 {
-        self.0
-    }
-
-    #[inline]
-    fn last_bucket(self) -> usize {
+    pub fn buckets(self) -> usize {
         self.0 as u32 as usize
     }
 
-    pub fn buckets(self) -> usize {
-        self.last_bucket() + 1
-    }
-
-    pub fn with_buckets(self, buckets: usize) -> Self {
-        debug_assert!(buckets >= LOCKS, "a bucket would have more than one lock");
-        let resizing = if buckets.is_power_of_two() { 0 } else { Self::RESIZING };
-        Self(resizing | self.0 & Self::RESIZES | (buckets as u64 - 1))
-    }
-
-    pub fn in_next_resize(self) -> Self {
-        Self(self.0 & !Self::RESIZES | self.0.wrapping_add(1 << 32) & Self::RESIZES)
-    }
-
-    /// The bucket of `hash`, if the number of buckets is a power of two.
-    #[inline]
-    pub fn likely_home(self, hash: u64) -> usize {
-        hash as usize & self.last_bucket()
+    /// The sweep that fits the buckets to `frames`, if they need one.
+    pub fn sweep_for(self, frames: usize) -> Option<Sweep> {
+        let buckets = |percent| Self::buckets_for(frames * percent / 100);
+        let fits = (buckets(PERCENT_MIN)..=buckets(100)).contains(&self.buckets());
+        (!fits).then(|| Sweep(buckets(PERCENT_AIM) as u64))
     }
 
     #[inline]
-    pub fn home(self, hash: u64) -> usize {
-        if self.is_power_of_two() { self.likely_home(hash) } else { self.home_while_resizing(hash) }
+    pub fn is_at_rest(self) -> bool {
+        self.0 & Self::SWEEPING == 0
     }
 
-    #[cold]
-    fn home_while_resizing(self, hash: u64) -> usize {
-        let bucket = hash as usize & (self.buckets().next_power_of_two() - 1);
-        if bucket < self.buckets() { bucket } else { Self::parent(bucket) }
+    pub fn in_next_sweep(self) -> Self {
+        Self(Self::SWEEPING | self.0.wrapping_add(1 << 32) & Self::SWEEPS | self.buckets() as u64)
     }
 
-    /// The bucket that `bucket` is split from, and merged into.
-    pub fn parent(bucket: usize) -> usize {
-        bucket ^ 1 << bucket.ilog2()
+    pub fn after(self, sweep: Sweep) -> Self {
+        Self(self.0 & Self::SWEEPS | sweep.target() as u64)
     }
 
-    /// Whether `hash` has had one home ever since `self`. A resize moves it only one way, but two
-    /// could take it away and bring it back.
+    /// The bucket of `place`, unless a sweep has moved it.
     #[inline]
-    pub fn kept_home(self, later: Self, hash: u64) -> bool {
-        (self.0 ^ later.0) & Self::RESIZES == 0 && self.home(hash) == later.home(hash)
+    pub fn likely_home(self, place: Place) -> usize {
+        place.among(self.buckets())
     }
 
-    #[inline]
-    pub fn is_power_of_two(self) -> bool {
-        self.0 & Self::RESIZING == 0
+    pub fn home(self, sweep: Sweep, place: Place) -> usize {
+        let home = self.likely_home(place);
+        let is_moved = !self.is_at_rest() && self.in_order_of(sweep, home) < sweep.steps();
+        if is_moved { place.among(sweep.target()) } else { home }
+    }
+
+    /// The step of `sweep` that moves a bucket, and likewise the bucket of a step.
+    ///
+    /// Keys move up in a growing table and down in a shrinking one. So a sweep starts at that end,
+    /// and puts keys only into buckets that it has emptied.
+    pub fn in_order_of(self, sweep: Sweep, number: usize) -> usize {
+        if sweep.target() > self.buckets() { self.buckets() - 1 - number } else { number }
+    }
+
+    pub fn queue_of(self, bucket: usize) -> Queue {
+        Queue(bucket / (self.buckets() / QUEUES))
+    }
+}
+
+/// How far the keys have moved to another number of buckets: that number in the low half, and in
+/// the high half how many of the old buckets are done.
+#[derive(Clone, Copy)]
+pub(super) struct Sweep(pub u64);
+
+impl Sweep {
+    pub fn target(self) -> usize {
+        self.0 as u32 as usize
+    }
+
+    pub fn steps(self) -> usize {
+        (self.0 >> 32) as usize
+    }
+
+    pub fn advanced(self) -> Self {
+        Self(self.0 + (1 << 32))
     }
 }

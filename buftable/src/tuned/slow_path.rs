@@ -1,31 +1,27 @@
-//! The general case of each call, which follows overflow chains and copes with a resize.
+//! The general case of each call, which queues for its lock, follows overflow chains and copes with
+//! a sweep.
 
 use pagecache::FrameId;
 
 use super::arrays::Tuned;
-use super::bucket::{Bucket, Entry, Fingerprint, Header};
+use super::bucket::{Bucket, Entry};
+use super::header::{Fingerprint, Lock};
+use super::shape::Place;
 use crate::{InsertError, Key};
 
 impl<K: Key> Tuned<K> {
     #[cold]
     #[inline(never)]
     pub(super) fn lookup_slow(&self, key: &K, hash: u64) -> Option<FrameId> {
-        let shape = self.shape();
-        let home = &self.buckets[shape.home(hash)];
-        let header = home.header();
-        let found = self.search(home, header, key, hash);
-        // The shape is read again last, as a resize may have ended before the header was read.
-        if home.is_unchanged(header) && shape.kept_home(self.shape(), hash) {
+        let home @ (_, index) = self.home(hash);
+        let bucket = self.buckets.at(index);
+        let seen = bucket.header.read();
+        let found = self.overflow.find(bucket, seen, Fingerprint::of(hash), key);
+        // The home last, as a sweep may have come by before the header was read.
+        if bucket.header.is_unchanged(seen) && home == self.home(hash) {
             return found;
         }
-        let _lock = self.lock(hash as usize);
-        let home = self.home(hash);
-        self.search(home, home.header(), key, hash)
-    }
-
-    fn search(&self, home: &Bucket, header: Header, key: &K, hash: u64) -> Option<FrameId> {
-        let fingerprint = Fingerprint::of(hash);
-        self.overflow.find(home, header, fingerprint, |frame| self.frames.holds(frame, key))
+        self.with_home_locked(hash, |home, _| self.search(home, key, hash))
     }
 
     #[cold]
@@ -36,20 +32,39 @@ impl<K: Key> Tuned<K> {
         hash: u64,
         frame: FrameId,
     ) -> Result<Option<FrameId>, InsertError> {
-        let home = self.home(hash);
-        if let Some(holder) = self.search(home, home.header(), key, hash) {
-            return Ok(Some(holder));
-        }
-        self.frames.claim(frame)?;
-        let edit = home.edit();
-        self.frames.set_key(frame, key);
-        self.overflow.push(&edit, Entry { fingerprint: Fingerprint::of(hash), frame });
-        Ok(None)
+        self.with_home_locked(hash, |home, lock| {
+            if let Some(holder) = self.search(home, key, hash) {
+                return Ok(Some(holder));
+            }
+            let _edit = lock.edit();
+            self.claims.claim(frame)?;
+            self.overflow
+                .push(home, &Entry { fingerprint: Fingerprint::of(hash), key: *key, frame });
+            Ok(None)
+        })
     }
 
     #[cold]
     #[inline(never)]
-    pub(super) fn unlink_slow(&self, hash: u64, frame: FrameId) -> bool {
-        self.overflow.remove(self.home(hash), Entry { fingerprint: Fingerprint::of(hash), frame })
+    pub(super) fn remove_slow(&self, key: &K, hash: u64, frame: FrameId) -> bool {
+        let entry = Entry { fingerprint: Fingerprint::of(hash), key: *key, frame };
+        self.with_home_locked(hash, |home, lock| {
+            let edit = self.overflow.remove(home, lock, &entry);
+            edit.map(|_edit| self.claims.unclaim(frame)).is_some()
+        })
+    }
+
+    fn with_home_locked<T>(
+        &self,
+        hash: u64,
+        work: impl FnOnce(Bucket<'_, K>, &Lock<'_>) -> T,
+    ) -> T {
+        let turn = self.queues.enter(Place::of(hash).queue());
+        let home = self.buckets.at(self.home(hash).1);
+        work(home, &turn.lock(home.header))
+    }
+
+    fn search(&self, home: Bucket<'_, K>, key: &K, hash: u64) -> Option<FrameId> {
+        self.overflow.find(home, home.header.read(), Fingerprint::of(hash), key)
     }
 }

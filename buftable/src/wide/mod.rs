@@ -1,8 +1,8 @@
-//! Reading and writing several atomic words at a time.
+//! Accesses to atomic words in fewer instructions than the compiler gives them.
 //!
-//! A lookup in a large table waits for two cache misses, so its speed is set by how many lookups
-//! fit in the core's window at once: by its count of instructions. Each function here acts as
-//! relaxed accesses to its words, one by one and in no particular order.
+//! A lookup in a large table waits for memory, so its speed is set by how many lookups fit in the
+//! core's window at once: by its count of instructions. Each function here acts as relaxed accesses
+//! to its words, one by one and in no particular order.
 
 #[cfg(not(all(target_arch = "x86_64", not(any(dbparts_portable, all(test, dbparts_loom))))))]
 #[path = "portable.rs"]
@@ -11,7 +11,9 @@ mod target;
 #[path = "x86_64.rs"]
 mod target;
 
-pub(crate) use self::target::{Bytes, quad_equals, store_quad};
+pub(crate) use self::target::{
+    Bytes, long_equals, quad_equals, store_byte, store_quad, word_equals,
+};
 
 #[cfg(all(test, not(dbparts_loom)))]
 mod tests {

@@ -2,7 +2,17 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::sync::atomic::AtomicU32;
+use crate::sync::atomic::{AtomicU32, AtomicU64};
+
+#[inline]
+pub(crate) fn word_equals(word: &AtomicU32, value: u32) -> bool {
+    word.load(Relaxed) == value
+}
+
+#[inline]
+pub(crate) fn long_equals(word: &AtomicU64, value: u64) -> bool {
+    word.load(Relaxed) == value
+}
 
 #[inline]
 pub(crate) fn quad_equals(words: &[AtomicU32; 4], bytes: [u8; 16]) -> bool {
@@ -14,6 +24,14 @@ pub(crate) fn quad_equals(words: &[AtomicU32; 4], bytes: [u8; 16]) -> bool {
 pub(crate) fn store_quad(words: &[AtomicU32; 4], bytes: [u8; 16]) {
     let values: [u32; 4] = zerocopy::transmute!(bytes);
     words.iter().zip(values).for_each(|(word, value)| word.store(value, Relaxed));
+}
+
+/// The caller is the only writer of `words`.
+#[inline]
+pub(crate) fn store_byte(words: &[AtomicU32; 4], index: usize, byte: u8) {
+    let mut bytes = words[index / 4].load(Relaxed).to_le_bytes();
+    bytes[index % 4] = byte;
+    words[index / 4].store(u32::from_le_bytes(bytes), Relaxed);
 }
 
 /// Sixteen bytes.

@@ -1,5 +1,6 @@
-//! One instruction for several words. Rust has no such atomic access, so these are assembly: the
-//! processor never tears an aligned word within a wider access, and orders it like any other.
+//! One instruction for several words, or for a load and a comparison. Rust has no such atomic
+//! access, so these are assembly: the processor never tears an aligned word within a wider access,
+//! and orders it like any other.
 #![allow(unsafe_code)]
 
 use std::arch::asm;
@@ -7,7 +8,39 @@ use std::arch::x86_64::{
     __m128i, _mm_cmpeq_epi8, _mm_cvtsi64_si128, _mm_max_epu8, _mm_movemask_epi8, _mm_set1_epi8,
     _mm_shuffle_epi32, _mm_shufflehi_epi16, _mm_unpacklo_epi8,
 };
-use std::sync::atomic::AtomicU32;
+use std::sync::atomic::{AtomicU32, AtomicU64};
+
+#[inline]
+pub(crate) fn word_equals(word: &AtomicU32, value: u32) -> bool {
+    // SAFETY: reads `word`, as a load could.
+    unsafe {
+        asm!(
+            "cmp [{word}], {value:e}",
+            "jne {differs}",
+            word = in(reg) word,
+            value = in(reg) value,
+            differs = label { return false },
+            options(nostack, readonly),
+        );
+    }
+    true
+}
+
+#[inline]
+pub(crate) fn long_equals(word: &AtomicU64, value: u64) -> bool {
+    // SAFETY: reads `word`, as a load could.
+    unsafe {
+        asm!(
+            "cmp [{word}], {value}",
+            "jne {differs}",
+            word = in(reg) word,
+            value = in(reg) value,
+            differs = label { return false },
+            options(nostack, readonly),
+        );
+    }
+    true
+}
 
 #[inline]
 pub(crate) fn quad_equals(words: &[AtomicU32; 4], bytes: [u8; 16]) -> bool {
@@ -40,6 +73,21 @@ pub(crate) fn store_quad(words: &[AtomicU32; 4], bytes: [u8; 16]) {
             words = in(reg) words,
             first = in(reg) first,
             second = in(reg) second,
+            options(nostack, preserves_flags),
+        );
+    }
+}
+
+#[inline]
+pub(crate) fn store_byte(words: &[AtomicU32; 4], index: usize, byte: u8) {
+    assert!(index < size_of_val(words));
+    // SAFETY: changes one of `words`, as a relaxed load and store by its only writer could.
+    unsafe {
+        asm!(
+            "mov [{words} + {index}], {byte}",
+            words = in(reg) words,
+            index = in(reg) index,
+            byte = in(reg_byte) byte,
             options(nostack, preserves_flags),
         );
     }

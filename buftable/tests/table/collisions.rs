@@ -1,6 +1,6 @@
 //! Keys that share a bucket, a fingerprint or a lock.
 
-use crate::{Arm, Hash, constant, crowded, frame, spread, table, tag};
+use crate::{Arm, Hash, constant, crowded, frame, placed, spread, table, tag};
 
 crate::on_every_arm!(
     any_link_of_a_long_chain_can_be_removed,
@@ -26,7 +26,7 @@ fn any_link_of_a_long_chain_can_be_removed(arm: Arm) {
 fn a_table_fills_to_its_last_frame_however_keys_collide(arm: Arm) {
     const FRAMES: u32 = 520;
     let by_round: Hash = |tag| u64::from(tag[4] * 4 / FRAMES);
-    let thirteen_to_a_bucket: Hash = |tag| u64::from((tag[4] * 4 + tag[0]) / 13);
+    let thirteen_to_a_bucket: Hash = |tag| placed(((tag[4] * 4 + tag[0]) / 13) << 25);
     for hash in [by_round, thirteen_to_a_bucket] {
         let table = table(arm, FRAMES as usize, 0, hash);
         for round in 0..4 {

@@ -51,11 +51,27 @@ fn every_whole_table_call_returns_on_a_table_of_one_key(arm: Arm) {
 }
 
 #[test]
-fn a_full_table_is_small_and_its_hints_are_seldom_wrong() {
+fn the_hints_of_a_full_table_are_seldom_wrong() {
     const FRAMES: u32 = 1 << 16;
     let table = table(None, FRAMES as usize, 0, spread);
     (0..FRAMES).for_each(|key| assert_eq!(table.insert(&tag(key), frame(key)), Ok(None)));
-    assert_eq!(table.memory_bytes() / FRAMES as usize, 28);
     let wrong = (FRAMES..2 * FRAMES).filter_map(|absent| table.hint(&tag(absent))).count();
     assert!(wrong < FRAMES as usize / 30, "{wrong}");
+}
+
+#[test]
+fn a_full_table_of_any_size_takes_at_most_48_bytes_a_frame() {
+    for frames in [40_000, 1 << 16, (1 << 16) + 1, 100_000] {
+        let table = table(None, frames as usize, 0, spread);
+        (0..frames).for_each(|key| assert_eq!(table.insert(&tag(key), frame(key)), Ok(None)));
+        assert!(table.memory_bytes() <= 48 * frames as usize, "{}", table.memory_bytes());
+    }
+}
+
+#[test]
+fn a_hash_that_only_numbers_its_keys_still_spreads_them() {
+    let table = table(None, 50_000, 0, |tag| u64::from(tag[4] * 4 + tag[0]));
+    let empty_bytes = table.memory_bytes();
+    (0..50_000).for_each(|key| assert_eq!(table.insert(&tag(key), frame(key)), Ok(None)));
+    assert_eq!(table.memory_bytes(), empty_bytes, "a bucket has overflowed");
 }

@@ -98,9 +98,15 @@ fn spread(tag: &Tag) -> u64 {
     fastrand::Rng::with_seed(u64::from(tag[4]) << 2 | u64::from(tag[0])).u64(..)
 }
 
-/// Crowds all keys into one bucket of a small table, which each doubling then splits in two.
+/// A hash that puts its key `fraction` of 2^32 along the tuned table.
+fn placed(fraction: u32) -> u64 {
+    fraction.wrapping_mul(0xebb3_4377).into()
+}
+
+/// Crowds all keys into one bucket of a small table, which a larger one spreads over several.
 fn crowded(tag: &Tag) -> u64 {
-    spread(tag) & 0x0300_0000_0000_ff80
+    let bits = spread(tag);
+    placed((5 << 25) + (bits as u32 >> 8)) | bits & 3 << 56
 }
 
 fn constant(_: &Tag) -> u64 {

@@ -7,7 +7,7 @@ use std::thread;
 
 use buftable::{InsertError, TableOptions};
 
-use crate::{Arm, Tag, beside, crowded, frame, spread, table, tag};
+use crate::{Arm, Tag, beside, crowded, frame, placed, spread, table, tag};
 
 crate::on_every_arm!(
     a_late_removal_spares_the_fresh_mapping,
@@ -118,7 +118,7 @@ fn a_frame_reused_before_its_drop_is_done_refuses_the_new_key() {
 
 /// Stops a resize in the middle of a step, by way of the hash function, and uses the table.
 #[test]
-fn a_resize_holds_up_no_lookup_and_only_the_changes_under_one_lock() {
+fn a_resize_holds_up_no_lookup_and_only_the_changes_in_one_queue() {
     crate::watched(|| {
         let (armed, meeting) = (Arc::new(AtomicBool::new(false)), Arc::new(Barrier::new(2)));
         let hasher = {
@@ -128,7 +128,7 @@ fn a_resize_holds_up_no_lookup_and_only_the_changes_under_one_lock() {
                     meeting.wait();
                     meeting.wait();
                 }
-                u64::from(key)
+                placed((key % 128) << 25 | key << 15)
             }
         };
         let table = TableOptions::new(1000).frames_max(9000).hasher(hasher).build().unwrap();
@@ -148,4 +148,29 @@ fn a_resize_holds_up_no_lookup_and_only_the_changes_under_one_lock() {
         resizer.join().unwrap();
         assert!(all_found());
     });
+}
+
+#[test]
+fn a_resize_whose_hasher_panics_loses_no_key_and_the_next_finishes_it() {
+    for (before, after) in [(1000, 9000), (9000, 1000)] {
+        let calls_left = Arc::new(AtomicU32::new(u32::MAX));
+        let fuse = Arc::clone(&calls_left);
+        let hasher = move |key: &Tag| {
+            assert_ne!(fuse.fetch_sub(1, SeqCst), 0, "the hasher panics");
+            spread(key)
+        };
+        let table = TableOptions::new(before).frames_max(9000).hasher(hasher).build().unwrap();
+        (0..1000).for_each(|key| assert_eq!(table.insert(&tag(key), frame(key)), Ok(None)));
+        let reload = |key| {
+            table.lookup(&tag(key)) == Some(frame(key))
+                && table.remove(&tag(key), frame(key))
+                && table.insert(&tag(key), frame(key)) == Ok(None)
+        };
+
+        calls_left.store(500, SeqCst);
+        assert!(thread::scope(|scope| scope.spawn(|| table.resize(after)).join()).is_err());
+        assert!((0..1000).all(reload));
+        table.resize(4000).unwrap();
+        assert!((0..1000).all(reload));
+    }
 }

@@ -2,8 +2,10 @@
 
 mod colliding;
 mod input;
+mod limit;
 mod operations;
 mod peer;
+mod pinning;
 mod resizing;
 mod settings;
 
@@ -16,6 +18,7 @@ use self::input::{Input, Table};
 pub use self::operations::Calls;
 use self::operations::Operation;
 pub use self::peer::{Map, Workload};
+use self::pinning::Headers;
 use self::settings::{ARMS, POOLS, Pool};
 use crate::harness::{Case, Lazy, Limit, Patch, Plan, Sample, Size, Suite};
 
@@ -50,12 +53,12 @@ pub type Peers<'a> = &'a dyn Fn(&mut Case, &Workload);
 pub fn declare_with(plan: &mut Plan, peers: Peers<'_>) {
     plan.note(
         "Keys are 20-byte tags in random order, and 80% of the frames are mapped. The bare cases \
-         leave out hashing and locking, as the proposal's own benchmark does. Without --full, a \
-         run at 16 GB visits a random quarter of the pages.",
+         leave out hashing and locking, as the proposal's own benchmark does; tuned keeps its \
+         lock, which is part of a bucket. Without --full, a run at 16 GB visits a random quarter of the pages.",
     );
     plan.note(
         "tuned:hint leaves comparing the key to the pool, which does so anyway after pinning the \
-         frame. tuned:batch looks up 256 keys a call.",
+         frame. tuned:batch looks up 256 keys a call. limit:hashbrown has no synchronisation.",
     );
     let ops = plan.size().pick(200_000, 420_000, 1_700_000);
     for pool in &POOLS[..plan.size().pick(2, 3, 3)] {
@@ -63,6 +66,7 @@ pub fn declare_with(plan: &mut Plan, peers: Peers<'_>) {
         let input = Lazy::new(move |_| Ok(Input::new(frames)));
         let subjects = ARMS.map(|(name, arm)| (name, Subject::new(&input, arm)));
         declare_operations(plan, pool, &subjects, ops, peers);
+        declare_pinning(plan, pool, &subjects, ops, peers);
         declare_replacing(plan, pool, &subjects, ops);
     }
     declare_memory(plan);
@@ -91,14 +95,9 @@ fn declare_operations(
         let counts = if operation == Operation::Hit { thread_counts(plan, pool) } else { vec![1] };
         for threads in counts {
             let case = plan.case(format!("{name}/t{threads}"));
-            case.about(operation.about()).arms(subjects.clone(), move |subject, run| {
-                let (input, table) = (subject.input.get(run)?, subject.table.get(run)?);
-                let table = &*table.borrow();
-                let sample = operation.whole(|| table, input, ops, threads)?;
-                let shows_size = operation == Operation::Hit && threads == 1;
-                Ok(if shows_size { operations::with_size(sample, table) } else { sample })
-            });
-            peers(case, &Workload { input: subjects[0].1.input.clone(), operation, ops, threads });
+            let input = subjects[0].1.input.clone();
+            let workload = Workload { input, operation, ops, threads, headers: None };
+            add_arms(case.about(operation.about()), subjects, &workload, peers);
             if threads > 1 {
                 continue;
             }
@@ -124,6 +123,42 @@ fn declare_operations(
                 operation.bare(&mut table.borrow_mut(), input, ops)
             });
     }
+}
+
+fn declare_pinning(
+    plan: &mut Plan,
+    pool: &Pool,
+    subjects: &[(&str, Subject); 3],
+    ops: usize,
+    peers: Peers<'_>,
+) {
+    let (input, source) = (&subjects[0].1.input, subjects[0].1.input.clone());
+    let headers = Lazy::new(move |run| Ok(Headers::new(source.get(run)?)));
+    for threads in thread_counts(plan, pool) {
+        let (input, headers) = (input.clone(), Some(headers.clone()));
+        let workload = Workload { input, operation: Operation::Hit, ops, threads, headers };
+        let case = plan.case(format!("pin-{}/t{threads}", pool.name));
+        case.about("find a page's frame, pin its header, check its page, unpin");
+        add_arms(case, subjects, &workload, peers);
+    }
+}
+
+fn add_arms(
+    case: &mut Case,
+    subjects: &[(&str, Subject); 3],
+    workload: &Workload,
+    peers: Peers<'_>,
+) {
+    let ours = workload.clone();
+    let shows_size =
+        ours.threads == 1 && ours.operation == Operation::Hit && ours.headers.is_none();
+    case.arms(subjects.clone(), move |subject, run| {
+        let table = &*subject.table.get(run)?.borrow();
+        let sample = ours.run(|| table, run)?;
+        Ok(if shows_size { operations::with_size(sample, table) } else { sample })
+    });
+    case.arm("limit:hashbrown", limit::arm(workload));
+    peers(case, workload);
 }
 
 fn declare_replacing(plan: &mut Plan, pool: &Pool, subjects: &[(&str, Subject); 3], ops: usize) {

@@ -4,6 +4,7 @@ use anyhow::{Result, ensure};
 
 use super::input::{Input, Tag};
 use super::operations::{Calls, Operation};
+use super::pinning::Headers;
 use crate::harness::{Lazy, Run, Sample};
 
 /// A concurrent map from tag to frame.
@@ -22,17 +23,30 @@ pub struct Workload {
     pub(super) operation: Operation,
     pub(super) ops: usize,
     pub(super) threads: usize,
+    /// The headers that each lookup goes on to pin, if it does.
+    pub(super) headers: Option<Lazy<Headers>>,
 }
 
 impl Workload {
     /// The body of an arm that does it on an `M`.
     pub fn arm<M: Map>(&self) -> impl Fn(&Run) -> Result<Sample> + use<M> {
-        let Self { input, operation, ops, threads } = self.clone();
-        let source = input.clone();
+        let (workload, source) = (self.clone(), self.input.clone());
         let map = Lazy::new(move |run| filled::<M>(source.get(run)?));
         move |run| {
             let map = map.get(run)?;
-            operation.whole(|| map.handle(), input.get(run)?, ops, threads)
+            workload.run(|| map.handle(), run)
+        }
+    }
+
+    pub(super) fn run<C: Calls<Key = Tag>>(
+        &self,
+        handle: impl Fn() -> C + Sync,
+        run: &Run,
+    ) -> Result<Sample> {
+        let (Self { operation, ops, threads, .. }, input) = (self, self.input.get(run)?);
+        match self.headers.as_ref().map(|headers| headers.get(run)).transpose()? {
+            Some(headers) => operation.whole(|| headers.behind(handle()), input, *ops, *threads),
+            None => operation.whole(handle, input, *ops, *threads),
         }
     }
 }

@@ -1,0 +1,69 @@
+//! Waiting for a bucket's lock, which is a bit of its version.
+//!
+//! The usual change takes that bit or gives up, holds it for a few stores, and frees it with a plain
+//! store that wakes nobody. Everybody else first enters the fair queue of the bucket's stretch of
+//! the table. So only the head of a queue waits for a bit, and for long only if its holder has lost
+//! the processor.
+
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use super::header::{Header, Lock};
+use super::shape::{QUEUES, Queue};
+use crate::line::Line;
+use crate::sync::{IS_MODEL, Pass, Turnstile, thread};
+
+const SPINS: u32 = if IS_MODEL { 0 } else { 200 };
+const NAP: Duration = Duration::from_micros(50);
+
+pub(super) struct Queues {
+    queues: Box<[Line<Turnstile>; QUEUES]>,
+    /// While any head sleeps, all changes queue, so that it cannot starve. Relaxed: it only chooses
+    /// between two correct paths.
+    sleepers: AtomicU32,
+}
+
+/// The head of a queue. No sweep moves that queue's keys meanwhile.
+pub(super) struct Turn<'a> {
+    sleepers: &'a AtomicU32,
+    _pass: Pass<'a>,
+}
+
+impl Queues {
+    pub const BYTES: usize = QUEUES * size_of::<Line<Turnstile>>();
+
+    pub fn new() -> Self {
+        Self { queues: Box::new(std::array::from_fn(|_| Line::default())), sleepers: 0.into() }
+    }
+
+    #[inline]
+    pub fn may_skip(&self) -> bool {
+        self.sleepers.load(Relaxed) == 0
+    }
+
+    pub fn enter(&self, queue: Queue) -> Turn<'_> {
+        Turn { sleepers: &self.sleepers, _pass: self.queues[queue.0].0.enter() }
+    }
+}
+
+impl Turn<'_> {
+    pub fn lock<'a>(&'a self, header: &'a Header) -> Lock<'a> {
+        for _ in 0..=SPINS {
+            match header.try_lock() {
+                Some(lock) => return lock,
+                None => std::hint::spin_loop(),
+            }
+        }
+        self.sleepers.fetch_add(1, Relaxed);
+        let lock = loop {
+            match header.try_lock() {
+                Some(lock) => break lock,
+                None if IS_MODEL => thread::yield_now(),
+                None => std::thread::sleep(NAP),
+            }
+        };
+        self.sleepers.fetch_sub(1, Relaxed);
+        lock
+    }
+}
