@@ -1,7 +1,7 @@
 //! PostgreSQL's way of reserving log space, for comparison with the default.
 //!
-//! The baseline differs from the tuned log in how appenders get their place, and in that they write
-//! only once the ring is full. The file format, the ring, the background thread and the group
+//! The baseline differs from the tuned log in how appenders get their place, in that they write
+//! only once the ring is full, and in that a `Written` commit always writes. The file format, the ring, the background thread and the group
 //! commit are shared. No patch to this part of PostgreSQL was proposed, so there is no patched arm.
 
 use crossbeam::utils::Backoff;

@@ -161,6 +161,15 @@ pub trait File: Debug + Send + Sync + 'static {
     /// a later success proves nothing about them.
     fn sync(&self) -> io::Result<()>;
 
+    /// Maps the first `len` bytes of a writable file, which are [allocated](File::allocate).
+    ///
+    /// # Errors
+    ///
+    /// [`io::ErrorKind::Unsupported`] by default, and where a write could need more disk space.
+    fn map(&self, _len: usize) -> io::Result<Box<dyn Mapping>> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
     /// Takes an advisory lock that lasts until the file is dropped or the process dies. Returns
     /// `false` if another open file, in any process, holds it in a conflicting way.
     ///
@@ -218,6 +227,19 @@ pub trait File: Debug + Send + Sync + 'static {
         }
         Ok(())
     }
+}
+
+/// A way to write a file without a system call. It needs no file descriptor, and may outlive its
+/// [`File`].
+pub trait Mapping: Debug + Send + 'static {
+    /// Copies `bytes` to `offset`. Like any write, they then survive the death of the process, and a
+    /// power cut only after a [sync](File::sync). A process that dies here leaves any of them.
+    ///
+    /// # Errors
+    ///
+    /// If the bytes reach past the mapping. The operating system has no error to give: if its disk
+    /// fails, or another program cuts the file short, it ends the process with `SIGBUS`.
+    fn write(&mut self, bytes: &[u8], offset: usize) -> io::Result<()>;
 }
 
 /// What is left to do of one read of [`File::read_many`].

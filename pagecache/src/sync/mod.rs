@@ -4,7 +4,8 @@
 //! `cfg(all(test, dbparts_loom))`, and `native` otherwise. Each crate chooses for itself, so its
 //! models run on an ordinary build of its dependencies.
 
-mod fair;
+mod fair_mutex;
+mod fair_rwlock;
 #[cfg(feature = "_testing")]
 pub mod model;
 mod mutex;

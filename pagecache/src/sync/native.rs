@@ -6,7 +6,8 @@
 pub use std::sync::{RwLockReadGuard, RwLockWriteGuard, atomic};
 pub use std::thread;
 
-pub use super::fair::{FairGuard, FairMutex, RwLock};
+pub use super::fair_mutex::{FairGuard, FairMutex};
+pub use super::fair_rwlock::RwLock;
 pub use super::mutex::{Condvar, Mutex, MutexGuard};
 pub use super::turnstile::{Pass, Turnstile};
 pub use crate::memory::Region;

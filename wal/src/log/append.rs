@@ -54,12 +54,18 @@ fn with_headers<'a>(
 impl Shared {
     #[cold]
     pub(super) fn claim(&self, bytes: u64, urgency: Urgency) -> Result<Claim<'_>> {
-        self.space.claim(&self.storage, bytes, urgency, || {
+        let end_rest = || {
             // Without a thread the log could not keep its promise to sync in time.
             let (dir, source) = (self.storage.segments.dir.path(), io::ErrorKind::WouldBlock);
             let no_thread = || LogError::io("start a thread for", dir, source.into());
             self.wake_background().then_some(()).ok_or_else(no_thread)
-        })
+        };
+        match self.space.claim(&self.storage, bytes, urgency, end_rest) {
+            Err(error) if error.is_disk_full() && self.remove_mirror().unwrap_or(false) => {
+                self.space.claim(&self.storage, bytes, urgency, end_rest)
+            }
+            claim => claim,
+        }
     }
 
     /// Appends a group, whatever the size limit, and returns its end without waiting for the disk.

@@ -8,13 +8,15 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::dir::{Dir, segment_start};
 use super::error::{LogError, Result};
-use super::format::{LogId, Salt, VERSION};
+use super::format::{LogId, Salt};
 use crate::checksum::crc;
 use crate::twin_file::{BLOCK_BYTES, Contents, TwinFile, Unsealed};
 
 /// In the order of their creation: once the second exists, the first has been whole.
 pub(super) const NAMES: [&str; 2] = ["control.0", "control.1"];
 const MAGIC: [u8; 8] = *b"dbpt.log";
+/// Version 1 has the same bytes, but its readers would miss the records in a mirror.
+const VERSION: u32 = 2;
 
 pub(super) const SEGMENT_BYTES: RangeInclusive<u64> = 256..=1 << 30;
 

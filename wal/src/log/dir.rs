@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use pagecache::fs::{Access, Caching, Directory, File, Sharing};
+use pagecache::fs::{Access, Caching, Directory, File, Mapping, Sharing};
 
 use super::error::{LogError, Result};
 use crate::dirs::{self, DirLock, if_found};
@@ -140,6 +140,10 @@ impl NamedFile {
 
     pub(super) fn sync(&self) -> Result<()> {
         self.named("sync", self.file.sync())
+    }
+
+    pub(super) fn map(&self, len: usize) -> Result<Box<dyn Mapping>> {
+        self.named("map", self.file.map(len))
     }
 
     pub(super) fn damaged(&self, offset: u64) -> LogError {

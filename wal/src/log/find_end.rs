@@ -11,6 +11,7 @@ use super::control::Control;
 use super::dir::segment_name;
 use super::error::{LogError, Result};
 use super::format::{MARK_BYTES, Mark, RECORDS_OFFSET};
+use super::rescue::Rescued;
 use super::scan::{READ_BYTES, Scanner};
 use super::segments::Segments;
 use crate::twin_file::TwinFile;
@@ -42,10 +43,38 @@ impl fmt::Display for DroppedTail {
     }
 }
 
+/// How far records verify.
+struct Scanned {
+    /// The end of the last whole group.
+    end: u64,
+    /// The end of the last record.
+    written: u64,
+    defect: LogError,
+}
+
+impl Scanned {
+    fn starting_at(mut end: u64, segments: &Arc<Segments>, control: &Control) -> Result<Self> {
+        let mut scanner = Scanner::new(segments.clone(), control.epochs.clone(), end);
+        loop {
+            match scanner.advance(u64::MAX) {
+                // A cut inside a group leaves the group's front as a whole one.
+                Ok(header) if header.continues() && !scanner.ends_epoch() => {}
+                Ok(_) => end = scanner.position(),
+                Err(defect) if defect.is_defect() => {
+                    return Ok(Self { end, written: scanner.position(), defect });
+                }
+                Err(error) => return Err(error),
+            }
+        }
+    }
+}
+
 /// Where the records on disk end, and what is known of the bytes after that.
 pub(super) struct FoundEnd {
     /// The end of the last whole group.
     pub(super) end: u64,
+    /// Where the segments' part ends. The rest is in the mirror.
+    pub(super) segments_end: u64,
     /// How far the log is known to have been synced.
     pub(super) synced: u64,
     /// How far it is known to have been written, if that is beyond `end`.
@@ -64,19 +93,12 @@ impl FoundEnd {
         control: &Control,
         file: &TwinFile<Control>,
     ) -> Result<Self> {
-        let mut scanner = Scanner::new(segments.clone(), control.epochs.clone(), control.start);
-        let mut end = control.start;
-        let defect = loop {
-            match scanner.advance(u64::MAX) {
-                // A cut inside a group leaves the group's front as a whole one.
-                Ok(header) if header.continues() && !scanner.ends_epoch() => {}
-                Ok(_) => end = scanner.position(),
-                Err(error) if error.is_defect() => break error,
-                Err(error) => return Err(error),
-            }
-        };
-        let (synced, written) = (control.synced, scanner.position());
-        let mut found = Self { end, synced, written, epochs_ahead: 0, damage: None };
+        *segments.rescued.lock() = None;
+        let Scanned { end, written, defect } =
+            Scanned::starting_at(control.start, segments, control)?;
+        let synced = control.synced;
+        let mut found =
+            Self { end, segments_end: end, synced, written, epochs_ahead: 0, damage: None };
         found.read_marks(segments, control)?;
         found.damage = if found.epochs_ahead > 0 {
             // An epoch is in the control file before it writes anything, so that file was put back.
@@ -85,7 +107,20 @@ impl FoundEnd {
             // Intact bytes after bad ones prove nothing: a power cut keeps any unsynced sectors.
             (end < found.synced).then_some(defect)
         };
+        if found.damage.is_none() {
+            found.rescue(segments, control)?;
+        }
         Ok(found)
+    }
+
+    /// Goes on in the mirror, if there is one. A record's check binds it to its position and its
+    /// epoch, so whatever verifies there is what the log had.
+    fn rescue(&mut self, segments: &Arc<Segments>, control: &Control) -> Result<()> {
+        if let Some(mirror) = segments.dir.open_if_present(&segments.mirror_name(), Access::Read)? {
+            *segments.rescued.lock() = Some(Rescued::read(&mirror, self.end)?);
+            self.end = Scanned::starting_at(self.end, segments, control)?.end;
+        }
+        Ok(())
     }
 
     pub(super) fn dropped_tail(&self, segments: &Segments) -> Option<DroppedTail> {

@@ -13,7 +13,11 @@ const SECURE_EVERY_BYTES: u64 = 512 << 10;
 impl Shared {
     #[inline]
     pub(super) fn wait(&self, position: u64, durability: Durability) -> Result<()> {
-        if durability == Durability::Buffered { Ok(()) } else { self.flush(position, durability) }
+        match durability {
+            Durability::Buffered => Ok(()),
+            Durability::Written => self.mirror_to(position),
+            Durability::Sync => self.flush(position, durability),
+        }
     }
 
     /// Moves the [watermark](Shared::watermark) of `durability` to `target`. Out of line, so that a

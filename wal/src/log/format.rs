@@ -12,7 +12,10 @@ pub const RECORD_BYTES_MAX: usize = 64 << 20;
 /// What a record takes in the log besides its own bytes.
 pub const FRAMING_BYTES: usize = 8;
 
-pub(super) const VERSION: u32 = 1;
+const VERSION: u32 = 1;
+
+/// The length of the largest mirror.
+pub(super) const MIRROR_BYTES_MAX: usize = 1 << 20;
 
 /// Where a segment's records begin: its header has a sector to itself.
 pub(super) const RECORDS_OFFSET: u64 = 512;

@@ -35,6 +35,9 @@ impl Future for WaitFuture {
             return Poll::Ready(shared.wait(*position, *durability));
         }
         shared.status().check_process()?;
+        if *durability == Durability::Written && shared.survives_kill() >= *position {
+            return Poll::Ready(Ok(()));
+        }
         match shared.watermark(*durability).watch(*position, watch_id, context.waker()) {
             Watch::Reached => Poll::Ready(Ok(())),
             Watch::Halted => Poll::Ready(Err(shared.status().stopped())),

@@ -159,6 +159,7 @@ impl Log {
     ///
     /// If the log is not writable, or I/O fails, which leaves it usable.
     pub fn shrink(&self) -> Result<()> {
+        self.shared.remove_mirror()?;
         self.shared.space.shrink(&self.shared.storage)
     }
 
@@ -336,7 +337,7 @@ impl Log {
 
     /// How far the log would survive the death of the process.
     pub fn written(&self) -> Lsn {
-        Lsn::new(self.shared.written.position()).max(self.synced())
+        Lsn::new(self.shared.survives_kill()).max(self.synced())
     }
 
     /// How far the log would survive a power cut.

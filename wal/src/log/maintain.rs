@@ -83,6 +83,7 @@ impl Shared {
             if self.status().is(State::ReadOnly) { Ok(()) } else { self.sync_and_mark_closed() };
         self.fail_waiters();
         // In this order, so that no write can follow the release of the directory.
+        self.close_mirror();
         self.storage.close();
         self.space.close(&self.storage);
         *directory_lock = None;
@@ -100,7 +101,7 @@ impl Shared {
             self.update_control(|control| (control.synced, control.clean) = (end, true))?;
         }
         // The log is whole whether or not this works.
-        if let Err(error) = self.space.shrink_to_close(&self.storage) {
+        if let Err(error) = self.remove_mirror().and(self.space.shrink_to_close(&self.storage)) {
             tracing::debug!(%error, "a closed log keeps its spare space");
         }
         Ok(())

@@ -1,7 +1,8 @@
 //! A segmented log of opaque records. `docs/log.md` explains the protocol.
 //!
 //! `ring`, `storage`, `space`, `watermark` and `quota` each own their state, and `shared` holds one
-//! of each. `append`, `flush`, `maintain` and `background` are the protocols that span them.
+//! of each. `append`, `flush`, `mirror`, `maintain` and `background` are the protocols that span
+//! them.
 
 mod append;
 mod background;
@@ -16,10 +17,12 @@ mod handle;
 #[cfg(all(test, dbparts_loom))]
 mod loom_models;
 mod maintain;
+mod mirror;
 mod open;
 mod options;
 mod quota;
 mod reader;
+mod rescue;
 mod ring;
 mod scan;
 mod segments;

@@ -16,6 +16,7 @@ use super::find_end::FoundEnd;
 use super::format::LogId;
 use super::handle::Log;
 use super::options::LogOptions;
+use super::rescue::Rescued;
 use super::ring::Ring;
 use super::scan::{READ_BYTES, Scanner};
 use super::segments::Segments;
@@ -94,7 +95,7 @@ impl LogOptions {
         if log.found.end < needed.get() && needed.get() <= log.found.synced {
             log.control.start_at(needed.get(), needed.get());
             let rest = FoundEnd::of(&log.segments, &log.control, &log.file)?;
-            log.found.end = rest.end;
+            (log.found.end, log.found.segments_end) = (rest.end, rest.segments_end);
             log.found.damage = rest.damage.or(log.found.damage);
         }
         log.recover()?;
@@ -126,6 +127,7 @@ impl LogOptions {
                 false => dir.set_aside(&segment_name(start))?,
             }
         }
+        segments.remove_mirror()?;
         control::NAMES.iter().try_for_each(|name| dir.remove(name))?;
         dir.sync()
     }
@@ -214,20 +216,27 @@ impl InspectedLog {
     fn recover(&mut self) -> Result<bool> {
         let Self { segments, control, found, .. } = self;
         found.dropped_tail(segments).inspect(|dropped| tracing::warn!("{dropped}"));
-        let FoundEnd { end, synced, epochs_ahead, .. } = *found;
+        let FoundEnd { end, segments_end, synced, epochs_ahead, .. } = *found;
         let was_clean = control.clean && end == control.synced && found.damage.is_none();
         if self.options.read_only {
-            sync_for_reading(segments, synced..end)?;
+            sync_for_reading(segments, synced..segments_end, end > segments_end)?;
             control.synced = end;
             return Ok(was_clean);
         }
+        let rescued = segments.rescued.lock().take();
         if !was_clean {
             tracing::info!(dir = %segments.dir.path().display(), end, "recovering a log");
-            rewrite_and_sync(segments, synced, end)?;
+            rewrite_and_sync(segments, synced, segments_end)?;
+            if let Some(rescued) = &rescued {
+                write_and_sync(segments, rescued, segments_end..end)?;
+            }
             control.end_at(end, epochs_ahead);
         }
         control.clean = false;
         self.file.save(control)?;
+        if rescued.is_some() {
+            segments.remove_mirror()?;
+        }
         Ok(was_clean)
     }
 }
@@ -257,12 +266,11 @@ fn find_or_create(dir: &Dir, options: &LogOptions) -> Result<(Lock, TwinFile<Con
 }
 
 /// What a killed writer left may be only in the cache, and a reader must not act on that.
-fn sync_for_reading(segments: &Segments, unsynced: Range<u64>) -> Result<()> {
-    let synced =
-        segments.covering(unsynced).step_by(segments.bytes as usize).try_for_each(|start| {
-            segments.open(start, Access::Read)?.sync()?;
-            segments.dir.sync()
-        });
+fn sync_for_reading(segments: &Segments, unsynced: Range<u64>, needs_mirror: bool) -> Result<()> {
+    let starts = segments.covering(unsynced).step_by(segments.bytes as usize);
+    let mirror = needs_mirror.then(|| segments.dir.open(&segments.mirror_name(), Access::Read));
+    let mut files = starts.map(|start| segments.open(start, Access::Read)).chain(mirror);
+    let synced = files.try_for_each(|file| file?.sync().and_then(|()| segments.dir.sync()));
     match synced {
         Err(LogError::Io { action: "sync", source, .. }) if is_not_writable(&source) => Ok(()),
         outcome => outcome,
@@ -287,6 +295,21 @@ fn rewrite_and_sync(segments: &Segments, mut position: u64, end: u64) -> Result<
             position += len;
         }
         file.sync()?;
+    }
+    Ok(())
+}
+
+/// Moves the rescued bytes at `positions` to the segments, where their space was secured.
+fn write_and_sync(segments: &Segments, rescued: &Rescued, mut positions: Range<u64>) -> Result<()> {
+    while let Range { start, end } = positions
+        && start < end
+    {
+        let (file, stop) = (segments.writable(start)?.file, end.min(segments.end(start)));
+        file.write(segments.header(start).as_bytes(), 0)?;
+        file.write(rescued.get(start..stop), segments.offset(start))?;
+        file.sync()?;
+        segments.close_all_but(0..0);
+        positions.start = stop;
     }
     Ok(())
 }

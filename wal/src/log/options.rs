@@ -50,6 +50,7 @@ pub struct LogOptions {
     pub(crate) bytes_max: u64,
     pub(crate) full_timeout: Duration,
     pub(super) background: bool,
+    mirror: bool,
     pub(super) read_only: bool,
     pub(super) create: bool,
     pub(super) origin: Option<(LogId, Lsn)>,
@@ -72,6 +73,7 @@ impl Default for LogOptions {
             bytes_max: u64::MAX,
             full_timeout: Duration::from_secs(30),
             background: true,
+            mirror: true,
             read_only: false,
             create: true,
             origin: None,
@@ -136,6 +138,15 @@ impl LogOptions {
         Self { background, ..self }
     }
 
+    /// Whether `Written` commits are copied into a mapped file of up to 1 MiB, where the file system
+    /// [allows that](pagecache::fs::File::map). Otherwise each costs a system call.
+    ///
+    /// If the disk fails under a mapping, the system ends the process, where a failed write would
+    /// poison the log. Default: `true`.
+    pub fn mirror(self, mirror: bool) -> Self {
+        Self { mirror, ..self }
+    }
+
     /// Opens the log without writing anything. Read-only handles exclude a writer, but not each
     /// other. Default: `false`.
     pub fn read_only(self, read_only: bool) -> Self {
@@ -167,6 +178,14 @@ impl LogOptions {
 
     pub(super) fn may_create(&self) -> bool {
         self.create && !self.read_only
+    }
+
+    pub(super) fn wants_mirror(&self) -> bool {
+        #[cfg(feature = "reference")]
+        if self.arm.is_some() {
+            return false;
+        }
+        self.mirror
     }
 
     pub(super) fn check(&self) -> Result<()> {

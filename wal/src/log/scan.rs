@@ -1,5 +1,6 @@
 //! Reading records back from the segment files, verifying each before anything is made of it.
 
+use std::io::Read;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -143,7 +144,7 @@ impl Scanner {
     }
 }
 
-/// The segment files as one stream of bytes.
+/// The segment files, and any rescued bytes, as one stream of bytes.
 struct Source {
     segments: Arc<Segments>,
     /// The segment read last, its first position, and the number of removals when it was opened.
@@ -153,8 +154,16 @@ struct Source {
 
 impl Source {
     /// Reads at least one byte from the start of `range`.
-    fn read(&mut self, into: &mut [u8], range: Range<u64>) -> Result<usize> {
+    fn read(&mut self, into: &mut [u8], mut range: Range<u64>) -> Result<usize> {
         let (segments, position) = (&self.segments, range.start);
+        if let Some(rescued) = &*segments.rescued.lock() {
+            if position >= rescued.start {
+                let path = || segments.dir.path().join(segments.mirror_name());
+                let read = rescued.get(range).read(into).ok().filter(|&read| read > 0);
+                return read.ok_or_else(|| LogError::Damaged { path: path(), offset: 0 });
+            }
+            range.end = range.end.min(rescued.start);
+        }
         let (start, removals) = (segments.start(position), segments.removals());
         let (file, ..) = match &mut self.open {
             Some(open) if (open.1, open.2) == (start, removals) => open,

@@ -13,6 +13,7 @@ use zerocopy::{FromZeros, IntoBytes};
 use super::dir::{Dir, NamedFile, segment_name};
 use super::error::{LogError, Result};
 use super::format::{LogId, RECORDS_OFFSET, SegmentHeader, TRAILER_BYTES};
+use super::rescue::Rescued;
 
 /// Only a group of very many short segments needs more. The tail opens the rest as it closes others.
 const OPEN_MAX: usize = 32;
@@ -36,11 +37,14 @@ pub(super) struct Segments {
     secured: AtomicU64,
     /// By their first positions. They are opened ahead of the tail, so a write needs no descriptor.
     writable: Mutex<BTreeMap<u64, OpenSegment>>,
+    /// What follows the segments, until a recovery has written it to them.
+    pub(super) rescued: Mutex<Option<Rescued>>,
 }
 
 impl Segments {
     pub(super) fn new(dir: Dir, id: LogId, bytes: u64) -> Self {
-        Self { dir, id, bytes, removals: 0.into(), secured: 0.into(), writable: Mutex::default() }
+        let (writable, rescued) = Default::default();
+        Self { dir, id, bytes, removals: 0.into(), secured: 0.into(), writable, rescued }
     }
 
     /// The disk has room for the positions before this one.
@@ -160,6 +164,15 @@ impl Segments {
 
     pub(super) fn rename(&self, from: u64, to: u64) -> Result<()> {
         self.dir.rename(&self.name(from), &self.name(to))
+    }
+
+    /// The log's id in the name shows that the file is its own.
+    pub(super) fn mirror_name(&self) -> String {
+        format!("{}.mirror", self.id)
+    }
+
+    pub(super) fn remove_mirror(&self) -> Result<()> {
+        self.dir.remove(&self.mirror_name())
     }
 
     fn name(&self, position: u64) -> String {

@@ -1,13 +1,14 @@
 //! The parts that all handles of a log share, and how a failure reaches everybody who waits.
 //!
-//! Lock order: `maintenance`, `space`, the sync lead, the write lead, the control file, the tail. An
-//! appender may need the write lead while it holds a lane, so nobody waits for a lane from the write
-//! lead on.
+//! Lock order: `maintenance`, `space` or `mirror`, the sync lead, the write lead, the control file,
+//! the tail, the ring's mapping. An appender may need the write lead while it holds a lane, so nobody
+//! waits for a lane from the write lead on.
 
 use pagecache::{Lsn, Worker};
 
 use super::dir::Lock;
 use super::error::{LogError, Result};
+use super::mirror::MirrorFile;
 use super::options::{Durability, LogOptions};
 use super::quota::Quota;
 use super::ring::Ring;
@@ -24,6 +25,7 @@ pub(super) struct Shared {
     pub(super) ring: Ring,
     pub(super) storage: Storage,
     pub(super) space: Space,
+    pub(super) mirror: MirrorFile,
     pub(super) written: Watermark,
     pub(super) synced: Watermark,
     pub(super) syncs: Syncs,
@@ -39,6 +41,7 @@ impl Shared {
         let end = ring.end();
         Self {
             space: Space::new(&storage.segments, options),
+            mirror: MirrorFile::new(options.wants_mirror()),
             written: Watermark::new(end),
             synced: Watermark::new(end),
             syncs: Syncs::default(),
@@ -54,7 +57,7 @@ impl Shared {
         &self.storage.status
     }
 
-    /// How far the files have `durability`. They hold no record that is only buffered.
+    /// How far the segments have `durability`. They hold no record that is only buffered.
     pub(super) fn watermark(&self, durability: Durability) -> &Watermark {
         if durability == Durability::Sync { &self.synced } else { &self.written }
     }

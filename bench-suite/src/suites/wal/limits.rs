@@ -7,22 +7,29 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use pagecache::fs::{Access, Caching, FileSystem, OsFileSystem};
 
 use super::record::FRAMED_BYTES;
 use crate::harness::{Sample, time};
 
 /// The bytes of `records` records, in large writes to a new file from a buffer that stays cached.
-pub fn large_writes(records: usize, dir: &Path) -> Result<Sample> {
+/// If it `secures` its space, it first allocates each stretch of the file, as a log must that is to
+/// refuse an append on a full disk.
+pub fn large_writes(records: usize, secures: bool, dir: &Path) -> Result<Sample> {
     let chunk = vec![0x5a; 256 << 10];
     let total = records * FRAMED_BYTES;
-    let mut file = File::create_new(dir.join("limit"))?;
+    let file = OsFileSystem.open(&dir.join("limit"), Access::CreateNew, Caching::Cached)?;
     let timed = time(|| {
         for done in (0..total).step_by(chunk.len()) {
-            file.write_all(&chunk[..chunk.len().min(total - done)])?;
+            let chunk = &chunk[..chunk.len().min(total - done)];
+            if secures {
+                file.allocate(done as u64, chunk.len() as u64)?;
+            }
+            file.write_all_at(chunk, done as u64)?;
         }
         Ok(())
     })?;
-    ensure!(file.metadata()?.len() == total as u64, "the file is short");
+    ensure!(file.size()? == total as u64, "the file is short");
     Ok(Sample::rate(records, timed.elapsed))
 }
 

@@ -33,8 +33,9 @@ pub fn declare_with(plan: &mut Plan, peers: Peers<'_>) {
     let counts = size.pick::<&[usize]>(&[1, 16], &[1, 2, 16, 64], &[1, 2, 4, 16, 64, 256]);
     plan.note(
         "No patch to the log was proposed. The hash index patches end at it: with them, 58% of 64 \
-         clients wait for its insertion locks. The arms differ in how space is reserved, and in \
-         that the baseline's appenders write only once the ring is full.",
+         clients wait for its insertion locks. The arms differ in how space is reserved, in \
+         that the baseline's appenders write only once the ring is full, and in that its Written \
+         commits each need a write, where tuned copies them to a mapped file.",
     );
 
     for threads in plan.threads(counts) {
@@ -43,7 +44,9 @@ pub fn declare_with(plan: &mut Plan, peers: Peers<'_>) {
         plan.case(format!("append/t{threads}"))
             .about("Buffered, on tmpfs, timed until all is written")
             .arms(ARMS, move |&arm, run| workload.run(arm, &run.tmpfs_dir()?))
-            .arm("limit:write", move |run| limits::large_writes(records, &run.tmpfs_dir()?));
+            .arms([("limit:write", false), ("limit:secured", true)], move |&secures, run| {
+                limits::large_writes(records, secures, &run.tmpfs_dir()?)
+            });
     }
     for threads in plan.threads(counts) {
         let amount = Amount::Time(time);
@@ -53,6 +56,11 @@ pub fn declare_with(plan: &mut Plan, peers: Peers<'_>) {
             .about("Written, on tmpfs")
             .arms(ARMS, move |&arm, run| workload.run(arm, &run.tmpfs_dir()?));
         peers(case, &workload);
+        if matches!(threads, 1 | 16) {
+            plan.case(format!("written-disk/t{threads}"))
+                .about("Written, on the disk")
+                .arms(ARMS, move |&arm, run| workload.run(arm, &run.disk_dir()?));
+        }
     }
     for threads in plan.threads(counts) {
         let workload =

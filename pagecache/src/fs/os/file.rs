@@ -109,6 +109,11 @@ impl File for OsFile {
         self.file.sync_data()
     }
 
+    #[cfg(all(target_os = "linux", not(dbparts_portable)))]
+    fn map(&self, len: usize) -> io::Result<Box<dyn crate::fs::Mapping>> {
+        super::mapped::map(&self.file, len)
+    }
+
     fn try_lock(&self, sharing: Sharing) -> io::Result<bool> {
         let mut locker = self.locker.lock();
         if locker.is_some() {

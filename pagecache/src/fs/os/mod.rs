@@ -2,6 +2,8 @@
 
 mod dir;
 mod file;
+#[cfg(all(target_os = "linux", not(dbparts_portable)))]
+mod mapped;
 mod overlap;
 mod platform;
 #[cfg(all(target_os = "linux", not(dbparts_portable)))]
@@ -22,6 +24,7 @@ use super::{Access, Caching, Directory, File, FileSystem};
 ///   secures space on a file system that copies on write.
 /// - [`File::read_many`] uses io_uring where the kernel allows it, and otherwise short-lived threads.
 ///   It reads one by one for as long as the system's cache answers.
+/// - [`File::map`] works on Linux with ext2 to ext4, XFS and tmpfs.
 /// - A sync reaches the drive itself, on macOS through `F_FULLFSYNC`. Where the file system refuses
 ///   that, or the sync of a directory, the call fails: nothing weaker takes its place.
 /// - A lock belongs to the process that took it. A child that drops its copy of the file does not

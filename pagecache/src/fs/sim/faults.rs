@@ -11,7 +11,8 @@ use super::survivors::Survivors;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Fault {
-    /// The process is killed in its place. A write may have stored its first blocks.
+    /// The process is killed in its place. A write may have stored its first blocks, and one
+    /// through a mapping any stretch of its bytes.
     Kill,
     /// The power is cut in its place.
     PowerCut(Survivors),

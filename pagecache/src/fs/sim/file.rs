@@ -4,12 +4,12 @@ use std::io::{self, ErrorKind, IoSlice};
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::call::Call;
+use super::call::{Call, crashed};
 use super::content::{BLOCK_BYTES, blocks_of};
 use super::machine::{Handle, Machine, Target};
 use super::tree::Inode;
 use super::{Fault, Io, IoKind, SimDisk};
-use crate::fs::{Access, Caching, File, Sharing};
+use crate::fs::{Access, Caching, File, Mapping, Sharing};
 
 const FILE_BYTES_MAX: u64 = i64::MAX as u64;
 
@@ -36,8 +36,8 @@ impl SimFile {
     }
 
     fn begin(&self, kind: IoKind, bytes: Range<u64>) -> io::Result<Call<'_>> {
-        use IoKind::{Allocate, Deallocate, SetSize, Write};
-        if !self.writable && matches!(kind, Write | SetSize | Allocate | Deallocate) {
+        use IoKind::{Allocate, Deallocate, Map, SetSize, Write};
+        if !self.writable && matches!(kind, Write | SetSize | Allocate | Deallocate | Map) {
             return Err(io::Error::new(ErrorKind::PermissionDenied, "the file is read-only"));
         }
         let path = |machine: &Machine| Arc::clone(machine.tree.path(self.inode));
@@ -138,6 +138,15 @@ impl File for SimFile {
         Ok(())
     }
 
+    fn map(&self, len: usize) -> io::Result<Box<dyn Mapping>> {
+        let mut machine = self.begin(IoKind::Map, 0..len as u64)?.proceed()?;
+        if machine.tree.content(self.inode).size() < len as u64 {
+            return Err(ErrorKind::UnexpectedEof.into());
+        }
+        let (disk, handle) = (self.disk.clone(), machine.open(Target::Mapping(self.inode)));
+        Ok(Box::new(SimMapping { file: Self { disk, handle, ..*self }, len }))
+    }
+
     fn try_lock(&self, sharing: Sharing) -> io::Result<bool> {
         self.begin(IoKind::Lock, 0..0)?.proceed()?.try_lock(self.handle, sharing)
     }
@@ -146,5 +155,34 @@ impl File for SimFile {
 impl Drop for SimFile {
     fn drop(&mut self) {
         self.disk.machine.lock().close(self.handle);
+    }
+}
+
+#[derive(Debug)]
+struct SimMapping {
+    file: SimFile,
+    len: usize,
+}
+
+impl Mapping for SimMapping {
+    fn write(&mut self, bytes: &[u8], offset: usize) -> io::Result<()> {
+        let (range, inode) = (range_at(offset as u64, bytes.len() as u64)?, self.file.inode);
+        if range.end > self.len as u64 {
+            return Err(ErrorKind::InvalidInput.into());
+        }
+        let mut call = self.file.begin(IoKind::WriteMapped, range.clone())?;
+        if let Some(Fault::Kill) = call.fault {
+            let from = call.machine.rng.usize(..=bytes.len());
+            let to = call.machine.rng.usize(from..=bytes.len());
+            _ = call.machine.write(inode, &bytes[from..to], range.start + from as u64);
+        }
+        let mut machine = call.proceed()?;
+        let is_inside = range.end <= machine.tree.content(inode).size();
+        if !is_inside || machine.write(inode, bytes, range.start).ok() != Some(bytes.len()) {
+            // As by `SIGBUS`.
+            machine.kill();
+            return Err(crashed());
+        }
+        Ok(())
     }
 }

@@ -39,6 +39,10 @@ pub enum IoKind {
     Lock,
     /// Giving space back.
     Deallocate,
+    /// Mapping a file.
+    Map,
+    /// Writing bytes through a mapping.
+    WriteMapped,
 }
 
 impl IoKind {
@@ -109,8 +113,8 @@ impl Ios {
 
     /// The I/Os that can change the cache or the disk. Crashing at the others shows nothing new.
     pub fn changes() -> Self {
-        use IoKind::{List, Lock, Open, Read, Size};
-        let looks = Self::of(Open).or(List).or(Read).or(Size).or(Lock);
+        use IoKind::{List, Lock, Map, Open, Read, Size};
+        let looks = Self::of(Open).or(List).or(Read).or(Size).or(Lock).or(Map);
         Self { kinds: !looks.kinds, ..Self::all() }
     }
 

@@ -24,6 +24,8 @@ pub(super) struct Handle(u64);
 #[derive(Clone, PartialEq, Eq)]
 pub(super) enum Target {
     File(Inode),
+    /// It keeps its file alive, but takes no descriptor.
+    Mapping(Inode),
     Dir(Arc<Path>),
 }
 
@@ -96,7 +98,7 @@ impl Machine {
     }
 
     pub fn descriptors(&self) -> usize {
-        self.open.len()
+        self.open.values().filter(|open| !matches!(open.target, Target::Mapping(_))).count()
     }
 
     /// Fails if the process may open nothing more.
@@ -112,7 +114,8 @@ impl Machine {
     }
 
     pub fn close(&mut self, handle: Handle) {
-        if let Some(Descriptor { target: Target::File(inode), .. }) = self.open.remove(&handle)
+        if let Some(Descriptor { target: Target::File(inode) | Target::Mapping(inode), .. }) =
+            self.open.remove(&handle)
             && !self.tree.has(self.tree.path(inode))
         {
             self.collect_garbage();
@@ -123,7 +126,7 @@ impl Machine {
     pub fn dir_path(&self, handle: Handle) -> Option<&Arc<Path>> {
         match &self.open.get(&handle)?.target {
             Target::Dir(path) => Some(path),
-            Target::File(_) => None,
+            Target::File(_) | Target::Mapping(_) => None,
         }
     }
 
@@ -139,7 +142,7 @@ impl Machine {
 
     fn open_files(&self) -> Vec<Inode> {
         let inode = |descriptor: &Descriptor| match descriptor.target {
-            Target::File(inode) => Some(inode),
+            Target::File(inode) | Target::Mapping(inode) => Some(inode),
             Target::Dir(_) => None,
         };
         self.open.values().filter_map(inode).collect()

@@ -1,11 +1,12 @@
 //! The ring in which appenders assemble records side by side, and from which they are written.
 //!
 //! Three positions divide it: `drained <= complete <= end`. Bytes from `drained` to `complete` are
-//! read by the one holder of the [`Drain`]. Bytes from `complete` to `end` belong to reservations,
-//! and a reservation is filled only once it ends within one ring of `drained`.
+//! read by the one holder of the [`Drain`], and copied to the mirror. Bytes from `complete` to `end`
+//! belong to reservations, and a reservation is filled only once it ends within one ring of `drained`.
 #![allow(unsafe_code)]
 
 mod lanes;
+mod mirror;
 #[cfg(all(test, dbparts_loom))]
 mod shadow;
 
@@ -17,8 +18,11 @@ use crossbeam::utils::CachePadded;
 use pagecache::memory::{Region, prefetch_to_write};
 
 use self::lanes::{Lane, Lanes, WhenTaken};
+use self::mirror::Mirror;
+pub(super) use self::mirror::Reflection;
 #[cfg(feature = "reference")]
 use crate::reference::{INSERTION_LOCKS, SpinHead};
+use crate::sync::FairMutex;
 use crate::sync::atomic::{AtomicU64, Ordering};
 
 const PREFETCH_BYTES: u64 = 1024;
@@ -28,6 +32,7 @@ pub(super) struct Ring {
     head: CachePadded<Head>,
     drained: CachePadded<AtomicU64>,
     lanes: Lanes,
+    mirror: CachePadded<Mirror>,
     /// A power of two in length. Atomics only because they may change behind a shared reference.
     bytes: Region<AtomicU8>,
     /// Lets loom check the accesses to `bytes`.
@@ -45,6 +50,7 @@ impl Ring {
             head: CachePadded::new(Head::Atomic(end.into())),
             drained: CachePadded::new(end.into()),
             lanes: Lanes::for_this_machine(),
+            mirror: CachePadded::new(Mirror { mapping: FairMutex::new(None), end: end.into() }),
             bytes: Region::zeroed_sparse(capacity)?,
             #[cfg(all(test, dbparts_loom))]
             shadow: shadow::Shadow::new(capacity),
@@ -124,15 +130,26 @@ impl Ring {
         }
         // Only a reservation that was abandoned, which poisons the log, can reach further.
         let end = end.min(start + self.capacity());
-        #[cfg(all(test, dbparts_loom))]
-        self.shadow.read(start..end);
-        write(self.pieces(start, (end - start) as usize).map(|piece| {
-            // SAFETY: the piece lies inside the ring. Every reservation before `end` has released
-            // its lane, and a later one stays off these bytes until `drained` passes them.
-            unsafe { std::slice::from_raw_parts(self.at(piece.start), piece.len()) }
-        }))?;
+        // SAFETY: every reservation before `end` has released its lane, and only the caller drains.
+        write(unsafe { self.read(start..end) })?;
         self.set_drained(drain, end);
         Ok(())
+    }
+
+    /// The bytes at `positions`; the second part is empty unless they wrap.
+    ///
+    /// # Safety
+    ///
+    /// They are complete, lie within one ring of `drained`, and are not drained while they are
+    /// borrowed. Later reservations then stay off them.
+    #[inline]
+    unsafe fn read(&self, positions: Range<u64>) -> [&[u8]; 2] {
+        #[cfg(all(test, dbparts_loom))]
+        self.shadow.read(positions.clone());
+        self.pieces(positions.start, (positions.end - positions.start) as usize).map(|piece| {
+            // SAFETY: the piece lies inside the ring, and the caller vouches that nobody writes it.
+            unsafe { std::slice::from_raw_parts(self.at(piece.start), piece.len()) }
+        })
     }
 
     /// Waits for the appenders that are under way. The caller has made `admit` refuse new ones.
@@ -141,10 +158,13 @@ impl Ring {
     }
 
     /// Moves a drained ring back to `end`. It must stay quiesced throughout.
-    pub(super) fn rewind(&self, drain: &mut Drain, end: u64) {
+    pub(super) fn rewind(&self, _: &mut Drain, end: u64) {
         assert_eq!(self.drained(), self.end(), "the ring is in use");
+        let _no_copy = self.mirror.mapping.lock();
         self.head.reset(end);
-        self.set_drained(drain, end);
+        // Release pairs with `drained` and `mirrored`.
+        self.drained.store(end, Ordering::Release);
+        self.mirror.end.store(end, Ordering::Release);
     }
 
     /// Gives back the memory of a drained ring. No appender may begin meanwhile.
@@ -154,6 +174,7 @@ impl Ring {
     }
 
     fn set_drained(&self, _: &mut Drain, position: u64) {
+        let _no_copy = self.mirror.mapping.lock();
         // Release pairs with `drained`.
         self.drained.store(position, Ordering::Release);
     }

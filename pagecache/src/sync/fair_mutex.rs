@@ -1,31 +1,41 @@
-//! Locks on which no waiter starves. Neither is re-entrant, even for reading.
+//! A value behind a [`Turnstile`].
+#![allow(unsafe_code)]
 
+use std::cell::UnsafeCell;
+use std::fmt;
 use std::ops::{Deref, DerefMut};
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-use std::sync::{self, LockResult, PoisonError, RwLockReadGuard, RwLockWriteGuard};
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::time::Duration;
 
-use super::mutex::{Mutex, MutexGuard};
 use super::turnstile::{Pass, Turnstile};
 
-/// A mutex for long holds, and for holders that come straight back.
-#[derive(Debug, Default)]
+/// A mutex on which no waiter starves: for long holds, and for holders that come straight back. It
+/// is not re-entrant, and a panic does not poison it.
+#[derive(Default)]
 pub struct FairMutex<T> {
     turnstile: Turnstile,
-    /// Never contended.
-    value: Mutex<T>,
+    value: UnsafeCell<T>,
 }
 
-#[derive(Debug)]
+// SAFETY: the value passes from thread to thread, and only one has it at a time.
+unsafe impl<T: Send> Sync for FairMutex<T> {}
+
+impl<T> UnwindSafe for FairMutex<T> {}
+impl<T> RefUnwindSafe for FairMutex<T> {}
+
 #[must_use = "dropping the guard releases the lock"]
 pub struct FairGuard<'a, T> {
-    value: MutexGuard<'a, T>,
+    /// Not a reference, which would still count as in use while a callee drops the guard.
+    value: *mut T,
     _pass: Pass<'a>,
 }
 
+// SAFETY: a shared guard gives only a shared reference.
+unsafe impl<T: Sync> Sync for FairGuard<'_, T> {}
+
 impl<T> FairMutex<T> {
     pub fn new(value: T) -> Self {
-        Self { turnstile: Turnstile::default(), value: Mutex::new(value) }
+        Self { turnstile: Turnstile::default(), value: value.into() }
     }
 
     #[inline]
@@ -44,7 +54,7 @@ impl<T> FairMutex<T> {
 
     #[inline]
     fn guard<'a>(&'a self, pass: Pass<'a>) -> FairGuard<'a, T> {
-        FairGuard { value: self.value.lock(), _pass: pass }
+        FairGuard { value: self.value.get(), _pass: pass }
     }
 }
 
@@ -52,72 +62,33 @@ impl<T> Deref for FairGuard<'_, T> {
     type Target = T;
 
     fn deref(&self) -> &T {
-        &self.value
+        // SAFETY: the pass borrows the mutex, and keeps everybody else from its value.
+        unsafe { &*self.value }
     }
 }
 
 impl<T> DerefMut for FairGuard<'_, T> {
     fn deref_mut(&mut self) -> &mut T {
-        &mut self.value
+        // SAFETY: as in `deref`, and the borrow of the guard is exclusive.
+        unsafe { &mut *self.value }
     }
 }
 
-/// A reader-writer lock. The standard library's promises no order, so whoever cannot have it at
-/// once waits for it inside a turnstile, and newcomers that would be in its way line up behind.
-#[derive(Debug, Default)]
-pub struct RwLock<T> {
-    value: sync::RwLock<T>,
-    /// Relaxed: these two only decide who goes first.
-    waiting_readers: AtomicU32,
-    waiting_writers: AtomicU32,
-    turnstile: Turnstile,
+impl<T> fmt::Debug for FairMutex<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("FairMutex").finish_non_exhaustive()
+    }
 }
 
-impl<T> RwLock<T> {
-    pub fn new(value: T) -> Self {
-        let (waiting_readers, waiting_writers, turnstile) = Default::default();
-        Self { value: sync::RwLock::new(value), waiting_readers, waiting_writers, turnstile }
-    }
-
-    #[inline]
-    pub fn read(&self) -> RwLockReadGuard<'_, T> {
-        if self.waiting_writers.load(Relaxed) == 0
-            && let Ok(held) = self.value.try_read()
-        {
-            return held;
-        }
-        self.line_up(&self.waiting_readers, sync::RwLock::read)
-    }
-
-    #[inline]
-    pub fn write(&self) -> RwLockWriteGuard<'_, T> {
-        if self.waiting_readers.load(Relaxed) | self.waiting_writers.load(Relaxed) == 0
-            && let Ok(held) = self.value.try_write()
-        {
-            return held;
-        }
-        self.line_up(&self.waiting_writers, sync::RwLock::write)
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn line_up<'a, G>(
-        &'a self,
-        waiting: &AtomicU32,
-        lock: impl FnOnce(&'a sync::RwLock<T>) -> LockResult<G>,
-    ) -> G {
-        waiting.fetch_add(1, Relaxed);
-        let _pass = self.turnstile.enter();
-        let held = lock(&self.value).unwrap_or_else(PoisonError::into_inner);
-        // Or the fast paths would fail from now on.
-        self.value.clear_poison();
-        waiting.fetch_sub(1, Relaxed);
-        held
+impl<T: fmt::Debug> fmt::Debug for FairGuard<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (**self).fmt(f)
     }
 }
 
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
+    use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
     use std::thread;
     use std::time::Instant;
 
@@ -126,7 +97,7 @@ mod tests {
     /// Longer than the turnstile's patience.
     const LONG: Duration = Duration::from_millis(1);
 
-    fn wait_until(is_true: impl Fn() -> bool) {
+    pub fn wait_until(is_true: impl Fn() -> bool) {
         let since = Instant::now();
         while !is_true() {
             assert!(since.elapsed() < Duration::from_secs(60), "it never came true");
@@ -204,45 +175,5 @@ mod tests {
             }
         });
         assert!(turnstile.try_enter().is_some() && turnstile.sleepers() == 0);
-    }
-
-    /// Has `waiter` sleep behind `held`, and then releases that.
-    fn release_to<G>(lock: &RwLock<u32>, held: G, waiter: impl FnOnce()) {
-        waiter();
-        wait_until(|| {
-            lock.waiting_readers.load(Relaxed) + lock.waiting_writers.load(Relaxed) == 1
-                && lock.turnstile.try_enter().is_none()
-        });
-        drop(held);
-    }
-
-    #[test]
-    fn a_reader_or_writer_that_comes_straight_back_goes_after_a_waiter() {
-        for _ in 0..20 {
-            let lock = RwLock::new(0);
-            thread::scope(|scope| {
-                release_to(&lock, lock.read(), || drop(scope.spawn(|| *lock.write() = 1)));
-                assert_eq!(*lock.read(), 1);
-                release_to(&lock, lock.write(), || drop(scope.spawn(|| *lock.write() = 2)));
-                assert_eq!(*lock.write(), 2);
-                let reader = || assert_eq!(*lock.read(), 2);
-                release_to(&lock, lock.write(), || drop(scope.spawn(reader)));
-                *lock.write() = 3;
-            });
-        }
-    }
-
-    #[test]
-    fn a_panic_poisons_no_lock() {
-        let (mutex, lock) = (FairMutex::new(0), RwLock::new(0));
-        let panics = || {
-            let _held = (mutex.lock(), lock.write());
-            panic!("on purpose");
-        };
-        assert!(thread::scope(|scope| scope.spawn(panics).join()).is_err());
-        *lock.write() += 1;
-        let _others_line_up = lock.turnstile.enter();
-        assert!(lock.value.try_read().is_ok(), "a reader would line up too");
-        assert_eq!((*mutex.lock(), *lock.read()), (0, 1));
     }
 }

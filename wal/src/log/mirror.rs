@@ -1,0 +1,152 @@
+//! `Written` commits without a system call: they are copied into a small mapped file, the *mirror*,
+//! which outlives a killed process. The segments are written later, as for `Buffered` ones.
+//!
+//! Invariant: every position up to the ring's `mirrored` is in the segments or in the mirror's file.
+//!
+//! The log can do without: while there is no mirror, or no room in it, such commits write.
+
+use std::io::ErrorKind::Unsupported;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use pagecache::fs::{Access, Mapping};
+
+use super::error::{LogError, Result};
+use super::ring::Reflection;
+use super::segments::Segments;
+use super::shared::Shared;
+use crate::sync::{FairMutex, spin_for};
+
+/// A mirror is made only on a disk that has this many times its size free.
+const FREE_FACTOR: u64 = 16;
+
+/// How long a commit stays away from another thread's copying. That thread then has the shared cache
+/// lines to itself, and its next copy covers this commit too.
+const BACK_OFF: Duration = Duration::from_micros(2);
+const BACK_OFFS_MAX: u32 = 4;
+
+/// The mirror's file. The ring holds the mapping.
+pub(super) struct MirrorFile {
+    /// Commits before this position do not try to make one. Relaxed: it only spares attempts.
+    next_attempt: AtomicU64,
+    state: FairMutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    may_exist: bool,
+    /// The threads that are emptying it, during which it must not be mapped again.
+    removers: usize,
+}
+
+impl MirrorFile {
+    pub(super) fn new(is_wanted: bool) -> Self {
+        let next_attempt = if is_wanted { 0 } else { u64::MAX }.into();
+        Self { next_attempt, state: FairMutex::new(State::default()) }
+    }
+}
+
+impl Shared {
+    /// How far the log would survive the death of the process.
+    #[inline]
+    pub(super) fn survives_kill(&self) -> u64 {
+        self.ring.mirrored().max(self.written.position())
+    }
+
+    /// Returns once [`Shared::survives_kill`] has reached `target`.
+    #[inline(never)]
+    pub(super) fn mirror_to(&self, target: u64) -> Result<()> {
+        if target < self.mirror.next_attempt.load(Relaxed) && self.ring.mirrored() < target {
+            return self.write_to(target);
+        }
+        let mut back_offs = 0;
+        while self.survives_kill() < target {
+            self.check_reserved(target)?;
+            match self.reflect(back_offs >= BACK_OFFS_MAX)? {
+                Reflection::Reached(end) if end >= target => break,
+                Reflection::Reached(_) if back_offs >= BACK_OFFS_MAX => {
+                    self.ring.wait_complete(target)
+                }
+                Reflection::Reached(_) | Reflection::Busy => {
+                    spin_for(BACK_OFF, || false);
+                    back_offs += 1;
+                }
+                Reflection::Absent if self.try_attach_mirror() => {}
+                Reflection::Absent | Reflection::Full => return self.write_to(target),
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn reflect(&self, waits: bool) -> Result<Reflection> {
+        // Not earlier: an appender who fails poisons the log, and then leaves a hole.
+        let admit = || self.status().check_not_poisoned();
+        let failed = |error| {
+            let segments = &self.storage.segments;
+            LogError::io("write", segments.dir.path().join(segments.mirror_name()), error)
+        };
+        self.or_poison(|| self.ring.reflect(waits, admit, failed))
+    }
+
+    #[cold]
+    fn try_attach_mirror(&self) -> bool {
+        let Some(mut state) = self.mirror.state.try_lock() else { return false };
+        if state.removers > 0 || self.status().check_writable().is_err() {
+            return false;
+        } else if self.ring.has_mirror() {
+            return true;
+        }
+        let (segments, bytes) = (&self.storage.segments, self.ring.mirror_bytes());
+        let mut next_attempt = self.ring.end() + bytes as u64;
+        if segments.dir.0.free_bytes().unwrap_or(0) / FREE_FACTOR >= bytes as u64 {
+            state.may_exist = true;
+            let Err(error) = create(segments, bytes).map(|it| self.ring.set_mirror(Some(it)))
+            else {
+                return true;
+            };
+            tracing::debug!(%error, "a log goes without its mirror");
+            if matches!(error, LogError::Io { source, .. } if source.kind() == Unsupported) {
+                next_attempt = u64::MAX;
+            }
+            state.may_exist = segments.remove_mirror().is_err();
+        }
+        self.mirror.next_attempt.store(next_attempt, Relaxed);
+        false
+    }
+
+    /// Writes what only the mirror has, and removes its file. Says whether there was one.
+    pub(super) fn remove_mirror(&self) -> Result<bool> {
+        self.status().check_process()?;
+        let mut state = self.mirror.state.lock();
+        if !state.may_exist {
+            return Ok(false);
+        }
+        state.removers += 1;
+        self.ring.set_mirror(None);
+        // A write runs wakers, which may close the log.
+        drop(state);
+        let written = self.write_to(self.ring.mirrored());
+
+        let mut state = self.mirror.state.lock();
+        state.removers -= 1;
+        written.and(self.status().check_not_poisoned())?;
+        if state.may_exist {
+            self.storage.segments.remove_mirror()?;
+            state.may_exist = false;
+        }
+        Ok(true)
+    }
+
+    /// Returns once the mirror's file will not be touched again. The log counts as closed already.
+    pub(super) fn close_mirror(&self) {
+        self.mirror.state.lock().may_exist = false;
+        self.ring.set_mirror(None);
+    }
+}
+
+fn create(segments: &Segments, bytes: usize) -> Result<Box<dyn Mapping>> {
+    let file = segments.dir.open(&segments.mirror_name(), Access::Create)?;
+    file.allocate(0..bytes as u64)?;
+    file.map(bytes)
+}

@@ -1,0 +1,84 @@
+//! Copying a ring's complete bytes into a mapped file, without freeing them.
+
+use std::io;
+
+use pagecache::fs::Mapping;
+
+use super::Ring;
+use crate::log::format::MIRROR_BYTES_MAX;
+use crate::sync::FairMutex;
+use crate::sync::atomic::{AtomicU64, Ordering};
+
+pub(super) struct Mirror {
+    /// Also held to move `drained`, so that the bytes that are being copied stay in the ring.
+    pub(super) mapping: FairMutex<Option<Box<dyn Mapping>>>,
+    /// Stored under the lock with Release and loaded with Acquire, so that whoever sees a position
+    /// comes after its copy.
+    pub(super) end: AtomicU64,
+}
+
+/// What came of [`Ring::reflect`].
+pub(in crate::log) enum Reflection {
+    /// Everything before this position is drained or mirrored.
+    Reached(u64),
+    /// Another thread has the mirror.
+    Busy,
+    /// The copy would overwrite bytes that are not drained yet.
+    Full,
+    Absent,
+}
+
+impl Ring {
+    /// Twice what the ring gathers before it asks to be drained, up to a limit.
+    pub(in crate::log) fn mirror_bytes(&self) -> usize {
+        (self.bytes.len() / 4).min(MIRROR_BYTES_MAX)
+    }
+
+    #[inline]
+    pub(in crate::log) fn mirrored(&self) -> u64 {
+        self.mirror.end.load(Ordering::Acquire)
+    }
+
+    pub(in crate::log) fn has_mirror(&self) -> bool {
+        self.mirror.mapping.lock().is_some()
+    }
+
+    /// `mapping` has [`Ring::mirror_bytes`]. It must hold all that is mirrored and not yet drained.
+    pub(in crate::log) fn set_mirror(&self, mapping: Option<Box<dyn Mapping>>) {
+        let _unmapped_outside_the_lock =
+            std::mem::replace(&mut *self.mirror.mapping.lock(), mapping);
+    }
+
+    /// Copies the complete bytes that the mirror lacks, if `admit` agrees once they are known.
+    #[inline]
+    pub(in crate::log) fn reflect<E>(
+        &self,
+        waits: bool,
+        admit: impl FnOnce() -> Result<(), E>,
+        failed: impl Fn(io::Error) -> E,
+    ) -> Result<Reflection, E> {
+        let lock = &self.mirror.mapping;
+        let Some(mut mapping) = (if waits { Some(lock.lock()) } else { lock.try_lock() }) else {
+            return Ok(Reflection::Busy);
+        };
+        let Some(mapping) = &mut *mapping else { return Ok(Reflection::Absent) };
+        let (drained, bytes) = (self.drained(), self.mirror_bytes());
+        let mut position = self.mirrored().max(drained);
+        let end = self.lanes.lowest_bound(self.end()).max(position);
+        if end - drained > bytes as u64 {
+            return Ok(Reflection::Full);
+        }
+        admit()?;
+        while position < end {
+            // The ring's length is a multiple of the mirror's, so no piece wraps in the ring.
+            let offset = position as usize & (bytes - 1);
+            let len = ((end - position) as usize).min(bytes - offset);
+            // SAFETY: the bytes are complete and not drained, and the lock keeps them so.
+            let [piece, _] = unsafe { self.read(position..position + len as u64) };
+            mapping.write(piece, offset).map_err(&failed)?;
+            position += len as u64;
+        }
+        self.mirror.end.store(end, Ordering::Release);
+        Ok(Reflection::Reached(end))
+    }
+}
