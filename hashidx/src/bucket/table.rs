@@ -117,6 +117,12 @@ impl Buckets {
         prefetch_arena(self.guess_with_frame(hash), hash)
     }
 
+    /// Starts the cache misses of a call to [`Buckets::latch`].
+    #[inline]
+    pub fn prefetch(&self, hash: KeyHash) {
+        prefetch_arena(self.guess(hash), hash);
+    }
+
     /// Loads the primary pages of `hashes`. It is a hint.
     pub fn read_ahead(&self, hashes: impl Iterator<Item = KeyHash>) {
         let primary = |hash| {

@@ -16,7 +16,7 @@ use crate::stats::Stats;
 use crate::upkeep::{self, Writer};
 use crate::values::Placement;
 use crate::write::commit::{batch_max, wait_for_all};
-use crate::write::{Action, Batch, Commit, Edit};
+use crate::write::{Action, Batch, Commit, Edit, Edits};
 
 /// How much of the janitor's work a close does, for programs that end soon after a mass removal.
 const STEPS_AT_CLOSE: usize = 4096;
@@ -354,7 +354,9 @@ impl HashIndex {
     /// Like [`HashIndex::commit`], at another durability than the handle's.
     pub fn commit_with(&self, batch: &Batch, durability: Durability) -> Result<Commit> {
         if batch.len() <= self.batch_max() {
-            return self.writer.commit(&mut batch.edits(self.writer.settings())?, durability);
+            let mut edits = Edits::new();
+            batch.add_edits(self.writer.settings(), &mut edits)?;
+            return self.writer.commit(&mut edits, durability);
         }
         batch.check(self.writer.settings())?;
         self.writer.atomically(durability, |writer| writer.apply_batch(batch))

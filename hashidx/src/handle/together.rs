@@ -7,7 +7,7 @@ use super::index::HashIndex;
 use crate::error::{Error, Result};
 use crate::upkeep;
 use crate::write::commit::batch_max;
-use crate::write::{Batch, Commit};
+use crate::write::{Batch, Commit, Edits};
 
 /// Commits a batch for each of several indexes of one store, and whatever `stage` adds to
 /// `change`, atomically: after a crash, all of it is there or none.
@@ -79,10 +79,12 @@ pub fn commit_together<'a>(
     let unreserved_max = if change.is_empty() { 0 } else { 2 * batches.len() };
     let edits_max = batch_max(change.store()).max(unreserved_max);
     if edits <= edits_max {
-        let edits = |&(index, batch): &(&'a HashIndex, _)| {
-            Ok((&index.writer, Batch::edits(batch, index.writer.settings())?))
-        };
-        return upkeep::commit_together(change, batches.iter().map(edits), stage, durability);
+        let (mut parts, mut edits) = (SmallVec::<[_; 4]>::new(), Edits::new());
+        for (index, batch) in &batches {
+            parts.push((&index.writer, edits.len()..edits.len() + batch.len()));
+            batch.add_edits(index.writer.settings(), &mut edits)?;
+        }
+        return upkeep::commit_together(change, (&parts, &edits), stage, durability);
     }
     batches.iter().try_for_each(|(index, batch)| batch.check(index.writer.settings()))?;
     commit_long(change, &batches, stage).map_err(|error| match error {

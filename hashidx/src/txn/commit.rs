@@ -10,7 +10,7 @@ use super::state::{Stage, Txn};
 use crate::error::Result;
 use crate::upkeep::commit_together;
 use crate::write::commit::batch_max;
-use crate::write::{Commit, overwrite};
+use crate::write::{Commit, Edits, overwrite};
 
 impl Txn<'_> {
     /// Leaves it to be dropped.
@@ -61,10 +61,14 @@ impl Txn<'_> {
             self.parts.iter().filter(|it| it.edit_count() > 0).collect();
         parts.sort_unstable_by_key(|part| part.writer.buckets.file.id());
         let file = &parts[0].writer.buckets.file;
+        let (mut ranges, mut edits) = (SmallVec::<[_; 4]>::new(), Edits::new());
+        for part in &parts {
+            ranges.push((&*part.writer, edits.len()..edits.len() + part.edit_count()));
+            edits.extend_from_slice(&part.edits());
+        }
         file.retry_for_space(|| {
             let change = if parts.len() == 1 { file.change() } else { file.store.change() };
-            let edits = parts.iter().map(|part| Ok((&*part.writer, part.edits())));
-            commit_together(change, edits, |_| {}, durability)
+            commit_together(change, (&ranges, &edits), |_| {}, durability)
         })
     }
 

@@ -111,12 +111,16 @@ impl Batch {
         self.iter().try_for_each(|(action, key, value)| Edit::check(settings, action, key, value))
     }
 
-    pub(crate) fn edits(&self, settings: &Settings) -> Result<Edits<'_>> {
-        let mut edits = Edits::with_capacity(self.len());
+    pub(crate) fn add_edits<'e>(
+        &'e self,
+        settings: &Settings,
+        edits: &mut Edits<'e>,
+    ) -> Result<()> {
+        edits.reserve(self.len());
         for (action, key, value) in self.iter() {
             edits.push(Edit::new(settings, action, key, value)?);
         }
-        Ok(edits)
+        Ok(())
     }
 }
 

@@ -16,7 +16,8 @@ const CUSTOMERS: FileId = FileId::new(u32::MAX);
 
 pub struct Database {
     pub store: Store,
-    pub locks: LockManager,
+    /// `None` on the arm that takes no locks.
+    pub locks: Option<LockManager>,
     pub orders: Table,
     pub lines: Table,
 }
@@ -26,7 +27,8 @@ impl Database {
         let store = parts.store().open(dir)?;
         let orders = Table::create(&store, &parts.index(), "orders", CUSTOMERS)?;
         let lines = Table::create(&store, &parts.index(), "lines", orders.heap.id())?;
-        Ok(Self { store, locks: parts.locks().build()?, orders, lines })
+        let locks = parts.takes_locks.then(|| parts.locks().build()).transpose()?;
+        Ok(Self { store, locks, orders, lines })
     }
 }
 
@@ -93,16 +95,22 @@ impl Writer {
     }
 
     /// One transaction, with the locks of an `INSERT` that checks a foreign key.
-    pub fn enter(&mut self, locks: &mut Handle, row: &Row) -> Result<()> {
-        let Self { table, tail, batches: [primary, secondary] } = self;
-        let mut transaction = locks.begin();
+    pub fn enter(&mut self, locks: Option<&mut Handle>, row: &Row) -> Result<()> {
+        let Some(locks) = locks else { return self.store(row) };
+        let (table, mut transaction) = (&self.table, locks.begin());
         for relation in table.relations {
             transaction.lock(Tag::relation(relation), Mode::RowExclusive)?;
         }
         transaction.lock(Tag::relation(table.parent), Mode::RowShare)?;
         transaction.lock(Tag::key(table.parent, row.parent_key), Mode::Share)?;
         transaction.lock(Tag::key(table.heap.id(), row.key), Mode::Exclusive)?;
+        self.store(row)?;
+        transaction.commit();
+        Ok(())
+    }
 
+    fn store(&mut self, row: &Row) -> Result<()> {
+        let Self { table, tail, batches: [primary, secondary] } = self;
         let id = tail.claim(&table.heap, row.text.as_bytes())?;
         primary.clear();
         primary.insert_unique(&row.key.to_le_bytes(), &id.to_bytes());
@@ -113,7 +121,6 @@ impl Writer {
         let page = change.latch(&table.heap, id.page)?;
         let batches = [(&table.primary, &*primary), (&table.secondary, &*secondary)];
         hashidx::commit_together(change, &batches, |change| tail.stage(change, page, id))?;
-        transaction.commit();
         Ok(())
     }
 }

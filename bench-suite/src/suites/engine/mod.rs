@@ -19,6 +19,7 @@ fn declare(plan: &mut Plan) {
     let input = Lazy::new(move |_| Ok(Input::generate(scale)));
     for threads in plan.threads(size.pick::<&[usize]>(&[16], &[1, 16], &[1, 16, 64])) {
         let mut arms = Parts::uniform();
+        arms.push(Parts::without_locks());
         if threads > 1 {
             arms.extend(Parts::one_tuned());
         }
@@ -39,7 +40,8 @@ fn declare(plan: &mut Plan) {
     plan.note(
         "baseline:tuned-X is the baseline with the one crate X switched. No patch was proposed for \
          the log, so patched has the baseline's. The pool and the store are the same on all arms. \
-         Switching hashjoin changes no transaction, so its throughput is a second look at the noise.",
+         Switching hashjoin changes no transaction, so its throughput is a second look at the noise. \
+         limit:no-locks is tuned without any locks, so nearly all its work is the same on every arm.",
     );
     plan.note(
         "The pool's lookup cache would hide the buffer table, so it is off with the baseline's and \

@@ -34,6 +34,7 @@ pub struct Parts {
     hashjoin: Arm,
     lockmgr: Arm,
     wal: Arm,
+    pub takes_locks: bool,
 }
 
 impl Parts {
@@ -55,8 +56,20 @@ impl Parts {
         arms.map(|(name, parts)| (format!("baseline:patched-{name}"), parts))
     }
 
+    /// All tuned, and with a lock manager that costs nothing.
+    pub fn without_locks() -> (String, Self) {
+        ("limit:no-locks".to_owned(), Self { takes_locks: false, ..Self::all(Arm::Tuned) })
+    }
+
     fn all(arm: Arm) -> Self {
-        Self { buftable: arm, hashidx: arm, hashjoin: arm, lockmgr: arm, wal: arm }
+        Self {
+            buftable: arm,
+            hashidx: arm,
+            hashjoin: arm,
+            lockmgr: arm,
+            wal: arm,
+            takes_locks: true,
+        }
     }
 
     fn switched(arm: Arm) -> [(&'static str, Self); 5] {

@@ -5,6 +5,7 @@ use std::sync::Mutex;
 use anyhow::{Context, Result, ensure};
 use hashjoin::plain::{Matches, Rows};
 use hashjoin::{Join, Stats};
+use lockmgr::LockManager;
 use pagecache::PAGE_BYTES;
 use wal::{Durability, StoreFile};
 
@@ -53,10 +54,11 @@ pub fn run(parts: Parts, input: &Input, threads: usize, run: &Run) -> Result<Sam
 fn enter(db: &Database, input: &Input, threads: usize) -> Result<Timed<Vec<Latencies>>> {
     on_threads(threads, |worker| {
         let share = &input.orders[worker.share(input.orders.len())];
-        let mut locks = db.locks.handle();
+        let mut locks = db.locks.as_ref().map(LockManager::handle);
         let mut sampler = Sampler::new(worker.index(), TRANSACTIONS_PER_SAMPLE);
         let (mut orders, mut lines) = (Writer::new(&db.orders), Writer::new(&db.lines));
-        let mut enter = |writer: &mut Writer, row| sampler.commit(|| writer.enter(&mut locks, row));
+        let mut enter =
+            |writer: &mut Writer, row| sampler.commit(|| writer.enter(locks.as_mut(), row));
         worker.timed(|| -> Result<()> {
             for order in share {
                 enter(&mut orders, &order.row)?;
