@@ -25,7 +25,7 @@ fn options(disk: &SimDisk) -> LogOptions {
     log_options(disk).segment_bytes(SEGMENT_BYTES).ring_bytes(512).spare_segments(2)
 }
 
-/// A trimmed log of three epochs, with groups and recycled segments: crashed, and closed.
+/// A trimmed log of three epochs, with groups, recycled segments and a mirror: crashed, and closed.
 static LOGS: LazyLock<[SimDisk; 2]> = LazyLock::new(|| {
     let fill = |log: &Log| {
         let ends = [0, 1, 40, 300].map(|bytes| log.append(&vec![bytes as u8; bytes]).unwrap());
@@ -42,6 +42,7 @@ static LOGS: LazyLock<[SimDisk; 2]> = LazyLock::new(|| {
     fill(&log);
     log.trim_front(first[3]).unwrap();
     log.append(b"last").unwrap();
+    log.append_group_with(&[[4; 20], [5; 20]], wal::Durability::Written).unwrap();
     let crashed = disk.fork(0);
     log.close().unwrap();
     [crashed, disk]

@@ -16,10 +16,10 @@ use pagecache::fs::{Access, Caching, FileSystem, OsFileSystem, SimDisk};
 
 use crate::audit::{Audit, ROOT, Scope};
 use crate::counts::Counts;
-use crate::database::{self, backup_dir};
+use crate::database::{self, PRIMARY, backup_dir};
 use crate::life::{World, live};
 use crate::model::{Event, LifeNo, Model};
-use crate::plan::Plan;
+use crate::plan::{Plan, Sabotage};
 use crate::supervisor::Scratch;
 
 const SIGKILL: i32 = 9;
@@ -35,6 +35,12 @@ pub fn run(plan: &Plan, scratch: &Scratch, counts: &mut Counts) -> Result<()> {
         let mut rng = plan.fate_rng(life);
         let mut live_and_audit = || {
             kill_life(plan, life, scratch, &root, &mut model, counts, &mut rng)?;
+            if let Some(mirror) = find_mirror(&root)? {
+                counts.kills_with_mirror += 1;
+                if plan.id.sabotage == Some(Sabotage::LostMirror) {
+                    fs::remove_file(mirror)?;
+                }
+            }
             let disk = SimDisk::new(rng.u64(..));
             copy_dir(&root, &disk, ROOT.as_ref())?;
             let mut audit =
@@ -83,6 +89,12 @@ fn kill_life(
     }
     ensure!(status.signal() == Some(SIGKILL), "the process ended by itself ({status})");
     model.end_life()
+}
+
+/// The mapped file of the primary's log, if the killed process had one.
+fn find_mirror(root: &Path) -> io::Result<Option<PathBuf>> {
+    let entries = fs::read_dir(root.join(PRIMARY).join("log"))?.collect::<io::Result<Vec<_>>>()?;
+    Ok(entries.iter().map(|it| it.path()).find(|it| it.extension() == Some("mirror".as_ref())))
 }
 
 /// A line that the kill cut short was never told.

@@ -37,6 +37,8 @@ pub enum Sabotage {
     BackupSyncs,
     /// Writers report commits as written that are only buffered
     EarlyAcks,
+    /// A real kill takes the log's mirror with it
+    LostMirror,
     /// Readers report answers as durable that came from a buffered handle
     EarlyReads,
     /// Transfers commit without validating what they have read
@@ -163,6 +165,7 @@ impl Plan {
             .create_at(LogId::new(self.seed), Lsn::default())
             .segment_bytes(self.segment_bytes)
             .ring_bytes(self.ring_bytes)
+            .mirror(!self.seed.is_multiple_of(5))
             .spare_segments(self.spare_segments);
         let pool = hashidx::pool_options(cache_bytes)
             .memory_bytes_max(AUDIT_CACHE_BYTES)

@@ -27,7 +27,11 @@ fn soak(args: &str) -> Outcome {
 
 /// Calls `meanwhile` with the process and the directory that it must leave empty.
 fn soak_while(args: &str, meanwhile: impl FnOnce(Pid, &Path)) -> Outcome {
-    let dir = tempfile::tempdir().unwrap();
+    soak_in(&std::env::temp_dir(), args, meanwhile)
+}
+
+fn soak_in(parent: &Path, args: &str, meanwhile: impl FnOnce(Pid, &Path)) -> Outcome {
+    let dir = tempfile::tempdir_in(parent).unwrap();
     let mut command = Command::new(env!("CARGO_BIN_EXE_dbparts-soak"));
     command.args(args.split_whitespace()).arg("--dir").arg(dir.path());
     let child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
@@ -85,7 +89,8 @@ fn a_disk_that_skips_syncs_is_caught_and_the_printed_command_replays_the_failure
     ] {
         // A second round beside it must not change the report.
         let jobs = if syncs == "log" { 2 } else { 1 };
-        let first = soak(&format!("--seed 1 --sabotage {syncs}-syncs --crashes 1 --jobs {jobs}"));
+        let first =
+            soak(&format!("--seed 1 --sabotage {syncs}-syncs --crashes 1000 --jobs {jobs}"));
         assert_eq!(first.code, Some(1), "{syncs}: {}", first.out);
         assert!(first.err.contains(victim), "{}", first.err);
         let again = soak(first.err.split_once("cargo xtask soak").unwrap().1);
@@ -102,8 +107,19 @@ fn a_real_kill_exposes_commits_that_were_acknowledged_too_early() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn real_kills_leave_written_commits_that_only_the_mirror_has() {
+    // tmpfs can be mapped, whatever holds the usual temporary directory.
+    let args = "--seed 1 --sabotage lost-mirror --kills 1000 --seconds 0";
+    let outcome = soak_in(Path::new("/dev/shm"), args, |_, _| {});
+    assert_eq!(outcome.code, Some(1), "{}", outcome.out);
+    assert!(outcome.err.contains("with a real kill"), "{}", outcome.err);
+    assert!(outcome.count("of them left a mirror") > 0);
+}
+
+#[test]
 fn a_crash_exposes_answers_that_came_too_early() {
-    let outcome = soak("--seed 1 --round 0 --sabotage early-reads");
+    let outcome = soak("--seed 1 --crashes 2000 --sabotage early-reads");
     assert_eq!(outcome.code, Some(1), "{}", outcome.out);
     assert!(outcome.err.contains("took back what a reader saw"), "{}", outcome.err);
 }
@@ -117,7 +133,7 @@ fn transfers_without_validation_are_caught() {
 
 #[test]
 fn a_crash_exposes_a_large_batch_that_is_not_atomic() {
-    let outcome = soak("--seed 1 --round 0 --sabotage torn-batches");
+    let outcome = soak("--seed 1 --crashes 2000 --sabotage torn-batches");
     assert_eq!(outcome.code, Some(1), "{}", outcome.out);
     let is_named = ["should not be there", "is torn"].iter().any(|it| outcome.err.contains(it));
     assert!(is_named, "{}", outcome.err);

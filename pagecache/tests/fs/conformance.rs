@@ -149,3 +149,30 @@ fn a_deallocated_range_reads_as_zeros() {
         assert!(found[..model.len()] == model);
     });
 }
+
+#[test]
+fn a_mapping_writes_its_file_and_outlives_its_descriptor() {
+    let check = |fs: &dyn FileSystem, dir: &Path| {
+        let file = open(fs, dir.join("f"), Access::CreateNew);
+        file.allocate(0, 5000).unwrap();
+        assert_eq!(file.map(5001).unwrap_err().kind(), ErrorKind::UnexpectedEof);
+        let reader = open(fs, dir.join("f"), Access::Read);
+        assert_eq!(reader.map(5000).unwrap_err().kind(), ErrorKind::PermissionDenied);
+
+        let mut mapping = file.map(5000).unwrap();
+        drop(file);
+        mapping.write(&[7; 1000], 4000).unwrap();
+        for offset in [4001, usize::MAX] {
+            assert_eq!(
+                mapping.write(&[8; 1000], offset).unwrap_err().kind(),
+                ErrorKind::InvalidInput
+            );
+        }
+        let mut found = [9; 6000];
+        assert_eq!(reader.read_full_at(&mut found, 0).unwrap(), 5000);
+        assert!(found[..4000] == [0; 4000] && found[4000..5000] == [7; 1000]);
+    };
+    check(&SimDisk::new(0), Path::new("/"));
+    #[cfg(all(target_os = "linux", not(dbparts_portable)))]
+    check(&OsFileSystem, tempfile::tempdir_in("/dev/shm").unwrap().path());
+}

@@ -177,3 +177,22 @@ fn a_seed_repeats_its_outcome() {
     assert!((0..20).all(|seed| run(seed) == run(seed)));
     assert!((1..20).any(|seed| run(seed) != run(0)));
 }
+
+#[test]
+fn bytes_written_through_a_mapping_survive_a_kill_and_maybe_a_power_cut() {
+    let (disk, file) = disk_with(0, &[0; 1024]);
+    let mut mapping = file.map(1024).unwrap();
+    mapping.write(&[1; 1024], 0).unwrap();
+    disk.kill();
+    mapping.write(&[2; 1024], 0).unwrap_err();
+    assert_eq!(sectors(&disk), [1, 1]);
+    assert_eq!(outcomes(&disk, sectors), [[0, 0], [0, 1], [1, 0], [1, 1]]);
+}
+
+#[test]
+fn a_mapping_whose_file_was_cut_short_ends_the_process() {
+    let (disk, file) = disk_with(0, &[0; 8192]);
+    let mut mapping = file.map(8192).unwrap();
+    file.set_size(0).unwrap();
+    assert!(mapping.write(&[1], 5000).is_err() && disk.has_crashed());
+}

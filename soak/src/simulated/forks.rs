@@ -32,7 +32,7 @@ impl Forks {
     }
 
     pub fn consider(&mut self, io: &Io, disk: &SimDisk, events: usize, trouble: &Trouble) {
-        let is_common = matches!(io.kind(), IoKind::Write | IoKind::Sync);
+        let is_common = matches!(io.kind(), IoKind::Write | IoKind::WriteMapped | IoKind::Sync);
         if is_common && self.rng.u8(..COMMON_IOS_PER_CANDIDATE) > 0 {
             return;
         }

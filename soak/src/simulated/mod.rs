@@ -208,6 +208,7 @@ fn skipped_syncs(sabotage: Sabotage) -> Option<Ios> {
         Sabotage::StandbySyncs => of_files(STANDBY),
         Sabotage::BackupSyncs => of_files(BACKUP),
         Sabotage::EarlyAcks
+        | Sabotage::LostMirror
         | Sabotage::EarlyReads
         | Sabotage::NoValidation
         | Sabotage::TornBatches => return None,

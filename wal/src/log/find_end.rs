@@ -79,6 +79,8 @@ pub(super) struct FoundEnd {
     pub(super) synced: u64,
     /// How far it is known to have been written, if that is beyond `end`.
     written: u64,
+    /// Where the mirror has `end`, if only it was written that far.
+    mirror_offset: Option<u64>,
     /// How many epochs the segments are ahead of the control file.
     pub(super) epochs_ahead: u64,
     /// Why the log cannot simply end at `end`.
@@ -97,8 +99,15 @@ impl FoundEnd {
         let Scanned { end, written, defect } =
             Scanned::starting_at(control.start, segments, control)?;
         let synced = control.synced;
-        let mut found =
-            Self { end, segments_end: end, synced, written, epochs_ahead: 0, damage: None };
+        let mut found = Self {
+            end,
+            segments_end: end,
+            synced,
+            written,
+            mirror_offset: None,
+            epochs_ahead: 0,
+            damage: None,
+        };
         found.read_marks(segments, control)?;
         found.damage = if found.epochs_ahead > 0 {
             // An epoch is in the control file before it writes anything, so that file was put back.
@@ -116,20 +125,26 @@ impl FoundEnd {
     /// Goes on in the mirror, if there is one. A record's check binds it to its position and its
     /// epoch, so whatever verifies there is what the log had.
     fn rescue(&mut self, segments: &Arc<Segments>, control: &Control) -> Result<()> {
-        if let Some(mirror) = segments.dir.open_if_present(&segments.mirror_name(), Access::Read)? {
-            *segments.rescued.lock() = Some(Rescued::read(&mirror, self.end)?);
-            self.end = Scanned::starting_at(self.end, segments, control)?.end;
+        let mirror = segments.dir.open_if_present(&segments.mirror_name(), Access::Read)?;
+        let Some(mirror) = mirror else { return Ok(()) };
+        let rescued = Rescued::read(&mirror, self.end)?;
+        let marked = rescued.marked_end(segments.id, control.epochs.current()).unwrap_or(0);
+        *segments.rescued.lock() = Some(rescued);
+        self.end = Scanned::starting_at(self.end, segments, control)?.end;
+        if marked > self.written.max(self.end) {
+            let offset = segments.rescued.lock().as_ref().map(|it| it.offset(self.end));
+            (self.written, self.mirror_offset) = (marked, offset);
         }
         Ok(())
     }
 
     pub(super) fn dropped_tail(&self, segments: &Segments) -> Option<DroppedTail> {
-        (self.written > self.end).then(|| DroppedTail {
-            end: Lsn::new(self.end),
-            bytes: self.written - self.end,
-            path: segments.path(self.end),
-            offset: segments.offset(self.end),
-        })
+        let (path, offset) = match self.mirror_offset {
+            Some(offset) => (segments.mirror_path(), offset),
+            None => (segments.path(self.end), segments.offset(self.end)),
+        };
+        let bytes = self.written.saturating_sub(self.end);
+        (bytes > 0).then(|| DroppedTail { end: Lsn::new(self.end), bytes, path, offset })
     }
 
     /// Takes in the marks of the current epoch and later ones, from where the scan stopped on.

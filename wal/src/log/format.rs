@@ -129,8 +129,8 @@ impl RecordHeader {
     }
 }
 
-/// A statement that the log was synced up to a position. It has its own check, so recovery can
-/// trust one wherever it lies, without parsing the records before it.
+/// A statement that the log was synced up to a position, or in the mirror, copied. It has its own
+/// check, so recovery can trust one wherever it lies, without parsing the records before it.
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub(super) struct Mark {

@@ -1,4 +1,4 @@
-//! Loom models of the shipped log, on a ring of 64 bytes with two lanes.
+//! Loom models of the shipped log, on a tiny ring with two lanes.
 
 use std::sync::Arc;
 use std::task::{Wake, Waker};
@@ -33,9 +33,14 @@ impl World {
             Durability::Written => {}
             Durability::Buffered => return Ok(end),
         }
-        let segment = disk.contents("/log/0000000000000000.seg").unwrap();
-        let end_offset = self.log.shared.storage.segments.offset(end.get()) as usize;
-        assert_eq!(segment[end_offset - len..end_offset], vec![byte; len]);
+        let has_record = |path: String, end_offset: u64| {
+            let (file, end) = (disk.contents(path).unwrap_or_default(), end_offset as usize);
+            (0..len).all(|back| file.get(end.wrapping_sub(1 + back)) == Some(&byte))
+        };
+        let segments = &self.log.shared.storage.segments;
+        let in_segment = has_record("/log/0000000000000000.seg".into(), segments.offset(end.get()));
+        // No model appends enough to a mirror to wrap it.
+        assert!(in_segment || has_record(format!("/log/{}", segments.mirror_name()), end.get()));
         Ok(end)
     }
 
@@ -61,11 +66,31 @@ fn model(preemptions: usize) -> loom::model::Builder {
 }
 
 fn check(preemptions: usize, scenario: fn(&World)) {
+    check_with(preemptions, |options| options.ring_bytes(64).mirror(false), scenario);
+}
+
+/// The log's mirror has 64 bytes, and holds one record already.
+fn check_mirrored(preemptions: usize, scenario: fn(&World)) {
+    check_with(
+        preemptions,
+        |options| options.ring_bytes(256),
+        move |world| {
+            world.commit(0, 4, Durability::Written).unwrap();
+            scenario(world);
+        },
+    );
+}
+
+fn check_with(
+    preemptions: usize,
+    choose: fn(LogOptions) -> LogOptions,
+    scenario: impl Fn(&World) + Copy + Send + Sync + 'static,
+) {
     // The model's first thread has too small a stack for a log.
     let run = move || {
         let disk = SimDisk::new(0);
         let options = LogOptions::new().file_system(disk.file_system()).background(false);
-        let log = options.ring_bytes(64).segment_bytes(512).open("/log").unwrap();
+        let log = choose(options).segment_bytes(512).open("/log").unwrap();
         let world = World { disk, log };
         scenario(&world);
         // Spares the model the close.
@@ -81,6 +106,41 @@ fn a_flush_waits_for_every_earlier_reservation() {
         world.commit(2, 4, Durability::Written).unwrap();
         other.join().unwrap().unwrap();
         assert_eq!(world.first_bytes(), [1, 2]);
+    });
+}
+
+#[test]
+fn a_copy_to_the_mirror_waits_for_every_earlier_reservation() {
+    check_mirrored(2, |world| {
+        let other = world.spawn(|world| world.commit(1, 4, Durability::Written));
+        let end = world.commit(2, 4, Durability::Written).unwrap().get() as usize;
+        let mirror = world.disk.contents(world.log.shared.storage.segments.mirror_path()).unwrap();
+        assert!(mirror[12..end].chunks(12).all(|record| record[11] != 0));
+        other.join().unwrap().unwrap();
+    });
+}
+
+#[test]
+fn ring_space_is_not_reused_while_it_is_copied_to_the_mirror() {
+    check_mirrored(2, |world| {
+        let other = world.spawn(|world| {
+            (1..=3).try_for_each(|byte| world.commit(byte, 80, Durability::Buffered).map(drop))
+        });
+        world.log.append_with(&[4; 4], Durability::Written).unwrap();
+        other.join().unwrap().unwrap();
+        assert_eq!(world.first_bytes(), [0, 1, 2, 3, 4]);
+    });
+}
+
+#[test]
+fn a_commit_survives_the_removal_of_the_mirror() {
+    check_mirrored(2, |world| {
+        let other = world.spawn(|world| world.log.shared.remove_mirror());
+        let end = world.commit(1, 4, Durability::Written).unwrap();
+        other.join().unwrap().unwrap();
+        let (segments, disk) = (&world.log.shared.storage.segments, &world.disk);
+        let is_drained = world.log.shared.ring.drained() == end.get();
+        assert!(is_drained || disk.contents(segments.mirror_path()).unwrap()[20..24] == [1; 4]);
     });
 }
 

@@ -12,10 +12,11 @@ use std::time::Duration;
 use pagecache::fs::{Access, Mapping};
 
 use super::error::{LogError, Result};
+use super::format::{MARK_BYTES, Mark};
 use super::ring::Reflection;
 use super::segments::Segments;
 use super::shared::Shared;
-use crate::sync::{FairMutex, spin_for};
+use crate::sync::{FairMutex, IS_MODEL, spin_for};
 
 /// A mirror is made only on a disk that has this many times its size free.
 const FREE_FACTOR: u64 = 16;
@@ -23,7 +24,7 @@ const FREE_FACTOR: u64 = 16;
 /// How long a commit stays away from another thread's copying. That thread then has the shared cache
 /// lines to itself, and its next copy covers this commit too.
 const BACK_OFF: Duration = Duration::from_micros(2);
-const BACK_OFFS_MAX: u32 = 4;
+const BACK_OFFS: u32 = if IS_MODEL { 0 } else { 4 };
 
 /// The mirror's file. The ring holds the mapping.
 pub(super) struct MirrorFile {
@@ -59,17 +60,15 @@ impl Shared {
         if target < self.mirror.next_attempt.load(Relaxed) && self.ring.mirrored() < target {
             return self.write_to(target);
         }
-        let mut back_offs = 0;
+        let mut back_offs = BACK_OFFS;
         while self.survives_kill() < target {
             self.check_reserved(target)?;
-            match self.reflect(back_offs >= BACK_OFFS_MAX)? {
+            match self.reflect(back_offs == 0)? {
                 Reflection::Reached(end) if end >= target => break,
-                Reflection::Reached(_) if back_offs >= BACK_OFFS_MAX => {
-                    self.ring.wait_complete(target)
-                }
+                Reflection::Reached(_) if back_offs == 0 => self.ring.wait_complete(target),
                 Reflection::Reached(_) | Reflection::Busy => {
                     spin_for(BACK_OFF, || false);
-                    back_offs += 1;
+                    back_offs -= 1;
                 }
                 Reflection::Absent if self.try_attach_mirror() => {}
                 Reflection::Absent | Reflection::Full => return self.write_to(target),
@@ -81,12 +80,13 @@ impl Shared {
     #[inline]
     fn reflect(&self, waits: bool) -> Result<Reflection> {
         // Not earlier: an appender who fails poisons the log, and then leaves a hole.
-        let admit = || self.status().check_not_poisoned();
+        let mark =
+            |end| self.status().check_not_poisoned().map(|()| Mark::new(self.storage.salt(), end));
         let failed = |error| {
             let segments = &self.storage.segments;
-            LogError::io("write", segments.dir.path().join(segments.mirror_name()), error)
+            LogError::io("write", segments.mirror_path(), error)
         };
-        self.or_poison(|| self.ring.reflect(waits, admit, failed))
+        self.or_poison(|| self.ring.reflect(waits, mark, failed))
     }
 
     #[cold]
@@ -97,7 +97,7 @@ impl Shared {
         } else if self.ring.has_mirror() {
             return true;
         }
-        let (segments, bytes) = (&self.storage.segments, self.ring.mirror_bytes());
+        let (segments, bytes) = (&self.storage.segments, self.ring.mirror_bytes() + MARK_BYTES);
         let mut next_attempt = self.ring.end() + bytes as u64;
         if segments.dir.0.free_bytes().unwrap_or(0) / FREE_FACTOR >= bytes as u64 {
             state.may_exist = true;

@@ -158,9 +158,9 @@ impl Source {
         let (segments, position) = (&self.segments, range.start);
         if let Some(rescued) = &*segments.rescued.lock() {
             if position >= rescued.start {
-                let path = || segments.dir.path().join(segments.mirror_name());
+                let (path, offset) = (|| segments.mirror_path(), rescued.offset(position));
                 let read = rescued.get(range).read(into).ok().filter(|&read| read > 0);
-                return read.ok_or_else(|| LogError::Damaged { path: path(), offset: 0 });
+                return read.ok_or_else(|| LogError::Damaged { path: path(), offset });
             }
             range.end = range.end.min(rescued.start);
         }

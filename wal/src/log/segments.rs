@@ -171,6 +171,10 @@ impl Segments {
         format!("{}.mirror", self.id)
     }
 
+    pub(super) fn mirror_path(&self) -> PathBuf {
+        self.dir.path().join(self.mirror_name())
+    }
+
     pub(super) fn remove_mirror(&self) -> Result<()> {
         self.dir.remove(&self.mirror_name())
     }

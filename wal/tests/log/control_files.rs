@@ -173,10 +173,10 @@ fn a_copy_that_cannot_be_read_is_not_taken_for_damaged() {
 fn a_newer_version_that_fails_its_checksum_counts_only_if_no_copy_is_intact() {
     for [newer, other] in [COPIES, [COPIES[1], COPIES[0]]] {
         let disk = closed_log();
-        disk.damage(newer, 8, &[2]).unwrap();
+        disk.damage(newer, 8, &[3]).unwrap();
         assert_eq!(saved_start(&disk), Some(3));
         disk.flip_byte(other, 20).unwrap();
-        assert_fails!(options(&disk).open(DIR), LogError::NewerFormat { version: 2, .. });
+        assert_fails!(options(&disk).open(DIR), LogError::NewerFormat { version: 3, .. });
     }
 }
 

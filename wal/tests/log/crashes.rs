@@ -9,7 +9,7 @@ use wal::reference::Arm;
 use crate::model::{Crash, Driver, Op, Promise};
 use crate::support::{DIR, options_on};
 
-/// Creates a log, wraps the ring, bypasses it, rolls and recycles segments, cuts and reopens.
+/// Creates a log, wraps the ring and the mirror, bypasses it, rolls and recycles segments, cuts and reopens.
 pub fn workload() -> Vec<Op> {
     vec![
         Op::Append(vec![120], Sync),
@@ -27,6 +27,9 @@ pub fn workload() -> Vec<Op> {
         Op::Append(vec![1500], Sync),
         Op::Reopen,
         Op::Append(vec![120, 120], Written),
+        Op::Append(vec![60], Written),
+        Op::Append(vec![30, 30], Buffered),
+        Op::Append(vec![60], Written),
         Op::Append(vec![2500], Buffered),
         Op::Trim(usize::MAX),
         Op::Append(vec![120], Sync),

@@ -216,8 +216,8 @@ fn a_log_without_its_control_file_is_never_taken_for_a_new_one() {
 fn a_newer_format_is_refused() {
     for files in [CONTROL.map(PathBuf::from).to_vec(), vec![place(start_of(0)).0]] {
         let disk = synced_log(3, true);
-        files.iter().for_each(|path| disk.damage(path, 8, &[2]).unwrap());
-        assert!(matches!(refusal(&disk), LogError::NewerFormat { version: 2, .. }));
+        files.iter().for_each(|path| disk.damage(path, 8, &[3]).unwrap());
+        assert!(matches!(refusal(&disk), LogError::NewerFormat { version: 3, .. }));
     }
 }
 
@@ -225,10 +225,10 @@ fn a_newer_format_is_refused() {
 fn one_intact_control_file_of_a_newer_format_is_enough_to_be_refused() {
     for path in CONTROL {
         let disk = synced_log(3, true);
-        disk.damage(path, 8, &[2]).unwrap();
+        disk.damage(path, 8, &[3]).unwrap();
         let checksum = crc_fast::crc32_iscsi(&disk.contents(path).unwrap()[..72]);
         disk.damage(path, 72, &checksum.to_le_bytes()).unwrap();
-        assert!(matches!(refusal(&disk), LogError::NewerFormat { version: 2, .. }));
+        assert!(matches!(refusal(&disk), LogError::NewerFormat { version: 3, .. }));
     }
 }
 

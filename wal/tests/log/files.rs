@@ -81,7 +81,7 @@ fn a_refused_open_creates_nothing() {
 }
 
 /// The files of format 1, without their rows of zeros.
-const FORMAT_1: &str = include_str!("format-1.txt");
+const FORMAT_2: &str = include_str!("format-2.txt");
 
 #[test]
 fn the_files_keep_their_format() {
@@ -103,7 +103,7 @@ fn the_files_keep_their_format() {
             }
         }
     }
-    assert!(listing == FORMAT_1, "the format has changed to\n{listing}");
+    assert!(listing == FORMAT_2, "the format has changed to\n{listing}");
 }
 
 #[test]

@@ -15,6 +15,7 @@ mod files;
 #[path = "../fixtures/mod.rs"]
 mod fixtures;
 mod maintenance;
+mod mirror;
 mod model;
 mod readers;
 mod space;

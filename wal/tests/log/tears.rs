@@ -6,6 +6,16 @@ use wal::{FRAMING_BYTES, Log, Lsn};
 
 use crate::support::*;
 
+/// Without a mirror, a `Written` record lies unsynced in its segment.
+fn open(disk: &SimDisk) -> Log {
+    options(disk).mirror(false).open(DIR).unwrap()
+}
+
+fn new_log() -> (SimDisk, Log) {
+    let disk = SimDisk::new(0);
+    (disk.clone(), open(&disk))
+}
+
 /// Cuts the power, keeping only these unsynced sectors of the segment that holds `lsn`.
 fn keeping_sectors(disk: &SimDisk, lsn: Lsn, sectors: &[u64]) -> SimDisk {
     disk.cut_power(Survivors::sectors(place(lsn).0, sectors.iter().copied()));

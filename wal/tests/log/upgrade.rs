@@ -38,6 +38,15 @@ fn a_log_of_version_1_takes_more_records() {
     FIXTURES.iter().for_each(|name| assert_goes_on(&load(name, DIR)));
 }
 
+/// The first release refuses that version, and would not read the mirror.
+#[test]
+fn the_first_open_for_writing_raises_the_version_of_both_control_files() {
+    let disk = load(FIXTURES[0], DIR);
+    let _log = open(&disk);
+    let version = |name| disk.contents(format!("{DIR}/{name}")).unwrap()[8];
+    assert_eq!(["control.0", "control.1"].map(version), [2, 2]);
+}
+
 #[test]
 fn a_log_of_version_1_stays_whole_wherever_its_first_open_is_cut() {
     for name in FIXTURES {

@@ -3,9 +3,10 @@
 use std::io;
 
 use pagecache::fs::Mapping;
+use zerocopy::IntoBytes;
 
 use super::Ring;
-use crate::log::format::MIRROR_BYTES_MAX;
+use crate::log::format::{MIRROR_BYTES_MAX, Mark};
 use crate::sync::FairMutex;
 use crate::sync::atomic::{AtomicU64, Ordering};
 
@@ -43,18 +44,19 @@ impl Ring {
         self.mirror.mapping.lock().is_some()
     }
 
-    /// `mapping` has [`Ring::mirror_bytes`]. It must hold all that is mirrored and not yet drained.
+    /// `mapping` has [`Ring::mirror_bytes`], and then a mark. It must hold all that is mirrored and not yet drained.
     pub(in crate::log) fn set_mirror(&self, mapping: Option<Box<dyn Mapping>>) {
         let _unmapped_outside_the_lock =
             std::mem::replace(&mut *self.mirror.mapping.lock(), mapping);
     }
 
-    /// Copies the complete bytes that the mirror lacks, if `admit` agrees once they are known.
+    /// Copies the complete bytes that the mirror lacks, and then the `mark` of their end. That is
+    /// asked for first, and may refuse.
     #[inline]
     pub(in crate::log) fn reflect<E>(
         &self,
         waits: bool,
-        admit: impl FnOnce() -> Result<(), E>,
+        mark: impl FnOnce(u64) -> Result<Mark, E>,
         failed: impl Fn(io::Error) -> E,
     ) -> Result<Reflection, E> {
         let lock = &self.mirror.mapping;
@@ -67,8 +69,10 @@ impl Ring {
         let end = self.lanes.lowest_bound(self.end()).max(position);
         if end - drained > bytes as u64 {
             return Ok(Reflection::Full);
+        } else if end == position {
+            return Ok(Reflection::Reached(end));
         }
-        admit()?;
+        let mark = mark(end)?;
         while position < end {
             // The ring's length is a multiple of the mirror's, so no piece wraps in the ring.
             let offset = position as usize & (bytes - 1);
@@ -78,6 +82,7 @@ impl Ring {
             mapping.write(piece, offset).map_err(&failed)?;
             position += len as u64;
         }
+        mapping.write(mark.as_bytes(), bytes).map_err(failed)?;
         self.mirror.end.store(end, Ordering::Release);
         Ok(Reflection::Reached(end))
     }
