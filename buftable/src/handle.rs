@@ -85,7 +85,7 @@ impl<K: Key, H: KeyHasher<K>> BufTable<K, H> {
     /// Like [`lookup`](Self::lookup), but seldom compares the stored key, which pays for long keys.
     ///
     /// A key that is mapped throughout the call always gets its own frame. About one absent key in
-    /// forty gets another key's, and keeps getting it. So if the pinned frame holds another page,
+    /// thirty-five gets another key's, and keeps getting it. So if the pinned frame holds another page,
     /// go on to `lookup` or `insert`; do not ask for the hint again.
     #[inline(always)]
     pub fn hint(&self, key: &K) -> Option<FrameId> {
@@ -128,10 +128,11 @@ impl<K: Key, H: KeyHasher<K>> BufTable<K, H> {
 
     /// Makes `0..frames` the table's frames, and fits its memory to them.
     ///
-    /// If the size has strayed by some 7% from the one that the buckets were laid out for, the
-    /// caller moves every key, a bucket at a time. Other calls go on, and wait at most for that
-    /// bucket. A shrink closes the surplus frames to inserts while it checks them, even if it is then
-    /// refused.
+    /// Unless the table's buckets suit the new size too, the caller moves every key, a bucket at a
+    /// time. Other calls go on meanwhile. A shrink closes the surplus frames to inserts while it
+    /// checks them, even if it is then refused.
+    ///
+    /// If the hasher panics, no key is lost, but calls are slower until the next resize.
     ///
     /// # Errors
     ///

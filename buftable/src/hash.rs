@@ -75,13 +75,15 @@ mod tests {
     use pagecache::{FileId, PageId, PageNo};
 
     use super::*;
+    use crate::tuned::Place;
 
     /// How many pairs of keys agree in the hash bits `mask`, as a multiple of what chance gives.
     fn crowding<K: Key>(rng: &mut Rng, mask: u64, key: impl Fn(u32) -> K) -> f64 {
         const KEYS: u32 = 1 << 15;
         let hasher = RandomHasher { seeds: [rng.u64(..), rng.u64(..)] };
-        let mut cells: Vec<u64> =
-            (0..KEYS).map(|number| hasher.hash(&key(number)) & mask).collect();
+        // The table's place for a key, below its fingerprint.
+        let cell = |hash: u64| (hash & 0xff << 56 | u64::from(Place::of(hash).0)) & mask;
+        let mut cells: Vec<u64> = (0..KEYS).map(|number| cell(hasher.hash(&key(number)))).collect();
         cells.sort_unstable();
         let pairs: usize = cells.chunk_by(u64::eq).map(|cell| cell.len() * (cell.len() - 1)).sum();
         pairs as f64 * 2f64.powi(mask.count_ones() as i32) / f64::from(KEYS).powi(2)
@@ -89,7 +91,7 @@ mod tests {
 
     #[test]
     fn the_default_hash_spreads_regular_keys() {
-        const BUCKET: u64 = 0xfff;
+        const BUCKET: u64 = 0xfff << 20;
         let rng = &mut Rng::with_seed(0);
         let page = |file, page| PageId::new(FileId::new(file), PageNo::new(page));
         for mask in [BUCKET, BUCKET | 0xff << 56] {

@@ -3,6 +3,7 @@
 //! Invariant: a linked bucket is full, and the last bucket of a chain has at least two entries. So
 //! each overflow bucket stands for eleven keys or more, and the reserve cannot run out.
 
+use std::sync::atomic::Ordering::Release;
 use std::{io, iter, ptr};
 
 use pagecache::FrameId;
@@ -12,6 +13,7 @@ use super::header::{Edit, Fingerprint, Lock, SLOTS, Seen, Slot};
 use crate::Key;
 use crate::line::Line;
 use crate::sync::Mutex;
+use crate::sync::atomic::fence;
 
 /// The overflow buckets of all chains. Every method but `find` needs the chain's lock.
 pub(super) struct Overflow<K> {
@@ -76,17 +78,24 @@ impl<K: Key> Overflow<K> {
     }
 
     /// Adds to a chain, inside the caller's edit of `home`.
-    pub fn push(&self, home: Bucket<'_, K>, entry: &Entry<K>) {
-        let last = self.chain(home).last().unwrap_or(home);
-        if let Some(slot) = last.header.read().empty_slots().next() {
-            return last.put(slot, entry);
+    pub fn extend<'e>(&self, home: Bucket<'_, K>, entries: impl IntoIterator<Item = &'e Entry<K>>) {
+        let mut last = self.chain(home).last().unwrap_or(home);
+        for entry in entries {
+            if let Some(slot) = last.header.read().empty_slots().next() {
+                last.put(slot, entry);
+                continue;
+            }
+            let link = self.allocate();
+            // A reader who is still in this bucket from its last chain, and reads any of what
+            // follows, then sees the edit that freed it.
+            fence(Release);
+            let added = self.buckets.at(link as usize);
+            added.put(Slot(0), &last.take(Slot::LINK));
+            added.put(Slot(1), entry);
+            last.set_link(link);
+            last.header.set_linked(true);
+            last = added;
         }
-        let link = self.allocate();
-        let added = self.buckets.at(link as usize);
-        added.put(Slot(0), &last.take(Slot::LINK));
-        added.put(Slot(1), entry);
-        last.set_link(link);
-        last.header.set_linked(true);
     }
 
     /// Returns the edit, still open, if `entry` was there.

@@ -43,13 +43,13 @@ impl<K: Key> Tuned<K> {
     pub(super) fn lookup_fast(&self, key: &K, hash: u64) -> Option<Option<FrameId>> {
         let visit @ Visit { bucket, seen, .. } = self.visit(hash);
         let Some(slot) = seen.slots_with(Fingerprint::of(hash)).next() else {
-            return (self.saw_all(&visit) && bucket.header.is_unchanged(seen)).then_some(None);
+            return (self.saw_all(&visit) && bucket.header.is_untouched(seen)).then_some(None);
         };
         // Behind that branch, it runs early only where the processor expects a hit.
         bucket.prefetch_front();
         // A matching key is the answer even in a sweep, when this may not be its bucket.
         let frame = bucket.frame(slot);
-        (bucket.holds(slot, key) && bucket.header.is_unchanged(seen)).then_some(Some(frame))
+        (bucket.holds(slot, key) && bucket.header.is_untouched(seen)).then_some(Some(frame))
     }
 
     /// If only one slot can hold the key, its frame is the hint.
@@ -57,7 +57,7 @@ impl<K: Key> Tuned<K> {
     pub(super) fn hint_fast(&self, hash: u64) -> Option<Option<FrameId>> {
         let visit @ Visit { bucket, seen, .. } = self.visit(hash);
         let mut slots = seen.slots_with(Fingerprint::of(hash));
-        let is_sure = || self.saw_all(&visit) && bucket.header.is_unchanged(seen);
+        let is_sure = || self.saw_all(&visit) && bucket.header.is_untouched(seen);
         let Some(slot) = slots.next() else { return is_sure().then_some(None) };
         bucket.prefetch_front();
         let frame = bucket.frame(slot);

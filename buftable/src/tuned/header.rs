@@ -115,9 +115,16 @@ impl Header {
     }
 
     /// Whether no edit has overlapped the reads since `seen` was taken.
-    #[inline]
     pub fn is_unchanged(&self, seen: Seen) -> bool {
         // Pairs with the fence that begins an edit: whoever read any of its writes sees it begun.
+        fence(Acquire);
+        self.version().load(Relaxed) & !LOCKED == seen.version & !(LOCKED | EDITING)
+    }
+
+    /// Like [`Header::is_unchanged`] in fewer instructions, but a mere lock can make it `false`.
+    #[inline]
+    pub fn is_untouched(&self, seen: Seen) -> bool {
+        // As in `is_unchanged`.
         fence(Acquire);
         seen.version & EDITING == 0 && word_equals(self.version(), seen.version)
     }

@@ -96,6 +96,20 @@ fn a_key_is_found_while_its_overflow_bucket_is_freed() {
 }
 
 #[test]
+fn a_key_in_an_overflow_bucket_is_found_beside_a_lock_that_changes_nothing() {
+    let lose_a_race = |table: &Table| table.insert(&STAYS, frame(20));
+    check(
+        2,
+        (LARGE, colliding(13)),
+        lose_a_race,
+        |table| table.lookup(&[0, 12, 0]),
+        |_, lost, found| {
+            assert_eq!((lost, found), (Ok(Some(frame(0))), Some(frame(12))));
+        },
+    );
+}
+
+#[test]
 fn halves_of_two_keys_are_not_taken_for_a_third() {
     last_key_is_found(SMALL, vec![[0, 1, 1], [0, 1, 2]], |table| {
         assert!(table.remove(&[0, 1, 1], frame(0)));

@@ -15,3 +15,5 @@ mod shape;
 mod slow_path;
 
 pub(crate) use self::arrays::Tuned;
+#[cfg(test)]
+pub(crate) use self::shape::Place;

@@ -6,6 +6,7 @@ use super::arrays::Tuned;
 use super::bucket::Entry;
 use super::header::Lock;
 use super::shape::{Place, Shape, Sweep};
+use crate::sync::atomic::fence;
 use crate::{Key, KeyHasher, SizeError};
 
 impl<K: Key> Tuned<K> {
@@ -44,6 +45,9 @@ impl<K: Key> Tuned<K> {
     fn begin_sweep(&self, sweep: Sweep) {
         let (shape, buckets) = (self.shape(), sweep.target());
         // Nobody else writes the new buckets yet, so their page faults are taken outside the locks.
+        // A reader who is still in one from before a shrink, and meets these writes, then sees the
+        // edit that emptied it.
+        fence(Release);
         for bucket in (shape.buckets()..buckets).map(|index| self.buckets.at(index)) {
             assert!(bucket.header.read().used_slots().next().is_none(), "a new bucket has keys");
             drop(bucket.header.try_lock());
@@ -76,15 +80,18 @@ impl<K: Key> Tuned<K> {
         let (old, turn) = (self.buckets.at(index), self.queues.enter(shape.queue_of(index)));
         let lock = turn.lock(old.header);
         let home = |key: &K| shape.home(sweep, Place::of(hasher.hash(key)));
+        entries.clear();
         entries.extend(self.overflow.entries(old).map(|entry| (home(&entry.key), entry)));
 
         let _edit = lock.edit();
         self.overflow.clear(old);
-        for (home, entry) in entries.drain(..) {
+        entries.sort_unstable_by_key(|&(home, _)| home);
+        for entries in entries.chunk_by(|a, b| a.0 == b.0) {
+            let home = entries[0].0;
             let new = self.buckets.at(home);
             let lock = (home != index).then(|| turn.lock(new.header));
             let _edit = lock.as_ref().map(Lock::edit);
-            self.overflow.push(new, &entry);
+            self.overflow.extend(new, entries.iter().map(|(_, entry)| entry));
         }
         // Inside the edit, so that a reader who finds the old bucket empty also sees this. Release
         // pairs with `sweep`.

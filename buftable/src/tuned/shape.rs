@@ -7,22 +7,22 @@ use crate::sync::IS_MODEL;
 pub(super) const QUEUES: usize = if IS_MODEL { 2 } else { 128 };
 
 /// In a full table of this load, one bucket in fifty overflows.
-const FRAMES_PER_TEN_BUCKETS: usize = 66;
+const FRAMES_PER_TEN_BUCKETS: u64 = 66;
 
 /// A table keeps its buckets while they are right for this share of its frames, or for up to all.
 /// A sweep aims between the two, so that many small resizes cost no more than one large one.
-const PERCENT_MIN: usize = 86;
-const PERCENT_AIM: usize = 93;
+const PERCENT_MIN: u64 = 86;
+const PERCENT_AIM: u64 = 93;
 
 /// The golden ratio, which spreads even a hash that varies only in its lowest bits.
 const SPREAD: u32 = 0x61c8_8647;
 
 #[derive(Clone, Copy)]
-pub(super) struct Queue(pub usize);
+pub(crate) struct Queue(pub usize);
 
 /// Where a key lies in any table, as a fraction of 2^32.
 #[derive(Clone, Copy)]
-pub(super) struct Place(u32);
+pub(crate) struct Place(pub u32);
 
 impl Place {
     #[inline]
@@ -51,7 +51,12 @@ impl Shape {
     const SWEEPING: u64 = 1 << 63;
 
     pub fn buckets_for(frames: usize) -> usize {
-        (frames * 10 / FRAMES_PER_TEN_BUCKETS).max(1).next_multiple_of(QUEUES)
+        Self::buckets_for_share(frames, 100)
+    }
+
+    fn buckets_for_share(frames: usize, percent: u64) -> usize {
+        let buckets = frames as u64 * percent / (10 * FRAMES_PER_TEN_BUCKETS);
+        (buckets as usize).max(1).next_multiple_of(QUEUES)
     }
 
     pub fn new(buckets: usize) -> Self {
@@ -66,7 +71,7 @@ impl Shape {
 
     /// The sweep that fits the buckets to `frames`, if they need one.
     pub fn sweep_for(self, frames: usize) -> Option<Sweep> {
-        let buckets = |percent| Self::buckets_for(frames * percent / 100);
+        let buckets = |percent| Self::buckets_for_share(frames, percent);
         let fits = (buckets(PERCENT_MIN)..=buckets(100)).contains(&self.buckets());
         (!fits).then(|| Sweep(buckets(PERCENT_AIM) as u64))
     }

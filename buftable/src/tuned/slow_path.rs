@@ -13,13 +13,18 @@ impl<K: Key> Tuned<K> {
     #[cold]
     #[inline(never)]
     pub(super) fn lookup_slow(&self, key: &K, hash: u64) -> Option<FrameId> {
-        let home @ (_, index) = self.home(hash);
-        let bucket = self.buckets.at(index);
-        let seen = bucket.header.read();
-        let found = self.overflow.find(bucket, seen, Fingerprint::of(hash), key);
-        // The home last, as a sweep may have come by before the header was read.
-        if bucket.header.is_unchanged(seen) && home == self.home(hash) {
-            return found;
+        for _ in 0..2 {
+            let (shape, index) = self.home(hash);
+            let bucket = self.buckets.at(index);
+            let seen = bucket.header.read();
+            let found = self.overflow.find(bucket, seen, Fingerprint::of(hash), key);
+            if !bucket.header.is_unchanged(seen) {
+                break;
+            }
+            // Last, as a sweep may have come by before the header was read.
+            if (shape, index) == self.home(hash) {
+                return found;
+            }
         }
         self.with_home_locked(hash, |home, _| self.search(home, key, hash))
     }
@@ -39,7 +44,7 @@ impl<K: Key> Tuned<K> {
             let _edit = lock.edit();
             self.claims.claim(frame)?;
             self.overflow
-                .push(home, &Entry { fingerprint: Fingerprint::of(hash), key: *key, frame });
+                .extend(home, [&Entry { fingerprint: Fingerprint::of(hash), key: *key, frame }]);
             Ok(None)
         })
     }

@@ -51,3 +51,12 @@ fn a_full_table_keeps_its_keys_through_every_size(arm: Arm) {
         }
     }
 }
+
+#[test]
+fn a_resize_moves_a_long_chain_whole() {
+    const KEYS: u32 = 3000;
+    let table = table(None, KEYS as usize, 100_000, constant);
+    (0..KEYS).for_each(|key| assert_eq!(table.insert(&tag(key), frame(key)), Ok(None)));
+    (0..20).for_each(|round| table.resize([100_000, KEYS as usize][round % 2]).unwrap());
+    assert!((0..KEYS).all(|key| table.remove(&tag(key), frame(key))));
+}
