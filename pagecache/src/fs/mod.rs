@@ -237,8 +237,9 @@ pub trait Mapping: Debug + Send + 'static {
     ///
     /// # Errors
     ///
-    /// If the bytes reach past the mapping. The operating system has no error to give: if its disk
-    /// fails, or another program cuts the file short, it ends the process with `SIGBUS`.
+    /// If the bytes reach past the mapping, or this is a forked child. The operating system has no
+    /// error to give: if it cannot provide a page, because its disk has failed or another program
+    /// has cut the file short, it ends the process with `SIGBUS`.
     fn write(&mut self, bytes: &[u8], offset: usize) -> io::Result<()>;
 }
 

@@ -61,7 +61,9 @@ impl Shared {
             self.wake_background().then_some(()).ok_or_else(no_thread)
         };
         match self.space.claim(&self.storage, bytes, urgency, end_rest) {
-            Err(error) if error.is_disk_full() && self.remove_mirror().unwrap_or(false) => {
+            Err(error) if error.is_disk_full() && self.remove_mirror()? => {
+                // The reserve takes back what the attempt has drawn from it.
+                _ = self.space.shrink(&self.storage);
                 self.space.claim(&self.storage, bytes, urgency, end_rest)
             }
             claim => claim,

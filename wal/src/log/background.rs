@@ -71,12 +71,13 @@ impl Shared {
 
     /// If everything claimed is synced, shrinks, and lets the next claim wake this thread.
     fn try_rest(&self) -> bool {
-        if let Err(error) = self.remove_mirror() {
+        let rests = self.space.try_rest(&self.storage, |claimed| {
+            (claimed == self.synced.position()).then(|| self.ring.release_memory()).is_some()
+        });
+        if rests && let Err(error) = self.remove_mirror() {
             tracing::debug!(%error, "an idle log keeps its mirror");
         }
-        self.space.try_rest(&self.storage, |claimed| {
-            (claimed == self.synced.position()).then(|| self.ring.release_memory()).is_some()
-        })
+        rests
     }
 
     /// No write may follow the last sync to carry its mark, so an idle log gets one from here.

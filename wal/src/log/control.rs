@@ -16,7 +16,7 @@ use crate::twin_file::{BLOCK_BYTES, Contents, TwinFile, Unsealed};
 pub(super) const NAMES: [&str; 2] = ["control.0", "control.1"];
 const MAGIC: [u8; 8] = *b"dbpt.log";
 /// Version 1 has the same bytes, but its readers would miss the records in a mirror.
-const VERSION: u32 = 2;
+pub(super) const VERSION: u32 = 2;
 
 pub(super) const SEGMENT_BYTES: RangeInclusive<u64> = 256..=1 << 30;
 
@@ -77,6 +77,7 @@ impl Epochs {
 
 #[derive(Clone, Debug)]
 pub(super) struct Control {
+    pub(super) version: u32,
     pub(super) id: LogId,
     pub(super) segment_bytes: u64,
     pub(super) start: u64,
@@ -90,7 +91,7 @@ pub(super) struct Control {
 impl Control {
     pub(super) fn new(id: LogId, segment_bytes: u64, start: u64) -> Self {
         let epochs = Epochs(vec![Epoch { number: U64::ZERO, start: start.into() }]);
-        Self { id, segment_bytes, start, synced: start, clean: true, epochs }
+        Self { version: VERSION, id, segment_bytes, start, synced: start, clean: true, epochs }
     }
 
     /// The salt of the current epoch.
@@ -138,7 +139,7 @@ impl Contents for Control {
     fn seal(&self, sequence: u64) -> Vec<u8> {
         let header = Header {
             magic: MAGIC,
-            version: VERSION.into(),
+            version: self.version.into(),
             segment_bytes: (self.segment_bytes as u32).into(),
             id: self.id.get().into(),
             sequence: sequence.into(),
@@ -168,6 +169,7 @@ impl Contents for Control {
         }
         let epochs = <[Epoch]>::ref_from_bytes(&body[size_of::<Header>()..]);
         let contents = Self {
+            version: header.version.get(),
             id: LogId::new(header.id.get()),
             segment_bytes: header.segment_bytes.into(),
             start: header.start.get(),

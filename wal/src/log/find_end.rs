@@ -81,7 +81,7 @@ pub(super) struct FoundEnd {
     written: u64,
     /// Where the mirror has `end`, if only it was written that far.
     mirror_offset: Option<u64>,
-    /// How many epochs the segments are ahead of the control file.
+    /// How many epochs the segments or the mirror are ahead of the control file.
     pub(super) epochs_ahead: u64,
     /// Why the log cannot simply end at `end`.
     pub(super) damage: Option<LogError>,
@@ -109,6 +109,7 @@ impl FoundEnd {
             damage: None,
         };
         found.read_marks(segments, control)?;
+        let copied = found.read_mirror(segments, control)?;
         found.damage = if found.epochs_ahead > 0 {
             // An epoch is in the control file before it writes anything, so that file was put back.
             file.paths().next().map(|path| LogError::Damaged { path: path.into(), offset: 0 })
@@ -116,26 +117,33 @@ impl FoundEnd {
             // Intact bytes after bad ones prove nothing: a power cut keeps any unsynced sectors.
             (end < found.synced).then_some(defect)
         };
-        if found.damage.is_none() {
-            found.rescue(segments, control)?;
+        if let Some(copied) = copied.filter(|_| found.damage.is_none()) {
+            // A record's check binds it to its position and its epoch, so what verifies in the
+            // mirror is what the log had.
+            found.end = Scanned::starting_at(end, segments, control)?.end;
+            if copied > found.written.max(found.end) {
+                let offset = segments.rescued.lock().as_ref().map(|it| it.offset(found.end));
+                (found.written, found.mirror_offset) = (copied, offset);
+            }
         }
         Ok(found)
     }
 
-    /// Goes on in the mirror, if there is one. A record's check binds it to its position and its
-    /// epoch, so whatever verifies there is what the log had.
-    fn rescue(&mut self, segments: &Arc<Segments>, control: &Control) -> Result<()> {
+    /// Lets scanners go on in the mirror, if there is one, and takes in its mark. Returns how far
+    /// the current epoch is known to have been copied there.
+    fn read_mirror(&mut self, segments: &Segments, control: &Control) -> Result<Option<u64>> {
         let mirror = segments.dir.open_if_present(&segments.mirror_name(), Access::Read)?;
-        let Some(mirror) = mirror else { return Ok(()) };
-        let rescued = Rescued::read(&mirror, self.end)?;
-        let marked = rescued.marked_end(segments.id, control.epochs.current()).unwrap_or(0);
-        *segments.rescued.lock() = Some(rescued);
-        self.end = Scanned::starting_at(self.end, segments, control)?.end;
-        if marked > self.written.max(self.end) {
-            let offset = segments.rescued.lock().as_ref().map(|it| it.offset(self.end));
-            (self.written, self.mirror_offset) = (marked, offset);
+        let Some(mirror) = mirror else { return Ok(None) };
+        let (rescued, mut copied) = (Rescued::read(&mirror, self.end)?, 0);
+        if let Some((epoch, end)) = rescued.mark(segments.id) {
+            match epoch.wrapping_sub(control.epochs.current()) {
+                0 => copied = end,
+                ahead @ ..=EPOCHS_AHEAD_MAX => self.epochs_ahead = self.epochs_ahead.max(ahead),
+                _ => {}
+            }
         }
-        Ok(())
+        *segments.rescued.lock() = Some(rescued);
+        Ok(Some(copied))
     }
 
     pub(super) fn dropped_tail(&self, segments: &Segments) -> Option<DroppedTail> {

@@ -157,7 +157,7 @@ impl Log {
     ///
     /// # Errors
     ///
-    /// If the log is not writable, or I/O fails, which leaves it usable.
+    /// If the log is not writable, or I/O fails. Only a failed write of its records poisons it.
     pub fn shrink(&self) -> Result<()> {
         self.shared.remove_mirror()?;
         self.shared.space.shrink(&self.shared.storage)

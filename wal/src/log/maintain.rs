@@ -32,6 +32,7 @@ impl Shared {
         self.ring.quiesce();
         let result = self.cut_paused(end);
         self.status().unpause();
+        self.mirror.note_cut();
         self.quota.wake();
         self.wake_background();
         result

@@ -13,6 +13,7 @@ use pagecache::fs::{Access, Mapping};
 
 use super::error::{LogError, Result};
 use super::format::{MARK_BYTES, Mark};
+use super::rescue::Rescued;
 use super::ring::Reflection;
 use super::segments::Segments;
 use super::shared::Shared;
@@ -25,6 +26,8 @@ const FREE_FACTOR: u64 = 16;
 /// lines to itself, and its next copy covers this commit too.
 const BACK_OFF: Duration = Duration::from_micros(2);
 const BACK_OFFS: u32 = if IS_MODEL { 0 } else { 4 };
+
+const NEVER: u64 = u64::MAX;
 
 /// The mirror's file. The ring holds the mapping.
 pub(super) struct MirrorFile {
@@ -42,8 +45,13 @@ struct State {
 
 impl MirrorFile {
     pub(super) fn new(is_wanted: bool) -> Self {
-        let next_attempt = if is_wanted { 0 } else { u64::MAX }.into();
+        let next_attempt = if is_wanted { 0 } else { NEVER }.into();
         Self { next_attempt, state: FairMutex::new(State::default()) }
+    }
+
+    /// After a cut, the position of the next attempt may be far away.
+    pub(super) fn note_cut(&self) {
+        _ = self.next_attempt.fetch_update(Relaxed, Relaxed, |at| (at != NEVER).then_some(0));
     }
 }
 
@@ -107,7 +115,7 @@ impl Shared {
             };
             tracing::debug!(%error, "a log goes without its mirror");
             if matches!(error, LogError::Io { source, .. } if source.kind() == Unsupported) {
-                next_attempt = u64::MAX;
+                next_attempt = NEVER;
             }
             state.may_exist = segments.remove_mirror().is_err();
         }
@@ -126,7 +134,11 @@ impl Shared {
         self.ring.set_mirror(None);
         // A write runs wakers, which may close the log.
         drop(state);
-        let written = self.write_to(self.ring.mirrored());
+        let written = match self.write_to(self.ring.mirrored()) {
+            // A cut has come between, which syncs everything first.
+            Err(LogError::OutOfRange { .. }) => Ok(()),
+            written => written,
+        };
 
         let mut state = self.mirror.state.lock();
         state.removers -= 1;
@@ -136,6 +148,18 @@ impl Shared {
             state.may_exist = false;
         }
         Ok(true)
+    }
+
+    /// Lets the readers of a poisoned log, which writes no more, go on in the mirror. Returns where
+    /// that ends.
+    pub(super) fn read_on_in_mirror(&self) -> Result<u64> {
+        let (segments, end, start) =
+            (&self.storage.segments, self.ring.mirrored(), self.ring.drained());
+        if start < end {
+            let mirror = segments.dir.open(&segments.mirror_name(), Access::Read)?;
+            *segments.rescued.lock() = Some(Rescued::read(&mirror, start)?);
+        }
+        Ok(end)
     }
 
     /// Returns once the mirror's file will not be touched again. The log counts as closed already.

@@ -195,6 +195,11 @@ impl InspectedLog {
 
     pub(crate) fn open(mut self) -> Result<Log> {
         assert!(self.found.damage.is_none(), "only a salvage may drop synced records");
+        // A store has a version of its own, and must stay open to the first release until it has
+        // raised that.
+        if !self.options.belongs_to_store {
+            self.control.version = control::VERSION;
+        }
         let was_clean = self.recover()?;
         let Self { options, segments, control, file, lock, found } = self;
         let (ring, drain) = Ring::new(options.ring_bytes.next_power_of_two(), found.end)
@@ -299,7 +304,8 @@ fn rewrite_and_sync(segments: &Segments, mut position: u64, end: u64) -> Result<
     Ok(())
 }
 
-/// Moves the rescued bytes at `positions` to the segments, where their space was secured.
+/// Moves the rescued bytes at `positions` to the segments. Their space was secured, though a power
+/// cut may have freed it again.
 fn write_and_sync(segments: &Segments, rescued: &Rescued, mut positions: Range<u64>) -> Result<()> {
     while let Range { start, end } = positions
         && start < end

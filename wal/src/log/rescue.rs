@@ -37,9 +37,8 @@ impl Rescued {
         &self.bytes[index(positions.start)..index(positions.end)]
     }
 
-    /// Where the last copy ended, if it was made in `epoch`.
-    pub(super) fn marked_end(&self, id: LogId, epoch: u64) -> Option<u64> {
-        let mut marks = Mark::candidates(id, &self.mark, u64::MAX);
-        marks.find(|&(_, its_epoch, _)| its_epoch == epoch).map(|(.., end)| end)
+    /// The epoch of the last copy, and where that ended. Any bytes give some epoch.
+    pub(super) fn mark(&self, id: LogId) -> Option<(u64, u64)> {
+        Mark::candidates(id, &self.mark, u64::MAX).next().map(|(_, epoch, end)| (epoch, end))
     }
 }

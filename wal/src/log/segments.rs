@@ -37,7 +37,7 @@ pub(super) struct Segments {
     secured: AtomicU64,
     /// By their first positions. They are opened ahead of the tail, so a write needs no descriptor.
     writable: Mutex<BTreeMap<u64, OpenSegment>>,
-    /// What follows the segments, until a recovery has written it to them.
+    /// What follows the segments, until a recovery has written it to them, or in a poisoned log.
     pub(super) rescued: Mutex<Option<Rescued>>,
 }
 

@@ -128,6 +128,7 @@ fn a_poisoned_log_copies_no_more_and_keeps_what_it_had() {
     log.poison();
     assert_fails!(log.wait(end, Written), LogError::Poisoned { .. });
     log.shrink().unwrap_err();
+    assert_eq!(contents(&log), records(0..5));
     log.close().unwrap_err();
     assert_eq!(contents(&open(&disk)), records(0..5));
 }
@@ -202,4 +203,59 @@ fn whatever_threads_were_told_is_written_survives_a_kill_beside_shrinks() {
         thread::scope(|scope| (0..6).for_each(|_| _ = scope.spawn(|| (0..300).for_each(commit))));
         assert_eq!(contents(&open(&disk.restart())).len(), 1800);
     });
+}
+
+#[test]
+fn older_control_files_are_noticed_when_only_the_mirror_has_the_later_epoch() {
+    let (disk, log) = mirrored_log(0, 5);
+    log.cut_back(start_of(4)).unwrap();
+    let older = ["/log/control.0", "/log/control.1"].map(|it| (it, disk.contents(it).unwrap()));
+    append_all(&log, &records(4..6));
+    log.cut_back(start_of(5)).unwrap();
+    append_all(&log, &records(5..7));
+    let disk = disk.restart();
+    older.iter().for_each(|(path, bytes)| disk.damage(path, 0, bytes).unwrap());
+    assert_fails!(options(&disk).open(DIR), LogError::Damaged { .. });
+}
+
+#[test]
+fn a_commit_counts_as_written_while_the_write_that_took_it_is_not_finished() {
+    let disk = SimDisk::new(0);
+    let log = options(&disk).segment_bytes(4 << 20).ring_bytes(4 << 20).open(DIR).unwrap();
+    log.append(b"makes the mirror").unwrap();
+    let end = log.append_with(&record(0, 600 << 10), Buffered).unwrap();
+    // After so long a write, its leader secures more space.
+    let pause = disk.pause(Ios::of(IoKind::Allocate));
+    thread::scope(|scope| {
+        scope.spawn(|| log.read_from(end).unwrap());
+        pause.wait();
+        let outcome = log.wait(end, Written).map(|()| log.written());
+        pause.resume();
+        assert_eq!(outcome.unwrap(), end);
+    });
+}
+
+#[test]
+fn a_shrink_in_the_middle_of_a_cut_succeeds() {
+    let (disk, log) = mirrored_log(0, 5);
+    log.wait(log.end(), wal::Durability::Sync).unwrap();
+    let pause = disk.pause(Ios::of(IoKind::Sync).path_contains("control"));
+    thread::scope(|scope| {
+        scope.spawn(|| log.cut_back(start_of(2)).unwrap());
+        pause.wait();
+        let shrinking = scope.spawn(|| log.shrink());
+        thread::sleep(std::time::Duration::from_millis(20));
+        pause.resume();
+        shrinking.join().unwrap().unwrap();
+    });
+    assert_eq!(mirror_file(&disk), None);
+}
+
+#[test]
+fn a_write_that_fails_on_a_full_disk_is_not_taken_for_a_lack_of_space() {
+    let (disk, log) = mirrored_log(0, 5);
+    disk.set_capacity(disk.used_bytes());
+    disk.inject(Ios::of(IoKind::Write).path_contains(".seg"), Fault::Fail);
+    let error = log.append(&record(0, 1 << 20)).unwrap_err();
+    assert!(log.is_poisoned() && !error.is_disk_full(), "{error}");
 }

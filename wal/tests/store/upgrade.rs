@@ -133,6 +133,7 @@ fn an_upgrade_on_a_full_disk_uses_the_logs_spare_space_or_leaves_the_version_alo
         assert!(upgrade(&disk).unwrap_err().is_disk_full());
         // A recovery may get as far as the files that it makes afresh.
         assert!(name == CRASHED || snapshot(&disk, "/db/control") == control);
+        assert_eq!(disk.contents(format!("{DIR}/log/control.0")).unwrap()[8], 1);
         assert_eq!(contents(&read_only(&disk, DIR)), expected(name == CRASHED));
 
         // With its default options, the first release kept whole segments in reserve.

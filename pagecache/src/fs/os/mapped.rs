@@ -8,9 +8,10 @@ use std::ptr;
 use rustix::fs::FsWord;
 use rustix::mm::{self, MapFlags, ProtFlags};
 
+use crate::Process;
 use crate::fs::Mapping;
 
-/// ext2 to ext4, XFS and tmpfs, by their numbers in `statfs(2)`. They overwrite allocated blocks in
+/// ext2 to ext4, XFS and tmpfs, by their numbers in `statfs(2)`. They overwrite a file's own blocks in
 /// place. Where a write needs new space, a full disk would end the process with `SIGBUS`.
 const IN_PLACE: [FsWord; 3] = [0xef53, 0x5846_5342, 0x0102_1994];
 
@@ -18,6 +19,8 @@ const IN_PLACE: [FsWord; 3] = [0xef53, 0x5846_5342, 0x0102_1994];
 struct OsMapping {
     start: *mut u8,
     len: usize,
+    /// A forked child has no copy of the mapping, and may have something else at its addresses.
+    process: Process,
 }
 
 // SAFETY: it owns its mapping, which belongs to no thread.
@@ -29,15 +32,17 @@ pub fn map(file: &File, len: usize) -> io::Result<Box<dyn Mapping>> {
     } else if file.metadata()?.len() < len as u64 {
         return Err(ErrorKind::UnexpectedEof.into());
     }
-    let access = ProtFlags::READ | ProtFlags::WRITE;
+    let (access, process) = (ProtFlags::READ | ProtFlags::WRITE, Process::current());
     // SAFETY: the system picks the address, so nothing is replaced.
     let start = unsafe { mm::mmap(ptr::null_mut(), len, access, MapFlags::SHARED, file, 0) }?;
-    Ok(Box::new(OsMapping { start: start.cast(), len }))
+    // SAFETY: the advice changes no contents. It keeps a child from holding on to the file's space.
+    let _ = unsafe { mm::madvise(start, len, mm::Advice::LinuxDontFork) };
+    Ok(Box::new(OsMapping { start: start.cast(), len, process }))
 }
 
 impl Mapping for OsMapping {
     fn write(&mut self, bytes: &[u8], offset: usize) -> io::Result<()> {
-        if offset > self.len || bytes.len() > self.len - offset {
+        if offset > self.len || bytes.len() > self.len - offset || !self.process.is_current() {
             return Err(ErrorKind::InvalidInput.into());
         }
         // SAFETY: the range lies in the mapping. No reference ever points into that, so `bytes` lie
@@ -49,7 +54,9 @@ impl Mapping for OsMapping {
 
 impl Drop for OsMapping {
     fn drop(&mut self) {
-        // SAFETY: the mapping is never used again. A failure only leaks it.
-        let _ = unsafe { mm::munmap(self.start.cast(), self.len) };
+        if self.process.is_current() {
+            // SAFETY: the mapping is never used again. A failure only leaks it.
+            let _ = unsafe { mm::munmap(self.start.cast(), self.len) };
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! Copying a ring's complete bytes into a mapped file, without freeing them.
 
 use std::io;
+use std::ops::Range;
 
 use pagecache::fs::Mapping;
 use zerocopy::IntoBytes;
@@ -57,7 +58,7 @@ impl Ring {
         &self,
         waits: bool,
         mark: impl FnOnce(u64) -> Result<Mark, E>,
-        failed: impl Fn(io::Error) -> E,
+        failed: impl FnOnce(io::Error) -> E,
     ) -> Result<Reflection, E> {
         let lock = &self.mirror.mapping;
         let Some(mut mapping) = (if waits { Some(lock.lock()) } else { lock.try_lock() }) else {
@@ -65,25 +66,39 @@ impl Ring {
         };
         let Some(mapping) = &mut *mapping else { return Ok(Reflection::Absent) };
         let (drained, bytes) = (self.drained(), self.mirror_bytes());
-        let mut position = self.mirrored().max(drained);
+        let position = self.mirrored().max(drained);
         let end = self.lanes.lowest_bound(self.end()).max(position);
         if end - drained > bytes as u64 {
             return Ok(Reflection::Full);
-        } else if end == position {
-            return Ok(Reflection::Reached(end));
+        } else if end > position {
+            let mark = mark(end)?;
+            // SAFETY: the bytes are complete and not drained, and the lock keeps them so.
+            unsafe { self.copy_to(&mut **mapping, position..end, mark) }.map_err(failed)?;
         }
-        let mark = mark(end)?;
+        self.mirror.end.store(end, Ordering::Release);
+        Ok(Reflection::Reached(end))
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Ring::read`].
+    #[inline]
+    unsafe fn copy_to(
+        &self,
+        mapping: &mut dyn Mapping,
+        positions: Range<u64>,
+        mark: Mark,
+    ) -> io::Result<()> {
+        let (Range { start: mut position, end }, bytes) = (positions, self.mirror_bytes());
         while position < end {
             // The ring's length is a multiple of the mirror's, so no piece wraps in the ring.
             let offset = position as usize & (bytes - 1);
             let len = ((end - position) as usize).min(bytes - offset);
-            // SAFETY: the bytes are complete and not drained, and the lock keeps them so.
+            // SAFETY: the caller vouches for all of `positions`.
             let [piece, _] = unsafe { self.read(position..position + len as u64) };
-            mapping.write(piece, offset).map_err(&failed)?;
+            mapping.write(piece, offset)?;
             position += len as u64;
         }
-        mapping.write(mark.as_bytes(), bytes).map_err(failed)?;
-        self.mirror.end.store(end, Ordering::Release);
-        Ok(Reflection::Reached(end))
+        mapping.write(mark.as_bytes(), bytes)
     }
 }
