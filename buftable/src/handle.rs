@@ -126,7 +126,8 @@ impl<K: Key, H: KeyHasher<K>> BufTable<K, H> {
         dispatch!(table, remove(key, hash, frame))
     }
 
-    /// Makes `0..frames` the table's frames, and fits its memory to them.
+    /// Makes `0..frames` the table's frames, and fits its memory to them. About 3 bytes stay for
+    /// each frame that it has ever had.
     ///
     /// Unless the table's buckets suit the new size too, the caller moves every key, a bucket at a
     /// time. Other calls go on meanwhile. A shrink closes the surplus frames to inserts while it
@@ -164,7 +165,8 @@ impl<K: Key, H: KeyHasher<K>> BufTable<K, H> {
         self.len() == 0
     }
 
-    /// The memory that the table uses, before the operating system rounds it up to whole pages.
+    /// The memory that the table uses once its keys have touched it, before the operating system
+    /// rounds it up to whole pages.
     pub fn memory_bytes(&self) -> usize {
         size_of::<Shared<K, H>>() + dispatch!(&self.shared.table, memory_bytes())
     }

@@ -50,8 +50,8 @@ impl From<TableSize> for TableOptions {
 }
 
 impl<H> TableOptions<H> {
-    /// Lets the table grow to `frames_max`. Until it does, that costs addresses but no memory.
-    /// A maximum below the first size counts as that size.
+    /// Lets the table grow to `frames_max`. Until it does, that costs only addresses, and up to
+    /// 6 MiB where the system rounds to huge pages. A maximum below the first size counts as that size.
     pub fn frames_max(self, frames_max: usize) -> Self {
         Self { size: TableSize::new(self.size.frames(), frames_max), ..self }
     }

@@ -27,7 +27,8 @@ const EPOCHS_AHEAD_MAX: u64 = 1024;
 pub struct DroppedTail {
     /// Where the log now ends.
     pub end: Lsn,
-    /// About how many bytes had been written after that.
+    /// How many bytes are known to have been written after that. A write that never finished leaves
+    /// no mark, and only its whole records count.
     pub bytes: u64,
     /// The file that held the first of them.
     pub path: PathBuf,

@@ -21,7 +21,8 @@ pub enum Durability {
     /// It is on the disk, and survives a power cut.
     #[default]
     Sync,
-    /// It is with the operating system, and survives the death of the process.
+    /// It is with the operating system, and survives the death of the process. It usually gets
+    /// there through [a mapped file](LogOptions::mirror), under which a failing disk ends the process.
     Written,
     /// It is in memory. The background thread syncs it within 200 ms.
     Buffered,
