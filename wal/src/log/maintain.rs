@@ -38,7 +38,7 @@ impl Shared {
         result
     }
 
-    fn update_control(&self, change: impl FnOnce(&mut Control)) -> Result<()> {
+    pub(super) fn update_control(&self, change: impl FnOnce(&mut Control)) -> Result<()> {
         self.or_poison(|| self.storage.update_control(change))
     }
 

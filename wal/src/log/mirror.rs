@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use pagecache::fs::{Access, Mapping};
 
+use super::control::VERSION;
 use super::error::{LogError, Result};
 use super::format::{MARK_BYTES, Mark};
 use super::rescue::Rescued;
@@ -78,7 +79,7 @@ impl Shared {
                     spin_for(BACK_OFF, || false);
                     back_offs -= 1;
                 }
-                Reflection::Absent if self.try_attach_mirror() => {}
+                Reflection::Absent if self.try_attach_mirror()? => {}
                 Reflection::Absent | Reflection::Full => return self.write_to(target),
             }
         }
@@ -98,7 +99,15 @@ impl Shared {
     }
 
     #[cold]
-    fn try_attach_mirror(&self) -> bool {
+    fn try_attach_mirror(&self) -> Result<bool> {
+        // Not at the open, so that a log that needs no mirror stays open to the first release.
+        if self.storage.version() < VERSION {
+            self.update_control(|control| control.version = VERSION)?;
+        }
+        Ok(self.try_create_mirror())
+    }
+
+    fn try_create_mirror(&self) -> bool {
         let Some(mut state) = self.mirror.state.try_lock() else { return false };
         if state.removers > 0 || self.status().check_writable().is_err() {
             return false;
@@ -150,16 +159,19 @@ impl Shared {
         Ok(true)
     }
 
-    /// Lets the readers of a poisoned log, which writes no more, go on in the mirror. Returns where
-    /// that ends.
-    pub(super) fn read_on_in_mirror(&self) -> Result<u64> {
-        let (segments, end, start) =
-            (&self.storage.segments, self.ring.mirrored(), self.ring.drained());
+    /// Lets the readers of a poisoned log go on in the mirror. Returns where that ends, if it has more
+    /// than the segments.
+    pub(super) fn read_on_in_mirror(&self) -> Result<Option<u64>> {
+        // Once the write and the copy that may be under way are over, no other follows.
+        self.storage.tidy_tail(|_| Ok(()))?;
+        self.ring.set_mirror(None);
+        let (segments, start, end) =
+            (&self.storage.segments, self.ring.drained(), self.ring.mirrored());
         if start < end {
             let mirror = segments.dir.open(&segments.mirror_name(), Access::Read)?;
             *segments.rescued.lock() = Some(Rescued::read(&mirror, start)?);
         }
-        Ok(end)
+        Ok((start < end).then_some(end))
     }
 
     /// Returns once the mirror's file will not be touched again. The log counts as closed already.

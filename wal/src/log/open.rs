@@ -195,11 +195,6 @@ impl InspectedLog {
 
     pub(crate) fn open(mut self) -> Result<Log> {
         assert!(self.found.damage.is_none(), "only a salvage may drop synced records");
-        // A store has a version of its own, and must stay open to the first release until it has
-        // raised that.
-        if !self.options.belongs_to_store {
-            self.control.version = control::VERSION;
-        }
         let was_clean = self.recover()?;
         let Self { options, segments, control, file, lock, found } = self;
         let (ring, drain) = Ring::new(options.ring_bytes.next_power_of_two(), found.end)

@@ -78,10 +78,10 @@ impl Reader {
         // A poisoned log can still be read as far as it came. Readers read the files, so even a
         // buffered one needs its records written.
         let flushed = shared.flush(shared.ring.end(), durability);
-        let (epoch, mut limit) = (shared.storage.epoch(), shared.watermark(durability).position());
-        if durability != Durability::Sync && shared.status().is(State::Poisoned) {
-            limit = limit.max(shared.read_on_in_mirror()?);
-        }
+        let reads_mirror = durability != Durability::Sync && shared.status().is(State::Poisoned);
+        let mirrored = if reads_mirror { shared.read_on_in_mirror()? } else { None };
+        let epoch = shared.storage.epoch();
+        let limit = mirrored.unwrap_or_else(|| shared.watermark(durability).position());
         if position > limit {
             flushed?;
         }

@@ -73,6 +73,10 @@ impl Storage {
         self.control.lock().0.epochs.clone()
     }
 
+    pub(super) fn version(&self) -> u32 {
+        self.control.lock().0.version
+    }
+
     /// Whether the control file knows of no record, so that recovery would miss no lost segment.
     pub(super) fn is_recorded_as_empty(&self) -> bool {
         self.recorded.load(Ordering::Acquire) <= self.start()

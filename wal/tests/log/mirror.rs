@@ -259,3 +259,28 @@ fn a_write_that_fails_on_a_full_disk_is_not_taken_for_a_lack_of_space() {
     let error = log.append(&record(0, 1 << 20)).unwrap_err();
     assert!(log.is_poisoned() && !error.is_disk_full(), "{error}");
 }
+
+#[test]
+fn a_log_whose_cut_has_failed_is_not_read_past_the_cut() {
+    let (disk, log) = mirrored_log(0, 5);
+    log.wait(log.end(), wal::Durability::Sync).unwrap();
+    disk.inject(Ios::of(IoKind::Write).path_contains("control").nth(1), Fault::Fail);
+    log.cut_back(start_of(2)).unwrap_err();
+    assert_eq!(contents(&log), records(0..2));
+}
+
+#[test]
+fn a_write_that_outlasts_a_poisoning_confuses_no_reader() {
+    let (disk, log) = mirrored_log(0, 5);
+    append_all(&log.with_durability(Buffered), &records(5..8));
+    let pause = disk.pause(Ios::of(IoKind::Write).path_contains(".seg"));
+    thread::scope(|scope| {
+        scope.spawn(|| drop(log.read_from(log.start())));
+        pause.wait();
+        log.poison();
+        scope.spawn(|| assert!(contents(&log).len() >= 5));
+        thread::sleep(std::time::Duration::from_millis(20));
+        pause.resume();
+    });
+    assert_eq!(contents(&log), records(0..8));
+}

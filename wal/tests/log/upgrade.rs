@@ -1,7 +1,7 @@
 //! Logs that the first release wrote.
 
-use pagecache::fs::SimDisk;
-use wal::Lsn;
+use pagecache::fs::{IoKind, Ios, SimDisk};
+use wal::{Durability, Lsn};
 
 use crate::fixtures::{cut_at_every_io, load};
 use crate::support::*;
@@ -40,11 +40,17 @@ fn a_log_of_version_1_takes_more_records() {
 
 /// The first release refuses that version, and would not read the mirror.
 #[test]
-fn the_first_open_for_writing_raises_the_version_of_both_control_files() {
+fn the_version_of_both_control_files_is_raised_just_before_the_first_mirror() {
+    let versions =
+        |disk: &SimDisk| [0, 1].map(|it| disk.contents(format!("{DIR}/control.{it}")).unwrap()[8]);
     let disk = load(FIXTURES[0], DIR);
-    let _log = open(&disk);
-    let version = |name| disk.contents(format!("{DIR}/{name}")).unwrap()[8];
-    assert_eq!(["control.0", "control.1"].map(version), [2, 2]);
+    let log = open(&disk);
+    log.append(b"synced").unwrap();
+    assert_eq!(versions(&disk), [1, 1]);
+
+    let forks = disk.fork_before(Ios::of(IoKind::Map));
+    log.append_with(b"written", Durability::Written).unwrap();
+    assert_eq!(versions(&after_power_cut(&forks.try_recv().unwrap())), [2, 2]);
 }
 
 #[test]
