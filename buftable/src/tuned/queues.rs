@@ -18,10 +18,17 @@ const SPINS: u32 = if IS_MODEL { 0 } else { 200 };
 const NAP: Duration = Duration::from_micros(50);
 
 pub(super) struct Queues {
-    queues: Box<[Line<Turnstile>; QUEUES]>,
+    queues: Box<[Line<Entrance>; QUEUES]>,
     /// While any head sleeps, all changes queue, so that it cannot starve. Relaxed: it only chooses
     /// between two correct paths.
     sleepers: AtomicU32,
+}
+
+#[derive(Default)]
+struct Entrance {
+    turnstile: Turnstile,
+    /// The calls that are about to enter. Relaxed: it only tells a resize to stand back.
+    waiting: AtomicU32,
 }
 
 /// The head of a queue. No sweep moves that queue's keys meanwhile.
@@ -31,7 +38,7 @@ pub(super) struct Turn<'a> {
 }
 
 impl Queues {
-    pub const BYTES: usize = QUEUES * size_of::<Line<Turnstile>>();
+    pub const BYTES: usize = QUEUES * size_of::<Line<Entrance>>();
 
     pub fn new() -> Self {
         Self { queues: Box::new(std::array::from_fn(|_| Line::default())), sleepers: 0.into() }
@@ -43,7 +50,19 @@ impl Queues {
     }
 
     pub fn enter(&self, queue: Queue) -> Turn<'_> {
-        Turn { sleepers: &self.sleepers, _pass: self.queues[queue.0].0.enter() }
+        let Entrance { turnstile, waiting } = &self.queues[queue.0].0;
+        waiting.fetch_add(1, Relaxed);
+        let _pass = turnstile.enter();
+        waiting.fetch_sub(1, Relaxed);
+        Turn { sleepers: &self.sleepers, _pass }
+    }
+
+    /// For a resize, which comes straight back to one queue again and again. A call that had to go to
+    /// sleep behind it could take milliseconds to run again.
+    pub fn enter_after_others(&self, queue: Queue) -> Turn<'_> {
+        let waiting = &self.queues[queue.0].0.waiting;
+        (0..SPINS).take_while(|_| waiting.load(Relaxed) > 0).for_each(|_| std::hint::spin_loop());
+        self.enter(queue)
     }
 }
 

@@ -35,7 +35,11 @@ impl<K: Key> Tuned<K> {
         // Waits for the inserts that saw the old number.
         let shape = self.shape();
         for index in 0..shape.buckets() {
-            drop(self.queues.enter(shape.queue_of(index)).lock(self.buckets.at(index).header));
+            drop(
+                self.queues
+                    .enter_after_others(shape.queue_of(index))
+                    .lock(self.buckets.at(index).header),
+            );
         }
         let Some(frame) = self.claims.first_in(frames..before) else { return Ok(()) };
         self.claims.set_frames(before);
@@ -77,7 +81,8 @@ impl<K: Key> Tuned<K> {
     fn step(&self, shape: Shape, hasher: &impl KeyHasher<K>, entries: &mut Vec<(usize, Entry<K>)>) {
         let sweep = self.sweep().advanced();
         let index = shape.in_order_of(sweep, sweep.steps() - 1);
-        let (old, turn) = (self.buckets.at(index), self.queues.enter(shape.queue_of(index)));
+        let (old, turn) =
+            (self.buckets.at(index), self.queues.enter_after_others(shape.queue_of(index)));
         let lock = turn.lock(old.header);
         let home = |key: &K| shape.home(sweep, Place::of(hasher.hash(key)));
         entries.clear();

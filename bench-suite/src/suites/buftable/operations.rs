@@ -17,11 +17,6 @@ pub trait Calls {
 
     /// The frame of `key`.
     fn lookup(&self, key: &Self::Key) -> Option<FrameId>;
-    /// The frame of `key` if it is mapped, and otherwise any answer.
-    #[inline(always)]
-    fn hint(&self, key: &Self::Key) -> Option<FrameId> {
-        self.lookup(key)
-    }
     /// Maps `key` unless it is mapped.
     fn insert(&mut self, key: &Self::Key, frame: FrameId) -> bool;
     /// Unmaps `key` if it is mapped to `frame`.
@@ -29,18 +24,13 @@ pub trait Calls {
 }
 
 macro_rules! calls {
-    ($type:ty, $key:ty, $owner:ident, $hint:ident) => {
+    ($type:ty, $key:ty, $owner:ident) => {
         impl Calls for $type {
             type Key = $key;
 
             #[inline(always)]
             fn lookup(&self, key: &$key) -> Option<FrameId> {
                 $owner::lookup(self, key)
-            }
-
-            #[inline(always)]
-            fn hint(&self, key: &$key) -> Option<FrameId> {
-                $owner::$hint(self, key)
             }
 
             #[inline(always)]
@@ -55,8 +45,8 @@ macro_rules! calls {
         }
     };
 }
-calls!(&Table, Tag, Table, hint);
-calls!(Unlocked<'_, Tag, RandomHasher>, Hashed<Tag>, Unlocked, lookup);
+calls!(&Table, Tag, Table);
+calls!(Unlocked<'_, Tag, RandomHasher>, Hashed<Tag>, Unlocked);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operation {

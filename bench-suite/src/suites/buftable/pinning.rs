@@ -43,7 +43,7 @@ impl<C: Calls<Key = Tag>> Calls for Pinning<'_, C> {
 
     #[inline(always)]
     fn lookup(&self, tag: &Tag) -> Option<FrameId> {
-        let frame = self.table.hint(tag)?;
+        let frame = self.table.lookup(tag)?;
         let header = &self.headers[frame.get() as usize];
         // A pin acquires, and its end releases, as in a pool that does reuse its frames.
         header.pins.fetch_add(1, Acquire);
