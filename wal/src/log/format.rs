@@ -100,6 +100,8 @@ impl RecordHeader {
     const CONTINUES: u32 = 1 << 27;
     /// The value of the remaining bits, which rules out runs of zeros, of ones and of ASCII.
     const TAG: u32 = 0b1010 << 28;
+    /// The byte that holds the tag, and so is never zero.
+    pub(super) const TAG_OFFSET: u64 = 3;
 
     pub(super) fn new(salt: Salt, start: u64, len: usize, continues: bool, crc: u32) -> Self {
         let word = Self::TAG | if continues { Self::CONTINUES } else { 0 } | len as u32;

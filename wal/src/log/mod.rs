@@ -4,6 +4,7 @@
 //! of each. `append`, `flush`, `mirror`, `maintain` and `background` are the protocols that span
 //! them.
 
+mod adopt;
 mod append;
 mod background;
 mod control;

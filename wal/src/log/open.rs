@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use pagecache::Lsn;
 use pagecache::fs::{Access, Directory, Sharing};
-use zerocopy::IntoBytes;
 
+use super::adopt::{move_to_segments, rewrite_and_sync, sync_for_reading};
 use super::control::{self, Control};
 use super::dir::{Dir, LOCK_NAME, Lock, segment_name};
 use super::error::{LogError, Result};
@@ -16,13 +16,12 @@ use super::find_end::FoundEnd;
 use super::format::LogId;
 use super::handle::Log;
 use super::options::LogOptions;
-use super::rescue::Rescued;
 use super::ring::Ring;
-use super::scan::{READ_BYTES, Scanner};
+use super::scan::Scanner;
 use super::segments::Segments;
 use super::shared::Shared;
 use super::storage::Storage;
-use crate::dirs::{self, is_not_writable};
+use crate::dirs;
 use crate::twin_file::TwinFile;
 
 /// What [`LogOptions::salvage`] kept and what it gave up.
@@ -228,7 +227,7 @@ impl InspectedLog {
             tracing::info!(dir = %segments.dir.path().display(), end, "recovering a log");
             rewrite_and_sync(segments, synced, segments_end)?;
             if let Some(rescued) = &rescued {
-                write_and_sync(segments, rescued, segments_end..end)?;
+                move_to_segments(segments, rescued, segments_end..end)?;
             }
             control.end_at(end, epochs_ahead);
         }
@@ -263,54 +262,4 @@ fn find_or_create(dir: &Dir, options: &LogOptions) -> Result<(Lock, TwinFile<Con
     dir.sync_ancestors()?;
     let (id, start) = options.origin.unwrap_or_else(|| (LogId::random(), Lsn::default()));
     Ok((lock, file, Control::new(id, options.segment_bytes, start.get())))
-}
-
-/// What a killed writer left may be only in the cache, and a reader must not act on that.
-fn sync_for_reading(segments: &Segments, unsynced: Range<u64>, needs_mirror: bool) -> Result<()> {
-    let starts = segments.covering(unsynced).step_by(segments.bytes as usize);
-    let mirror = needs_mirror.then(|| segments.dir.open(&segments.mirror_name(), Access::Read));
-    let mut files = starts.map(|start| segments.open(start, Access::Read)).chain(mirror);
-    let synced = files.try_for_each(|file| file?.sync().and_then(|()| segments.dir.sync()));
-    match synced {
-        Err(LogError::Io { action: "sync", source, .. }) if is_not_writable(&source) => Ok(()),
-        outcome => outcome,
-    }
-}
-
-/// Makes the bytes from `position` to `end` durable. A sync alone would not do: after one has
-/// failed, the cache can hold bytes that it no longer means to write. So they are written again.
-fn rewrite_and_sync(segments: &Segments, mut position: u64, end: u64) -> Result<()> {
-    let mut chunk = vec![0; READ_BYTES.min(end.saturating_sub(position)) as usize];
-    while position < end {
-        let file = segments.open(position, Access::Write)?;
-        file.write(segments.header(position).as_bytes(), 0)?;
-        let stop = end.min(segments.end(position));
-        while position < stop {
-            let (len, offset) = (READ_BYTES.min(stop - position), segments.offset(position));
-            let chunk = &mut chunk[..len as usize];
-            if file.read(chunk, offset)? < chunk.len() {
-                return Err(file.damaged(offset));
-            }
-            file.write(chunk, offset)?;
-            position += len;
-        }
-        file.sync()?;
-    }
-    Ok(())
-}
-
-/// Moves the rescued bytes at `positions` to the segments. Their space was secured, though a power
-/// cut may have freed it again.
-fn write_and_sync(segments: &Segments, rescued: &Rescued, mut positions: Range<u64>) -> Result<()> {
-    while let Range { start, end } = positions
-        && start < end
-    {
-        let (file, stop) = (segments.writable(start)?.file, end.min(segments.end(start)));
-        file.write(segments.header(start).as_bytes(), 0)?;
-        file.write(rescued.get(start..stop), segments.offset(start))?;
-        file.sync()?;
-        segments.close_all_but(0..0);
-        positions.start = stop;
-    }
-    Ok(())
 }

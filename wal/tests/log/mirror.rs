@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::thread;
 
-use pagecache::fs::{Fault, IoKind, Ios, SimDisk, Survivors};
+use pagecache::fs::{Fault, IoKind, Ios, SimDisk, Survivors, Unsynced};
 use wal::Durability::{Buffered, Written};
 use wal::{Log, LogError, LogOptions};
 
@@ -283,4 +283,27 @@ fn a_write_that_outlasts_a_poisoning_confuses_no_reader() {
         pause.resume();
     });
     assert_eq!(contents(&log), records(0..8));
+}
+
+#[test]
+fn an_interrupted_recovery_revives_nothing_that_lay_behind_the_gap_that_the_mirror_fills() {
+    let (disk, log) = mirrored_log(0, 5);
+    append_all(&log.with_durability(Buffered), &records(5..12));
+    log.read_from(log.start()).unwrap();
+    let segment = place(start_of(0)).0;
+    disk.cut_power(Survivors::chosen(move |it| {
+        it != Unsynced::Sector { path: &segment, index: 1 }
+    }));
+
+    let disk = disk.restart();
+    let forks = disk.fork_before(Ios::changes());
+    assert!(contents(&open(&disk)) == records(0..5));
+    for (number, fork) in forks.try_iter().enumerate().collect::<Vec<_>>() {
+        assert_eq!(open(&fork.fork(0)).end(), start_of(5), "killed at {number}");
+        for seed in 0..20 {
+            let disk = fork.fork(seed);
+            disk.cut_power(Survivors::random());
+            assert_eq!(open(&disk.restart()).end(), start_of(5), "cut at {number}");
+        }
+    }
 }
