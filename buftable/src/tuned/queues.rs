@@ -11,14 +11,13 @@ use std::time::Duration;
 
 use super::header::{Header, Lock};
 use super::shape::{QUEUES, Queue};
-use crate::line::Line;
 use crate::sync::{IS_MODEL, Pass, Turnstile, thread};
 
 const SPINS: u32 = if IS_MODEL { 0 } else { 200 };
 const NAP: Duration = Duration::from_micros(50);
 
 pub(super) struct Queues {
-    queues: Box<[Line<Entrance>; QUEUES]>,
+    queues: Box<[Entrance; QUEUES]>,
     /// While any head sleeps, all changes queue, so that it cannot starve. Relaxed: it only chooses
     /// between two correct paths.
     sleepers: AtomicU32,
@@ -38,10 +37,10 @@ pub(super) struct Turn<'a> {
 }
 
 impl Queues {
-    pub const BYTES: usize = QUEUES * size_of::<Line<Entrance>>();
+    pub const BYTES: usize = QUEUES * size_of::<Entrance>();
 
     pub fn new() -> Self {
-        Self { queues: Box::new(std::array::from_fn(|_| Line::default())), sleepers: 0.into() }
+        Self { queues: Box::new(std::array::from_fn(|_| Entrance::default())), sleepers: 0.into() }
     }
 
     #[inline]
@@ -50,7 +49,7 @@ impl Queues {
     }
 
     pub fn enter(&self, queue: Queue) -> Turn<'_> {
-        let Entrance { turnstile, waiting } = &self.queues[queue.0].0;
+        let Entrance { turnstile, waiting } = &self.queues[queue.0];
         waiting.fetch_add(1, Relaxed);
         let _pass = turnstile.enter();
         waiting.fetch_sub(1, Relaxed);
@@ -60,7 +59,7 @@ impl Queues {
     /// For a resize, which comes straight back to one queue again and again. A call that had to go to
     /// sleep behind it could take milliseconds to run again.
     pub fn enter_after_others(&self, queue: Queue) -> Turn<'_> {
-        let waiting = &self.queues[queue.0].0.waiting;
+        let waiting = &self.queues[queue.0].waiting;
         (0..SPINS).take_while(|_| waiting.load(Relaxed) > 0).for_each(|_| std::hint::spin_loop());
         self.enter(queue)
     }

@@ -82,12 +82,14 @@ fn spoil_record_at(segments: &Segments, start: u64) -> Result<()> {
     if !segments.owns(position)? {
         return Ok(());
     }
-    // A zero may lie in a hole, which would need space. It may also be that of an earlier attempt,
-    // and not yet on the disk.
-    let mut byte = [0];
-    file.read(&mut byte, segments.offset(position))?;
-    if byte != [0] {
-        file.write(&[0], segments.offset(position))?;
+    let (mut byte, offset) = ([0], segments.offset(position));
+    if file.read(&mut byte, offset)? == 0 {
+        return Ok(());
     }
-    file.sync()
+    // Even over a zero, which may be that of an attempt whose sync failed. One that needs space
+    // lies in a hole.
+    match file.write(&[0], offset) {
+        Err(error) if error.is_disk_full() && byte == [0] => Ok(()),
+        written => written.and_then(|()| file.sync()),
+    }
 }

@@ -122,6 +122,10 @@ impl FoundEnd {
             // A record's check binds it to its position and its epoch, so what verifies in the
             // mirror is what the log had.
             found.end = Scanned::starting_at(end, segments, control)?.end;
+            if found.end > end && found.written < found.end + MARK_BYTES as u64 {
+                // It may be only the padding before a trailer.
+                found.written = found.end;
+            }
             if copied > found.written.max(found.end) {
                 let offset = segments.rescued.lock().as_ref().map(|it| it.offset(found.end));
                 (found.written, found.mirror_offset) = (copied, offset);

@@ -32,7 +32,6 @@ impl Shared {
         self.ring.quiesce();
         let result = self.cut_paused(end);
         self.status().unpause();
-        self.mirror.note_cut();
         self.quota.wake();
         self.wake_background();
         result
@@ -51,6 +50,7 @@ impl Shared {
             return Ok(());
         }
         self.storage.make_room_for_epoch()?;
+        self.unmap_mirror_for_cut(end);
         self.space.rewind(&self.storage, end..old_end, || self.rewind(end))
     }
 

@@ -49,11 +49,6 @@ impl MirrorFile {
         let next_attempt = if is_wanted { 0 } else { NEVER }.into();
         Self { next_attempt, state: FairMutex::new(State::default()) }
     }
-
-    /// After a cut, the position of the next attempt may be far away.
-    pub(super) fn note_cut(&self) {
-        _ = self.next_attempt.fetch_update(Relaxed, Relaxed, |at| (at != NEVER).then_some(0));
-    }
 }
 
 impl Shared {
@@ -102,14 +97,18 @@ impl Shared {
     fn try_attach_mirror(&self) -> Result<bool> {
         // Not at the open, so that a log that needs no mirror stays open to the first release.
         if self.storage.version() < VERSION {
-            self.update_control(|control| control.version = VERSION)?;
+            match self.update_control(|control| control.version = VERSION) {
+                // The close has written everything.
+                Err(LogError::Closed) => return Ok(false),
+                raised => raised?,
+            }
         }
         Ok(self.try_create_mirror())
     }
 
     fn try_create_mirror(&self) -> bool {
         let Some(mut state) = self.mirror.state.try_lock() else { return false };
-        if state.removers > 0 || self.status().check_writable().is_err() {
+        if state.removers > 0 || !self.status().admits_appends() {
             return false;
         } else if self.ring.has_mirror() {
             return true;
@@ -159,9 +158,8 @@ impl Shared {
         Ok(true)
     }
 
-    /// Lets the readers of a poisoned log go on in the mirror. Returns where that ends, if it has more
-    /// than the segments.
-    pub(super) fn read_on_in_mirror(&self) -> Result<Option<u64>> {
+    /// Lets the readers of a poisoned log go on in the mirror. Returns how far they may read.
+    pub(super) fn read_on_in_mirror(&self) -> Result<u64> {
         // Once the write and the copy that may be under way are over, no other follows.
         self.storage.tidy_tail(|_| Ok(()))?;
         self.ring.set_mirror(None);
@@ -171,7 +169,17 @@ impl Shared {
             let mirror = segments.dir.open(&segments.mirror_name(), Access::Read)?;
             *segments.rescued.lock() = Some(Rescued::read(&mirror, start)?);
         }
-        Ok((start < end).then_some(end))
+        Ok(self.survives_kill())
+    }
+
+    /// Comes before a cut to `end` of a log that is paused and synced. The next commit maps the
+    /// mirror again.
+    pub(super) fn unmap_mirror_for_cut(&self, end: u64) {
+        let _no_mapping = self.mirror.state.lock();
+        self.ring.set_mirror(None);
+        self.ring.forget_mirrored_after(end);
+        let soon = |position| (position != NEVER).then_some(0);
+        _ = self.mirror.next_attempt.fetch_update(Relaxed, Relaxed, soon);
     }
 
     /// Returns once the mirror's file will not be touched again. The log counts as closed already.

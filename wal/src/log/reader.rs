@@ -79,7 +79,7 @@ impl Reader {
         // buffered one needs its records written.
         let flushed = shared.flush(shared.ring.end(), durability);
         let reads_mirror = durability != Durability::Sync && shared.status().is(State::Poisoned);
-        let mirrored = if reads_mirror { shared.read_on_in_mirror()? } else { None };
+        let mirrored = reads_mirror.then(|| shared.read_on_in_mirror()).transpose()?;
         let epoch = shared.storage.epoch();
         let limit = mirrored.unwrap_or_else(|| shared.watermark(durability).position());
         if position > limit {

@@ -20,7 +20,8 @@ impl Rescued {
             vec![0; mirror.size()?.min((MIRROR_BYTES_MAX + MARK_BYTES) as u64) as usize];
         mirror.read(&mut bytes, 0)?;
         let mark = bytes.split_off(bytes.len().saturating_sub(MARK_BYTES));
-        let mut rescued = Self { start, bytes, mark };
+        // Twice, so that no record that verifies is cut off, wherever the segments end.
+        let mut rescued = Self { start, bytes: bytes.repeat(2), mark };
         let first = rescued.offset(start) as usize;
         rescued.bytes.rotate_left(first);
         Ok(rescued)
@@ -28,7 +29,7 @@ impl Rescued {
 
     /// Where the file has `position`.
     pub(super) fn offset(&self, position: u64) -> u64 {
-        position.checked_rem(self.bytes.len() as u64).unwrap_or(0)
+        position.checked_rem(self.bytes.len() as u64 / 2).unwrap_or(0)
     }
 
     /// The bytes at `positions`, which begin at or after its start, as far as it has them.

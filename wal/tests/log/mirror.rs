@@ -230,8 +230,10 @@ fn a_commit_counts_as_written_while_the_write_that_took_it_is_not_finished() {
         scope.spawn(|| log.read_from(end).unwrap());
         pause.wait();
         let outcome = log.wait(end, Written).map(|()| log.written());
+        log.poison();
+        let readable = contents(&log).len();
         pause.resume();
-        assert_eq!(outcome.unwrap(), end);
+        assert_eq!((outcome.unwrap(), readable), (end, 2));
     });
 }
 
@@ -290,12 +292,7 @@ fn an_interrupted_recovery_revives_nothing_that_lay_behind_the_gap_that_the_mirr
     let (disk, log) = mirrored_log(0, 5);
     append_all(&log.with_durability(Buffered), &records(5..12));
     log.read_from(log.start()).unwrap();
-    let segment = place(start_of(0)).0;
-    disk.cut_power(Survivors::chosen(move |it| {
-        it != Unsynced::Sector { path: &segment, index: 1 }
-    }));
-
-    let disk = disk.restart();
+    let disk = with_a_gap_in_the_segment(&disk);
     let forks = disk.fork_before(Ios::changes());
     assert!(contents(&open(&disk)) == records(0..5));
     for (number, fork) in forks.try_iter().enumerate().collect::<Vec<_>>() {
@@ -306,4 +303,50 @@ fn an_interrupted_recovery_revives_nothing_that_lay_behind_the_gap_that_the_mirr
             assert_eq!(open(&disk.restart()).end(), start_of(5), "cut at {number}");
         }
     }
+}
+
+/// Cuts the power so that the first sector of records is lost from the segment, and nothing else.
+fn with_a_gap_in_the_segment(disk: &SimDisk) -> SimDisk {
+    let path = place(start_of(0)).0;
+    disk.cut_power(Survivors::chosen(move |it| it != Unsynced::Sector { path: &path, index: 1 }));
+    disk.restart()
+}
+
+#[test]
+fn a_recovery_whose_sync_has_failed_leaves_the_same_end_to_the_next() {
+    for seed in 0..30 {
+        let (disk, log) = mirrored_log(seed, 5);
+        append_all(&log.with_durability(Buffered), &records(5..12));
+        log.read_from(log.start()).unwrap();
+        let disk = with_a_gap_in_the_segment(&disk);
+        disk.inject(Ios::of(IoKind::Sync).nth(0), Fault::Fail);
+        options(&disk).open(DIR).unwrap_err();
+        let segment_syncs = Ios::of(IoKind::Sync).path_contains(".seg");
+        disk.inject(
+            segment_syncs.nth(1),
+            Fault::PowerCut(Survivors::sectors(place(start_of(0)).0, [0, 1])),
+        );
+        options(&disk).open(DIR).unwrap_err();
+        assert_eq!(open(&disk.restart()).end(), start_of(5), "seed {seed}");
+    }
+}
+
+#[test]
+fn a_record_whose_end_wraps_onto_an_equal_byte_is_found_at_once() {
+    let (disk, log) = mirrored_log(0, 0);
+    // The first byte of its header is zero.
+    log.append(&record(0, 256)).unwrap();
+    log.read_from(log.start()).unwrap();
+    append_all(&log, &records(0..29));
+    let end = log.append(&[0; 113]).unwrap();
+    assert_eq!((end.get(), open(&with_a_gap_in_the_segment(&disk)).end()), (4097, end));
+}
+
+#[test]
+fn the_padding_of_a_write_that_the_mirror_replaces_is_no_dropped_tail() {
+    let (disk, log) = mirrored_log(0, 0);
+    (0..5).for_each(|seed| _ = log.append(&record(seed, 100)).unwrap());
+    log.read_from(log.start()).unwrap();
+    let recovered = open(&with_a_gap_in_the_segment(&disk));
+    assert_eq!((recovered.end(), recovered.dropped_tail()), (log.end(), None));
 }

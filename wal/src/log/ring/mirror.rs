@@ -14,7 +14,7 @@ use crate::sync::atomic::{AtomicU64, Ordering};
 pub(super) struct Mirror {
     /// Also held to move `drained`, so that the bytes that are being copied stay in the ring.
     pub(super) mapping: FairMutex<Option<Box<dyn Mapping>>>,
-    /// Stored under the lock with Release and loaded with Acquire, so that whoever sees a position
+    /// Stored with Release and loaded with Acquire, so that whoever sees a position
     /// comes after its copy.
     pub(super) end: AtomicU64,
 }
@@ -39,6 +39,11 @@ impl Ring {
     #[inline]
     pub(in crate::log) fn mirrored(&self) -> u64 {
         self.mirror.end.load(Ordering::Acquire)
+    }
+
+    /// There is no mapping, so nobody else stores the position.
+    pub(in crate::log) fn forget_mirrored_after(&self, end: u64) {
+        self.mirror.end.store(self.mirrored().min(end), Ordering::Release);
     }
 
     pub(in crate::log) fn has_mirror(&self) -> bool {

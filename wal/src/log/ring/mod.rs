@@ -158,13 +158,10 @@ impl Ring {
     }
 
     /// Moves a drained ring back to `end`. It must stay quiesced throughout.
-    pub(super) fn rewind(&self, _: &mut Drain, end: u64) {
+    pub(super) fn rewind(&self, drain: &mut Drain, end: u64) {
         assert_eq!(self.drained(), self.end(), "the ring is in use");
-        let _no_copy = self.mirror.mapping.lock();
         self.head.reset(end);
-        // Release pairs with `drained` and `mirrored`.
-        self.drained.store(end, Ordering::Release);
-        self.mirror.end.store(end, Ordering::Release);
+        self.set_drained(drain, end);
     }
 
     /// Gives back the memory of a drained ring. No appender may begin meanwhile.
