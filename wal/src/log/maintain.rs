@@ -50,7 +50,7 @@ impl Shared {
             return Ok(());
         }
         self.storage.make_room_for_epoch()?;
-        self.unmap_mirror_for_cut(end);
+        self.mirror.unmap_for_cut(&self.ring, end);
         self.space.rewind(&self.storage, end..old_end, || self.rewind(end))
     }
 
@@ -84,7 +84,7 @@ impl Shared {
             if self.status().is(State::ReadOnly) { Ok(()) } else { self.sync_and_mark_closed() };
         self.fail_waiters();
         // In this order, so that no write can follow the release of the directory.
-        self.close_mirror();
+        self.mirror.close(&self.ring);
         self.storage.close();
         self.space.close(&self.storage);
         *directory_lock = None;

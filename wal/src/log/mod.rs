@@ -19,6 +19,7 @@ mod handle;
 mod loom_models;
 mod maintain;
 mod mirror;
+mod mirror_file;
 mod open;
 mod options;
 mod quota;

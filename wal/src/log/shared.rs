@@ -8,7 +8,7 @@ use pagecache::{Lsn, Worker};
 
 use super::dir::Lock;
 use super::error::{LogError, Result};
-use super::mirror::MirrorFile;
+use super::mirror_file::MirrorFile;
 use super::options::{Durability, LogOptions};
 use super::quota::Quota;
 use super::ring::Ring;

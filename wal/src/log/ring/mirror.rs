@@ -8,16 +8,7 @@ use zerocopy::IntoBytes;
 
 use super::Ring;
 use crate::log::format::{MIRROR_BYTES_MAX, Mark};
-use crate::sync::FairMutex;
-use crate::sync::atomic::{AtomicU64, Ordering};
-
-pub(super) struct Mirror {
-    /// Also held to move `drained`, so that the bytes that are being copied stay in the ring.
-    pub(super) mapping: FairMutex<Option<Box<dyn Mapping>>>,
-    /// Stored with Release and loaded with Acquire, so that whoever sees a position
-    /// comes after its copy.
-    pub(super) end: AtomicU64,
-}
+use crate::sync::atomic::Ordering;
 
 /// What came of [`Ring::reflect`].
 pub(in crate::log) enum Reflection {

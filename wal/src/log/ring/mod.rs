@@ -15,10 +15,10 @@ use std::ops::Range;
 use std::sync::atomic::AtomicU8;
 
 use crossbeam::utils::CachePadded;
+use pagecache::fs::Mapping;
 use pagecache::memory::{Region, prefetch_to_write};
 
 use self::lanes::{Lane, Lanes, WhenTaken};
-use self::mirror::Mirror;
 pub(super) use self::mirror::Reflection;
 #[cfg(feature = "reference")]
 use crate::reference::{INSERTION_LOCKS, SpinHead};
@@ -38,6 +38,14 @@ pub(super) struct Ring {
     /// Lets loom check the accesses to `bytes`.
     #[cfg(all(test, dbparts_loom))]
     shadow: shadow::Shadow,
+}
+
+struct Mirror {
+    /// Also held to move `drained`, so that the bytes that are being copied stay in the ring.
+    mapping: FairMutex<Option<Box<dyn Mapping>>>,
+    /// Stored with Release and loaded with Acquire, so that whoever sees a position
+    /// comes after its copy.
+    end: AtomicU64,
 }
 
 /// The right to take bytes out of a ring. Each ring has exactly one.
