@@ -35,11 +35,8 @@ impl<K: Key> Tuned<K> {
         // Waits for the inserts that saw the old number.
         let shape = self.shape();
         for index in 0..shape.buckets() {
-            drop(
-                self.queues
-                    .enter_after_others(shape.queue_of(index))
-                    .lock(self.buckets.at(index).header),
-            );
+            let turn = self.queues.enter_after_others(shape.queue_of(index));
+            drop(turn.lock(self.buckets.at(index).header));
         }
         let Some(frame) = self.claims.first_in(frames..before) else { return Ok(()) };
         self.claims.set_frames(before);
@@ -48,9 +45,9 @@ impl<K: Key> Tuned<K> {
 
     fn begin_sweep(&self, sweep: Sweep) {
         let (shape, buckets) = (self.shape(), sweep.target());
-        // Nobody else writes the new buckets yet, so their page faults are taken outside the locks.
-        // A reader who is still in one from before a shrink, and meets these writes, then sees the
-        // edit that emptied it.
+        // Nobody else writes the new buckets yet, so writes to each header and last slot take their
+        // page faults outside the locks. A reader who is still in one from before a shrink, and meets
+        // these writes, then sees the edit that emptied it.
         fence(Release);
         for bucket in (shape.buckets()..buckets).map(|index| self.buckets.at(index)) {
             assert!(bucket.header.read().used_slots().next().is_none(), "a new bucket has keys");

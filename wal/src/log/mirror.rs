@@ -57,10 +57,7 @@ impl Shared {
         // Not earlier: an appender who fails poisons the log, and then leaves a hole.
         let mark =
             |end| self.status().check_not_poisoned().map(|()| Mark::new(self.storage.salt(), end));
-        let failed = |error| {
-            let segments = &self.storage.segments;
-            LogError::io("write", segments.mirror_path(), error)
-        };
+        let failed = |error| LogError::io("write", self.storage.segments.mirror_path(), error);
         self.or_poison(|| self.ring.reflect(waits, mark, failed))
     }
 

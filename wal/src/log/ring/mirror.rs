@@ -41,7 +41,8 @@ impl Ring {
         self.mirror.mapping.lock().is_some()
     }
 
-    /// `mapping` has [`Ring::mirror_bytes`], and then a mark. It must hold all that is mirrored and not yet drained.
+    /// `mapping` has [`Ring::mirror_bytes`], and then a mark. It must hold all that is mirrored and
+    /// not yet drained.
     pub(in crate::log) fn set_mirror(&self, mapping: Option<Box<dyn Mapping>>) {
         let _unmapped_outside_the_lock =
             std::mem::replace(&mut *self.mirror.mapping.lock(), mapping);
