@@ -90,7 +90,8 @@ fn merge(
         let survivors = survivors.ok_or(ArrowError::DictionaryKeyOverflowError)?;
         keys.iter_mut().for_each(|key| *key = survivors[*key]);
     }
-    let values = if used.is_empty() {
+    // A struct or a list is gathered even for no rows, so that a dictionary within it stays shared.
+    let values = if used.is_empty() && !values[0].data_type().is_nested() {
         new_empty_array(values[0].data_type())
     } else {
         gather_values(&values, &used)?
@@ -120,4 +121,53 @@ fn drop_repeats(values: &[&dyn Array], used: &mut Vec<(usize, usize)>) -> Option
         })
     };
     Some(all.into_iter().map(position).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow_array::{
+        DictionaryArray, Int8Array, Int32Array, RecordBatch, StringArray, StructArray,
+        new_null_array,
+    };
+    use arrow_schema::Field;
+
+    use super::*;
+    use crate::arrow::batches::copy_rows;
+
+    /// A NULL from each of two separate dictionaries.
+    fn copy_nulls(values: impl Fn() -> ArrayRef) -> ArrayRef {
+        let batches = [0, 1].map(|_| {
+            let column = DictionaryArray::new(Int32Array::from(vec![None, Some(0)]), values());
+            RecordBatch::try_from_iter([("column", Arc::new(column) as ArrayRef)]).unwrap()
+        });
+        Arc::clone(copy_rows(&batches, &[(0, 0), (1, 0)]).unwrap()[0].column(0))
+    }
+
+    #[test]
+    fn a_copy_of_only_nulls_keeps_the_shared_dictionary_within_its_values() {
+        let words: ArrayRef = Arc::new(StringArray::from(vec!["a", "b"]));
+        let copy = copy_nulls(|| {
+            let inner = DictionaryArray::new(Int8Array::from(vec![1]), Arc::clone(&words));
+            let field = Arc::new(Field::new("inner", inner.data_type().clone(), true));
+            Arc::new(StructArray::from(vec![(field, Arc::new(inner) as ArrayRef)]))
+        });
+        let inner = copy.as_any_dictionary().values().as_struct().column(0).as_any_dictionary();
+        assert!(inner.values().to_data().ptr_eq(&words.to_data()));
+    }
+
+    #[test]
+    fn only_nulls_are_copied_from_dictionaries_of_any_nested_values() {
+        for name in [
+            "List(Utf8View)",
+            "LargeListView(Boolean)",
+            "FixedSizeList(2 x Dictionary(Int8, Utf8))",
+            r#"Struct("a": Int32, "b": Utf8, "c": Null, "d": FixedSizeBinary(3))"#,
+            r#"Union(Dense, 0: ("a": Int32), 1: ("b": Utf8))"#,
+            r#"Struct("a": RunEndEncoded("run_ends": non-null Int32, "values": Utf8))"#,
+        ] {
+            let data_type: DataType = name.parse().unwrap();
+            let copy = copy_nulls(|| new_null_array(&data_type, 1));
+            assert_eq!((copy.len(), copy.null_count()), (2, 2), "{name}");
+        }
+    }
 }
