@@ -5,6 +5,8 @@ use std::io;
 use pagecache::PageId;
 use wal::{LogError, StoreError};
 
+use crate::format::TypeNames;
+
 /// The result of a call on an index.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -84,6 +86,49 @@ pub enum Error {
     NotAnIndex {
         /// The name.
         name: String,
+    },
+
+    /// The index was made with other types. [`TypedIndex::retype`](crate::TypedIndex::retype) changes
+    /// them.
+    #[error("index {name:?} was made with the types {stored}, not {wanted}")]
+    #[non_exhaustive]
+    WrongTypes {
+        /// The index.
+        name: String,
+        /// The types that it has.
+        stored: Box<TypeNames>,
+        /// Those that it was opened with.
+        wanted: Box<TypeNames>,
+    },
+
+    /// The index holds bytes of no known type. [`TypedIndex::retype`](crate::TypedIndex::retype) gives
+    /// it types.
+    #[error("index {name:?} was made without types; `TypedIndex::retype` gives it some")]
+    #[non_exhaustive]
+    Untyped {
+        /// The index.
+        name: String,
+    },
+
+    /// A [`Codec`](crate::Codec) refused a key or a value.
+    #[error("cannot encode a {codec}: {source}")]
+    #[non_exhaustive]
+    Encode {
+        /// Its name.
+        codec: String,
+        /// Its reason.
+        source: Box<dyn std::error::Error + Send + Sync>,
+    },
+
+    /// A [`Codec`](crate::Codec) refused stored bytes. They were written as bytes, or the type has
+    /// changed since.
+    #[error("cannot decode a stored {codec}: {source}")]
+    #[non_exhaustive]
+    Decode {
+        /// Its name.
+        codec: String,
+        /// Its reason.
+        source: Box<dyn std::error::Error + Send + Sync>,
     },
 
     /// A later release wrote the index.

@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::format::ops::{self, FILE_KIND};
 use crate::format::{
     Bucket, DirectoryPage, ENTRIES, FORMAT_VERSION, HashRange, INITIALISED, LOAD, Link, META_PAGE,
-    Malformed, Meta, Settings, Totals, is_fixed,
+    Malformed, Meta, Settings, Totals, TypeNames, is_fixed,
 };
 
 /// It follows the metapage and the first bitmap and directory pages.
@@ -151,6 +151,25 @@ impl IndexFile {
             self.is_current.store(true, Relaxed);
         }
         Ok((meta, body))
+    }
+
+    pub fn types(&self) -> Result<Option<TypeNames>> {
+        TypeNames::of(&*self.read(META_PAGE)?).map_err(self.blame(META_PAGE))
+    }
+
+    /// Stores what `update` makes of the present types, and returns that.
+    pub fn update_types(
+        &self,
+        update: impl Fn(Option<TypeNames>) -> TypeNames,
+    ) -> Result<TypeNames> {
+        self.retry_for_space(|| {
+            let mut change = self.change();
+            let held = change.latch(self, META_PAGE)?;
+            let types = update(TypeNames::of(change.page(held)).map_err(self.blame(META_PAGE))?);
+            change.write(held, TypeNames::OFFSET, &types.encode());
+            change.commit()?;
+            Ok(types)
+        })
     }
 
     /// Whether the metapage has been seen to be of the present version.

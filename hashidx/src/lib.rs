@@ -1,3 +1,4 @@
+#![cfg_attr(docsrs, feature(doc_cfg))]
 #![doc = include_str!("../README.md")]
 //!
 //! # Invariants
@@ -29,6 +30,7 @@ mod space;
 mod stats;
 mod tree;
 mod txn;
+mod typed;
 mod upkeep;
 mod v1;
 mod values;
@@ -37,7 +39,7 @@ mod write;
 pub use bulk::{BulkLoad, OnExisting};
 pub use check::{CheckReport, Problem};
 pub use error::{Error, Result};
-pub use format::{ENTRY_BYTES_MAX, KEY_BYTES_MAX, Keys, VALUE_BYTES_MAX};
+pub use format::{ENTRY_BYTES_MAX, KEY_BYTES_MAX, Keys, TypeNames, VALUE_BYTES_MAX};
 pub use handle::options::{
     DEFAULT_CACHE_BYTES, DEFAULT_NAME, IndexOptions, index_names, pool_options, store_options,
 };
@@ -45,6 +47,10 @@ pub use handle::{HashIndex, Snapshot, Transaction, TransactionIndex, commit_toge
 pub use read::{Scan, ValueReader, Values};
 pub use salvage::{Salvage, SalvagedIndex, salvage, salvage_on};
 pub use stats::Stats;
+#[cfg(feature = "serde")]
+pub use typed::Serde;
+pub use typed::{Canonical, Codec, CodecError};
+pub use typed::{TypedBulkLoad, TypedIndex, TypedSnapshot, TypedTransaction};
 pub use wal::{self, Durability};
 pub use write::{Batch, Commit, LAG_BYTES_MAX};
 
@@ -55,3 +61,5 @@ static_assertions::assert_impl_all!(BulkLoad: Send);
 static_assertions::assert_impl_all!(Error: Send, Sync);
 static_assertions::assert_impl_all!(Snapshot: Send, Sync, Clone);
 static_assertions::assert_impl_all!(Transaction<'static>: Send);
+static_assertions::assert_impl_all!(TypedIndex<u64, String>: Send, Sync, Clone);
+static_assertions::assert_impl_all!(TypedSnapshot<u64, String>: Send, Sync, Clone);

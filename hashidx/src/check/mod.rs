@@ -42,6 +42,7 @@ pub struct CheckReport {
 
 fn check_index(file: &IndexFile, findings: &mut Findings, has_exact_totals: bool) -> Result<()> {
     let (meta, totals, pages) = (file.meta()?, file.totals()?, file.page_count());
+    findings.attempt(|_| file.types().map(drop))?;
     let (dead_bytes, empty_trees) =
         (file.tally(DEAD_BYTES), file.tally(EMPTY_TREES).wrapping_sub(1));
     findings.uses = vec![Use::None; pages as usize];

@@ -15,6 +15,7 @@ mod pointer;
 mod record;
 mod slots;
 mod tree;
+mod types;
 mod value_page;
 
 pub(crate) use chain::{ChainPage, Found, Room, load_of};
@@ -33,6 +34,7 @@ pub use record::{ENTRY_BYTES_MAX, KEY_BYTES_MAX, VALUE_BYTES_MAX};
 pub(crate) use record::{Head, LINKS_PER_TABLE, PART_BYTES, PartHeader, PartPage, Shape};
 pub(crate) use slots::{Slot, SlotSet, Tag};
 pub(crate) use tree::{BranchPage, CHILDREN_MAX, Child, copies, encode_copies};
+pub use types::TypeNames;
 pub(crate) use value_page::{
     FRAGMENTS_BYTES, Fragment, NARROW_BYTES_MAX, Owner, ValuePage, WideHeader,
 };

@@ -10,7 +10,7 @@ use crate::bulk::BulkLoad;
 use crate::check::{CheckReport, check};
 use crate::error::{Error, Result};
 use crate::file::IndexFile;
-use crate::format::Keys;
+use crate::format::{Keys, TypeNames};
 use crate::read::{Cursor, IndexView, OwnedView, Scan, ValueReader, Values};
 use crate::stats::Stats;
 use crate::upkeep::{self, Writer};
@@ -65,7 +65,7 @@ impl HashIndex {
         &self.writer.buckets
     }
 
-    pub(super) fn file(&self) -> &IndexFile {
+    pub(crate) fn file(&self) -> &IndexFile {
         &self.buckets().file
     }
 
@@ -122,6 +122,20 @@ impl HashIndex {
     /// What the index stores of its keys.
     pub fn keys(&self) -> Keys {
         self.file().settings.keys
+    }
+
+    /// The types that a [`TypedIndex`](crate::TypedIndex) has given the index, if any. This handle
+    /// reads and writes bytes, whatever they are.
+    pub fn types(&self) -> Result<Option<TypeNames>> {
+        self.view().confirmed(self.file().types()?)
+    }
+
+    pub(crate) fn update_types(
+        &self,
+        update: impl Fn(Option<TypeNames>) -> TypeNames,
+    ) -> Result<TypeNames> {
+        let types = self.file().update_types(update)?;
+        wait_for_all(&self.store, self.durability).map(|_| types)
     }
 
     /// Closes the whole store, so that the next open needs no recovery. All its handles fail from

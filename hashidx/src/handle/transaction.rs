@@ -127,7 +127,7 @@ impl<'a> Transaction<'a> {
     }
 
     #[inline]
-    fn home(&self) -> TransactionIndex<'_, 'a> {
+    pub(crate) fn home(&self) -> TransactionIndex<'_, 'a> {
         TransactionIndex { txn: &self.0, part: PartId::HOME }
     }
 

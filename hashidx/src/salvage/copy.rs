@@ -36,7 +36,7 @@ pub struct SalvagedIndex {
     pub keyless_values: u64,
     /// Values whose entry was readable, but not all of the pages that held them. They are not copied.
     pub unreadable_values: u64,
-    /// Whether the metapage was lost. The new index then has the default options, and if the old
+    /// Whether the metapage was lost. The new index then has the default options and no types, and if the old
     /// one was hash-only, its keys are hashes under a seed that nobody knows.
     pub has_lost_options: bool,
     /// Whether the pages were from different moments. Entries that were moving between pages may be
@@ -63,6 +63,9 @@ pub(super) fn index(pages: &Pages, store: &Store, name: &str) -> Result<Salvaged
         file::find(store, name)?,
         settings.unwrap_or_default(),
     )?)?;
+    if let Some(types) = pages.types() {
+        new.buckets.file.update_types(|_| types.clone())?;
+    }
     let report = SalvagedIndex {
         name: name.to_owned(),
         has_lost_options: settings.is_none(),

@@ -10,7 +10,9 @@ use wal::{RawFile, StoreFile};
 
 use crate::error::{Error, Result};
 use crate::file::check_version;
-use crate::format::{ChainPage, HashRange, KeyHash, Kind, META_PAGE, Malformed, Meta, Settings};
+use crate::format::{
+    ChainPage, HashRange, KeyHash, Kind, META_PAGE, Malformed, Meta, Settings, TypeNames,
+};
 use crate::v1::ListPage;
 use crate::values;
 
@@ -46,6 +48,11 @@ impl Pages {
         let Ok(Some(body)) = self.read(META_PAGE) else { return Ok(None) };
         check_version(&body, self.recovered.as_ref().map_or("", StoreFile::name))?;
         Ok(Meta::of(&body).ok().map(Meta::settings))
+    }
+
+    pub fn types(&self) -> Option<TypeNames> {
+        let body = self.read(META_PAGE).ok()??;
+        Meta::of(&body).and_then(|_| TypeNames::of(&body)).ok()?
     }
 }
 
