@@ -51,6 +51,7 @@ async fn the_join_files_pass_with_the_rule_on() -> Result<()> {
     writeln!(io::stderr(), "{} sqllogictest files: {tally:?}", files.len())?;
     assert!(failures.is_empty(), "{}", failures.join("\n"));
     assert!(tally.with_our_join >= 450);
+    assert_eq!(tally.with_stock_join, 0);
     Ok(())
 }
 
