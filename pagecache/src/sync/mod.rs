@@ -7,6 +7,7 @@
 mod fair_mutex;
 mod fair_rwlock;
 #[cfg(feature = "_testing")]
+#[doc(hidden)]
 pub mod model;
 mod mutex;
 pub mod native;
