@@ -1,11 +1,14 @@
 //! The user's own keys.
 
+use std::fmt;
+use std::fs::File;
+use std::io::Read;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
-use std::{fmt, fs};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
+use encoding_rs_io::DecodeReaderBytesBuilder;
 
 const UTF8_BOM: &[u8] = b"\xEF\xBB\xBF";
 
@@ -21,12 +24,13 @@ struct Lines {
 
 impl Keys {
     pub(crate) fn read(path: &Path) -> Result<Self> {
-        let keys = fs::read(path).map_err(anyhow::Error::from).and_then(Self::parse);
+        let keys = File::open(path).map_err(anyhow::Error::from).and_then(Self::parse);
         keys.with_context(|| format!("cannot read keys from {}", path.display()))
     }
 
-    fn parse(text: Vec<u8>) -> Result<Self> {
-        refuse_other_encodings(&text)?;
+    fn parse(file: impl Read) -> Result<Self> {
+        let mut text = Vec::new();
+        DecodeReaderBytesBuilder::new().utf8_passthru(true).build(file).read_to_end(&mut text)?;
         let mut spans = Vec::new();
         let mut start = 0;
         for line in text.split(|&byte| byte == b'\n' || byte == b'\r') {
@@ -70,26 +74,12 @@ impl fmt::Debug for Keys {
     }
 }
 
-/// Keys are bytes, so any encoding will do in which a line ends with one byte.
-fn refuse_other_encodings(text: &[u8]) -> Result<()> {
-    match text {
-        [0xFF, 0xFE, 0, 0, ..] | [0, 0, 0xFE, 0xFF, ..] => {
-            bail!("the file is UTF-32; save it as UTF-8")
-        }
-        [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] => bail!("the file is UTF-16; save it as UTF-8"),
-        _ if text.contains(&0) => bail!(
-            "the file has NUL bytes, so it is UTF-16, compressed or binary; save it as UTF-8 text"
-        ),
-        _ => Ok(()),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     fn parse(text: &[u8]) -> Result<Vec<Vec<u8>>> {
-        Ok(Keys::parse(text.to_vec())?.iter().map(<[u8]>::to_vec).collect())
+        Ok(Keys::parse(text)?.iter().map(<[u8]>::to_vec).collect())
     }
 
     #[test]
@@ -108,20 +98,22 @@ mod tests {
     }
 
     #[test]
+    fn a_byte_order_mark_says_how_to_decode() {
+        for bytes_of in [u16::to_le_bytes, u16::to_be_bytes] {
+            let text: Vec<_> = "\u{feff}Zoë\r\n語\r\n".encode_utf16().flat_map(bytes_of).collect();
+            assert_eq!(parse(&text).unwrap(), ["Zoë", "語"].map(str::as_bytes));
+        }
+    }
+
+    #[test]
     fn keys_keep_their_bytes() {
         assert_eq!(parse(b" a \nZo\xEB\n").unwrap(), [b" a ", b"Zo\xEB"]);
     }
 
     #[test]
     fn a_useless_file_is_refused_with_the_cause() {
-        for (text, cause) in [
-            (&b""[..], "is empty"),
-            (b"\xEF\xBB\xBF\r\n \n", "only blank lines"),
-            (b"\xFF\xFEa\0\n\0", "is UTF-16;"),
-            (b"\xFE\xFF\0a\0\n", "is UTF-16;"),
-            (b"a\0\n\0", "UTF-16, compressed or binary"),
-            (b"\xFF\xFE\0\0a\0\0\0", "UTF-32"),
-        ] {
+        for (text, cause) in [(&b""[..], "is empty"), (b"\xEF\xBB\xBF\r\n \n", "only blank lines")]
+        {
             let message = parse(text).unwrap_err().to_string();
             assert!(message.contains(cause), "{text:?}: {message}");
         }

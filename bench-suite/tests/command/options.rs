@@ -47,7 +47,6 @@ fn a_bad_choice_is_explained_before_anything_runs() {
     let folder = Folder::new();
     fs::write(folder.path("keys"), "ada").unwrap();
     fs::write(folder.path("empty"), "").unwrap();
-    fs::write(folder.path("wide"), b"\xFF\xFEa\0").unwrap();
     for (args, message) in [
         ("stedy", "unknown suite `stedy`; the suites are steady, shared, words, trouble"),
         ("steady/remove", "no case starts with `steady/remove`"),
@@ -63,7 +62,6 @@ fn a_bad_choice_is_explained_before_anything_runs() {
         ("steady --markdown absent/s.md", "cannot write the report to absent/s.md"),
         ("--keys absent", "cannot read keys from absent: No such file"),
         ("--keys empty", "cannot read keys from empty: the file is empty"),
-        ("--keys wide", "cannot read keys from wide: the file is UTF-16"),
     ] {
         let stderr = folder.fail(args).stderr;
         assert!(stderr.starts_with("error: ") && stderr.contains(message), "{args}: {stderr}");

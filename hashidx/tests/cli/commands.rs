@@ -29,6 +29,28 @@ fn get_prints_a_value_a_line() {
 }
 
 #[test]
+fn put_replaces_a_keys_values_and_a_mistyped_file_changes_nothing() {
+    let sandbox = Sandbox::loaded("a\t1\na\t2\n");
+    write(&sandbox.path("photo"), b"\xFF\xFE\r\n");
+    sandbox.run("put db a photo").exits(0).says("removed 2 entries");
+    for dir in ["db", "new"] {
+        let ran = sandbox.run(&format!("put {dir} a foto")).exits(2);
+        ran.says("cannot read foto").says("printf VALUE | hashidx put");
+    }
+    sandbox.run("put db a .").exits(2).says("is a directory");
+    assert_eq!(sandbox.entries("db"), sorted([(&b"a"[..], &b"\xFF\xFE\r\n"[..])]));
+    assert!(!sandbox.path("new").exists());
+}
+
+#[test]
+fn completions_know_the_commands_and_their_options() {
+    for shell in ["bash", "elvish", "fish", "powershell", "zsh"] {
+        let ran = Sandbox::new().run(&format!("completions {shell}")).exits(0);
+        ran.says("salvage").says("no-header");
+    }
+}
+
+#[test]
 fn remove_takes_a_key_or_one_value() {
     let sandbox = Sandbox::loaded("a\t1\na\t1\na\t2\nb\t3\nb\t4\n");
     sandbox.run("remove db a 1").exits(0).says("removed 1 entry");

@@ -6,7 +6,7 @@ use hashidx::wal::LogOptions;
 use hashidx::{IndexOptions, KEY_BYTES_MAX, Keys};
 use pagecache::fs::{Fault, IoKind, Ios, SimDisk, Survivors};
 
-use crate::program::{Ran, Sandbox, numbered_lines, sorted, write};
+use crate::program::{Sandbox, in_utf16, numbered_lines, sorted, write};
 
 #[test]
 fn load_adds_from_a_file_or_standard_input() {
@@ -25,6 +25,7 @@ fn line_ends_marks_and_blank_lines_change_nothing() {
         "a\t1\nZoë\t2",
         "a\t1\r\nZoë\t2\r\n",
         "a\t1\r\nZoë\t2\r",
+        "a\t1\r\rZoë\t2\r",
         "\u{feff}a\t1\n\u{feff}Zoë\t2\n",
         "\u{feff}\r\n\na\t1\n \n\t\r\nZoë\t2\n\n",
     ] {
@@ -70,34 +71,53 @@ fn a_bad_line_stops_the_load_and_nothing_is_stored() {
 }
 
 #[test]
-fn other_encodings_are_refused_by_name() {
-    let units = |text: &'static str| text.encode_utf16();
-    let mut inputs = vec![(b"a\t1\rb\t2\r".to_vec(), "carriage return")];
-    for text in ["\u{feff}a\t1\n", "a\t1\r\n", "\r\n語\t語\n", "\n語\t語"] {
-        inputs.push((units(text).flat_map(u16::to_le_bytes).collect(), "UTF-16"));
-        inputs.push((units(text).flat_map(u16::to_be_bytes).collect(), "UTF-16"));
-    }
-    let sandbox = Sandbox::new();
-    for (input, cause) in inputs {
-        sandbox
-            .feed("load db", input)
-            .exits(2)
-            .says(cause)
-            .says("line ")
-            .says("nothing was stored");
+fn a_byte_order_mark_says_how_to_decode() {
+    for text in in_utf16("a\t1\r\n語\t𝄞\r\n") {
+        assert_eq!(Sandbox::loaded(text).entries("db"), sorted([("a", "1"), ("語", "𝄞")]));
     }
 }
 
 #[test]
+fn what_dump_wrote_loads_under_any_name() {
+    let sandbox = Sandbox::loaded(b"\"a\t\xE9,\"\n");
+    let dump = sandbox.run("dump db -d ,").exits(0).bytes;
+    for name in ["rows.tsv", "rows.txt", "rows.csv", "rows.jsonl"] {
+        write(&sandbox.path(name), &dump);
+    }
+    write(&sandbox.path("plain.csv"), "a\t1\n");
+    for refused in ["plain.csv", "plain.csv -d ::", "rows.csv -d ,", "rows.jsonl -d ,"] {
+        sandbox.run(&format!("load other {refused}")).exits(2).says("--format lines");
+    }
+    for file in ["rows.tsv", "rows.txt", "rows.csv --format lines", "rows.jsonl --format lines"] {
+        sandbox.run(&format!("load copy {file} -d , --replace")).exits(0).says("stored 1 entry");
+        assert_eq!(sandbox.entries("copy"), sandbox.entries("db"));
+    }
+}
+
+#[test]
+fn an_option_that_the_format_would_ignore_is_refused() {
+    let sandbox = Sandbox::loaded("a\t1\n");
+    for (command, cause) in [
+        ("load new --format lines --key a", "--key is for"),
+        ("load new --format mdb --key a", "--key is for"),
+        ("load new --format jsonl --no-header", "--no-header is for"),
+        ("load new --format jsonl -d ,", "--delimiter is for"),
+        ("load new --database a", "--database is for"),
+        ("load new --value a", "--key <NAME>"),
+        ("load new --key a --no-header", "cannot be used with"),
+        ("load new --key a --hex", "--hex needs --value"),
+        ("dump db --format jsonl -d ,", "--delimiter is for"),
+    ] {
+        sandbox.run(command).exits(2).says(cause);
+    }
+    assert!(!sandbox.path("new").exists());
+}
+
+#[test]
 fn an_endless_key_is_refused_without_being_read() {
-    let sandbox = Sandbox::new();
-    let mut child = sandbox.spawn("load db");
-    let mut input = child.stdin.take().unwrap();
-    input.write_all(b"a\t1\n").unwrap();
-    let accepted = (0..1024).take_while(|_| input.write_all(&[b'x'; 64 << 10]).is_ok()).count();
-    drop(input);
-    Ran::from(child).exits(2).says("line 2").says("no separator").says("nothing was stored");
-    assert!(accepted < 64, "it took {accepted} blocks");
+    let (ran, bytes) = Sandbox::new().flood("load db", "a\t1\n", "x");
+    ran.exits(2).says("line 2").says("no separator").says("nothing was stored");
+    assert!(bytes < 4 << 20, "it took {bytes} bytes");
 }
 
 #[test]
@@ -127,7 +147,8 @@ fn cut_short(io: Ios, seed: u64) -> Option<Sandbox> {
 
 /// With a store in `db` whose creation stopped when its first control file held `bytes`.
 fn torn_control(bytes: &[u8]) -> Sandbox {
-    let sandbox = cut_short(Ios::of(IoKind::Write).path_contains("/db/control"), 1).unwrap();
+    let sandbox =
+        cut_short(Ios::of(IoKind::Write).path_contains("control").path_lacks("log"), 1).unwrap();
     write(&sandbox.path("db/control"), bytes);
     sandbox
 }
@@ -188,7 +209,7 @@ fn a_mistyped_file_creates_no_index() {
 
 #[test]
 fn dump_refuses_what_would_load_differently_and_hex_carries_it() {
-    let awkward: [(&[u8], &[u8]); 9] = [
+    let awkward: [(&[u8], &[u8]); 8] = [
         (b"a\tb", b"c"),
         (b"a\nb", b"c"),
         (b"a", b"b\nc"),
@@ -197,11 +218,9 @@ fn dump_refuses_what_would_load_differently_and_hex_carries_it() {
         (b" ", b" "),
         (b"\xEF\xBB\xBFa", b"b"),
         (b"\xFF\xFEa", b"b"),
-        (b"a\0", b"b"),
     ];
     for (key, value) in awkward {
-        let sandbox = Sandbox::new();
-        sandbox.open("db", 0, IndexOptions::new()).insert(key, value).unwrap();
+        let sandbox = Sandbox::holding(&sorted([(key, value)]));
         assert_eq!(sandbox.run("dump db").exits(2).says("--hex").out, "");
         sandbox.feed("load copy --hex", sandbox.run("dump db --hex").exits(0).bytes).exits(0);
         assert_eq!(sandbox.entries("copy"), sorted([(key, value)]));
@@ -215,7 +234,7 @@ fn dump_refuses_a_key_that_runs_into_the_delimiter() {
 
 #[test]
 fn a_dump_loads_back() {
-    let sandbox = Sandbox::loaded(b"a\t1\na\t1\n\xE9\tb\tc\rd\nk\t\n");
+    let sandbox = Sandbox::loaded(b"a\t1\na\t1\n\xE9\tb\tc\rd\nk\t\nz\0\t\0\n");
     sandbox.feed("load copy", sandbox.run("dump db").exits(0).bytes).exits(0);
     assert_eq!(sandbox.entries("copy"), sandbox.entries("db"));
 }
@@ -253,8 +272,6 @@ fn large_values_go_through_lines_and_through_files() {
     sandbox.run("get db absent --raw").exits(1);
     sandbox.feed("load db", "doc\tanother\n").exits(0);
     sandbox.run("get db doc --raw").exits(2).says("2 values");
-    sandbox.run("put other doc missing").exits(2).says("missing");
-    assert!(!sandbox.path("other").exists());
 
     sandbox.run("rename db films").exits(0);
     sandbox.run("check db").exits(2).says("films");

@@ -26,6 +26,15 @@ impl Sandbox {
         sandbox
     }
 
+    /// With an index in `db` that holds `entries`.
+    pub fn holding(entries: &Entries) -> Self {
+        let sandbox = Self::new();
+        let index = sandbox.open("db", 8 << 20, IndexOptions::new());
+        entries.iter().for_each(|(key, value)| _ = index.insert(key, value).unwrap());
+        index.close().unwrap();
+        sandbox
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }
@@ -42,6 +51,16 @@ impl Sandbox {
         // The program may stop reading at a bad line.
         _ = child.stdin.take().unwrap().write_all(input.as_ref());
         Ran::from(child)
+    }
+
+    /// Feeds `start` and then up to 256 MiB of `filler`. Also returns how much the program took.
+    pub fn flood(&self, arguments: &str, start: &str, filler: &str) -> (Ran, usize) {
+        let (mut child, block) = (self.spawn(arguments), filler.repeat((64 << 10) / filler.len()));
+        let mut input = child.stdin.take().unwrap();
+        input.write_all(start.as_bytes()).unwrap();
+        let blocks = (0..4096).take_while(|_| input.write_all(block.as_bytes()).is_ok()).count();
+        drop(input);
+        (Ran::from(child), blocks * block.len())
     }
 
     pub fn run(&self, arguments: &str) -> Ran {
@@ -83,6 +102,29 @@ impl Sandbox {
     }
 }
 
+/// The entries that `load` with `options` makes of `input`.
+#[track_caller]
+pub fn loads(options: &str, input: impl AsRef<[u8]>) -> Entries {
+    let sandbox = Sandbox::new();
+    sandbox.feed(format!("load db {options}").trim_end(), input).exits(0);
+    sandbox.entries("db")
+}
+
+/// Checks that `load` with `options` refuses `input`, and stores none of it.
+#[track_caller]
+pub fn refuses(options: &str, input: impl AsRef<[u8]>) -> Ran {
+    let sandbox = Sandbox::new();
+    let ran = sandbox.feed(format!("load db {options}").trim_end(), input).exits(2);
+    assert!(!sandbox.path("db").exists() || sandbox.entries("db").is_empty());
+    ran.says("nothing was stored")
+}
+
+/// In both byte orders, with a mark.
+pub fn in_utf16(text: &str) -> [Vec<u8>; 2] {
+    let units = || "\u{feff}".encode_utf16().chain(text.encode_utf16());
+    [u16::to_le_bytes, u16::to_be_bytes].map(|bytes_of| units().flat_map(bytes_of).collect())
+}
+
 pub fn write(path: &Path, bytes: impl AsRef<[u8]>) {
     fs::create_dir_all(path.parent().unwrap()).unwrap();
     fs::write(path, bytes).unwrap();
@@ -92,6 +134,16 @@ pub fn sorted<B: AsRef<[u8]>>(entries: impl IntoIterator<Item = (B, B)>) -> Entr
     let owned = |(key, value): (B, B)| (key.as_ref().to_vec(), value.as_ref().to_vec());
     let mut entries: Entries = entries.into_iter().map(owned).collect();
     entries.sort_unstable();
+    entries
+}
+
+/// Different entries of any bytes, with keys that repeat. No key or value is empty.
+pub fn binary_entries(count: usize, bytes_max: usize) -> Entries {
+    let mut random = fastrand::Rng::with_seed(count as u64);
+    let mut bytes = || (0..random.usize(1..=bytes_max)).map(|_| random.u8(..)).collect::<Vec<_>>();
+    let keys: Vec<_> = (0..count / 2).map(|_| bytes()).collect();
+    let mut entries = sorted(keys.into_iter().cycle().take(count).map(|key| (key, bytes())));
+    entries.dedup();
     entries
 }
 

@@ -1,14 +1,18 @@
 //! The command line.
 
 use std::ffi::OsString;
+use std::io::Write;
 use std::path::PathBuf;
 
-use clap::Parser;
+use anyhow::Result;
+use clap::{CommandFactory, Parser};
+use clap_complete::Shell;
 
 use crate::entries::Key;
-use crate::format::FormatArgs;
+use crate::format::{ReadArgs, WriteArgs};
 use crate::load::Existing;
 use crate::open::Place;
+use crate::output::Outcome;
 
 /// Loads, queries and maintains a durable hash index
 #[derive(Debug, Parser)]
@@ -17,15 +21,14 @@ use crate::open::Place;
     after_help = "Exit status: 0 on success, 1 for \"not found\" or a failed check, 2 for errors."
 )]
 pub enum Command {
-    /// Add lines of key<TAB>value, all or none, creating DIR if needed
-    #[allow(rustdoc::invalid_html_tags, reason = "this is help text")]
+    /// Add the entries of lines, a table, JSON Lines or a dump, all or none, creating DIR if needed
     Load {
         #[command(flatten)]
         place: Place,
-        /// The lines; standard input if it is missing or `-`
+        /// The entries; standard input if it is missing or `-`
         file: Option<PathBuf>,
         #[command(flatten)]
-        format: FormatArgs,
+        format: ReadArgs,
         #[command(flatten)]
         existing: Existing,
     },
@@ -34,7 +37,7 @@ pub enum Command {
     Put {
         #[command(flatten)]
         key: Key,
-        /// The value, never in hexadecimal; standard input if it is missing or `-`
+        /// The file that holds the value, never in hexadecimal; standard input if it is missing or `-`
         file: Option<PathBuf>,
     },
     /// Print the values of a key, one a line
@@ -59,7 +62,7 @@ pub enum Command {
         #[command(flatten)]
         place: Place,
         #[command(flatten)]
-        format: FormatArgs,
+        format: WriteArgs,
     },
     /// Print the size and shape of the index
     Stats {
@@ -108,4 +111,17 @@ pub enum Command {
         /// A missing or empty directory
         dest: PathBuf,
     },
+    /// Print the script that completes this program's arguments in a shell
+    Completions {
+        /// The shell
+        shell: Shell,
+    },
+}
+
+pub fn completions(shell: Shell, out: &mut impl Write) -> Result<Outcome> {
+    // Not straight to `out`, since the library panics if a write fails.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Command::command(), "hashidx", &mut script);
+    out.write_all(&script)?;
+    Ok(Outcome::Success)
 }

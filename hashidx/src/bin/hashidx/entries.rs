@@ -1,19 +1,17 @@
 //! `put`, `get`, `remove` and `dump`.
 
 use std::ffi::{OsStr, OsString};
-use std::io::{self, IsTerminal, Write};
-use std::path::PathBuf;
+use std::io::{self, Write};
+use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use hashidx::Keys;
-use indicatif::ProgressBar;
 
-use crate::format::{Coding, Format, shown};
+use crate::coding::Coding;
+use crate::format::WriteArgs;
 use crate::input::Input;
 use crate::open::Place;
-use crate::output::{Outcome, complain, entry_count, items_bar};
-
-const ENTRIES_PER_TICK: u64 = 4096;
+use crate::output::{Outcome, complain, entry_count, shown};
 
 /// A key of an index, as `put`, `get` and `remove` take it.
 #[derive(Debug, clap::Args)]
@@ -28,15 +26,17 @@ pub struct Key {
 
 pub fn put(
     Key { place, key, coding }: &Key,
-    file: Option<PathBuf>,
+    file: Option<&Path>,
     out: &mut impl Write,
 ) -> Result<Outcome> {
     let key = coding.decode("key", key.as_encoded_bytes())?;
     // First, so that a mistyped FILE creates no DIR.
-    let mut input = Input::open(file, "put DIR KEY FILE")?;
-    let index = place.create()?;
+    let input = Input::open(file, "put DIR KEY FILE").map_err(|error| {
+        anyhow!("{error:#}; the value comes from a file, or `printf VALUE | hashidx put DIR KEY`")
+    })?;
+    let (index, failure) = (place.create()?, format!("cannot store {}", input.name));
     let commit = index.put_from(&key, input.with_progress());
-    let removed = commit.with_context(|| format!("cannot store {}", input.name))?.removed();
+    let removed = commit.context(failure)?.removed();
     index.close()?;
     writeln!(out, "stored 1 entry, and removed {}", entry_count(removed))?;
     Ok(Outcome::Success)
@@ -89,25 +89,12 @@ pub fn remove(key: &Key, value: Option<&OsStr>, out: &mut impl Write) -> Result<
     Ok(Outcome::Success)
 }
 
-pub fn dump(place: &Place, format: &Format, out: &mut impl Write) -> Result<Outcome> {
+pub fn dump(place: &Place, format: &WriteArgs, out: &mut impl Write) -> Result<Outcome> {
     let index = place.read()?;
     ensure!(
         index.keys() == Keys::Exact,
         "a hash-only index does not store its keys, so no dump would load back; use `backup`"
     );
-    // A bar would cut through the lines on a terminal.
-    let bar = match io::stdout().is_terminal() {
-        true => ProgressBar::hidden(),
-        false => items_bar("dumping", index.len()?),
-    };
-    let (mut scan, mut line, mut count) = (index.scan(), Vec::new(), 0);
-    while let Some((key, value)) = scan.try_next()? {
-        format.write(key, value, count == 0, &mut line)?;
-        out.write_all(&line)?;
-        count += 1;
-        if count % ENTRIES_PER_TICK == 0 {
-            bar.set_position(count);
-        }
-    }
+    format.write(&index.snapshot(), out)?;
     Ok(Outcome::Success)
 }

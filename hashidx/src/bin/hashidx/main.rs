@@ -1,6 +1,7 @@
 //! The `hashidx` program, which `docs/hashidx-cli.md` describes.
 
 mod args;
+mod coding;
 mod entries;
 mod format;
 mod input;
@@ -46,13 +47,13 @@ fn main() -> ExitCode {
 fn run(command: Command, out: &mut impl Write) -> Result<Outcome> {
     match command {
         Command::Load { place, file, format, existing } => {
-            load::run(&place, file, (&format.parse()?, existing), out)
+            load::run(&place, file.as_deref(), (format, existing), out)
         }
-        Command::Put { key, file } => entries::put(&key, file, out),
+        Command::Put { key, file } => entries::put(&key, file.as_deref(), out),
         Command::Get { key, raw: false } => entries::get(&key, out),
         Command::Get { key, raw: true } => entries::get_raw(&key, out),
         Command::Remove { key, value } => entries::remove(&key, value.as_deref(), out),
-        Command::Dump { place, format } => entries::dump(&place, &format.parse()?, out),
+        Command::Dump { place, format } => entries::dump(&place, &format, out),
         Command::Stats { place, json } => upkeep::stats(&place, json, out),
         Command::Check(place) => upkeep::check(&place, out),
         Command::Vacuum { place, compact } => upkeep::vacuum(&place, compact, out),
@@ -60,5 +61,6 @@ fn run(command: Command, out: &mut impl Write) -> Result<Outcome> {
         Command::Backup { place, dest } => upkeep::backup(&place, &dest, out),
         Command::Log { dir, by_kind } => log::run(&dir, by_kind, out),
         Command::Salvage { dir, dest } => salvage::run(&dir, &dest, out),
+        Command::Completions { shell } => args::completions(shell, out),
     }
 }

@@ -36,7 +36,7 @@ impl Place {
     /// Like [`Place::write`], but creates what is missing.
     pub fn create(&self) -> Result<HashIndex> {
         if self.dir.is_file() {
-            bail!("{} is a file; DIR comes first, as in `load DIR FILE`", self.dir.display());
+            bail!("{} is a file; the directory of the index comes first", self.dir.display());
         }
         self.open(self.options(), true)
     }

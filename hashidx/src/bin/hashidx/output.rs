@@ -8,6 +8,7 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 const TICK: Duration = Duration::from_millis(100);
+const SHOWN_BYTES_MAX: usize = 60;
 
 /// How a command that ran to its end turned out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,6 +49,17 @@ pub fn describe(error: &anyhow::Error) -> String {
 
 pub fn is_damage(error: &anyhow::Error) -> bool {
     error.downcast_ref().is_some_and(hashidx::Error::is_damage)
+}
+
+/// The start of `bytes` in quotes, with nothing in it that a terminal would act on.
+pub fn shown(bytes: impl AsRef<[u8]>) -> String {
+    let bytes = bytes.as_ref();
+    let (start, rest) = bytes.split_at(bytes.len().min(SHOWN_BYTES_MAX));
+    let chunks = start.utf8_chunks();
+    let text: String = chunks
+        .map(|chunk| format!("{}{}", chunk.valid().escape_debug(), chunk.invalid().escape_ascii()))
+        .collect();
+    format!("\"{text}\"{}", if rest.is_empty() { "" } else { "..." })
 }
 
 /// "1 entry", "2 entries".
