@@ -20,7 +20,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        step: [fmt, imports, clippy, doc, alone, test, soak, fuzz, loom, portable, peers, dist, datafusion]
+        step: [fmt, imports, clippy, doc, alone, test, soak, fuzz, loom, portable, peers, cross, dist, datafusion]
     steps:
       - uses: actions/checkout@v4
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt
@@ -42,6 +42,28 @@ jobs:
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt
       - uses: Swatinem/rust-cache@v2
       - run: .ci/run --arm ${{ matrix.arm }}
+
+  # The libraries and the hashidx program. The other packages are for Linux.
+  system:
+    runs-on: ${{ matrix.system }}
+    timeout-minutes: 60
+    strategy:
+      fail-fast: false
+      matrix:
+        system: [windows-latest, macos-latest, ubuntu-24.04-arm]
+    defaults:
+      run:
+        shell: bash
+    env:
+      CARGO_PROFILE_DEV_DEBUG: "false"
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
+      - uses: Swatinem/rust-cache@v2
+      - run: >
+          cargo test --locked --no-fail-fast
+          -p dbparts-pagecache -p dbparts-buftable -p dbparts-lockmgr
+          -p dbparts-wal -p dbparts-hashidx -p dbparts-hashjoin
 
   # All arms on one machine, so that their ratios mean something.
   bench:

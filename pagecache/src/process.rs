@@ -9,7 +9,7 @@ use std::cell::Cell;
 use std::marker::PhantomData;
 use std::sync::Once;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 use std::{io, ptr};
@@ -96,7 +96,10 @@ fn wait_until(is_done: impl Fn() -> bool) -> bool {
 
 /// Threads that race here each register the handlers, which does no harm. A `Once` would hang a
 /// child that was forked in the middle of it.
+#[cfg(unix)]
 fn watch_forks() {
+    use std::sync::atomic::AtomicBool;
+
     extern "C" fn before() {
         // It yields to delays that wait, or forks that overlap could keep those out for ever.
         let begin = |it: u64| it.is_multiple_of(FORKING).then_some(it + FORKING);
@@ -127,6 +130,10 @@ fn watch_forks() {
         IS_WATCHING.store(true, Release);
     }
 }
+
+/// Windows has no `fork`.
+#[cfg(windows)]
+fn watch_forks() {}
 
 /// Holds up forks until it is dropped.
 struct ForkDelay(Process);

@@ -1,4 +1,6 @@
-//! Forks that come while a thread holds a lock of another library.
+//! Forks that come while a thread holds a lock of another library. Only Linux lets the child of a
+//! process with threads do more than `exec`.
+#![cfg(target_os = "linux")]
 #![allow(unsafe_code)]
 
 use std::alloc::{GlobalAlloc, Layout, System};

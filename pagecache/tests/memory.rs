@@ -21,7 +21,10 @@ fn a_large_region_is_zeroed_counted_and_releases_only_the_named_range() {
     region.release(100..words - 100);
     let holds = |words: &[AtomicU64], value| words.iter().all(|word| word.load(Relaxed) == value);
     assert!(holds(&region[..100], 7) && holds(&region[words - 100..], 7));
-    assert!(holds(&region[8192..words - 8192], 0));
+    // Windows takes the pages only when it needs them.
+    assert!(holds(&region[8192..words - 8192], 0) || cfg!(windows));
+    region.iter().for_each(|word| word.store(9, Relaxed));
+    assert!(holds(&region, 9));
 
     drop(region);
     assert_eq!((memory::mapped_bytes(), memory::mapped_bytes_peak()), (0, words * 8));

@@ -1,4 +1,5 @@
 //! Real files beside what a whole process shares: children, descriptors and the current directory.
+#![cfg(unix)]
 #![allow(unsafe_code)]
 
 use std::io::{self, Read, Write};

@@ -18,6 +18,14 @@ pub fn target_dir() -> Result<PathBuf> {
     Ok(std::path::absolute(chosen.unwrap_or_else(|| root().join("target")))?)
 }
 
+/// Where builds and tools lie that outlive the checkout.
+pub fn cache_dir() -> Result<PathBuf> {
+    let chosen = env::var_os("XDG_CACHE_HOME").filter(|it| !it.is_empty()).map(PathBuf::from);
+    let cache = chosen.or_else(|| Some(env::home_dir()?.join(".cache")));
+    let cache = cache.ok_or("there is no home folder: set XDG_CACHE_HOME")?;
+    Ok(std::path::absolute(cache.join("dbparts"))?)
+}
+
 /// Cargo in the workspace's folder, with the words of `args`.
 pub fn command(args: &str) -> Command {
     let mut command = cargo();

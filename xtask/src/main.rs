@@ -4,6 +4,7 @@ mod bench;
 mod cargo;
 mod ci;
 mod consumer_check;
+mod cross;
 mod datafusion;
 mod dist;
 mod error;
@@ -31,7 +32,7 @@ Usage: cargo xtask COMMAND
   loom [CRATE]      Run the loom models of one crate, or of all
   soak              Crash a busy store again and again; `soak --help` lists the options
   dist              Package the crates, and use them from outside the checkout
-  ci                Run every step, and end with the benchmark's summary
+  ci                Run the usual steps, and end with the benchmark's summary
   ci --step NAME    Run one step; a wrong name lists them
   ci --arm NAME     Run the conformance tests of baseline, patched or tuned";
 

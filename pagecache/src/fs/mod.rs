@@ -131,7 +131,7 @@ pub trait File: Debug + Send + Sync + 'static {
 
     /// Like [`File::write_at`], for the bytes of `parts` laid end to end.
     fn write_vectored_at(&self, parts: &[IoSlice<'_>], offset: u64) -> io::Result<usize> {
-        parts.iter().find(|part| !part.is_empty()).map_or(Ok(0), |part| self.write_at(part, offset))
+        write_first_part(self, parts, offset)
     }
 
     /// The file's length in bytes.
@@ -272,6 +272,14 @@ impl<'a> ReadAt<'a> {
 /// Whether `error` says that the disk, or the user's share of it, is full.
 pub fn is_disk_full(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
+}
+
+fn write_first_part(
+    file: &(impl File + ?Sized),
+    parts: &[IoSlice<'_>],
+    offset: u64,
+) -> io::Result<usize> {
+    parts.iter().find(|part| !part.is_empty()).map_or(Ok(0), |part| file.write_at(part, offset))
 }
 
 fn write_zeros(file: &(impl File + ?Sized), offset: u64, bytes: u64) -> io::Result<()> {

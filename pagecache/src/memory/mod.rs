@@ -2,8 +2,15 @@
 
 mod growing;
 mod mapping;
+mod paging;
 mod prefetch;
 mod region;
+#[cfg(unix)]
+#[path = "unix.rs"]
+mod system;
+#[cfg(windows)]
+#[path = "windows.rs"]
+mod system;
 
 // For the other dbparts crates.
 #[doc(hidden)]

@@ -3,7 +3,7 @@
 
 /// Asks the processor to start loading the cache line at `at`, which may be any address.
 ///
-/// Does nothing on targets other than x86-64.
+/// Does nothing on targets other than x86-64 and aarch64.
 #[inline]
 pub fn prefetch<T>(at: *const T) {
     #[cfg(all(target_arch = "x86_64", not(dbparts_portable)))]
@@ -11,6 +11,11 @@ pub fn prefetch<T>(at: *const T) {
     unsafe {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
         _mm_prefetch::<_MM_HINT_T0>(at.cast());
+    }
+    #[cfg(all(target_arch = "aarch64", not(dbparts_portable)))]
+    // SAFETY: it never faults and changes nothing.
+    unsafe {
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) at.addr(), options(nomem, nostack, preserves_flags));
     }
     let _ = at;
 }
@@ -24,6 +29,11 @@ pub fn prefetch_to_write<T>(at: *const T) {
     // SAFETY: it never faults and changes nothing. Processors without it take it for a no-op.
     unsafe {
         std::arch::asm!("prefetchw [{}]", in(reg) at.addr(), options(nomem, nostack, preserves_flags));
+    }
+    #[cfg(all(target_arch = "aarch64", not(dbparts_portable)))]
+    // SAFETY: it never faults and changes nothing.
+    unsafe {
+        std::arch::asm!("prfm pstl1keep, [{}]", in(reg) at.addr(), options(nomem, nostack, preserves_flags));
     }
     let _ = at;
 }

@@ -10,7 +10,8 @@ use std::{fmt, io, slice};
 
 use zerocopy::FromZeros;
 
-use super::mapping::{self, Paging};
+use super::mapping;
+use super::paging::Paging;
 
 /// Below this size the allocator is cheaper than a mapping and its page faults.
 const MAPPED_BYTES_MIN: usize = 128 << 10;
@@ -22,7 +23,8 @@ const BRIEF_HEAP_BYTES_MAX: usize = 8 << 20;
 ///
 /// A region of 128 KiB or more is mapped from the operating system, in huge pages where they are
 /// offered. Its memory is committed as it is first touched, up to 2 MiB at a time, so a region
-/// also serves to reserve addresses for a maximum. Smaller ones come from the global allocator.
+/// also serves to reserve addresses for a maximum; Windows counts all of it against its commit limit.
+/// Smaller ones come from the global allocator.
 ///
 /// ```
 /// let mut squares = pagecache::memory::Region::<u64>::zeroed(1 << 20)?;
@@ -101,7 +103,8 @@ impl<T: FromZeros> Region<T> {
     ///
     /// Those of the system's pages that lie wholly inside the range become zeros. The bytes at
     /// its edges, and all bytes from the allocator, keep their values. So may any byte if the system
-    /// refuses, as it does for locked memory: do not count on the zeros.
+    /// refuses, as it does for locked memory: do not count on the zeros. On Windows a page turns
+    /// into zeros only when the system takes it, which may be any time until it is next written.
     ///
     /// # Panics
     ///
@@ -118,7 +121,8 @@ impl<T: FromZeros> Region<T> {
     ///
     /// # Safety
     ///
-    /// It must be sound to overwrite any of the bytes in `range` with zeros now.
+    /// It must be sound to overwrite any of the bytes in `range` with zeros, from now until they are
+    /// next written.
     pub(crate) unsafe fn release_unchecked(&self, range: Range<usize>) {
         let part = &self[range.clone()];
         if self.is_mapped {

@@ -2,6 +2,7 @@
 
 use std::io::{ErrorKind, IoSlice};
 use std::path::Path;
+use std::thread;
 
 use fastrand::Rng;
 use pagecache::fs::{Access, Caching, FileSystem, OsFileSystem, Sharing, SimDisk};
@@ -52,7 +53,9 @@ fn misuse_of_names_gets_the_usual_error() {
         assert_eq!(refusal("gone", Access::Write), ErrorKind::NotFound);
         assert_eq!(refusal("gone/f", Access::Create), ErrorKind::NotFound);
         assert_eq!(refusal("f", Access::CreateNew), ErrorKind::AlreadyExists);
-        assert_eq!(refusal("f/f", Access::Create), ErrorKind::NotADirectory);
+        let below_a_file = refusal("f/f", Access::Create);
+        let is_as_on_windows = cfg!(windows) && below_a_file == ErrorKind::NotFound;
+        assert!(below_a_file == ErrorKind::NotADirectory || is_as_on_windows, "{below_a_file}");
         assert_eq!(refusal("d", Access::Write), ErrorKind::IsADirectory);
         assert_eq!(fs.create_dir(&dir.join("d")).unwrap_err().kind(), ErrorKind::AlreadyExists);
         assert_eq!(fs.list(&dir.join("f")).unwrap_err().kind(), ErrorKind::NotADirectory);
@@ -76,6 +79,61 @@ fn an_open_file_outlives_its_name() {
         assert_eq!(fs.list(dir).unwrap(), ["old"]);
         assert_eq!(open(fs, &old, Access::Create).size().unwrap(), 5);
         assert_eq!(replaced.size().unwrap(), 3);
+    });
+}
+
+#[test]
+fn the_name_of_a_removed_file_is_free_while_the_file_is_open() {
+    on_both(|fs, dir| {
+        let removed = open(fs, dir.join("f"), Access::CreateNew);
+        fs.remove(&dir.join("f")).unwrap();
+        assert!(fs.list(dir).unwrap().is_empty());
+        removed.write_all_at(b"old", 0).unwrap();
+        assert_eq!(open(fs, dir.join("f"), Access::CreateNew).size().unwrap(), 0);
+        assert_eq!(removed.size().unwrap(), 3);
+        drop(removed);
+        assert_eq!(fs.list(dir).unwrap(), ["f"]);
+    });
+}
+
+#[test]
+fn a_file_that_is_open_for_reading_can_be_synced() {
+    on_both(|fs, dir| {
+        open(fs, dir.join("f"), Access::CreateNew).write_all_at(b"unsynced", 0).unwrap();
+        open(fs, dir.join("f"), Access::Read).sync().unwrap();
+    });
+}
+
+#[test]
+fn threads_that_share_a_file_each_get_their_own_offset() {
+    on_both(|fs, dir| {
+        let file = &open(fs, dir.join("f"), Access::CreateNew);
+        thread::scope(|scope| {
+            for owner in 0..4 {
+                scope.spawn(move || {
+                    for round in 0..200 {
+                        let (offset, mut found) = ((round * 4 + owner) * 1000, [0; 1000]);
+                        let written = [(round * 4 + owner) as u8; 1000];
+                        file.write_all_at(&written, offset).unwrap();
+                        assert_eq!(file.read_full_at(&mut found, offset).unwrap(), 1000);
+                        assert!(found == written);
+                    }
+                    file.sync().unwrap();
+                });
+            }
+        });
+    });
+}
+
+#[test]
+fn a_lock_keeps_nobody_from_reading_or_writing() {
+    on_both(|fs, dir| {
+        for sharing in [Sharing::Shared, Sharing::Exclusive] {
+            let [holder, other] = [(); 2].map(|()| open(fs, dir.join("f"), Access::Create));
+            assert!(holder.try_lock(sharing).unwrap());
+            [&holder, &other].iter().for_each(|file| file.write_all_at(b"free", 0).unwrap());
+            assert_eq!(other.read_full_at(&mut [0; 9], 0).unwrap(), 4);
+        }
     });
 }
 
@@ -134,6 +192,13 @@ fn an_open_directory_resolves_names_and_holds_a_lock() {
         assert!(!again.try_lock(Sharing::Shared).unwrap());
         dir.unlock();
         assert!(again.try_lock(Sharing::Shared).unwrap() && dir.try_lock(Sharing::Shared).unwrap());
+        assert!(inner.try_lock(Sharing::Exclusive).unwrap());
+
+        let by_another_path = inner.open_dir("..".as_ref()).unwrap();
+        drop(again);
+        assert!(!by_another_path.try_lock(Sharing::Exclusive).unwrap());
+        drop(dir);
+        assert!(by_another_path.try_lock(Sharing::Exclusive).unwrap());
     });
 }
 

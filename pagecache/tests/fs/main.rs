@@ -3,6 +3,9 @@
 mod conformance;
 mod crashes;
 mod faults;
+mod real;
+#[cfg(windows)]
+mod windows;
 
 use pagecache::fs::{Access, Caching, File, FileSystem, SimDisk};
 

@@ -3,7 +3,9 @@
 use std::process::Command;
 
 use crate::cargo::{self, command, run, run_tests};
-use crate::{ARMS, CRATES, Result, bench, datafusion, dist, imports, loom, peers, soak, unknown};
+use crate::{
+    ARMS, CRATES, Result, bench, cross, datafusion, dist, imports, loom, peers, soak, unknown,
+};
 
 pub struct Step {
     pub name: &'static str,
@@ -19,10 +21,12 @@ pub enum Turn {
     Aside,
     /// At the end, on an idle machine.
     Alone,
+    /// Only when it is named.
+    Never,
 }
 
 /// The quickest first.
-pub const STEPS: [Step; 15] = [
+pub const STEPS: [Step; 18] = [
     Step { name: "fmt", turn: Turn::InOrder, check: || run(&mut command("fmt --all --check")) },
     Step { name: "imports", turn: Turn::InOrder, check: imports::check },
     Step { name: "clippy", turn: Turn::InOrder, check: lint },
@@ -34,10 +38,13 @@ pub const STEPS: [Step; 15] = [
     Step { name: "loom", turn: Turn::InOrder, check: loom::all },
     Step { name: "portable", turn: Turn::InOrder, check: portable },
     Step { name: "peers", turn: Turn::InOrder, check: peers::check },
+    Step { name: "cross", turn: Turn::InOrder, check: cross::lint },
     Step { name: "dist", turn: Turn::Aside, check: dist::check },
     Step { name: "datafusion", turn: Turn::Aside, check: datafusion::check },
     Step { name: "release", turn: Turn::Aside, check: bench::build },
     Step { name: "bench", turn: Turn::Alone, check: bench::check },
+    Step { name: "qemu", turn: Turn::Never, check: cross::qemu },
+    Step { name: "wine", turn: Turn::Never, check: cross::wine },
 ];
 
 /// The test programs that reach code with a portable twin. The rest would only repeat themselves.
@@ -121,7 +128,8 @@ mod tests {
     #[test]
     fn the_workflow_has_every_step_and_arm() {
         let workflow = fs::read_to_string(cargo::root().join(".github/workflows/ci.yml")).unwrap();
-        let [steps @ .., release, bench] = STEPS.map(|step| step.name);
+        // It has the real systems in place of the emulators.
+        let [steps @ .., release, bench, _qemu, _wine] = STEPS.map(|step| step.name);
         assert!(workflow.contains(&format!("step: [{}]", steps.join(", "))));
         assert!([release, bench].iter().all(|step| workflow.contains(&format!("--step {step}"))));
         assert!(workflow.contains(&format!("arm: [{}]", ARMS.join(", "))));

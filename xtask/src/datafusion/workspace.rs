@@ -21,9 +21,8 @@ pub fn folder() -> PathBuf {
 }
 
 pub fn target_dir() -> Result<PathBuf> {
-    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    let cache = variable("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
-    let dir = variable(TARGET_DIR_VARIABLE).or_else(|| Some(cache?.join("dbparts/datafusion")));
-    let dir = dir.ok_or(format!("there is no home folder: set {TARGET_DIR_VARIABLE}"))?;
-    Ok(std::path::absolute(dir)?)
+    match env::var_os(TARGET_DIR_VARIABLE).filter(|dir| !dir.is_empty()) {
+        Some(dir) => Ok(std::path::absolute(dir)?),
+        None => Ok(cargo::cache_dir()?.join("datafusion")),
+    }
 }

@@ -2,12 +2,9 @@
 
 mod dir;
 mod file;
-#[cfg(all(target_os = "linux", not(dbparts_portable)))]
-mod mapped;
+mod holder;
 mod overlap;
-mod platform;
-#[cfg(all(target_os = "linux", not(dbparts_portable)))]
-mod ring;
+mod system;
 
 use std::ffi::OsString;
 use std::io;
@@ -19,7 +16,7 @@ use super::{Access, Caching, Directory, File, FileSystem};
 
 /// The real file system, and the default of every dbparts crate.
 ///
-/// - [`Caching::Direct`] bypasses the cache on Linux and macOS, and has no effect elsewhere.
+/// - [`Caching::Direct`] bypasses the cache on Linux, macOS and Windows, and has no effect elsewhere.
 /// - [`File::allocate`] uses `fallocate` where there is one, and otherwise writes zeros. Neither
 ///   secures space on a file system that copies on write.
 /// - [`File::read_many`] uses io_uring where the kernel allows it, and otherwise short-lived threads.
@@ -29,39 +26,41 @@ use super::{Access, Caching, Directory, File, FileSystem};
 ///   that, or the sync of a directory, the call fails: nothing weaker takes its place.
 /// - A lock belongs to the process that took it. A child that drops its copy of the file does not
 ///   release it, and no file stays open across `exec`.
+/// - On Windows, nobody can rename or remove a directory while it is open as a [`Directory`], and a
+///   sync needs the right to write there.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct OsFileSystem;
 
 impl FileSystem for OsFileSystem {
     fn open(&self, path: &Path, access: Access, caching: Caching) -> io::Result<Box<dyn File>> {
-        OsDir::CURRENT.open(path, access, caching)
+        OsDir::current().open(path, access, caching)
     }
 
     fn scratch(&self, dir: &Path) -> io::Result<Box<dyn File>> {
-        OsDir::CURRENT.scratch(dir)
+        OsDir::current().scratch(dir)
     }
 
     fn create_dir(&self, path: &Path) -> io::Result<()> {
-        OsDir::CURRENT.create_dir(path)
+        OsDir::current().create_dir(path)
     }
 
     fn list(&self, dir: &Path) -> io::Result<Vec<OsString>> {
-        OsDir::CURRENT.list(dir)
+        OsDir::current().list(dir)
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
-        OsDir::CURRENT.rename(from, to)
+        OsDir::current().rename(from, to)
     }
 
     fn remove(&self, path: &Path) -> io::Result<()> {
-        OsDir::CURRENT.remove(path)
+        OsDir::current().remove(path)
     }
 
     fn sync_dir(&self, dir: &Path) -> io::Result<()> {
-        OsDir::CURRENT.sync_dir(dir)
+        OsDir::current().sync_dir(dir)
     }
 
     fn open_dir(&self, path: &Path) -> io::Result<Arc<dyn Directory>> {
-        OsDir::CURRENT.open_dir(path)
+        OsDir::current().open_dir(path)
     }
 }

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 use std::{fs, io, thread};
 
-use super::platform;
+use super::system;
 use crate::fs::{Caching, File, ReadAt};
 use crate::process::as_thread;
 use crate::sync::native::Mutex;
@@ -33,7 +33,7 @@ pub(super) fn read_many(
     if reads.is_empty() {
         return Ok(());
     }
-    if platform::try_read_many(raw, reads) {
+    if system::try_read_many(raw, reads) {
         // This finishes those that came back short, and finds the error of any that failed.
         return reads.iter_mut().try_for_each(|read| read.complete(file));
     }

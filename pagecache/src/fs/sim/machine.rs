@@ -7,7 +7,6 @@ use std::path::Path;
 use std::sync::Arc;
 
 use fastrand::Rng;
-use rustix::io::Errno;
 
 use super::Survivors;
 use super::content::{BLOCK_BYTES, blocks_of};
@@ -103,7 +102,14 @@ impl Machine {
 
     /// Fails if the process may open nothing more.
     pub fn check_descriptors(&self) -> io::Result<()> {
-        if self.descriptors() < self.descriptors_max { Ok(()) } else { Err(Errno::MFILE.into()) }
+        #[cfg(unix)]
+        const CODE: i32 = libc::EMFILE;
+        #[cfg(windows)]
+        const CODE: i32 = windows_sys::Win32::Foundation::ERROR_TOO_MANY_OPEN_FILES as i32;
+        match self.descriptors() < self.descriptors_max {
+            true => Ok(()),
+            false => Err(io::Error::from_raw_os_error(CODE)),
+        }
     }
 
     pub fn open(&mut self, target: Target) -> Handle {

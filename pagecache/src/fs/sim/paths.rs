@@ -3,12 +3,15 @@
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
-/// `path` from the root, without `.` and `..`.
+/// `path` from the root, without `.` and `..`, and with `/` between its names on any system.
 pub(super) fn absolute(path: &Path) -> Arc<Path> {
     let mut absolute = PathBuf::from("/");
     for component in path.components() {
         match component {
-            Component::Normal(name) => absolute.push(name),
+            Component::Normal(name) => {
+                let separator = if absolute.as_os_str() == "/" { "" } else { "/" };
+                absolute.as_mut_os_string().extend([separator.as_ref(), name]);
+            }
             Component::ParentDir => _ = absolute.pop(),
             Component::Prefix(_) | Component::RootDir | Component::CurDir => {}
         }

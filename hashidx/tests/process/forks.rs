@@ -1,89 +1,18 @@
-//! Real files beside what a whole process shares: the current directory, children, descriptors,
-//! threads and memory. All settings are the defaults.
+//! Forked children. Only Linux lets the child of a process with threads do more than `exec`.
 #![allow(unsafe_code)]
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Barrier, Mutex, RwLock};
+use std::sync::{Barrier, RwLock};
+use std::thread;
 use std::time::Duration;
-use std::{env, iter, thread};
 
 use hashidx::wal::{FileKind, Log, LogError, Logging, StoreError};
 use hashidx::{DEFAULT_NAME, Durability, Error, HashIndex, IndexOptions};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tempfile::tempdir;
 
-/// Held by every test, since each disturbs the whole process.
-static ALONE: Mutex<()> = Mutex::new(());
-
-/// Logs about 2 KB for each of `rounds`.
-fn overwrite(index: &HashIndex, rounds: u32) -> Result<(), Error> {
-    let index = index.with_durability(Durability::Buffered);
-    (0..rounds).try_for_each(|round| index.put(b"large", &[round as u8; 2000]).map(drop))
-}
-
-#[test]
-fn an_index_opened_by_a_relative_path_ignores_the_current_directory() {
-    let _alone = ALONE.lock();
-    let (first, second, home) =
-        (tempdir().unwrap(), tempdir().unwrap(), env::current_dir().unwrap());
-    let [mine, other] = [(&first, b"mine"), (&second, b"else")].map(|(dir, owner)| {
-        env::set_current_dir(dir).unwrap();
-        let index = HashIndex::open("orders.idx").unwrap();
-        index.insert(b"owner", owner).unwrap();
-        index
-    });
-    overwrite(&mine, 10_000).unwrap();
-    mine.store().backup("copy").unwrap();
-    [mine, other].iter().for_each(|index| index.close().unwrap());
-    env::set_current_dir(home).unwrap();
-
-    let dirs = [
-        (&first, "orders.idx", b"mine"),
-        (&second, "copy", b"mine"),
-        (&second, "orders.idx", b"else"),
-    ];
-    for (parent, name, owner) in dirs {
-        let index = HashIndex::open(parent.path().join(name)).unwrap();
-        assert_eq!(index.get(b"owner").unwrap().unwrap(), owner);
-        assert_eq!(index.contains(b"large").unwrap(), owner == b"mine");
-    }
-}
-
-#[test]
-fn the_log_can_be_a_link_to_an_empty_directory() {
-    let _alone = ALONE.lock();
-    let (dir, elsewhere) = (tempdir().unwrap(), tempdir().unwrap());
-    symlink(elsewhere.path(), dir.path().join("log")).unwrap();
-    HashIndex::open(dir.path()).unwrap().insert(b"key", b"value").unwrap();
-    assert!(elsewhere.path().join("control.0").exists());
-    assert!(HashIndex::open(dir.path()).unwrap().contains(b"key").unwrap());
-}
-
-#[test]
-fn new_directories_and_copies_are_private() {
-    let _alone = ALONE.lock();
-    let dir = tempdir().unwrap();
-    let path = |name| dir.path().join(name);
-    for name in ["open-backup", "open-salvage"] {
-        fs::create_dir(path(name)).unwrap();
-        fs::set_permissions(path(name), Permissions::from_mode(0o755)).unwrap();
-    }
-    let index = HashIndex::open(path("new/index")).unwrap();
-    for name in ["backup", "open-backup"] {
-        index.store().backup(path(name)).unwrap();
-    }
-    index.close().unwrap();
-    for name in ["salvage", "open-salvage"] {
-        hashidx::salvage(path("new/index"), path(name)).unwrap();
-    }
-    for name in ["new", "new/index", "backup", "open-backup", "salvage", "open-salvage"] {
-        assert_eq!(fs::metadata(path(name)).unwrap().mode() & 0o777, 0o700, "{name}");
-    }
-}
+use crate::ALONE;
 
 /// Whether `work` gets through in a forked child.
 fn succeeds_in_a_child(work: impl FnOnce()) -> bool {
@@ -246,65 +175,6 @@ fn a_child_that_is_forked_beside_waiting_and_busy_threads_can_open_stores_of_its
         children
     });
     assert_eq!(children, FORKS);
-}
-
-#[test]
-fn without_descriptors_only_the_write_that_needs_one_fails() {
-    let _alone = ALONE.lock();
-    let dir = tempdir().unwrap();
-    let index = HashIndex::open(dir.path()).unwrap();
-    index.insert(b"key", b"value").unwrap();
-
-    let limit = getrlimit(Resource::Nofile);
-    setrlimit(Resource::Nofile, Rlimit { current: Some(64), ..limit }).unwrap();
-    let hoard: Vec<_> = iter::from_fn(|| fs::File::open(dir.path()).ok()).collect();
-    let (written, read) = (overwrite(&index, 10_000), index.get(b"key"));
-    drop(hoard);
-    setrlimit(Resource::Nofile, limit).unwrap();
-
-    assert!(matches!(written, Err(Error::Store(StoreError::Log(LogError::Io { .. })))));
-    assert_eq!(read.unwrap().unwrap(), b"value");
-    overwrite(&index, 100).unwrap();
-    index.close().unwrap();
-}
-
-fn bytes_on_disk(path: &Path) -> u64 {
-    let inner = fs::read_dir(path).into_iter().flatten();
-    let inner: u64 = inner.map(|entry| bytes_on_disk(&entry.unwrap().path())).sum();
-    inner + fs::metadata(path).map_or(0, |file| file.len().max(file.blocks() * 512))
-}
-
-#[cfg(target_os = "linux")]
-#[test]
-fn a_hundred_small_indexes_cost_little() {
-    let _alone = ALONE.lock();
-    let status = |field: &str| -> u64 {
-        let status = fs::read_to_string("/proc/self/status").unwrap();
-        let line = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
-        line.split_whitespace().next().unwrap().parse().unwrap()
-    };
-    let descriptors = || fs::read_dir("/proc/self/fd").unwrap().count();
-    let before = (status("Threads:"), status("VmRSS:"), descriptors());
-
-    let dir = tempdir().unwrap();
-    let open = |number: u32| {
-        let path = dir.path().join(number.to_string());
-        let index = HashIndex::open(&path).unwrap();
-        index.insert(b"key", b"value").unwrap();
-        assert!(bytes_on_disk(&path) < 1 << 20);
-        index
-    };
-    let indexes = Vec::from_iter((0..100).map(open));
-    let since = std::time::Instant::now();
-    // Allows for the timer, and for tests that have begun to wait for their turn.
-    while status("Threads:") > before.0 + 7 {
-        assert!(since.elapsed().as_secs() < 60, "{} threads stay", status("Threads:"));
-        thread::sleep(Duration::from_millis(10));
-    }
-    let kib = status("VmRSS:").saturating_sub(before.1);
-    assert!(kib < 60 << 10, "{kib} KiB");
-    assert!(descriptors() - before.2 <= 900);
-    assert!(indexes.iter().all(|index| index.put(b"key", b"again").is_ok()));
 }
 
 #[test]

@@ -1,0 +1,66 @@
+//! What Windows has in place of modes, and the files that other programs hold there.
+#![allow(unsafe_code)]
+
+use std::fs::{self, OpenOptions};
+use std::os::windows::ffi::OsStrExt;
+use std::os::windows::fs::OpenOptionsExt;
+use std::path::Path;
+use std::time::Duration;
+use std::{ptr, slice, thread};
+
+use pagecache::fs::{Access, Caching, FileSystem, OsFileSystem};
+use tempfile::tempdir;
+use windows_sys::Win32::Security::Authorization::{
+    ConvertSecurityDescriptorToStringSecurityDescriptorW as describe, SDDL_REVISION_1,
+};
+use windows_sys::Win32::Security::{DACL_SECURITY_INFORMATION as DACL, GetFileSecurityW};
+
+use crate::open;
+
+/// Those whom the access list of `path` names, as SDDL abbreviates them.
+fn admitted(path: &Path) -> Vec<String> {
+    let path = Vec::from_iter(path.as_os_str().encode_wide().chain([0]));
+    let (mut buffer, mut text, mut len) = ([0u64; 512], ptr::null_mut(), 0);
+    let (bytes, descriptor) = (size_of_val(&buffer) as u32, buffer.as_mut_ptr().cast());
+    // SAFETY: the buffer has that many bytes, and the text, which is leaked, that many units.
+    let text = unsafe {
+        assert_ne!(GetFileSecurityW(path.as_ptr(), DACL, descriptor, bytes, &mut 0), 0);
+        assert_ne!(describe(descriptor, SDDL_REVISION_1, DACL, &mut text, &mut len), 0);
+        String::from_utf16_lossy(slice::from_raw_parts(text, len as usize))
+    };
+    text.split(')').filter_map(|entry| Some(entry.rsplit_once(';')?.1.to_owned())).collect()
+}
+
+#[test]
+fn a_private_directory_and_its_files_admit_no_group_of_users() {
+    let parent = tempdir().unwrap();
+    let [new, old] = ["new", "old"].map(|name| parent.path().join(name));
+    OsFileSystem.create_dir(&new).unwrap();
+    fs::create_dir(&old).unwrap();
+    OsFileSystem.open_dir(&old).unwrap().make_private().unwrap();
+    for dir in [new, old] {
+        let _file = open(&OsFileSystem, dir.join("f"), Access::CreateNew);
+        for admitted in [admitted(&dir), admitted(&dir.join("f"))] {
+            let is_group = |who: &String| ["WD", "BU", "AU"].contains(&who.as_str());
+            assert!(!admitted.is_empty() && !admitted.iter().any(is_group), "{admitted:?}");
+        }
+        assert!(admitted(&dir).iter().any(|who| who == "OW" || who == "S-1-3-4"));
+    }
+}
+
+#[test]
+fn a_call_waits_for_a_program_that_holds_its_file_for_a_moment() {
+    let dir = tempdir().unwrap();
+    let [f, g] = ["f", "g"].map(|name| dir.path().join(name));
+    let beside_a_scanner = |path: &Path, call: &dyn Fn() -> std::io::Result<()>| {
+        let scanner = OpenOptions::new().read(true).share_mode(0).open(path).unwrap();
+        thread::scope(|scope| {
+            scope.spawn(|| (thread::sleep(Duration::from_millis(20)), drop(scanner)));
+            call().unwrap();
+        });
+    };
+    fs::write(&f, b"data").unwrap();
+    beside_a_scanner(&f, &|| OsFileSystem.open(&f, Access::Write, Caching::Cached).map(drop));
+    beside_a_scanner(&f, &|| OsFileSystem.rename(&f, &g));
+    beside_a_scanner(&g, &|| OsFileSystem.remove(&g));
+}

@@ -1,0 +1,72 @@
+//! The libraries and the `hashidx` program on other systems: linted for each, and tested under
+//! emulation.
+
+mod toolchain;
+
+use std::env;
+use std::process::Command;
+
+use crate::cargo::{self, run, run_tests};
+use crate::{CRATES, Result};
+
+const LINTED: [&str; 3] =
+    ["x86_64-pc-windows-msvc", "aarch64-apple-darwin", "aarch64-unknown-linux-gnu"];
+
+/// The first Wine that runs what today's Rust builds, and deletes open files as Windows does.
+const WINE_VERSION_MIN: u32 = 9;
+
+pub fn lint() -> Result {
+    let args = format!("clippy --locked {} --all-targets --all-features", packages());
+    let mut clippy = toolchain::command(&args, &LINTED)?;
+    // The benchmarks' harness has some C. Nothing is linked, so that need not be compiled.
+    clippy.env("TARGET_CC", "true").env("TARGET_AR", cargo::root().join("xtask/empty-lib"));
+    run(clippy.args(["--", "--deny", "warnings"]))
+}
+
+/// Runs the tests for aarch64 Linux, with pages of 16 KiB unless `QEMU_PAGESIZE` says otherwise.
+pub fn qemu() -> Result {
+    version_of("qemu-aarch64", "qemu-user qemu-user-binfmt")?;
+    version_of("aarch64-linux-gnu-gcc", "gcc-aarch64-linux-gnu libc6-dev-arm64-cross")?;
+    let mut tests = tests("aarch64-unknown-linux-gnu", "aarch64-linux-gnu-gcc", "qemu-aarch64")?;
+    // In the environment, they also reach the processes that tests start.
+    for (name, default) in
+        [("QEMU_LD_PREFIX", "/usr/aarch64-linux-gnu"), ("QEMU_PAGESIZE", "16384")]
+    {
+        tests.env(name, env::var_os(name).unwrap_or(default.into()));
+    }
+    run_tests(&mut tests)
+}
+
+/// Runs the tests for Windows.
+pub fn wine() -> Result {
+    let version = version_of("wine", "wine wine64")?;
+    if major_version(&version).is_none_or(|major| major < WINE_VERSION_MIN) {
+        return Err(format!("{} is older than Wine {WINE_VERSION_MIN}", version.trim()).into());
+    }
+    version_of("x86_64-w64-mingw32-gcc", "gcc-mingw-w64-x86-64")?;
+    let mut tests = tests("x86_64-pc-windows-gnu", "x86_64-w64-mingw32-gcc", "wine")?;
+    run_tests(tests.env("WINEPREFIX", cargo::cache_dir()?.join("wine")).env("WINEDEBUG", "-all"))
+}
+
+fn packages() -> String {
+    CRATES.map(|name| format!("--package dbparts-{name}")).join(" ")
+}
+
+fn tests(target: &str, linker: &str, runner: &str) -> Result<Command> {
+    let args = format!("test --locked --no-fail-fast {} --tests", packages());
+    let mut command = toolchain::command(&args, &[target])?;
+    let prefix = format!("CARGO_TARGET_{}", target.to_uppercase().replace('-', "_"));
+    command.env(format!("{prefix}_LINKER"), linker).env(format!("{prefix}_RUNNER"), runner);
+    Ok(command)
+}
+
+fn version_of(program: &str, debian_packages: &str) -> Result<String> {
+    cargo::output(Command::new(program).arg("--version")).map_err(|error| {
+        format!("cannot run {program}: {error}. On Debian, install {debian_packages}").into()
+    })
+}
+
+/// The 10 of `wine-10.0 (Debian 10.0~repack-6)`.
+fn major_version(wine: &str) -> Option<u32> {
+    wine.strip_prefix("wine-")?.split('.').next()?.parse().ok()
+}
