@@ -1,7 +1,7 @@
 //! What an input does with a store that has opened. Any call may fail; none may panic or hang.
 
 use arbitrary::Arbitrary;
-use hashidx::{Batch, Error, HashIndex};
+use hashidx::{Batch, Error, HashIndex, TypedIndex};
 use pagecache::fs::SimDisk;
 use wal::Store;
 
@@ -35,6 +35,8 @@ pub enum Call {
     Scan,
     Stats,
     Check,
+    Types,
+    Retype,
     Insert(Key, u8),
     InsertUnique(Key, u8),
     InsertValues(Key, u8),
@@ -66,6 +68,8 @@ impl Call {
             Self::Scan => index.scan().try_for_each(|it| it.map(drop)),
             Self::Stats => index.stats().map(drop),
             Self::Check => index.check().map(drop),
+            Self::Types => index.types().map(drop),
+            Self::Retype => TypedIndex::<Vec<u8>, Vec<u8>>::retype(index.clone()).map(drop),
             Self::Insert(key, n) => index.insert(&key.bytes(), &value(n)).map(drop),
             Self::InsertUnique(key, n) => index.insert_unique(&key.bytes(), &value(n)).map(drop),
             Self::InsertValues(key, first) => {
