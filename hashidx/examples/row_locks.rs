@@ -2,8 +2,8 @@
 //!
 //! `cargo run -p dbparts-hashidx --example row_locks`
 //!
-//! The index's own transactions take no locks, and run again after a conflict. Locks suit work that
-//! is long or must not run twice, as it waits before it starts. They work only if every writer takes them.
+//! The index's own transactions run again after a conflict. Locks suit work that is long or must not
+//! run twice, as it waits before it starts. They work only if every writer takes them.
 
 use std::thread;
 
@@ -26,7 +26,7 @@ struct Warehouse {
 }
 
 impl Warehouse {
-    /// Takes one unit of each of some different items, or nothing if one has run out.
+    /// Takes one unit of each item, or nothing if one has run out.
     fn take(&self, clerk: &mut Handle, items: &[Item]) -> Result<bool> {
         let taken = loop {
             let mut locks = clerk.begin();
@@ -46,13 +46,12 @@ impl Warehouse {
     }
 
     fn take_locked(&self, items: &[Item]) -> Result<bool> {
-        // Locks give isolation, and one commit gives atomicity. It reads nothing, so it cannot conflict.
+        // The transaction makes the writes atomic. Under the locks it cannot conflict.
         let txn = self.stock.begin();
+        let stock = self.stock.in_transaction(&txn)?;
         for &item in items {
-            let Some(left) = self.stock.get(item)?.unwrap_or(0).checked_sub(1) else {
-                return Ok(false);
-            };
-            self.stock.in_transaction(&txn)?.put(item, left)?;
+            let Some(left) = stock.get(item)?.unwrap_or(0).checked_sub(1) else { return Ok(false) };
+            stock.put(item, left)?;
         }
         txn.commit()?;
         Ok(true)
@@ -80,8 +79,7 @@ impl Warehouse {
         let (mut clerk, mut rng, mut taken) =
             (self.locks.handle(), fastrand::Rng::with_seed(seed), 0);
         for _ in 0..60 {
-            let mut items = rng.choose_multiple(0..ITEMS, 3);
-            rng.shuffle(&mut items);
+            let items = [(); 3].map(|()| rng.u64(..ITEMS));
             if self.take(&mut clerk, &items)? {
                 taken += items.len() as u64;
             }

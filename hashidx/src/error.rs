@@ -90,7 +90,9 @@ pub enum Error {
 
     /// The index was made with other types. [`TypedIndex::retype`](crate::TypedIndex::retype) changes
     /// them.
-    #[error("index {name:?} was made with the types {stored}, not {wanted}")]
+    #[error(
+        "index {name:?} has the types {stored}, not {wanted}; `TypedIndex::retype` changes them"
+    )]
     #[non_exhaustive]
     WrongTypes {
         /// The index.
@@ -103,7 +105,7 @@ pub enum Error {
 
     /// The index holds bytes of no known type. [`TypedIndex::retype`](crate::TypedIndex::retype) gives
     /// it types.
-    #[error("index {name:?} was made without types; `TypedIndex::retype` gives it some")]
+    #[error("index {name:?} has no types; in a writable store, `TypedIndex::retype` gives it some")]
     #[non_exhaustive]
     Untyped {
         /// The index.
@@ -111,24 +113,26 @@ pub enum Error {
     },
 
     /// A [`Codec`](crate::Codec) refused a key or a value.
-    #[error("cannot encode a {codec}: {source}")]
+    #[error("cannot encode a {codec}: {reason}")]
     #[non_exhaustive]
     Encode {
         /// Its name.
         codec: String,
         /// Its reason.
-        source: Box<dyn std::error::Error + Send + Sync>,
+        reason: Box<dyn std::error::Error + Send + Sync>,
     },
 
     /// A [`Codec`](crate::Codec) refused stored bytes. They were written as bytes, or the type has
     /// changed since.
-    #[error("cannot decode a stored {codec}: {source}")]
+    #[error("cannot decode a stored {codec}{}: {reason}", at_key(key))]
     #[non_exhaustive]
     Decode {
         /// Its name.
         codec: String,
+        /// The bytes of the entry's key, if the call did not name it.
+        key: Option<Vec<u8>>,
         /// Its reason.
-        source: Box<dyn std::error::Error + Send + Sync>,
+        reason: Box<dyn std::error::Error + Send + Sync>,
     },
 
     /// A later release wrote the index.
@@ -232,6 +236,10 @@ impl Error {
         let Self::Store(error) = self else { return false };
         matches!(error, StoreError::OutOfRange { .. } | StoreError::Pool(OutOfRange { .. }))
     }
+}
+
+fn at_key(key: &Option<Vec<u8>>) -> String {
+    key.as_deref().map(|key| format!(" at the key {}", shown(key))).unwrap_or_default()
 }
 
 fn shown(key: &[u8]) -> String {

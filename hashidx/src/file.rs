@@ -41,6 +41,13 @@ pub(crate) struct Latched {
     pub held: Held,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum SetTypes {
+    Always,
+    /// Only if the index has neither types nor entries.
+    IfBlank,
+}
+
 impl Deref for IndexFile {
     type Target = StoreFile;
 
@@ -157,18 +164,19 @@ impl IndexFile {
         TypeNames::of(&*self.read(META_PAGE)?).map_err(self.blame(META_PAGE))
     }
 
-    /// Stores what `update` makes of the present types, and returns that.
-    pub fn update_types(
-        &self,
-        update: impl Fn(Option<TypeNames>) -> TypeNames,
-    ) -> Result<TypeNames> {
+    pub fn set_types(&self, types: &TypeNames, when: SetTypes) -> Result<()> {
         self.retry_for_space(|| {
             let mut change = self.change();
             let held = change.latch(self, META_PAGE)?;
-            let types = update(TypeNames::of(change.page(held)).map_err(self.blame(META_PAGE))?);
-            change.write(held, TypeNames::OFFSET, &types.encode());
-            change.commit()?;
-            Ok(types)
+            let (body, blame) = (change.page(held), self.blame(META_PAGE));
+            let entries = Meta::of(body).map_err(&blame)?.totals().entries;
+            let is_blank = entries.wrapping_add(self.tally(ENTRIES)) == 0
+                && matches!(TypeNames::of(body), Ok(None));
+            if is_blank || when == SetTypes::Always {
+                change.write(held, TypeNames::OFFSET, &types.encode());
+                change.commit()?;
+            }
+            Ok(())
         })
     }
 

@@ -47,9 +47,9 @@ pub use handle::{HashIndex, Snapshot, Transaction, TransactionIndex, commit_toge
 pub use read::{Scan, ValueReader, Values};
 pub use salvage::{Salvage, SalvagedIndex, salvage, salvage_on};
 pub use stats::Stats;
-#[cfg(feature = "serde")]
-pub use typed::Serde;
 pub use typed::{Canonical, Codec, CodecError};
+#[cfg(feature = "serde")]
+pub use typed::{Serde, SerdeKey};
 pub use typed::{TypedBulkLoad, TypedIndex, TypedSnapshot, TypedTransaction};
 pub use wal::{self, Durability};
 pub use write::{Batch, Commit, LAG_BYTES_MAX};

@@ -66,7 +66,7 @@ fn back_up(store: &Store, dir: &Path) -> Result<()> {
 }
 
 fn fail_over(primary: Store, dir: &Path) -> Result<()> {
-    primary.keep_log(replication::STANDBY, primary.position())?;
+    primary.keep_log("standby-1", primary.position())?;
     primary.backup(dir)?;
     let standby = hashidx::store_options(CACHE_BYTES).open_standby(dir)?;
     let replica = Accounts::open(standby.store())?;
@@ -74,7 +74,8 @@ fn fail_over(primary: Store, dir: &Path) -> Result<()> {
     let listener = TcpListener::bind("127.0.0.1:0")?;
     let socket = TcpStream::connect(listener.local_addr()?)?;
     let (store, follower) = (primary.clone(), standby.clone());
-    let serving = thread::spawn(move || replication::serve(&store, &listener.accept()?.0));
+    let serving =
+        thread::spawn(move || replication::serve(&store, "standby-1", &listener.accept()?.0));
     let following = thread::spawn(move || replication::follow(&follower, socket));
 
     Accounts::open(&primary)?.pay(1, 2, 400)?;

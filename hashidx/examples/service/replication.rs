@@ -1,32 +1,32 @@
 //! Carries the primary's log to a standby over TCP.
 //!
-//! The standby sends its position as 8 bytes, first and then now and then. The primary answers with
-//! its log from the first position on, and keeps the log from the latest.
+//! The standby sends its position as 8 bytes, first and then every second. The primary answers with a
+//! line, which is empty unless it gives the reason for a refusal, and then with its log.
 
-use std::io::{self, Read, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Shutdown, TcpStream};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use hashidx::wal::{Lsn, Standby, Store};
-
-/// The name under which the primary keeps log for the standby.
-pub const STANDBY: &str = "standby";
 
 const REPORT_EVERY: Duration = Duration::from_secs(1);
 /// Both ends send at least once a second, so a longer silence means that the other is gone.
 const SILENCE_MAX: Option<Duration> = Some(Duration::from_secs(30));
 
-/// Serves one standby, until the store closes or the connection breaks.
-pub fn serve(primary: &Store, socket: &TcpStream) -> Result<()> {
+/// Serves the standby for which the log is kept under `name`, until either end stops.
+pub fn serve(primary: &Store, name: &str, socket: &TcpStream) -> Result<()> {
     socket.set_read_timeout(SILENCE_MAX)?;
-    let mut log = primary.ship(read_position(socket)?)?.follow();
+    let shipped = primary.ship(read_position(socket)?);
+    let refusal = shipped.as_ref().err().map(ToString::to_string).unwrap_or_default();
+    writeln!(&mut { socket }, "{refusal}")?;
+    let mut log = shipped?.follow();
     thread::scope(|scope| {
         scope.spawn(|| {
             while let Ok(position) = read_position(socket) {
-                if let Err(error) = primary.keep_log(STANDBY, position) {
+                if let Err(error) = primary.keep_log(name, position) {
                     eprintln!("cannot release log up to {position}: {error}");
                 }
             }
@@ -38,12 +38,15 @@ pub fn serve(primary: &Store, socket: &TcpStream) -> Result<()> {
     })
 }
 
-/// Follows the primary until that closes. After an error, connect again and call this again.
+/// Follows the primary until that closes. If the connection breaks, call this with a new one.
 pub fn follow(standby: &Standby, socket: TcpStream) -> Result<()> {
     socket.set_read_timeout(SILENCE_MAX)?;
     let report =
         || -> Result<()> { Ok((&socket).write_all(&standby.position()?.get().to_le_bytes())?) };
     report()?;
+    let (mut log, mut refusal) = (BufReader::new(&socket), String::new());
+    log.read_line(&mut refusal)?;
+    ensure!(refusal.trim().is_empty(), "the primary refuses: {refusal}");
     thread::scope(|scope| {
         let (_applying, ended) = mpsc::channel::<()>();
         scope.spawn(move || {
@@ -52,7 +55,7 @@ pub fn follow(standby: &Standby, socket: TcpStream) -> Result<()> {
                 _ = report();
             }
         });
-        Ok(standby.apply(&socket).map(drop)?)
+        Ok(standby.apply(log).map(drop)?)
     })
 }
 

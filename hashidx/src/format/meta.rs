@@ -1,5 +1,6 @@
 //! The metapage and the file's tallies: an index's settings, its present shape, and its counts.
 
+use std::fmt;
 use std::mem::offset_of;
 use std::ops::{Add, RangeInclusive};
 
@@ -35,13 +36,22 @@ pub enum Keys {
 }
 
 /// All of it is stored, so every platform finds the same buckets.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub(crate) struct Settings {
     pub seed: u64,
     /// The bits of a hash that count: all of them in any index that this crate creates.
     pub hash_mask: u64,
     pub keys: Keys,
     pub fill_percent: u8,
+}
+
+/// Without the seed: whoever reads it in a log could choose keys that collide.
+impl fmt::Debug for Settings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut settings = f.debug_struct("Settings");
+        settings.field("keys", &self.keys).field("fill_percent", &self.fill_percent);
+        settings.finish_non_exhaustive()
+    }
 }
 
 impl Default for Settings {

@@ -130,12 +130,8 @@ impl HashIndex {
         self.view().confirmed(self.file().types()?)
     }
 
-    pub(crate) fn update_types(
-        &self,
-        update: impl Fn(Option<TypeNames>) -> TypeNames,
-    ) -> Result<TypeNames> {
-        let types = self.file().update_types(update)?;
-        wait_for_all(&self.store, self.durability).map(|_| types)
+    pub(crate) fn sample_keys(&self) -> Result<Vec<Vec<u8>>> {
+        self.view().in_snapshot(|past| past.sample_keys())
     }
 
     /// Closes the whole store, so that the next open needs no recovery. All its handles fail from

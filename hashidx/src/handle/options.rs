@@ -148,7 +148,8 @@ impl IndexOptions {
     }
 
     /// Whether a new index is logged, as by default. An unlogged one survives a clean close. After
-    /// a crash it is empty, and is set up again from the options that open it.
+    /// a crash it is empty, and is set up again from the options that open it. A standby or a
+    /// backup lacks its pages, so there it is [not found](Error::NotFound) until the store can be written.
     pub fn logging(self, logging: Logging) -> Self {
         Self { logging, ..self }
     }

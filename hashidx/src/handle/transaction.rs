@@ -45,8 +45,10 @@ impl HashIndex {
     /// Runs `work` in a transaction and commits that, unless it returns an error.
     ///
     /// After a conflict `work` runs again, so it should do nothing that a rollback cannot undo, and
-    /// write to the store only through the transaction. It always gets through in the end: after
-    /// eight losses, or 50 ms of them, it runs as a [long change](Transaction#large-transactions).
+    /// write to the store only through the transaction. After eight conflicts, or 50 ms of them, it runs
+    /// as a [long change](Transaction#large-transactions), which cannot lose. Other writers then wait
+    /// for it. So treat `work` like code under a lock: keep it short, and do not let it wait for
+    /// anything that a writer may hold, such as a mutex of your own.
     ///
     /// ```
     /// # let dir = tempfile::tempdir()?;
@@ -149,6 +151,8 @@ impl<'a> Transaction<'a> {
 
     /// Like [`Transaction::commit`], but the wait for the log is a future, which needs no particular
     /// runtime. The writes are applied by this call, so dropping the future does not undo them.
+    ///
+    /// The call itself can still block: to read a page that is not cached, or for a long change.
     pub fn commit_async(mut self) -> impl Future<Output = Result<Commit>> + Send + use<> {
         let txn = self.0.get_mut();
         let committed = txn.commit(Durability::Buffered);

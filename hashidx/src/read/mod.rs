@@ -10,6 +10,7 @@ mod group;
 mod many;
 mod overlay;
 mod reader;
+mod sample;
 mod search;
 mod streams;
 mod view;

@@ -9,7 +9,7 @@ use wal::{Durability, Logging, Store};
 use super::inventory::{Inventory, Pages};
 use crate::bulk::BulkLoad;
 use crate::error::Result;
-use crate::file::{self, IndexFile};
+use crate::file::{self, IndexFile, SetTypes};
 use crate::format::{ChainPage, Entry, Key, Payload, Pointer, Settings, Stub, copies};
 use crate::read::IndexView;
 use crate::upkeep::Writer;
@@ -64,7 +64,7 @@ pub(super) fn index(pages: &Pages, store: &Store, name: &str) -> Result<Salvaged
         settings.unwrap_or_default(),
     )?)?;
     if let Some(types) = pages.types() {
-        new.buckets.file.update_types(|_| types.clone())?;
+        new.buckets.file.set_types(&types, SetTypes::Always)?;
     }
     let report = SalvagedIndex {
         name: name.to_owned(),

@@ -14,7 +14,8 @@ pub type CodecError = Box<dyn std::error::Error + Send + Sync>;
 /// | `Vec<u8>` | `&[u8]` | As they are |
 /// | `[u8; N]` | `&[u8; N]` | As they are |
 /// | Tuples of 2 to 8 codecs | A tuple of what those take | One after the other. A member without a fixed size has its length in front, as a `u32`, unless it is the last |
-/// | `Serde<T>`, with the feature `serde` | `&T` | MessagePack |
+/// | `Serde<T>`, with the feature `serde` | `&T` | MessagePack. For values |
+/// | `SerdeKey<T>`, likewise | `&T` | The same, for keys |
 ///
 /// `usize` is missing because its size depends on the machine. Here is a codec of your own:
 ///
@@ -48,6 +49,9 @@ pub type CodecError = Box<dyn std::error::Error + Send + Sync>;
 /// hosts.put(Ipv4Addr::LOCALHOST, "home")?;
 /// # Ok::<(), CodecError>(())
 /// ```
+#[diagnostic::on_unimplemented(
+    note = "for a serde type, write `Serde<{Self}>` as the value or `SerdeKey<{Self}>` as the key"
+)]
 pub trait Codec: 'static {
     /// What calls take.
     type Input<'a>;
@@ -57,7 +61,8 @@ pub trait Codec: 'static {
     /// The size of the bytes, if it is always the same. A tuple then stores no length for them.
     const FIXED_BYTES: Option<usize> = None;
 
-    /// The name that the index stores, and compares when it is opened: 1 to 1,000 bytes.
+    /// The name that the index stores, and compares when it is opened: 1 to 1,000 bytes. Change
+    /// it whenever the bytes or `FIXED_BYTES` change, so that older entries are not misread.
     fn name() -> String;
 
     /// The bytes of `input`. Write the argument's type as it stands here.
@@ -67,9 +72,11 @@ pub trait Codec: 'static {
     fn decode(bytes: &[u8]) -> Result<Self::Output, CodecError>;
 }
 
-/// A [`Codec`] that gives equal inputs the same bytes. The index compares only bytes, so keys need
-/// this, and so do the calls that look for a value.
+/// A [`Codec`] that gives an input the same bytes every time, also in later versions of the program.
+/// Keys need this, and so do the calls that look for a value, because the index compares only bytes.
 ///
-/// Floats lack it, because of `-0.0` and NaN, and so does a `Serde<T>` unless `T` is `Eq` and `Hash`.
-/// That rules out a `HashMap`, whose order varies.
+/// Floats lack it, as `0.0` and `-0.0` would be two keys. `Serde<T>` lacks it, as `T` may gain fields.
+#[diagnostic::on_unimplemented(
+    note = "keys, and values that are looked for, cannot be floats or `Serde<T>`; use `SerdeKey<T>`"
+)]
 pub trait Canonical: Codec {}

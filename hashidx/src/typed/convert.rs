@@ -6,19 +6,29 @@ use crate::read::{Scan, Values};
 
 #[inline]
 pub(super) fn encode<C: Codec>(input: C::Input<'_>) -> Result<impl AsRef<[u8]>> {
-    C::encode(input).map_err(|source| Error::Encode { codec: C::name(), source })
+    C::encode(input).map_err(|reason| Error::Encode { codec: C::name(), reason })
 }
 
 #[inline]
 pub(super) fn decode<C: Codec>(bytes: &[u8]) -> Result<C::Output> {
-    C::decode(bytes).map_err(|source| Error::Decode { codec: C::name(), source })
+    C::decode(bytes).map_err(|reason| Error::Decode { codec: C::name(), key: None, reason })
+}
+
+/// For `map_err`: names the entry, for a caller who did not ask for it by its key.
+pub(super) fn in_entry(key: &[u8]) -> impl Fn(Error) -> Error {
+    move |error| match error {
+        Error::Decode { codec, reason, .. } => {
+            Error::Decode { codec, key: Some(key.into()), reason }
+        }
+        error => error,
+    }
 }
 
 pub(super) fn decode_entry<K: Codec, V: Codec>(
     key: &[u8],
     value: &[u8],
 ) -> Result<(K::Output, V::Output)> {
-    Ok((decode::<K>(key)?, decode::<V>(value)?))
+    Ok((decode::<K>(key).map_err(in_entry(key))?, decode::<V>(value).map_err(in_entry(key))?))
 }
 
 pub(super) fn decode_values<V: Codec>(

@@ -197,8 +197,8 @@ impl<K, V> Clone for TypedIndex<K, V> {
     }
 }
 
-impl<K, V> fmt::Debug for TypedIndex<K, V> {
+impl<K: Codec, V: Codec> fmt::Debug for TypedIndex<K, V> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("TypedIndex").field(&self.raw).finish()
+        write!(f, "TypedIndex<{}, {}>({:?})", K::name(), V::name(), self.raw.file().name())
     }
 }

@@ -14,7 +14,7 @@ mod transaction;
 mod tuple;
 
 #[cfg(feature = "serde")]
-pub use self::serde::Serde;
+pub use self::serde::{Serde, SerdeKey};
 pub use bulk::TypedBulkLoad;
 pub use codec::{Canonical, Codec, CodecError};
 pub use index::TypedIndex;

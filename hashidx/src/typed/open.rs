@@ -5,8 +5,10 @@ use std::path::Path;
 use wal::Store;
 
 use super::codec::{Canonical, Codec};
+use super::convert::{decode, decode_scan, in_entry};
 use super::index::TypedIndex;
 use crate::error::{Error, Result};
+use crate::file::SetTypes;
 use crate::format::{Keys, TypeNames};
 use crate::handle::HashIndex;
 use crate::handle::options::IndexOptions;
@@ -37,24 +39,33 @@ impl<K: Canonical, V: Codec> TypedIndex<K, V> {
     /// # Errors
     ///
     /// [`Error::WrongTypes`] if it has other types. [`Error::Untyped`] if it has none, and either has
-    /// entries or is in a store that cannot be written. [`Error::Invalid`] for a hash-only index.
+    /// entries or is in a store that cannot be written. [`Error::Decode`] if its keys are not what `K`
+    /// now makes, as a sample of them shows. [`Error::Invalid`] for a hash-only index.
     pub fn new(index: HashIndex) -> Result<Self> {
         let wanted = Self::names_for(&index)?;
-        // Entries come after their types, so those of a racing opener show below.
-        let may_type = index.store().is_writable() && index.is_empty()?;
-        let mut stored = index.types()?;
-        if stored.is_none() && may_type {
-            stored = Some(index.update_types(|stored| stored.unwrap_or_else(|| wanted.clone()))?);
+        if index.types()?.is_none() && index.store().is_writable() {
+            index.file().set_types(&wanted, SetTypes::IfBlank)?;
         }
-        match stored {
-            Some(stored) if stored == wanted => Ok(Self::over(index)),
-            Some(stored) => Err(Error::WrongTypes {
-                name: index.file().name().into(),
-                stored: stored.into(),
-                wanted: wanted.into(),
-            }),
-            None => Err(Error::Untyped { name: index.file().name().into() }),
+        let name = index.file().name().to_owned();
+        match index.types()? {
+            None => Err(Error::Untyped { name }),
+            Some(stored) if stored != wanted => {
+                Err(Error::WrongTypes { name, stored: stored.into(), wanted: wanted.into() })
+            }
+            Some(_) => Self::check_keys(&index).map(|()| Self::over(index)),
         }
+    }
+
+    /// If the key type has changed under its name, every lookup would miss. One key that decodes
+    /// rules that out, so that a stray entry of bytes does not keep the index from opening.
+    fn check_keys(index: &HashIndex) -> Result<()> {
+        let keys = match index.sample_keys() {
+            // The calls that need the damaged page will report it.
+            Err(error) if error.is_damage() => return Ok(()),
+            keys => keys?,
+        };
+        let decoded = keys.iter().map(|key| decode::<K>(key).map(drop).map_err(in_entry(key)));
+        decoded.reduce(Result::or).unwrap_or(Ok(()))
     }
 
     /// Like [`TypedIndex::new`], but gives these types to an index that has others or none. Use it
@@ -68,12 +79,12 @@ impl<K: Canonical, V: Codec> TypedIndex<K, V> {
     ///
     /// [`Error::Decode`], after which the index has the types that it had.
     pub fn retype(index: HashIndex) -> Result<Self> {
-        let (wanted, typed) = (Self::names_for(&index)?, Self::over(index));
-        if typed.raw().types()?.as_ref() != Some(&wanted) {
-            typed.scan().try_for_each(|entry| entry.map(drop))?;
-            typed.raw().update_types(|_| wanted.clone())?;
+        let wanted = Self::names_for(&index)?;
+        if index.types()?.as_ref() != Some(&wanted) {
+            decode_scan::<K, V>(index.scan()).try_for_each(|entry| entry.map(drop))?;
+            index.file().set_types(&wanted, SetTypes::Always)?;
         }
-        Ok(typed)
+        Self::new(index)
     }
 
     fn names_for(index: &HashIndex) -> Result<TypeNames> {

@@ -122,7 +122,8 @@ fn an_entry_that_does_not_decode_is_an_error_and_is_never_removed() {
     assert!(!error.is_damage() && index.get_many([1, 9]).is_err());
     assert_eq!(index.scan().filter(Result::is_ok).count(), 4);
 
-    assert!(matches!(index.retain(|key, _| key == 0), Err(Error::Decode { .. })));
+    let error = index.retain(|key, _| key == 0).unwrap_err().to_string();
+    assert!(error.starts_with("cannot decode a stored u16 at the key \"\\t\": "), "{error}");
     assert_eq!((index.len().unwrap(), index.contains(9).unwrap()), (2, true));
     index.remove(9).unwrap();
     assert_eq!(index.retain(|_, value| value > 0).unwrap(), 1);

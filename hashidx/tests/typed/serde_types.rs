@@ -4,18 +4,19 @@ use std::collections::{BTreeMap, HashMap};
 use std::fmt::Debug;
 use std::net::IpAddr;
 
-use hashidx::{Canonical, Codec, Error, Serde, TypedIndex};
+use hashidx::{Canonical, Codec, Error, Serde, SerdeKey, TypedIndex};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use static_assertions::{assert_impl_all, assert_not_impl_any};
 
 use crate::support::*;
 
-assert_impl_all!(Serde<BTreeMap<u8, u8>>: Canonical);
-assert_not_impl_any!(Serde<HashMap<u8, u8>>: Canonical);
+assert_impl_all!(SerdeKey<BTreeMap<u8, u8>>: Canonical);
+assert_not_impl_any!(Serde<u8>: Canonical);
+assert_not_impl_any!(SerdeKey<HashMap<u8, u8>>: Canonical);
 assert_not_impl_any!((u8, f64): Canonical);
 
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 struct User {
     name: String,
     born: u16,
@@ -43,7 +44,9 @@ fn names_and_bytes_never_change() {
         Serde::<(Vec<Option<User>>, [User; 2], HashMap<String, User>)>::name(),
         "Serde<(Vec<Option<User>>, [User; 2], HashMap<String, User>)>"
     );
+    assert_eq!(SerdeKey::<User>::name(), "SerdeKey<User>");
     let ada = User { name: "Ada".into(), born: 1815 };
+    assert_eq!(bytes::<SerdeKey<User>>(&ada), bytes::<Serde<User>>(&ada));
     assert_eq!(bytes::<Serde<User>>(&ada), b"\x82\xa4name\xa3Ada\xa4born\xcd\x07\x17");
 }
 
@@ -148,4 +151,30 @@ fn a_struct_may_gain_lose_and_reorder_fields_but_a_new_name_needs_a_retype() {
     assert!(matches!(open::<u8, Serde<later::Person>>(&store), Err(Error::WrongTypes { .. })));
     let people = TypedIndex::<u8, Serde<later::Person>>::retype(raw(&store)).unwrap();
     assert_eq!(people.get(1).unwrap().unwrap().name, "Ada");
+}
+
+#[test]
+fn a_key_type_that_has_gained_a_field_is_refused_because_lookups_would_miss() {
+    mod later {
+        #[derive(Debug, Hash, serde::Serialize, serde::Deserialize)]
+        pub struct User {
+            name: String,
+            born: u16,
+            died: Option<u16>,
+        }
+    }
+    // Keys in the bucket, in a record, and beside a value of many pages.
+    for (name_bytes, value_bytes) in [(3, 0), (500, 0), (3, 100_000)] {
+        let (store, user) = (store(), User { name: "a".repeat(name_bytes), born: 1815 });
+        let value = vec![7; value_bytes];
+        open::<SerdeKey<User>, Vec<u8>>(&store).unwrap().put(&user, &value).unwrap();
+
+        let error = open::<SerdeKey<later::User>, Vec<u8>>(&store).unwrap_err().to_string();
+        assert!(error.ends_with("no lookup would find it"), "{error}");
+        assert!(TypedIndex::<SerdeKey<later::User>, Vec<u8>>::retype(raw(&store)).is_err());
+        assert_eq!(
+            open::<SerdeKey<User>, Vec<u8>>(&store).unwrap().get(&user).unwrap(),
+            Some(value)
+        );
+    }
 }

@@ -2,10 +2,11 @@
 
 use std::sync::Barrier;
 use std::thread;
+use std::time::Duration;
 
 use hashidx::{Codec, CodecError, Error, IndexOptions, Keys, TypedIndex};
-use pagecache::PageNo;
 use pagecache::fs::{SimDisk, Survivors};
+use pagecache::{PAGE_BYTES, PageNo};
 use wal::Store;
 
 use crate::support::*;
@@ -14,7 +15,7 @@ use crate::support::*;
 fn assert_is_of_u64_and_string(store: &Store) {
     assert_eq!(open::<u64, String>(store).unwrap().get(1).unwrap().unwrap(), "one");
     let error = open::<i64, String>(store).unwrap_err().to_string();
-    assert_eq!(error, "index \"rows\" was made with the types <u64, String>, not <i64, String>");
+    assert!(error.starts_with("index \"rows\" has the types <u64, String>, not <i64, String>"));
     assert!(matches!(open::<u64, Vec<u8>>(store), Err(Error::WrongTypes { .. })));
 }
 
@@ -103,6 +104,41 @@ fn entries_of_bytes_get_types_only_on_request_and_only_if_they_decode() {
     TypedIndex::<(u32, u32), Vec<u8>>::retype(raw(&store)).unwrap();
     TypedIndex::<u64, String>::retype(raw(&store)).unwrap();
     assert_is_of_u64_and_string(&store);
+}
+
+#[test]
+fn bytes_that_a_long_change_has_yet_to_commit_get_no_types_either() {
+    let store = store();
+    let (index, long) = (raw(&store), store.long_change().unwrap());
+    index.within(&long).unwrap().put(b"key", b"value").unwrap();
+    thread::scope(|scope| {
+        let opening = scope.spawn(|| open::<u8, u8>(&store));
+        // Either order must give the same answer, and this one is the harder.
+        thread::sleep(Duration::from_millis(50));
+        long.commit().unwrap();
+        assert!(matches!(opening.join().unwrap(), Err(Error::Untyped { .. })));
+    });
+}
+
+#[test]
+fn a_stray_key_or_a_damaged_page_does_not_keep_an_index_from_opening() {
+    let disk = SimDisk::new(1);
+    let index = filled(&disk);
+    index.raw().put(b"stray", b"").unwrap();
+    assert_is_of_u64_and_string(index.store());
+    index.close().unwrap();
+
+    disk.flip_byte("/db/1.pages", 3 * PAGE_BYTES as u64 + 100).unwrap();
+    let index = open::<u64, String>(&options(&disk).open(DIR).unwrap()).unwrap();
+    assert!(index.get(1).unwrap_err().is_damage());
+}
+
+#[test]
+fn the_debug_form_does_not_give_the_seed_away() {
+    let index = IndexOptions::new().seed(123_456_789).open_in(&store(), "rows").unwrap();
+    assert!(!format!("{index:?} {:?}", index.snapshot()).contains("123456789"));
+    let typed = TypedIndex::<u8, ()>::new(index).unwrap();
+    assert_eq!(format!("{typed:?}"), "TypedIndex<u8, ()>(\"rows\")");
 }
 
 #[test]

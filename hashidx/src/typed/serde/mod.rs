@@ -1,7 +1,8 @@
-//! The codec of any `serde` type.
+//! The codecs of any `serde` type.
 
 mod some_nil;
 
+use std::any::type_name;
 use std::hash::Hash;
 use std::marker::PhantomData;
 
@@ -13,11 +14,11 @@ use super::codec::{Canonical, Codec, CodecError};
 /// Decoding recurses, and this much fits the stack of any thread.
 const DEPTH_MAX: usize = 256;
 
-/// The [`Codec`] of any type that implements `Serialize` and `Deserialize`.
+/// The [`Codec`] for values of any type that implements `Serialize` and `Deserialize`.
 ///
 /// It stores MessagePack with the names of fields and variants. So a struct may reorder its fields,
 /// drop some, and gain some that are an `Option` or have a `#[serde(default)]`, and its old rows still
-/// read. That is for values: a change to the type of a key changes its bytes, and lookups miss.
+/// read. Such a change alters the bytes, so keys take [`SerdeKey`] instead.
 ///
 /// The index stores the name of `T` without its module, and no more of it. After renaming `T`, open
 /// the index once with [`TypedIndex::retype`](crate::TypedIndex::retype).
@@ -51,18 +52,11 @@ impl<T: Serialize + DeserializeOwned + 'static> Codec for Serde<T> {
     type Output = T;
 
     fn name() -> String {
-        format!("Serde<{}>", without_paths(std::any::type_name::<T>()))
+        format!("Serde<{}>", name_of::<T>())
     }
 
     fn encode(value: Self::Input<'_>) -> Result<impl AsRef<[u8]>, CodecError> {
-        let mut bytes = Vec::new();
-        // Within a flattened field or a tagged enum, serde reads only the human-readable form of
-        // such types as `IpAddr`.
-        let serializer = rmp_serde::Serializer::new(&mut bytes);
-        value.serialize(&mut serializer.with_struct_map().with_human_readable())?;
-        some_nil::refuse(value, &bytes)?;
-        Self::decode(&bytes).map_err(|error| format!("it could not be read back: {error}"))?;
-        Ok(bytes)
+        serialize_checked::<Self>(value)
     }
 
     fn decode(bytes: &[u8]) -> Result<T, CodecError> {
@@ -74,7 +68,72 @@ impl<T: Serialize + DeserializeOwned + 'static> Codec for Serde<T> {
     }
 }
 
-impl<T: Serialize + DeserializeOwned + Eq + Hash + 'static> Canonical for Serde<T> {}
+/// The [`Codec`] for keys of a `serde` type, and for values that calls such as `remove_value` look for.
+///
+/// It stores what [`Serde`] does, but `T` must keep its fields for good. An enum may gain variants.
+/// Bytes that `T` would now write differently are an error, which opening the index reports.
+///
+/// Two keys are the same if they serialize alike, whatever `Eq` says: the paths `a` and `a/` are two
+/// keys. The bound `Hash` rules out a `HashMap`, which serializes in a random order.
+///
+/// ```
+/// use hashidx::{SerdeKey, TypedIndex};
+///
+/// #[derive(serde::Serialize, serde::Deserialize, PartialEq, Eq, Hash)]
+/// enum Login {
+///     Mail(String),
+///     Phone(u64),
+/// }
+///
+/// # let dir = tempfile::tempdir()?;
+/// let ids = TypedIndex::<SerdeKey<Login>, u64>::open(&dir)?;
+/// ids.put(&Login::Phone(5550100), 42)?;
+/// assert_eq!(ids.get(&Login::Phone(5550100))?, Some(42));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Debug)]
+pub struct SerdeKey<T>(PhantomData<fn() -> T>);
+
+impl<T: Serialize + DeserializeOwned + Hash + 'static> Codec for SerdeKey<T> {
+    type Input<'a> = &'a T;
+    type Output = T;
+
+    fn name() -> String {
+        format!("SerdeKey<{}>", name_of::<T>())
+    }
+
+    fn encode(key: Self::Input<'_>) -> Result<impl AsRef<[u8]>, CodecError> {
+        serialize_checked::<Self>(key)
+    }
+
+    fn decode(bytes: &[u8]) -> Result<T, CodecError> {
+        let key = Serde::<T>::decode(bytes)?;
+        if serialize(&key)? != bytes {
+            return Err("its type now writes it differently, so no lookup would find it".into());
+        }
+        Ok(key)
+    }
+}
+
+impl<T: Serialize + DeserializeOwned + Hash + 'static> Canonical for SerdeKey<T> {}
+
+fn serialize_checked<C: Codec<Output: Serialize>>(
+    value: &C::Output,
+) -> Result<Vec<u8>, CodecError> {
+    let bytes = serialize(value)?;
+    some_nil::refuse(value, &bytes)?;
+    C::decode(&bytes).map_err(|error| format!("it could not be read back: {error}"))?;
+    Ok(bytes)
+}
+
+fn serialize(value: &impl Serialize) -> Result<Vec<u8>, CodecError> {
+    let mut bytes = Vec::new();
+    // Within a flattened field or a tagged enum, serde reads only the human-readable form of such
+    // types as `IpAddr`.
+    let serializer = rmp_serde::Serializer::new(&mut bytes);
+    value.serialize(&mut serializer.with_struct_map().with_human_readable())?;
+    Ok(bytes)
+}
 
 fn deserialize<T: DeserializeOwned>(mut bytes: &[u8]) -> Result<T, CodecError> {
     let mut deserializer = rmp_serde::Deserializer::new(&mut bytes).with_human_readable();
@@ -85,7 +144,7 @@ fn deserialize<T: DeserializeOwned>(mut bytes: &[u8]) -> Result<T, CodecError> {
 
 /// Gives `Vec<User>` for `alloc::vec::Vec<shop::User>`. Paths change when code moves, and compilers
 /// do not promise how they write them.
-fn without_paths(type_name: &str) -> String {
-    let paths = type_name.split_inclusive(['<', '(', '[', ' ']);
+fn name_of<T>() -> String {
+    let paths = type_name::<T>().split_inclusive(['<', '(', '[', ' ']);
     paths.filter_map(|path| path.rsplit("::").next()).collect()
 }
