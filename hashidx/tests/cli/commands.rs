@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use hashidx::IndexOptions;
+use hashidx::{IndexOptions, TypedIndex};
 use serde_json::Value;
 
 use crate::program::{Ran, Sandbox, numbered_lines, sorted, write};
@@ -66,6 +66,14 @@ fn stats_gives_the_cache_hit_rate_in_both_forms() {
     sandbox.run("stats db --json").exits(0).says("cache_hit_rate");
     let out = sandbox.run("stats db").exits(0).out;
     assert!(out.lines().any(|row| row.starts_with("cache hit rate  ") && row.ends_with('%')));
+}
+
+#[test]
+fn stats_names_the_types_of_a_typed_index() {
+    let sandbox = Sandbox::new();
+    TypedIndex::<String, u64>::open(sandbox.path("db")).unwrap().close().unwrap();
+    sandbox.run("stats db").exits(0).says("types           <String, u64>");
+    sandbox.run("stats db --json").exits(0).says("\"value_type\": \"u64\"");
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::Path;
 
 use anyhow::Result;
-use hashidx::{Keys, Stats};
+use hashidx::{Keys, Stats, TypeNames};
 use indicatif::HumanBytes;
 use pagecache::PAGE_BYTES;
 
@@ -16,11 +16,13 @@ pub fn stats(place: &Place, json: bool, out: &mut impl Write) -> Result<Outcome>
     let index = place.read()?;
     let stats = with_spinner("measuring", || index.stats())?;
     let keys = if index.keys() == Keys::Exact { "exact" } else { "hash-only" };
+    let types = index.types()?;
     if json {
-        writeln!(out, "{:#}", as_json(&stats, keys))?;
+        writeln!(out, "{:#}", as_json(&stats, keys, types))?;
     } else {
-        let rows = as_rows(&stats, keys);
-        rows.iter().try_for_each(|(name, value)| writeln!(out, "{name:16}{value}"))?;
+        let types = types.map(|types| ("types", types.to_string()));
+        let mut rows = as_rows(&stats, keys).into_iter().chain(types);
+        rows.try_for_each(|(name, value)| writeln!(out, "{name:16}{value}"))?;
     }
     Ok(Outcome::Success)
 }
@@ -29,10 +31,12 @@ fn file_bytes(stats: &Stats) -> u64 {
     stats.pages * PAGE_BYTES as u64
 }
 
-fn as_json(stats: &Stats, keys: &str) -> serde_json::Value {
+fn as_json(stats: &Stats, keys: &str, types: Option<TypeNames>) -> serde_json::Value {
     serde_json::json!({
         "entries": stats.entries,
         "keys": keys,
+        "key_type": types.as_ref().map(|types| &types.key),
+        "value_type": types.as_ref().map(|types| &types.value),
         "buckets": stats.buckets,
         "fill": stats.fill,
         "fill_target": stats.fill_target,
