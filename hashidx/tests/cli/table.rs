@@ -34,6 +34,7 @@ fn the_ways_to_save_a_table_give_the_same_entries() {
         format!("\u{feff}\"port\",\"berth\"\n{body}"),
         format!(" PORT,Berth\u{a0}\n{body}"),
         format!("Port,\n\"All\" ports; May\n,\n{PORTS},\n"),
+        format!("{header}\n----,-----\n{body}"),
         format!("port, berth\n{}", body.replace(",C", ", C").replace(",M", ", M")),
         PORTS.replace("P3\n", "P3\n\u{feff}\"Port\",\"Berth\"\n"),
     ];
@@ -57,7 +58,9 @@ fn any_cells_come_back_with_any_separator_quoting_and_line_end() {
         table.write_record(["berth", "other", "port"]).unwrap();
         entries.iter().for_each(|(key, value)| table.write_record([value, "", key]).unwrap());
         let text = String::from_utf8(table.into_inner().unwrap()).unwrap().replace('\n', ending);
-        assert_eq!(loads(PICK, text), sorted(entries), "{}", separator as char);
+        let quotes = if separator == b'\t' { " --quotes true" } else { "" };
+        let loaded = loads(&format!("{PICK}{quotes}"), text);
+        assert_eq!(loaded, sorted(entries), "{}", separator as char);
     }
 }
 
@@ -147,11 +150,68 @@ fn without_a_header_the_first_two_columns_count() {
 }
 
 #[test]
+fn a_title_with_the_name_of_the_key_is_not_taken_for_the_header() {
+    for title in ["Berths by,Port\n", "Port,all\n,\n"] {
+        refuses("--key port", format!("{title}{PORTS}")).says("the header could be line 1 or line");
+        assert_eq!(loads(PICK, format!("{title}{PORTS}")), ports());
+        let wider = format!("{title}port,berth,depth\nCork,C1,9\n");
+        assert_eq!(loads("--key port", wider), sorted([("Cork", "C1,9")]));
+    }
+}
+
+#[test]
+fn the_title_of_a_second_table_is_not_stored() {
+    refuses(PICK, format!("May,\n{PORTS}June,\n{PORTS}")).says("line 8: the header repeats");
+}
+
+#[test]
+fn a_markdown_table_loads_without_its_rule() {
+    let table = "| port | berth |\n|:-----|------:|\n| Cork | C1 |\n| -- | -- |\n";
+    assert_eq!(loads(PICK, table), sorted([("Cork", "C1"), ("--", "--")]));
+}
+
+#[test]
+fn quotes_in_an_unquoted_tsv_never_join_its_rows_silently() {
+    let dittos = "port\tberth\nCork\t\"\nOslo\t\"\n";
+    refuses(PICK, dittos).says("line 2: quotes join lines").says("--quotes false");
+    let with = |quotes, text| loads(&format!("{PICK} --quotes {quotes}"), text);
+    assert_eq!(with(false, dittos), sorted([("Cork", "\""), ("Oslo", "\"")]));
+    assert_eq!(with(true, dittos), sorted([("Cork", "\nOslo\t")]));
+
+    let speech = "port\tberth\n\"Old\" Oslo\tO1\n";
+    refuses(PICK, speech).says("--quotes false");
+    assert_eq!(with(false, speech), sorted([("\"Old\" Oslo", "O1")]));
+}
+
+#[test]
+fn rows_may_end_early_on_request() {
+    let ragged = "port,berth,closed\nCork,C1\nOslo,O1,1990\nRiga\n";
+    refuses(PICK, ragged).says("line 2: the row \"Cork,C1\" ends before").says("--short-rows");
+    let expected = sorted([("Cork", "C1,"), ("Oslo", "O1,1990"), ("Riga", ",")]);
+    assert_eq!(loads("--key port --short-rows", ragged), expected);
+}
+
+#[test]
+fn the_name_of_a_tsv_file_settles_a_tie_of_separators() {
+    let sandbox = Sandbox::new();
+    write(&sandbox.path("depths.tsv"), "Cork\t9,5\n");
+    sandbox.run("load db depths.tsv --no-header").exits(0);
+    assert_eq!(sandbox.entries("db"), sorted([("Cork", "9,5")]));
+}
+
+#[test]
+fn a_json_array_is_not_taken_for_a_table() {
+    for array in ["[{\"port\":\"Cork\",\"berth\":1}]", "[\n  {\n    \"port\": \"Cork\"\n  }\n]"] {
+        refuses(PICK, array).says("line 1").says("jq -c '.[]'");
+    }
+}
+
+#[test]
 fn hex_replace_and_unique_work_on_tables() {
     assert_eq!(loads("--key k --value v --hex", "k,v\n61,0a\n"), sorted([("a", "\n")]));
     refuses("--no-header --hex", "61,62\n61,zz\n").says("line 2").says("hexadecimal");
     assert_eq!(loads("--key k --replace", "k,v\na,1\na,2\n"), sorted([("a", "2")]));
-    Sandbox::new().feed("load db --key port --unique", PORTS).exits(2).says("present already");
+    refuses("--key port --unique", PORTS).says("\"Malm").says("present already");
 }
 
 #[test]

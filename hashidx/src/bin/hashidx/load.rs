@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
-use hashidx::OnExisting;
+use hashidx::{Error, OnExisting};
 
 use crate::format::{LineNumber, ReadArgs, Text};
 use crate::input::Input;
@@ -49,8 +49,12 @@ pub fn run(
         _ => OnExisting::Add,
     });
     reader.read(text, &mut |key, value| Ok(load.push(key, value)?)).map_err(refusal)?;
-    let stored = with_spinner("storing", || load.finish());
-    let stored = entry_count(stored.context("the load failed")?.inserted());
+    let stored = match with_spinner("storing", || load.finish()) {
+        Err(error @ Error::KeyExists { .. }) => {
+            return Err(refusal(anyhow!("{error}, in the index or earlier in the input")));
+        }
+        stored => entry_count(stored.context("the load failed")?.inserted()),
+    };
     with_spinner("closing", || index.close())
         .context("the entries are stored, but closing failed")?;
     writeln!(out, "stored {stored}")?;

@@ -14,7 +14,12 @@ use super::text::{LINE_BYTES_MAX, Lines, Text, as_text, is_blank};
 use crate::coding::Coding;
 use crate::output::shown;
 
-pub fn starts_object(text: &[u8]) -> bool {
+/// An object, or an array of them, which is refused with the cure.
+pub fn starts_json(text: &[u8]) -> bool {
+    starts_object(text.trim_ascii_start().strip_prefix(b"[").unwrap_or(text))
+}
+
+fn starts_object(text: &[u8]) -> bool {
     let inside = text.trim_ascii_start().strip_prefix(b"{").map(<[u8]>::trim_ascii_start);
     matches!(inside, Some([b'"' | b'}', ..]))
 }

@@ -95,8 +95,8 @@ impl Literal {
 
     fn no_separator(&self, line: &[u8]) -> anyhow::Error {
         anyhow!(
-            "no separator {} in {}; --key NAME reads a table, --format picks another format, and \
-             --delimiter another separator",
+            "no separator {} in {}; --key NAME reads a table, `--format jsonl` JSON Lines, and \
+             --delimiter picks another separator",
             shown(self.delimiter.needle()),
             shown(line)
         )

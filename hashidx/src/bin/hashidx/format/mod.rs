@@ -12,7 +12,7 @@ mod names;
 mod table;
 mod text;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io::Write;
 use std::path::Path;
 
@@ -22,7 +22,7 @@ use hashidx::Snapshot;
 use self::entries::Sink;
 use self::lines::Literal;
 use self::names::{Name, Pick};
-use self::table::Table;
+use self::table::{Separator, Table, TableArgs};
 pub use self::text::{LineNumber, Text};
 use crate::coding::Coding;
 
@@ -72,9 +72,8 @@ pub struct ReadArgs {
     /// The column or JSON field that holds the value [default: the rest of the row]
     #[arg(long, value_name = "NAME", requires = "key")]
     value: Option<Name>,
-    /// The table has no header: take its first two columns
-    #[arg(long, conflicts_with_all = ["key", "value"])]
-    no_header: bool,
+    #[command(flatten)]
+    table: TableArgs,
     /// Which database, if a dump of LMDB or Berkeley DB has several
     #[arg(long, value_name = "NAME")]
     database: Option<String>,
@@ -90,15 +89,17 @@ impl ReadArgs {
     pub fn reader(self, path: Option<&Path>, head: &[u8]) -> Result<Reader> {
         use InputFormat::{Bdb, Csv, Jsonl, Lines, Mdb, Tsv};
 
-        let format = self.format.unwrap_or_else(|| self.implied_format(path, head));
+        let extension = path.and_then(Path::extension).unwrap_or_default().to_ascii_lowercase();
+        let format = self.format.unwrap_or_else(|| self.implied_format(&extension, head));
         self.check_options(format)?;
-        let Self { key, value, no_header, database, delimiter, coding, .. } = self;
+        let Self { key, value, table, database, delimiter, coding, .. } = self;
         let (pick, delimiter) = (key.map(|key| Pick { key, value }), unescaped(&delimiter));
         Ok(match format {
             Lines => Reader::Lines(Box::new(Literal::new(delimiter, coding)?)),
             Csv | Tsv => {
-                let delimiter = delimiter.or((format == Tsv).then_some(b"\t"));
-                Reader::Table(Table::find(head, delimiter, pick, no_header, coding)?)
+                let given = delimiter.or((format == Tsv).then_some(b"\t"));
+                let separator = Separator { given, likely: (extension == "tsv").then_some(b'\t') };
+                Reader::Table(Table::find(head, separator, pick, table, coding)?)
             }
             Jsonl => Reader::Jsonl(pick, coding),
             Mdb | Bdb => Reader::DbDump(database),
@@ -106,13 +107,12 @@ impl ReadArgs {
     }
 
     /// The text itself decides only where the other choice would refuse it.
-    fn implied_format(&self, path: Option<&Path>, head: &[u8]) -> InputFormat {
-        let extension = path.and_then(Path::extension).unwrap_or_default().to_ascii_lowercase();
+    fn implied_format(&self, extension: &OsStr, head: &[u8]) -> InputFormat {
         match extension.to_str() {
             Some("csv") => InputFormat::Csv,
             Some("jsonl" | "ndjson") => InputFormat::Jsonl,
-            _ if self.key.is_some() && jsonl::starts_object(head) => InputFormat::Jsonl,
-            _ if self.key.is_some() || self.no_header => InputFormat::Csv,
+            _ if self.key.is_some() && jsonl::starts_json(head) => InputFormat::Jsonl,
+            _ if self.key.is_some() || self.table.no_header => InputFormat::Csv,
             _ if self.delimiter.is_none() && db_dump::starts_dump(head) => InputFormat::Mdb,
             _ => InputFormat::Lines,
         }
@@ -124,7 +124,9 @@ impl ReadArgs {
 
         for (is_given, formats, rule) in [
             (self.key.is_some(), &[Csv, Tsv, Jsonl][..], "--key is for tables and JSON Lines"),
-            (self.no_header, &[Csv, Tsv], "--no-header is for tables"),
+            (self.table.no_header, &[Csv, Tsv], "--no-header is for tables"),
+            (self.table.quotes.is_some(), &[Csv, Tsv], "--quotes is for tables"),
+            (self.table.short_rows, &[Csv, Tsv], "--short-rows is for tables"),
             (self.delimiter.is_some(), &[Lines, Csv, Tsv], "--delimiter is for lines and tables"),
             (self.database.is_some(), &[Mdb, Bdb], "--database is for --format mdb and bdb"),
         ] {

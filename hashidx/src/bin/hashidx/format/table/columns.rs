@@ -20,13 +20,15 @@ pub struct Columns {
     surplus: Option<usize>,
     /// Spaces around the cells are layout, as the header shows, or else the first row.
     is_padded: bool,
+    /// Whether a row may end before the header does.
+    takes_short_rows: bool,
     key: usize,
     /// `None` for the rest of the row.
     value: Option<usize>,
 }
 
 impl Columns {
-    pub fn named(header: &Row, pick: &Pick) -> Result<Self> {
+    pub fn named(header: &Row, pick: &Pick, takes_short_rows: bool) -> Result<Self> {
         let mut cells: Vec<_> = header.cells.iter().collect();
         while cells.pop_if(|last| is_blank(last)).is_some() {}
         let position = |name: &Name| name.position("column", &cells);
@@ -35,6 +37,7 @@ impl Columns {
             width: header.cells.len(),
             surplus: None,
             is_padded: header.is_padded(),
+            takes_short_rows,
             key: position(&pick.key)?,
             value: pick.value.as_ref().map(position).transpose()?,
         })
@@ -43,7 +46,19 @@ impl Columns {
     pub fn first_two(first: &Row) -> Self {
         let (names, width) = (Vec::new(), first.cells.len());
         let is_padded = first.is_padded();
-        Self { names, width, surplus: None, is_padded, key: 0, value: Some(1) }
+        Self {
+            names,
+            width,
+            surplus: None,
+            is_padded,
+            takes_short_rows: false,
+            key: 0,
+            value: Some(1),
+        }
+    }
+
+    pub fn has_header(&self) -> bool {
+        !self.names.is_empty()
     }
 
     /// Whether `row` repeats the header, as in files that were joined. Refuses another header.
@@ -79,7 +94,7 @@ impl Columns {
     /// A cell too many or too few may have moved the others into the wrong columns.
     fn check_width(&mut self, row: &Row) -> Result<()> {
         let cells = row.cells.len();
-        if self.names.is_empty() {
+        if !self.has_header() {
             let first = self.width;
             ensure!(
                 cells == first,
@@ -87,7 +102,14 @@ impl Columns {
             );
             return Ok(());
         }
-        ensure!(cells >= self.names.len(), "the row ends before column {}", self.label(cells));
+        if cells < self.names.len() {
+            let (row, column) = (row.shown(), self.label(cells));
+            ensure!(
+                self.takes_short_rows,
+                "the row {row} ends before column {column}; --short-rows reads missing cells as empty"
+            );
+            return Ok(());
+        }
         if let Some(extra) = row.cells.iter().skip(self.names.len()).find(|cell| !is_blank(cell)) {
             bail!("the cell {} is past the header's last column; {QUOTE_IT}", shown(extra));
         }
@@ -102,7 +124,7 @@ impl Columns {
     }
 
     fn cell<'a>(&self, row: &'a Row, at: usize) -> Result<&'a [u8]> {
-        let text = as_text(&row.cells[at])?;
+        let text = as_text(row.cells.get(at).unwrap_or_default())?;
         Ok(if self.is_padded { text.trim_matches(' ') } else { text }.as_bytes())
     }
 

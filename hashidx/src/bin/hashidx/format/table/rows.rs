@@ -11,10 +11,18 @@ use crate::output::shown;
 
 const ROW_BYTES_MAX: usize = 64 << 20;
 
+/// How a table is written.
+#[derive(Clone, Copy, Default)]
+pub struct Dialect {
+    pub separator: u8,
+    /// Whether quotes enclose cells. `None` says that they do, unless the text casts doubt on that.
+    pub quotes: Option<bool>,
+}
+
 #[derive(Default)]
 pub struct Row {
     pub line: LineNumber,
-    pub separator: u8,
+    pub dialect: Dialect,
     pub cells: ByteRecord,
     /// The lines that the cells came from, each with an LF.
     text: Vec<u8>,
@@ -35,21 +43,36 @@ impl Row {
     pub fn is_padded(&self) -> bool {
         let outside = self.text.split(|&byte| byte == b'"').step_by(2).collect::<Vec<_>>();
         let outside = outside.join(&b'"');
-        let mut cells: Vec<_> = outside.split(|&byte| byte == self.separator).collect();
+        let mut cells: Vec<_> = outside.split(|&byte| byte == self.dialect.separator).collect();
         while cells.pop_if(|last| is_blank(last)).is_some() {}
         let is_spaced = |pair: &[&[u8]]| pair[0].ends_with(b" ") || pair[1].starts_with(b" ");
         cells.len() > 1 && cells.windows(2).all(is_spaced)
     }
 
+    /// Whether it is a line of dashes, as some programs draw under the header.
+    pub fn is_rule(&self) -> bool {
+        let is_drawn = |byte: &u8| b"-+: \n".contains(byte) || *byte == self.dialect.separator;
+        self.text.iter().all(is_drawn) && self.text.windows(2).any(|pair| pair == b"--")
+    }
+
+    pub fn shown(&self) -> String {
+        shown(self.text.trim_ascii_end())
+    }
+
     /// Checks that the text spells each cell either as it is, or wholly in quotes.
     pub fn check_quotes(&self) -> Result<()> {
+        if self.dialect.quotes == Some(false) {
+            return Ok(());
+        }
+        self.check_not_many_rows()?;
         let mut rest = &self.text[..];
         for cell in &self.cells {
             let after = match rest.strip_prefix(b"\"") {
                 Some(inside) => after_quoted(inside, cell).with_context(|| {
                     format!(
                         "the quote that opens {} is not closed at the end of its cell; a cell with \
-                         quotes needs quotes around it, and those inside it doubled",
+                         quotes needs quotes around it, and those inside it doubled, unless \
+                         `--quotes false` makes all quotes data",
                         shown(rest.trim_ascii_end())
                     )
                 })?,
@@ -64,6 +87,19 @@ impl Row {
             };
             rest = after.get(1..).unwrap_or_default();
         }
+        Ok(())
+    }
+
+    /// Many programs write TSV without quoting. Two quotes in its data would join their rows.
+    fn check_not_many_rows(&self) -> Result<()> {
+        let Dialect { separator: b'\t', quotes: None } = self.dialect else { return Ok(()) };
+        let mut lines = self.text.split_inclusive(|&byte| byte == b'\n');
+        let is_row = |line: &[u8]| line.split(|&byte| byte == b'\t').count() == self.cells.len();
+        ensure!(
+            !(self.cells.len() > 1 && lines.clone().count() > 1 && lines.all(is_row)),
+            "quotes join lines that each look like a row; `--quotes false` makes all quotes data, \
+             and `--quotes true` reads the lines as one row"
+        );
         Ok(())
     }
 }
@@ -85,12 +121,13 @@ pub struct Rows<R> {
 }
 
 impl<R: BufRead> Rows<R> {
-    pub fn new(text: R, separator: u8) -> Self {
+    pub fn new(text: R, dialect: Dialect) -> Self {
         let lines = Lines::new(text, ROW_BYTES_MAX);
         let feed = Feed { start: lines.number(), lines, text: Vec::new(), sent: 0 };
         let mut builder = ReaderBuilder::new();
-        builder.delimiter(separator).has_headers(false).flexible(true);
-        Self { reader: builder.from_reader(feed), row: Row { separator, ..Row::default() } }
+        builder.delimiter(dialect.separator).quoting(dialect.quotes != Some(false));
+        builder.has_headers(false).flexible(true);
+        Self { reader: builder.from_reader(feed), row: Row { dialect, ..Row::default() } }
     }
 
     /// The next row that is not blank.
