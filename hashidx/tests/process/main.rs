@@ -8,8 +8,8 @@ mod forks;
 #[cfg(unix)]
 mod unix;
 
-use std::env;
 use std::sync::Mutex;
+use std::{env, fs};
 
 use hashidx::{Durability, Error, HashIndex};
 use tempfile::tempdir;
@@ -48,5 +48,19 @@ fn an_index_opened_by_a_relative_path_ignores_the_current_directory() {
         let index = HashIndex::open(parent.path().join(name)).unwrap();
         assert_eq!(index.get(b"owner").unwrap().unwrap(), owner);
         assert_eq!(index.contains(b"large").unwrap(), owner == b"mine");
+    }
+}
+
+/// Windows refuses both while any thread still has the directory or one of its files open.
+#[test]
+fn a_directory_can_be_moved_and_removed_as_soon_as_its_index_is_dropped() {
+    let _alone = ALONE.lock();
+    let parent = tempdir().unwrap();
+    let (here, there) = (parent.path().join("here"), parent.path().join("there"));
+    for rounds in [0, 1, 100, 10_000] {
+        overwrite(&HashIndex::open(&here).unwrap(), rounds).unwrap();
+        fs::rename(&here, &there).unwrap();
+        assert_eq!(HashIndex::open(&there).unwrap().len().unwrap(), rounds.min(1).into());
+        fs::remove_dir_all(&there).unwrap();
     }
 }

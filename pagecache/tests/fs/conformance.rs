@@ -57,6 +57,7 @@ fn misuse_of_names_gets_the_usual_error() {
         let is_as_on_windows = cfg!(windows) && below_a_file == ErrorKind::NotFound;
         assert!(below_a_file == ErrorKind::NotADirectory || is_as_on_windows, "{below_a_file}");
         assert_eq!(refusal("d", Access::Write), ErrorKind::IsADirectory);
+        assert_eq!(refusal("d", Access::CreateNew), ErrorKind::AlreadyExists);
         assert_eq!(fs.create_dir(&dir.join("d")).unwrap_err().kind(), ErrorKind::AlreadyExists);
         assert_eq!(fs.list(&dir.join("f")).unwrap_err().kind(), ErrorKind::NotADirectory);
         assert_eq!(fs.remove(&dir.join("gone")).unwrap_err().kind(), ErrorKind::NotFound);

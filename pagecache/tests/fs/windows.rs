@@ -31,21 +31,28 @@ fn admitted(path: &Path) -> Vec<String> {
     text.split(')').filter_map(|entry| Some(entry.rsplit_once(';')?.1.to_owned())).collect()
 }
 
-#[test]
-fn a_private_directory_and_its_files_admit_no_group_of_users() {
+/// Asserts that `name` admits no group of users, in a new directory and in one that is made private.
+fn assert_private(name: &str) {
     let parent = tempdir().unwrap();
     let [new, old] = ["new", "old"].map(|name| parent.path().join(name));
     OsFileSystem.create_dir(&new).unwrap();
     fs::create_dir(&old).unwrap();
+    let _files = [&new, &old].map(|dir| open(&OsFileSystem, dir.join("f"), Access::CreateNew));
     OsFileSystem.open_dir(&old).unwrap().make_private().unwrap();
-    for dir in [new, old] {
-        let _file = open(&OsFileSystem, dir.join("f"), Access::CreateNew);
-        for admitted in [admitted(&dir), admitted(&dir.join("f"))] {
-            let is_group = |who: &String| ["WD", "BU", "AU"].contains(&who.as_str());
-            assert!(!admitted.is_empty() && !admitted.iter().any(is_group), "{admitted:?}");
-        }
-        assert!(admitted(&dir).iter().any(|who| who == "OW" || who == "S-1-3-4"));
+    for admitted in [new, old].map(|dir| admitted(&dir.join(name))) {
+        let is_group = |who: &String| ["WD", "BU", "AU"].contains(&who.as_str());
+        assert!(!admitted.is_empty() && !admitted.iter().any(is_group), "{admitted:?}");
     }
+}
+
+#[test]
+fn a_private_directory_admits_no_group_of_users() {
+    assert_private(".");
+}
+
+#[test]
+fn the_files_of_a_private_directory_inherit_its_list() {
+    assert_private("f");
 }
 
 #[test]

@@ -57,7 +57,7 @@ fn a_wiped_sector_is_not_taken_for_the_end() {
     let disk = synced_log(14, false);
     let (path, offset) = place(start_of(4));
     disk.damage(&path, offset, &[0; 512]).unwrap();
-    let message = refusal(&disk).to_string();
+    let message = refusal(&disk).to_string().replace(std::path::MAIN_SEPARATOR, "/");
     assert_eq!(message, "/log/0000000000000000.seg is damaged at offset 1024");
 }
 

@@ -137,7 +137,7 @@ fn a_log_that_lacks_a_part_is_refused_with_its_file_and_offset() {
     for (disk, log) in [earlier, disk].into_iter().zip(logs) {
         replace_log(&disk, log);
         assert_fails!(refusal(&disk), error @ StoreError::LogMismatch { .. }
-            if error.to_string().ends_with(&place));
+            if error.to_string().replace(std::path::MAIN_SEPARATOR, "/").ends_with(&place));
     }
 }
 

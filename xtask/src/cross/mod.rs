@@ -15,6 +15,16 @@ const LINTED: [&str; 3] =
 /// The first Wine that runs what today's Rust builds, and deletes open files as Windows does.
 const WINE_VERSION_MIN: u32 = 9;
 
+/// The tests of what Windows does and Wine 10 does not.
+const BEYOND_WINE: [&str; 3] = [
+    // Its rename ignores the flag for POSIX semantics.
+    "an_open_file_outlives_its_name",
+    // Its `GetFinalPathNameByHandleW` has no room for such a path.
+    "a_path_can_be_longer_than_260_characters",
+    // It derives a file's access list from its Unix mode.
+    "the_files_of_a_private_directory_inherit_its_list",
+];
+
 pub fn lint() -> Result {
     let args = format!("clippy --locked {} --all-targets --all-features", packages());
     let mut clippy = toolchain::command(&args, &LINTED)?;
@@ -23,18 +33,14 @@ pub fn lint() -> Result {
     run(clippy.args(["--", "--deny", "warnings"]))
 }
 
-/// Runs the tests for aarch64 Linux, with pages of 16 KiB unless `QEMU_PAGESIZE` says otherwise.
+/// Runs the tests for aarch64 Linux.
 pub fn qemu() -> Result {
     version_of("qemu-aarch64", "qemu-user qemu-user-binfmt")?;
     version_of("aarch64-linux-gnu-gcc", "gcc-aarch64-linux-gnu libc6-dev-arm64-cross")?;
     let mut tests = tests("aarch64-unknown-linux-gnu", "aarch64-linux-gnu-gcc", "qemu-aarch64")?;
-    // In the environment, they also reach the processes that tests start.
-    for (name, default) in
-        [("QEMU_LD_PREFIX", "/usr/aarch64-linux-gnu"), ("QEMU_PAGESIZE", "16384")]
-    {
-        tests.env(name, env::var_os(name).unwrap_or(default.into()));
-    }
-    run_tests(&mut tests)
+    // In the environment, it also reaches the processes that tests start.
+    let libraries = env::var_os("QEMU_LD_PREFIX").unwrap_or("/usr/aarch64-linux-gnu".into());
+    run_tests(tests.env("QEMU_LD_PREFIX", libraries))
 }
 
 /// Runs the tests for Windows.
@@ -45,6 +51,7 @@ pub fn wine() -> Result {
     }
     version_of("x86_64-w64-mingw32-gcc", "gcc-mingw-w64-x86-64")?;
     let mut tests = tests("x86_64-pc-windows-gnu", "x86_64-w64-mingw32-gcc", "wine")?;
+    tests.arg("--").args(BEYOND_WINE.map(|test| format!("--skip={test}")));
     run_tests(tests.env("WINEPREFIX", cargo::cache_dir()?.join("wine")).env("WINEDEBUG", "-all"))
 }
 

@@ -52,10 +52,14 @@ impl Dir {
             Caching::Direct => FILE_FLAG_OVERLAPPED | FILE_FLAG_NO_BUFFERING,
         };
         let path = self.resolve(path);
-        patiently(|| options_for(access).custom_flags(flags).open(&path)).map_err(|error| {
-            // The system only says that access is denied.
-            if path.is_dir() { ErrorKind::IsADirectory.into() } else { error }
-        })
+        // Of a directory, the system only says that access is denied.
+        match patiently(|| options_for(access).custom_flags(flags).open(&path)) {
+            Err(_) if path.is_dir() && access == Access::CreateNew => {
+                Err(ErrorKind::AlreadyExists.into())
+            }
+            Err(_) if path.is_dir() => Err(ErrorKind::IsADirectory.into()),
+            opened => opened,
+        }
     }
 
     pub fn try_create_unnamed(&self, _: &Path) -> Option<File> {
