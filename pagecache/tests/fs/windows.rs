@@ -5,6 +5,7 @@ use std::fs::{self, OpenOptions};
 use std::os::windows::ffi::OsStrExt;
 use std::os::windows::fs::OpenOptionsExt;
 use std::path::Path;
+use std::process::Command;
 use std::time::Duration;
 use std::{ptr, slice, thread};
 
@@ -31,28 +32,33 @@ fn admitted(path: &Path) -> Vec<String> {
     text.split(')').filter_map(|entry| Some(entry.rsplit_once(';')?.1.to_owned())).collect()
 }
 
-/// Asserts that `name` admits no group of users, in a new directory and in one that is made private.
-fn assert_private(name: &str) {
+fn assert_private(path: &Path) {
+    let admitted = admitted(path);
+    let is_group = |who: &String| ["WD", "BU", "AU"].contains(&who.as_str());
+    assert!(!admitted.is_empty() && !admitted.iter().any(is_group), "{admitted:?}");
+}
+
+#[test]
+fn a_new_directory_admits_no_group_of_users() {
     let parent = tempdir().unwrap();
-    let [new, old] = ["new", "old"].map(|name| parent.path().join(name));
-    OsFileSystem.create_dir(&new).unwrap();
-    fs::create_dir(&old).unwrap();
-    let _files = [&new, &old].map(|dir| open(&OsFileSystem, dir.join("f"), Access::CreateNew));
-    OsFileSystem.open_dir(&old).unwrap().make_private().unwrap();
-    for admitted in [new, old].map(|dir| admitted(&dir.join(name))) {
-        let is_group = |who: &String| ["WD", "BU", "AU"].contains(&who.as_str());
-        assert!(!admitted.is_empty() && !admitted.iter().any(is_group), "{admitted:?}");
-    }
+    OsFileSystem.create_dir(&parent.path().join("new")).unwrap();
+    assert_private(&parent.path().join("new"));
 }
 
 #[test]
-fn a_private_directory_admits_no_group_of_users() {
-    assert_private(".");
-}
+fn a_directory_that_is_made_private_passes_that_on_to_its_files() {
+    let dir = tempdir().unwrap();
+    let [path, earlier, later] = [".", "earlier", "later"].map(|name| dir.path().join(name));
+    // `*S-1-1-0` is everyone.
+    let granted =
+        Command::new("icacls").arg(dir.path()).args(["/grant", "*S-1-1-0:(OI)R"]).output();
+    assert!(granted.unwrap().status.success());
+    let _earlier = open(&OsFileSystem, &earlier, Access::CreateNew);
+    assert!(admitted(&earlier).contains(&"WD".into()));
 
-#[test]
-fn the_files_of_a_private_directory_inherit_its_list() {
-    assert_private("f");
+    OsFileSystem.open_dir(&path).unwrap().make_private().unwrap();
+    let _later = open(&OsFileSystem, &later, Access::CreateNew);
+    [path, earlier, later].iter().for_each(|path| assert_private(path));
 }
 
 #[test]

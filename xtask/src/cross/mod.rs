@@ -12,8 +12,9 @@ use crate::{CRATES, Result};
 const LINTED: [&str; 3] =
     ["x86_64-pc-windows-msvc", "aarch64-apple-darwin", "aarch64-unknown-linux-gnu"];
 
-/// The first Wine that runs what today's Rust builds, and deletes open files as Windows does.
-const WINE_VERSION_MIN: u32 = 9;
+/// Of qemu and of Wine, as in Debian 13. In Debian 12, qemu crashes if a forked child starts a
+/// thread, and Wine lacks calls that the standard library makes.
+const EMULATOR_VERSION_MIN: u32 = 10;
 
 /// The tests of what Windows does and Wine 10 does not.
 const BEYOND_WINE: [&str; 3] = [
@@ -21,8 +22,8 @@ const BEYOND_WINE: [&str; 3] = [
     "an_open_file_outlives_its_name",
     // Its `GetFinalPathNameByHandleW` has no room for such a path.
     "a_path_can_be_longer_than_260_characters",
-    // It derives a file's access list from its Unix mode.
-    "the_files_of_a_private_directory_inherit_its_list",
+    // It keeps access lists as Unix modes, which files do not inherit.
+    "a_directory_that_is_made_private_passes_that_on_to_its_files",
 ];
 
 pub fn lint() -> Result {
@@ -35,7 +36,7 @@ pub fn lint() -> Result {
 
 /// Runs the tests for aarch64 Linux.
 pub fn qemu() -> Result {
-    version_of("qemu-aarch64", "qemu-user qemu-user-binfmt")?;
+    check_emulator("qemu-aarch64", "qemu-user qemu-user-binfmt")?;
     version_of("aarch64-linux-gnu-gcc", "gcc-aarch64-linux-gnu libc6-dev-arm64-cross")?;
     let mut tests = tests("aarch64-unknown-linux-gnu", "aarch64-linux-gnu-gcc", "qemu-aarch64")?;
     // In the environment, it also reaches the processes that tests start.
@@ -45,10 +46,7 @@ pub fn qemu() -> Result {
 
 /// Runs the tests for Windows.
 pub fn wine() -> Result {
-    let version = version_of("wine", "wine wine64")?;
-    if major_version(&version).is_none_or(|major| major < WINE_VERSION_MIN) {
-        return Err(format!("{} is older than Wine {WINE_VERSION_MIN}", version.trim()).into());
-    }
+    check_emulator("wine", "wine wine64")?;
     version_of("x86_64-w64-mingw32-gcc", "gcc-mingw-w64-x86-64")?;
     let mut tests = tests("x86_64-pc-windows-gnu", "x86_64-w64-mingw32-gcc", "wine")?;
     tests.arg("--").args(BEYOND_WINE.map(|test| format!("--skip={test}")));
@@ -73,7 +71,12 @@ fn version_of(program: &str, debian_packages: &str) -> Result<String> {
     })
 }
 
-/// The 10 of `wine-10.0 (Debian 10.0~repack-6)`.
-fn major_version(wine: &str) -> Option<u32> {
-    wine.strip_prefix("wine-")?.split('.').next()?.parse().ok()
+fn check_emulator(program: &str, debian_packages: &str) -> Result {
+    let version = version_of(program, debian_packages)?;
+    let major = version.split([' ', '-']).find_map(|word| word.split_once('.')?.0.parse().ok());
+    if major.is_some_and(|major: u32| major >= EMULATOR_VERSION_MIN) {
+        return Ok(());
+    }
+    let found = version.lines().next().unwrap_or_default();
+    Err(format!("this step needs {program} {EMULATOR_VERSION_MIN} or later, not {found}").into())
 }
