@@ -8,6 +8,21 @@ use wal::{Logging, StoreError};
 use crate::support::*;
 
 #[test]
+fn the_root_of_a_volume_counts_as_empty() {
+    for (name, is_empty) in [
+        ("lost+found", true),
+        ("System Volume Information", true),
+        (".Trashes", true),
+        ("x", false),
+    ] {
+        let disk = SimDisk::new(1);
+        disk.create_dir("/volume".as_ref()).unwrap();
+        disk.create_dir(format!("/volume/{name}").as_ref()).unwrap();
+        assert_eq!(options(&disk).open("/volume").is_ok(), is_empty, "{name}");
+    }
+}
+
+#[test]
 fn a_store_stays_with_its_directory_when_another_takes_its_path() {
     let (disk, moved, its_file) = new_store(4);
     disk.move_dir(DIR, "/home/moved").unwrap();

@@ -48,7 +48,7 @@ impl File for OsFile {
 
     fn set_size(&self, bytes: u64) -> io::Result<()> {
         let _resizing = self.resizing.lock();
-        self.file.set_len(bytes)
+        system::set_size(&self.file, bytes)
     }
 
     fn allocate(&self, offset: u64, bytes: u64) -> io::Result<()> {
@@ -57,6 +57,7 @@ impl File for OsFile {
             return Ok(());
         }
         let _resizing = self.resizing.lock();
+        system::fill_holes(&self.file)?;
         let size = self.size()?;
         if size >= end {
             return Ok(());

@@ -108,10 +108,20 @@ impl Dir {
         dirs.try_for_each(|dir| dir.make_private().at("restrict access to", dir.path()))
     }
 
-    /// Leaves out what the root of every file system has.
+    /// Leaves out what operating systems put in a directory, or in the root of a volume.
     fn list(&self, dir: &str) -> io::Result<Vec<String>> {
-        let names = self.fs.list(dir.as_ref())?.into_iter().filter(|name| name != "lost+found");
-        Ok(names.map(|name| name.to_string_lossy().into_owned()).collect())
+        const OF_THE_SYSTEM: [&str; 7] = [
+            "lost+found",
+            "System Volume Information",
+            "$RECYCLE.BIN",
+            ".DS_Store",
+            ".Spotlight-V100",
+            ".Trashes",
+            ".fseventsd",
+        ];
+        let names = self.fs.list(dir.as_ref())?.into_iter();
+        let names = names.map(|name| name.to_string_lossy().into_owned());
+        Ok(names.filter(|name| !OF_THE_SYSTEM.contains(&name.as_str())).collect())
     }
 
     pub fn set_aside(&self, file: FileId) -> Result<()> {

@@ -14,15 +14,24 @@ pub fn write_at(file: &File, bytes: &[u8], offset: u64) -> Result<usize> {
     file.write_at(bytes, offset)
 }
 
+pub fn set_size(file: &File, bytes: u64) -> Result<()> {
+    file.set_len(bytes)
+}
+
+/// POSIX cannot find holes. Linux allocates them by a call of its own, and APFS would not keep the space.
+pub fn fill_holes(_: &File) -> Result<()> {
+    Ok(())
+}
+
 /// This is `fdatasync`, which covers the length, or on macOS `F_FULLFSYNC`.
 pub fn sync(file: &File, _: Access) -> Result<()> {
     file.sync_data().map_err(name_refusal)
 }
 
-/// On macOS, `ENOTSUP` is a code of its own that the standard library has no kind for.
+/// macOS refuses `F_FULLFSYNC` with codes that the standard library has no kind for.
 pub(super) fn name_refusal(error: Error) -> Error {
     match error.raw_os_error() {
-        Some(libc::ENOTSUP) if error.kind() != ErrorKind::Unsupported => {
+        Some(libc::ENOTSUP | libc::ENOTTY) if error.kind() != ErrorKind::Unsupported => {
             Error::new(ErrorKind::Unsupported, error)
         }
         _ => error,

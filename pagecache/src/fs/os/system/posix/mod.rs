@@ -4,4 +4,4 @@ mod dir;
 mod file;
 
 pub use dir::Dir;
-pub use file::{read_at, sync, try_lock, unlock, write_at};
+pub use file::{fill_holes, read_at, set_size, sync, try_lock, unlock, write_at};

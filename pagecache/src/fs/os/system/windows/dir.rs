@@ -8,11 +8,10 @@ use std::fs::{self, File, OpenOptions};
 use std::io::{ErrorKind, Result};
 use std::os::windows::fs::OpenOptionsExt;
 use std::path::{self, Component, Path, PathBuf};
-use std::time::Duration;
-use std::{ptr, thread};
+use std::ptr;
 
 use windows_sys::Win32::Foundation::{
-    ERROR_INVALID_FUNCTION, ERROR_INVALID_PARAMETER, ERROR_NOT_SUPPORTED, ERROR_SHARING_VIOLATION,
+    ERROR_ACCESS_DENIED, ERROR_INVALID_FUNCTION, ERROR_INVALID_PARAMETER, ERROR_NOT_SUPPORTED,
 };
 use windows_sys::Win32::Storage::FileSystem::{
     DELETE, FILE_ADD_FILE, FILE_ADD_SUBDIRECTORY, FILE_FLAG_BACKUP_SEMANTICS,
@@ -22,13 +21,11 @@ use windows_sys::Win32::Storage::FileSystem::{
 };
 
 use super::dir_lock::DirLock;
+use super::patience::{patiently, patiently_on};
 use super::win32::{check, code, wide};
 use super::{file, security};
 use crate::fs::{Access, Caching, Sharing};
 use crate::sync::native::Mutex;
-
-/// The pauses for another program to let go of a file double up to this, two seconds in all.
-const PAUSE_MAX: Duration = Duration::from_millis(1024);
 
 /// By default the process's current directory.
 #[derive(Debug, Default)]
@@ -91,13 +88,14 @@ impl Dir {
 
     /// The standard library replaces a file that is open by asking for POSIX semantics.
     pub fn rename(&self, from: &Path, to: &Path) -> Result<()> {
-        patiently(|| fs::rename(self.resolve(from), self.resolve(to)))
+        patiently_on(ERROR_ACCESS_DENIED, || fs::rename(self.resolve(from), self.resolve(to)))
     }
 
     pub fn remove(&self, path: &Path) -> Result<()> {
         let (path, mut options) = (self.resolve(path), OpenOptions::new());
         options.access_mode(DELETE).custom_flags(FILE_FLAG_OPEN_REPARSE_POINT);
-        let removed = patiently(|| file::unlink(options.open(&path)?));
+        // Access is denied while another program has the file mapped.
+        let removed = patiently_on(ERROR_ACCESS_DENIED, || file::unlink(options.open(&path)?));
         match removed.as_ref().err().and_then(code) {
             // A file system without POSIX semantics, such as FAT.
             Some(ERROR_INVALID_PARAMETER | ERROR_INVALID_FUNCTION | ERROR_NOT_SUPPORTED) => {
@@ -109,8 +107,8 @@ impl Dir {
 
     pub fn sync_dir(&self, dir: &Path) -> Result<()> {
         match &self.handle {
-            // A flush covers the ancestors too. One of their own would need the right to write
-            // there, and at the root would flush every open file of the volume.
+            // On NTFS a flush covers the ancestors too. One of their own would need the right to
+            // write there, and at the root would flush every open file of the volume.
             Some(handle) if dir.components().all(|it| it == Component::ParentDir) => {
                 handle.sync_all()
             }
@@ -173,18 +171,4 @@ fn pin(path: &Path) -> Result<File> {
             _ => opened,
         }
     })
-}
-
-/// Repeats `call` while another program bars it, as virus scanners and indexers do for a moment.
-fn patiently<T>(mut call: impl FnMut() -> Result<T>) -> Result<T> {
-    let mut pause = Duration::from_millis(1);
-    loop {
-        match call() {
-            Err(error) if code(&error) == Some(ERROR_SHARING_VIOLATION) && pause <= PAUSE_MAX => {
-                thread::sleep(pause);
-                pause *= 2;
-            }
-            outcome => return outcome,
-        }
-    }
 }

@@ -16,6 +16,7 @@ use windows_sys::Win32::Storage::FileSystem::{
 };
 
 use super::overlapped::complete;
+use super::patience::patiently;
 use super::win32::{check, code};
 use crate::fs::{Access, Sharing};
 
@@ -48,7 +49,7 @@ pub fn write_at(file: &File, bytes: &[u8], offset: u64) -> Result<usize> {
 /// This is `FlushFileBuffers`. It covers the writes of all handles, but needs one that may write.
 pub fn sync(file: &File, access: Access) -> Result<()> {
     match access {
-        Access::Read => reopen_for_writing(file)?.sync_all(),
+        Access::Read => patiently(|| reopen_for_writing(file))?.sync_all(),
         _ => file.sync_all(),
     }
 }
