@@ -34,7 +34,7 @@ pub fn fill_holes(file: &File) -> Result<()> {
 
 /// Clearing the flag allocates the holes, or fails for lack of space.
 fn set_sparse(file: &File, is_sparse: bool) -> Result<()> {
-    let setting = FILE_SET_SPARSE_BUFFER { SetSparse: is_sparse };
+    let setting = FILE_SET_SPARSE_BUFFER { SetSparse: is_sparse.into() };
     let (input, bytes) = ((&raw const setting).cast(), size_of_val(&setting) as u32);
     let (output, count) = (ptr::null_mut(), ptr::null_mut());
     // SAFETY: `setting` is this control's structure, and outlives the request. It has no output, and
