@@ -95,7 +95,7 @@ impl PoolOptions {
     }
 
     /// Whether a thread writes dirty pages shortly before they are due for eviction. On by
-    /// default. It runs only while dirty pages are being evicted, and is the pool's only thread.
+    /// default. It runs only while dirty pages are being evicted.
     pub fn background_writer(mut self, enabled: bool) -> Self {
         self.background_writer = enabled;
         self
