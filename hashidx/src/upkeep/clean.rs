@@ -29,8 +29,11 @@ pub(super) fn survey(buckets: &Buckets, page: PageNo) -> Result<Option<Survey>> 
         live_bytes += usize::from(holder.extent.bytes);
         Ok(())
     })?;
-    buckets.usage.set_dead(page, FRAGMENTS_BYTES.saturating_sub(live_bytes));
-    Ok(Some(Survey { used_bytes: copy.used_bytes(), live_bytes }))
+    // The room in a tail is not dead. Cleaning for it would only fill another tail as far.
+    let used_bytes = copy.used_bytes();
+    let spent_bytes = if buckets.usage.is_tail(page) { used_bytes } else { FRAGMENTS_BYTES };
+    buckets.usage.set_dead(page, spent_bytes.saturating_sub(live_bytes));
+    Ok(Some(Survey { used_bytes, live_bytes }))
 }
 
 /// Frees `page` if it is a value page. Its records go to a tail before `below`, or a new one.

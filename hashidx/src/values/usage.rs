@@ -42,6 +42,10 @@ impl Usage {
         self.note_record();
     }
 
+    pub fn is_tail(&self, page: PageNo) -> bool {
+        self.tails.iter().any(|tail| tail.load(Relaxed) == page.get())
+    }
+
     /// Lets no further record go to `page`.
     pub fn close(&self, page: PageNo) {
         for tail in self.tails.iter().filter(|tail| tail.load(Relaxed) == page.get()) {

@@ -4,6 +4,7 @@ use fastrand::Rng;
 use hashidx::{Batch, Error, HashIndex};
 use pagecache::fs::SimDisk;
 use pagecache::{BODY_BYTES, PageNo};
+use wal::Tally;
 
 use crate::pages::{BITMAP, DIRECTORY, META, read, write};
 use crate::support::{DIR, FAT, ONE_BUCKET, Setup, fill, key, value, within_time};
@@ -275,4 +276,23 @@ fn an_impossible_load_does_not_make_the_index_split_without_end() {
         // Once in the open, and once after the insert.
         assert!(stats.failed_upkeep == 2 && stats.buckets < 30, "{stats:?}");
     });
+}
+
+#[test]
+fn a_false_count_does_not_keep_the_janitor_at_work() {
+    for tally in (0..4).map(Tally::new) {
+        for error in [1 << 40, -1 << 40] {
+            within_time(move || {
+                let (setup, disk) = specimen();
+                let store = setup.store_options(&disk).open(DIR).unwrap();
+                let (file, mut change) = (store.file("index").unwrap(), store.change());
+                change.tally(&file, tally, error);
+                change.commit().unwrap();
+                // Without threads, the open does all the work that seems due.
+                let index = setup.open_in(&store, "index").unwrap();
+                assert_eq!(index.get(b"narrow").unwrap(), Some(value(1, 500)));
+                assert_ne!(index.check().unwrap().problems, []);
+            });
+        }
+    }
 }
