@@ -33,6 +33,15 @@ fn a_large_region_is_zeroed_counted_and_releases_only_the_named_range() {
 }
 
 #[test]
+fn a_mutable_borrow_after_a_release_keeps_what_was_written_since() {
+    let _alone = ALONE.lock();
+    let mut region = Region::<AtomicU64>::zeroed(1 << 20).unwrap();
+    region.release(0..region.len());
+    region.iter().for_each(|word| word.store(u64::MAX, Relaxed));
+    assert!(region.iter_mut().all(|word| *word.get_mut() == u64::MAX));
+}
+
+#[test]
 fn small_and_empty_regions_are_zeroed() {
     for len in [0, 1, 1000] {
         assert_eq!(*Region::<u64>::zeroed(len).unwrap(), vec![0; len]);

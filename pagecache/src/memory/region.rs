@@ -12,6 +12,8 @@ use zerocopy::FromZeros;
 
 use super::mapping;
 use super::paging::Paging;
+#[cfg(windows)]
+use super::system::Released;
 
 /// Below this size the allocator is cheaper than a mapping and its page faults.
 const MAPPED_BYTES_MIN: usize = 128 << 10;
@@ -36,6 +38,8 @@ pub struct Region<T> {
     start: NonNull<T>,
     len: usize,
     is_mapped: bool,
+    #[cfg(windows)]
+    released: Released,
     owns: PhantomData<T>,
 }
 
@@ -96,7 +100,14 @@ impl<T: FromZeros> Region<T> {
         } else {
             mapping::map(layout, paging)?.cast()
         };
-        Ok(Self { start, len, is_mapped, owns: PhantomData })
+        Ok(Self {
+            start,
+            len,
+            is_mapped,
+            #[cfg(windows)]
+            released: Released::default(),
+            owns: PhantomData,
+        })
     }
 
     /// Gives the memory of `range` back to the operating system, while other threads go on.
@@ -105,6 +116,7 @@ impl<T: FromZeros> Region<T> {
     /// its edges, and all bytes from the allocator, keep their values. So may any byte if the system
     /// refuses, as it does for locked memory: do not count on the zeros. On Windows a page turns
     /// into zeros only when the system takes it, which may be any time until it is next written.
+    /// So there the next mutable borrow writes to every page, and takes the memory again.
     ///
     /// # Panics
     ///
@@ -113,7 +125,10 @@ impl<T: FromZeros> Region<T> {
     where
         T: Atomics,
     {
+        #[cfg(windows)]
+        self.released.mark();
         // SAFETY: atomics may change behind a shared reference, and any bytes are valid for them.
+        // No mutable reference is given out while they still can.
         unsafe { self.release_unchecked(range) }
     }
 
@@ -145,6 +160,11 @@ impl<T> Deref for Region<T> {
 impl<T> DerefMut for Region<T> {
     #[inline]
     fn deref_mut(&mut self) -> &mut [T] {
+        #[cfg(windows)]
+        // SAFETY: the borrow is exclusive, and only regions of atomics are marked.
+        unsafe {
+            self.released.settle(self.start.as_ptr().cast(), self.len * size_of::<T>());
+        }
         // SAFETY: as in `deref`, and the borrow is exclusive.
         unsafe { slice::from_raw_parts_mut(self.start.as_ptr(), self.len) }
     }
@@ -152,6 +172,11 @@ impl<T> DerefMut for Region<T> {
 
 impl<T> Drop for Region<T> {
     fn drop(&mut self) {
+        // Pages that no destructor reads need not be taken again.
+        #[cfg(windows)]
+        if !std::mem::needs_drop::<T>() {
+            self.released = Released::default();
+        }
         let layout = Layout::for_value::<[T]>(self);
         // SAFETY: the elements are never used again, and the memory goes back to where `zeroed`
         // took it from, with the same layout.

@@ -2,7 +2,8 @@
 #![allow(unsafe_code)]
 
 use std::ffi::c_void;
-use std::{io, ptr};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::{io, mem, ptr};
 
 use windows_sys::Win32::System::Memory::{
     MEM_COMMIT, MEM_RELEASE, MEM_RESERVE, MEM_RESET, PAGE_READWRITE, VirtualAlloc, VirtualFree,
@@ -59,4 +60,29 @@ pub unsafe fn release(start: *mut c_void, bytes: usize) {
     unsafe { VirtualAlloc(start, bytes, MEM_RESET, PAGE_READWRITE) };
     // SAFETY: it changes no contents. Pages that are not locked leave the working set by it.
     unsafe { VirtualUnlock(start, bytes) };
+}
+
+/// Whether a region has released pages, which may still turn into zeros.
+#[derive(Default)]
+pub struct Released(AtomicBool);
+
+impl Released {
+    pub fn mark(&self) {
+        // Relaxed: it is read only under an exclusive borrow.
+        self.0.store(true, Ordering::Relaxed);
+    }
+
+    /// Writes to each page if any was released, so that none changes under a plain reference.
+    ///
+    /// # Safety
+    ///
+    /// Nobody else uses these bytes. If `mark` was called, they are integers.
+    pub unsafe fn settle(&mut self, start: *mut u8, bytes: usize) {
+        if mem::take(self.0.get_mut()) {
+            for offset in (0..bytes).step_by(page_size()) {
+                // SAFETY: the caller's promise.
+                unsafe { start.add(offset).write_volatile(start.add(offset).read_volatile()) };
+            }
+        }
+    }
 }
